@@ -1,0 +1,191 @@
+"""The mixture log likelihood, Σ_w c_dw log Σ_k theta_dk beta_kw, and its gradients.
+
+One pass over the counts yields all three, and makes no [nonzeros, topics] array.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ppl_topics.kernels import layout, simd
+from ppl_topics.kernels.counts import Counts
+from ppl_topics.kernels.simd import LANES, fma, load, splat, store
+
+_STAYS_IN_CACHE = 50_000  # numbers
+
+
+@simd.inlined
+def next_words(
+    words: np.ndarray, values: np.ndarray, at: int, stop: int, width: int, rows: Any
+) -> Any:
+    """The counts of eight nonzeros; `rows` gets their words' offsets. Spare lanes count zero."""
+    if at + LANES <= stop:
+        for i in range(LANES):
+            rows[i] = words[np.uintp(at + i)] * width
+        return load(values, at)
+    counts = splat(values, 0)
+    for i in range(LANES):
+        index = np.uintp(min(at + i, stop - 1))
+        rows[i] = words[index] * width
+        counts = simd.with_lane(counts, i, values[index] * (at + i < stop))
+    return counts
+
+
+@simd.inlined
+def prefetch_words(words: np.ndarray, at: int, array: np.ndarray) -> None:
+    """Start loading the rows that the nonzeros two vectors ahead will use."""
+    width = array.shape[1]
+    if len(array) * width > _STAYS_IN_CACHE and at + 3 * LANES <= len(words):
+        for k in range(0, width, 2 * LANES):
+            for i in range(LANES):
+                simd.prefetch(array, words[np.uintp(at + 2 * LANES + i)] * width + k)
+
+
+@simd.inlined
+def dots(left: np.ndarray, row: int, right: np.ndarray, rows: Any) -> Any:
+    """The inner products of one row of `left` with eight rows of `right`."""
+    a = b = c = d = e = f = g = h = splat(left, 0)
+    for k in range(0, left.shape[1], LANES):
+        x = load(left, row + k)
+        a = fma(x, load(right, rows[0] + k), a)
+        b = fma(x, load(right, rows[1] + k), b)
+        c = fma(x, load(right, rows[2] + k), c)
+        d = fma(x, load(right, rows[3] + k), d)
+        e = fma(x, load(right, rows[4] + k), e)
+        f = fma(x, load(right, rows[5] + k), f)
+        g = fma(x, load(right, rows[6] + k), g)
+        h = fma(x, load(right, rows[7] + k), h)
+    return simd.sums((a, b, c, d, e, f, g, h))
+
+
+@simd.inlined
+def gather_into(out: np.ndarray, row: int, weights: Any, source: np.ndarray, rows: Any) -> None:
+    """out[row] += Σ_i weights[i] source[rows[i]]"""
+    for k in range(0, out.shape[1], LANES):
+        x = load(out, row + k)
+        for i in range(LANES):
+            x = fma(splat(out, simd.lane(weights, i)), load(source, rows[i] + k), x)
+        store(out, row + k, x)
+
+
+@simd.inlined
+def scatter_into(out: np.ndarray, rows: Any, weights: Any, source: np.ndarray, row: int) -> None:
+    """out[rows[i]] += weights[i] source[row]"""
+    for k in range(0, out.shape[1], LANES):
+        x = load(source, row + k)
+        for i in range(LANES):
+            at = rows[i] + k
+            store(out, at, fma(splat(out, simd.lane(weights, i)), x, load(out, at)))
+
+
+@simd.kernel
+def _tile(
+    starts: np.ndarray,
+    stops: np.ndarray,
+    first: int,
+    last: int,
+    words: np.ndarray,
+    values: np.ndarray,
+    weights: np.ndarray,
+    theta: np.ndarray,
+    beta: np.ndarray,
+    log_likelihood: np.ndarray,
+    theta_gradient: np.ndarray,
+    beta_gradient: np.ndarray,
+) -> None:
+    """Empty `weights` mean ones; an empty gradient array is not wanted."""
+    width = theta.shape[1]
+    rows = simd.offsets()
+    for document in range(first, last):
+        row, stop = document * width, stops[document]
+        weight = splat(theta, weights[document] if len(weights) else 1)
+        terms = splat(log_likelihood, 0)
+        for at in range(starts[document], stop, LANES):
+            prefetch_words(words, at, beta)
+            prefetch_words(words, at, beta_gradient)
+            counts = next_words(words, values, at, stop, width, rows)
+            probabilities = dots(theta, row, beta, rows)
+            ratios = counts * weight / probabilities
+            terms = terms + simd.widen(
+                simd.where_positive(counts, counts * simd.log(probabilities))
+            )
+            if len(theta_gradient):
+                gather_into(theta_gradient, row, ratios, beta, rows)
+            if len(beta_gradient):
+                scatter_into(beta_gradient, rows, ratios, theta, row)
+        log_likelihood[document] += simd.total(terms)
+
+
+def fused_pass(
+    counts: Counts,
+    theta: Tensor,
+    beta: Tensor,
+    wanted: tuple[bool, ...] = (True, True),
+    weights: Tensor | None = None,
+) -> tuple[Tensor, Tensor | None, Tensor | None]:
+    """Each document's log likelihood in float64, and the wanted gradients of its weighted sum."""
+    topics = theta.shape[1]
+    inputs = layout.padded(theta), layout.padded(beta.T)
+    gradients = [
+        layout.zeros_like(x if want else x[:0]) for x, want in zip(inputs, wanted, strict=True)
+    ]
+    scale = counts.values[:0] if weights is None else weights.to(theta.dtype).contiguous().numpy()
+    result = np.zeros(counts.shape[0])
+    arrays = counts.words, counts.values, scale, *inputs, result, *gradients
+    counts.sweep(lambda *tile: _tile(*tile, *arrays))
+    return (
+        torch.from_numpy(result),
+        layout.view(gradients[0], topics) if wanted[0] else None,
+        layout.view(gradients[1], topics).T if wanted[1] else None,
+    )
+
+
+def plain_log_likelihood(counts: Counts, theta: Tensor, beta: Tensor) -> Tensor:
+    """The same sum in ordinary torch: any device, batch shape and order of derivative."""
+    documents, words, values = counts.triplets
+    products = theta.index_select(-2, documents) * beta.mT.index_select(-2, words)
+    terms = (values * products.sum(-1).log()).double()
+    return terms.new_zeros(*terms.shape[:-1], counts.shape[0]).index_add(-1, documents, terms)
+
+
+class _Fused(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, theta: Tensor, beta: Tensor, counts: Counts, eager: bool) -> Tensor:
+        wanted = ctx.needs_input_grad[:2] if eager else (False, False)
+        result, *ctx.gradients = fused_pass(counts, theta, beta, wanted)
+        ctx.counts = counts
+        ctx.save_for_backward(theta, beta)
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> Any:
+        theta, beta = ctx.saved_tensors
+        wanted = ctx.needs_input_grad[:2]
+        # Autograd may add to a gradient in place, so the forward pass's are handed out once.
+        gradients, ctx.gradients = ctx.gradients, None
+        if torch.is_grad_enabled():
+            # Fresh nodes keep the two derivatives partial when theta depends on beta.
+            inputs = theta.view_as(theta), beta.view_as(beta)
+            plain = plain_log_likelihood(ctx.counts, *inputs)
+            chosen = [x for x, want in zip(inputs, wanted, strict=True) if want]
+            found = iter(torch.autograd.grad(plain, chosen, upstream, create_graph=True))
+            gradients = [next(found) if want else None for want in wanted]
+        elif gradients is None or (upstream.stride(0) and (upstream != upstream[0]).any()):
+            _, *gradients = fused_pass(ctx.counts, theta, beta, wanted, upstream)
+        elif (scale := upstream[0].item()) != 1:
+            gradients = [None if g is None else g.mul_(scale) for g in gradients]
+        return *gradients, None, None
+
+
+def log_likelihood(counts: Counts, theta: Tensor, beta: Tensor) -> Tensor:
+    """[..., documents] in float64, for theta [..., documents, K] and beta [..., K, words]."""
+    if (theta.shape[-2], beta.shape[-1]) != counts.shape or theta.shape[-1] != beta.shape[-2]:
+        raise ValueError(
+            f"theta must be [{counts.shape[0]}, topics] and beta [topics, {counts.shape[1]}], "
+            f"but they are {list(theta.shape)} and {list(beta.shape)}."
+        )
+    if layout.is_fusable(theta, beta) and theta.dtype == counts.dtype:
+        return _Fused.apply(theta, beta, counts, torch.is_grad_enabled())
+    return plain_log_likelihood(counts, theta, beta)

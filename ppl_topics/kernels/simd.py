@@ -1,0 +1,233 @@
+"""An eight-lane vector type for numba.
+
+LLVM lowers it to whatever the processor has (AVX, NEON, SSE). Arithmetic is never reassociated,
+so a kernel's result depends only on the order in which it is written. Loads and stores take an
+element offset into a C-contiguous array and check no bounds.
+"""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from llvmlite import ir
+from numba import njit, types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+LANES = 8
+
+# Kernels allocate nothing, so they go without numba's reference counting and its atomics.
+kernel = njit(nogil=True, cache=True, error_model="numpy", _nrt=False)
+inlined = njit(forceinline=True, error_model="numpy", _nrt=False, no_cpython_wrapper=True)
+
+_INT32 = ir.IntType(32)
+_INTS = ir.VectorType(_INT32, LANES)
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(name=f"Vector({dtype})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, LANES))
+
+
+def _emit(signature: Any, build: Callable[..., Any]) -> tuple[Any, Any]:
+    """An intrinsic whose code needs only the builder and the arguments."""
+    return signature, lambda context, builder, _, args: build(builder, *args)
+
+
+def _llvm(builder: Any, name: str, *args: Any) -> Any:
+    vector = args[0].type
+    signature = ir.FunctionType(vector, [vector] * len(args))
+    name = f"llvm.{name}.v{LANES}{vector.element.intrinsic_name}"
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
+
+
+def _shuffle(builder: Any, a: Any, b: Any, lanes: Sequence[int]) -> Any:
+    return builder.shuffle_vector(a, b, ir.Constant(_INTS, list(lanes)))
+
+
+def _broadcast(builder: Any, scalar: Any) -> Any:
+    empty = ir.Constant(ir.VectorType(scalar.type, LANES), None)
+    return _shuffle(builder, builder.insert_element(empty, scalar, _INT32(0)), empty, [0] * LANES)
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, at: Any) -> Any:
+    data = context.make_array(array_type)(context, builder, array).data
+    vector = context.get_value_type(Vector(array_type.dtype))
+    return builder.bitcast(builder.gep(data, [at]), vector.as_pointer())
+
+
+@intrinsic
+def load(_: Any, array: Any, at: Any) -> Any:
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, array, *args), align=4)
+
+    return Vector(array.dtype)(array, types.intp), build
+
+
+@intrinsic
+def store(_: Any, array: Any, at: Any, value: Any) -> Any:
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        builder.store(args[2], _address(context, builder, array, *args[:2]), align=4)
+
+    return types.void(array, types.intp, Vector(array.dtype)), build
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, at: Any) -> Any:
+    """Ask for the cache line at an offset. Any offset is safe."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        address = builder.bitcast(_address(context, builder, array, *args), cgutils.voidptr_t)
+        signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
+        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        reading, keep_close, data_cache = _INT32(0), _INT32(3), _INT32(1)
+        builder.call(function, [address, reading, keep_close, data_cache])
+
+    return types.void(array, types.intp), build
+
+
+@intrinsic
+def offsets(_: Any) -> Any:
+    """Room for eight integers on the stack, which LLVM keeps in registers where it can."""
+    signature = types.CPointer(types.intp)()
+    return _emit(signature, lambda builder: cgutils.alloca_once(builder, cgutils.intp_t, LANES))
+
+
+@intrinsic
+def splat(_: Any, like: Any, value: Any) -> Any:
+    """`value` in every lane, in the precision of the array or vector `like`."""
+    return _emit(Vector(like.dtype)(like, like.dtype), lambda b, _, x: _broadcast(b, x))
+
+
+@intrinsic
+def lane(_: Any, vector: Any, index: Any) -> Any:
+    return _emit(vector.dtype(vector, types.intp), lambda b, v, i: b.extract_element(v, i))
+
+
+@intrinsic
+def with_lane(_: Any, vector: Any, index: Any, value: Any) -> Any:
+    signature = vector(vector, types.intp, vector.dtype)
+    return _emit(signature, lambda b, v, i, x: b.insert_element(v, x, i))
+
+
+@intrinsic
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c, in one instruction where there is one."""
+    return _emit(a(a, a, a), lambda builder, *args: _llvm(builder, "fmuladd", *args))
+
+
+@intrinsic
+def where_positive(_: Any, test: Any, value: Any) -> Any:
+    """`value` in the lanes where `test` is above zero, and zero elsewhere."""
+
+    def build(builder: Any, test: Any, value: Any) -> Any:
+        zero = ir.Constant(test.type, None)
+        return builder.select(builder.fcmp_ordered(">", test, zero), value, zero)
+
+    return _emit(value(test, value), build)
+
+
+@intrinsic
+def widen(_: Any, vector: Any) -> Any:
+    doubles = ir.VectorType(ir.DoubleType(), LANES)
+    return _emit(
+        Vector(types.float64)(vector), lambda b, v: v if v.type == doubles else b.fpext(v, doubles)
+    )
+
+
+def _add_pairs(builder: Any, a: Any, b: Any) -> Any:
+    # Pairs stay inside each 128-bit half, where shuffles are cheapest.
+    even = [0, 2, 8, 10, 4, 6, 12, 14]
+    odd = [index + 1 for index in even]
+    return builder.fadd(_shuffle(builder, a, b, even), _shuffle(builder, a, b, odd))
+
+
+@intrinsic
+def sums(_: Any, vectors: Any) -> Any:
+    """Lane i is the sum of the lanes of the i-th of eight vectors."""
+
+    def build(builder: Any, packed: Any) -> Any:
+        level = cgutils.unpack_tuple(builder, packed)
+        while len(level) > 2:
+            level = [_add_pairs(builder, *level[i : i + 2]) for i in range(0, len(level), 2)]
+        low = _shuffle(builder, level[0], level[1], [0, 1, 2, 3, 8, 9, 10, 11])
+        high = _shuffle(builder, level[0], level[1], [4, 5, 6, 7, 12, 13, 14, 15])
+        return builder.fadd(low, high)
+
+    return _emit(vectors.dtype(vectors), build)
+
+
+@intrinsic
+def total(_: Any, vector: Any) -> Any:
+    def build(builder: Any, v: Any) -> Any:
+        for distance in (4, 2, 1):
+            v = builder.fadd(v, _shuffle(builder, v, v, [i ^ distance for i in range(LANES)]))
+        return builder.extract_element(v, _INT32(0))
+
+    return _emit(vector.dtype(vector), build)
+
+
+def _log32(builder: Any, x: Any) -> Any:
+    """With x = m 2^e and m near 1, log x = e log 2 + 2 atanh((m - 1) / (m + 1)); good to 1e-7."""
+
+    def floats(value: float) -> Any:
+        return ir.Constant(x.type, [value] * LANES)
+
+    def ints(value: int) -> Any:
+        return ir.Constant(_INTS, [value] * LANES)
+
+    bits = builder.bitcast(x, _INTS)
+    sqrt_half_bits, mantissa_bits = 0x3F3504F3, 23
+    exponent = builder.ashr(builder.sub(bits, ints(sqrt_half_bits)), ints(mantissa_bits))
+    m = builder.bitcast(builder.sub(bits, builder.shl(exponent, ints(mantissa_bits))), x.type)
+    z = builder.fdiv(builder.fsub(m, floats(1)), builder.fadd(m, floats(1)))
+    square, series = builder.fmul(z, z), floats(2 / 7)
+    for power in (5, 3, 1):
+        series = _llvm(builder, "fmuladd", series, square, floats(2 / power))
+    whole = builder.fmul(builder.sitofp(exponent, x.type), floats(math.log(2)))
+    result = _llvm(builder, "fmuladd", series, z, whole)
+    # Zero and denormals give -inf; NaN stays NaN.
+    normal = builder.fcmp_ordered(">=", x, floats(2.0**-126))
+    return builder.select(normal, result, builder.fsub(x, floats(math.inf)))
+
+
+@intrinsic
+def log(_: Any, vector: Any) -> Any:
+    single = vector.dtype == types.float32
+    return _emit(vector(vector), _log32 if single else lambda b, x: _llvm(b, "log", x))
+
+
+@intrinsic
+def magnitude(_: Any, vector: Any) -> Any:
+    return _emit(vector(vector), lambda builder, x: _llvm(builder, "fabs", x))
+
+
+def _define(function: Any, build: Callable[..., Any]) -> None:
+    """Teach numba a binary function on vectors, so one formula serves vectors and tensors."""
+
+    @intrinsic
+    def operation(_: Any, a: Any, b: Any) -> Any:
+        return _emit(a(a, a), build)
+
+    @overload(function, strict=False)
+    def _implementation(a: Any, b: Any) -> Any:
+        if isinstance(a, Vector) and a == b:
+            return lambda a, b: operation(a, b)
+        return None
+
+
+_define(operator.add, ir.IRBuilder.fadd)
+_define(operator.sub, ir.IRBuilder.fsub)
+_define(operator.mul, ir.IRBuilder.fmul)
+_define(operator.truediv, ir.IRBuilder.fdiv)
+_define(torch.maximum, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), b, a))
