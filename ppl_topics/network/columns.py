@@ -1,0 +1,87 @@
+"""Column names as people write them, and columns of text that hold numbers."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ppl_topics.errors import InputError
+from ppl_topics.network.ids import as_text, locate
+
+_NO_NUMBER = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-"]
+_GROUP_MARKS = " '’\u00a0\u202f"
+
+
+def plain_name(name: Any) -> str:
+    """`Paper_Title`, `paperTitle` and ` PAPER TITLE` are all `papertitle`."""
+    return re.sub(r"[\W_]+", "", str(name)).casefold()
+
+
+def column_named(columns: Iterable[Any], name: Any) -> Any:
+    """The column that the user means by `name`."""
+    columns = list(columns)
+    if name in columns:
+        return name
+    matches = [column for column in columns if plain_name(column) == plain_name(name)]
+    if len(matches) != 1:
+        raise InputError(f"There is no column {name!r}; the columns are {listed(columns)}.")
+    return matches[0]
+
+
+def listed(names: Iterable[Any], most: int = 30) -> str:
+    shown = [repr(str(name)[:60]) for name in names]
+    return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
+
+
+def _read_numbers(cells: pd.Series, point: str) -> pd.Series | None:
+    """The cells as numbers with this decimal mark, if every one of them can be read so."""
+    groups = _GROUP_MARKS + ("," if point == "." else ".")
+    whole = f"(?:0|[1-9][0-9]{{0,14}}|[1-9][0-9]{{0,2}}(?:[{groups}][0-9]{{3}}){{1,4}})"
+    number = f"[-+]?(?:{whole}(?:[{point}][0-9]*)?|[{point}][0-9]+)(?:[eE][-+]?[0-9]{{1,3}})?"
+    if not (cells[:20].str.fullmatch(number).all() and cells.str.fullmatch(number).all()):
+        return None
+    cells = cells.str.replace(f"[{groups}]", "", regex=True).str.replace(",", ".")
+    return cells.astype(float if cells.str.contains("[.eE]").any() else np.int64)
+
+
+def typed(column: pd.Series, decimal_comma: bool = False) -> pd.Series:
+    """Text as numbers if all of it is numbers, with blanks missing.
+
+    Codes such as 007 stay text. So does a column where every comma could mark either thousands
+    or decimals (1,234), unless the caller knows that its file uses `decimal_comma`.
+    """
+    if pd.api.types.infer_dtype(column, skipna=True) != "string":
+        return column.infer_objects()
+    cells = column.reset_index(drop=True).dropna().astype(str).str.strip()
+    filled = cells[cells != ""]
+    short = filled.str.len() <= 4
+    cells = filled.drop(filled[short].index[filled[short].str.lower().isin(_NO_NUMBER)])
+    numbers = _read_numbers(cells, ".")
+    if numbers is None or cells.str.contains(",", regex=False).any():
+        with_comma = _read_numbers(cells, ",")
+        if with_comma is not None:
+            numbers = with_comma if numbers is None or decimal_comma else None
+    if numbers is None or (cells.empty and not filled.empty):
+        numbers = filled
+    return numbers.reindex(range(len(column))).set_axis(column.index).rename(column.name)
+
+
+def checked_metadata(metadata: Any, ids: pd.Index) -> pd.DataFrame:
+    """Rows meet documents by id if the table is indexed by the ids, and otherwise in order."""
+    table = pd.DataFrame(metadata)
+    if table.shape[1] == 0:
+        return pd.DataFrame(index=ids)
+    if len(table) != len(ids):
+        raise InputError(f"The metadata has {len(table):,} rows for {len(ids):,} documents.")
+    if table.columns.has_duplicates:
+        name = table.columns[table.columns.duplicated()][0]
+        raise InputError(f"The metadata has two columns named {name!r}.")
+    # A sorted or shuffled table keeps its old row numbers, which are not ids.
+    if table.index.name is not None or not pd.api.types.is_integer_dtype(table.index):
+        index = as_text(table.index)
+        if index.is_unique and ((rows := locate(index, ids)) >= 0).all():
+            table = table.iloc[rows]
+    table = table.set_axis(ids)
+    return pd.DataFrame({name: typed(table[name]) for name in table}, index=ids)

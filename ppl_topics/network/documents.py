@@ -1,0 +1,228 @@
+"""The data that every model is given."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ppl_topics.errors import InputError
+from ppl_topics.network.columns import checked_metadata, plain_name
+from ppl_topics.network.ids import as_text, checked_ids, is_missing, locate
+from ppl_topics.network.link_forms import as_link_sets
+from ppl_topics.network.links import Links
+from ppl_topics.network.matrices import checked_matrix, checked_vocabulary, compact
+from ppl_topics.network.references import References
+from ppl_topics.network.tokeniser import Tokeniser
+
+
+class DocumentNetwork:
+    """Documents as word counts, with named sets of links between them.
+
+    Build one with `from_texts`, `from_counts` or `read_network`; the constructor itself neither
+    checks nor copies. Treat it as immutable: `subset` and the `with_` methods return new ones.
+    """
+
+    def __init__(
+        self,
+        counts: sparse.csr_array,
+        link_sets: dict[str, Links],
+        ids: pd.Index,
+        vocabulary: pd.Index,
+        metadata: pd.DataFrame,
+        tokeniser: Tokeniser | None = None,
+        columns: dict[str, Any] | None = None,
+        *,
+        references: References | None = None,
+        notes: Iterable[str] = (),
+    ) -> None:
+        self.counts = counts  # [documents, words]
+        self.link_sets = link_sets
+        self.ids = ids
+        self.vocabulary = vocabulary
+        self.metadata = metadata
+        self.tokeniser = tokeniser
+        self.columns = columns or {}  # role (id, text, title, ...) -> the column read for it
+        self.references = references
+        self.notes = list(notes)  # sentences on how the input was read
+
+    @classmethod
+    def from_texts(
+        cls,
+        texts: Iterable[Any],
+        links: Any = None,
+        *,
+        ids: Any = None,
+        metadata: Any = None,
+        directed: bool = False,
+        vocabulary: Any = None,
+        like: Any = None,
+        **tokeniser_options: Any,
+    ) -> "DocumentNetwork":
+        """Tokenise texts. A missing text is a document without words.
+
+        `like` is an earlier network, whose tokeniser and vocabulary are then used.
+        """
+        tokeniser = Tokeniser(**tokeniser_options)
+        if like is not None:
+            if like.tokeniser is None and not tokeniser_options:
+                tokeniser = Tokeniser(stop_words=None)  # the vocabulary already lacks them
+            elif like.tokeniser is not None:
+                options = {**like.tokeniser.options, **tokeniser_options}
+                tokeniser = Tokeniser(**options) if tokeniser_options else like.tokeniser
+            vocabulary = like.vocabulary
+        if vocabulary is None:
+            counts, vocabulary = tokeniser.count(texts)
+        else:
+            vocabulary = checked_vocabulary(vocabulary)
+            counts = tokeniser.count_known(texts, vocabulary)
+            if like is None and counts.nnz == 0:
+                raise InputError("No words are left: the texts hold none of the vocabulary.")
+        ids, metadata = _described(counts, ids, metadata)
+        return cls(counts, as_link_sets(links, ids, directed), ids, vocabulary, metadata, tokeniser)
+
+    @classmethod
+    def from_counts(
+        cls,
+        counts: Any,
+        links: Any = None,
+        *,
+        vocabulary: Any = None,
+        ids: Any = None,
+        metadata: Any = None,
+        directed: bool = False,
+    ) -> "DocumentNetwork":
+        """From a [documents, words] matrix. A clean CSR matrix is shared, not copied.
+
+        `links` is a square matrix, a networkx graph, an edge table, a list of pairs of ids or a
+        file; or a dict of these, for several networks over the same documents.
+        """
+        if isinstance(counts, pd.DataFrame):
+            vocabulary = counts.columns if vocabulary is None else vocabulary
+            ids = counts.index if ids is None else ids
+        counts = checked_matrix(counts, "counts")
+        vocabulary = checked_vocabulary(vocabulary, counts.shape[1])
+        ids, metadata = _described(counts, ids, metadata)
+        return cls(counts, as_link_sets(links, ids, directed), ids, vocabulary, metadata)
+
+    def __len__(self) -> int:
+        return self.counts.shape[0]
+
+    def __repr__(self) -> str:
+        parts = [
+            f"{len(self):,} documents",
+            f"{len(self.vocabulary):,} distinct words",
+            f"{self.counts.data.sum(dtype=float):,.0f} tokens",
+        ]
+        for name, links in self.link_sets.items():
+            kind = "directed links" if links.directed else "links"
+            parts.append(f"{links.count:,} {kind}" + ("" if name == "links" else f" in {name!r}"))
+        return f"<DocumentNetwork: {', '.join(parts)}{'' if self.link_sets else ', no links'}>"
+
+    @cached_property
+    def links(self) -> sparse.csr_array:
+        """[documents, documents]: the weights of all the sets of links, added up."""
+        matrices = [links.matrix for links in self.link_sets.values()]
+        if not matrices:
+            return sparse.csr_array((len(self), len(self)), dtype=float)
+        return matrices[0] if len(matrices) == 1 else compact(sum(matrices[1:], matrices[0]))
+
+    @cached_property
+    def networks(self) -> dict[str, pd.DataFrame]:
+        """Name -> edge table, with one row per stored entry, in the matrix's order."""
+        return {name: links.table(self.ids) for name, links in self.link_sets.items()}
+
+    @property
+    def directed(self) -> bool:
+        return any(links.directed for links in self.link_sets.values())
+
+    @property
+    def titles(self) -> pd.Series | None:
+        """The documents' titles by id, blank where one is missing; None without such a column."""
+        named = [name for name in self.metadata if plain_name(name) == "title"]
+        for name in [self.columns.get("title"), *named]:
+            if name in self.metadata:
+                return pd.Series(as_text(self.metadata[name]), index=self.ids, name="title")
+        return None
+
+    def positions(self, ids: Any) -> np.ndarray:
+        """The row of each id."""
+        ids = ids if hasattr(ids, "__getitem__") or np.isscalar(ids) else list(ids)
+        rows = locate(self.ids, ids)
+        if (rows < 0).any():
+            raise InputError(f"No document has the id {as_text(ids)[rows.argmin()]!r}.")
+        return rows.astype(np.intp)
+
+    def subset(self, rows: Any) -> "DocumentNetwork":
+        """The documents at these positions (or under this mask), and the links among them."""
+        try:
+            rows = np.arange(len(self))[rows]
+        except IndexError as error:
+            raise InputError(f"subset takes positions or a boolean mask: {error}") from error
+        if np.bincount(rows).max(initial=0) > 1:
+            raise InputError("subset was given the same document twice.")
+        return self._replace(
+            counts=compact(self.counts[rows]),
+            link_sets={name: links.subset(rows) for name, links in self.link_sets.items()},
+            ids=self.ids[rows],
+            metadata=self.metadata.iloc[rows],
+            references=self.references and self.references.subset(rows),
+        )
+
+    def with_links(self, links: Any, *, directed: bool = False) -> "DocumentNetwork":
+        """The same documents with other links, in any form `from_counts` takes, or with none."""
+        return self._replace(link_sets=as_link_sets(links, self.ids, directed))
+
+    def with_counts(self, counts: Any) -> "DocumentNetwork":
+        """The same documents, vocabulary and links with other counts."""
+        counts = checked_matrix(counts, "counts")
+        if counts.shape != self.counts.shape:
+            raise InputError(f"The counts have shape {counts.shape}, not {self.counts.shape}.")
+        return self._replace(counts=counts)
+
+    def with_vocabulary(self, vocabulary: Any) -> "DocumentNetwork":
+        """The counts over another vocabulary, matched by spelling; other words are dropped."""
+        vocabulary = checked_vocabulary(vocabulary)
+        if vocabulary.equals(self.vocabulary):
+            return self
+        columns = vocabulary.get_indexer(self.vocabulary)
+        kept = self.counts[:, columns >= 0]
+        entries = (kept.data, columns[columns >= 0][kept.indices], kept.indptr)
+        counts = compact(sparse.csr_array(entries, shape=(len(self), len(vocabulary))))
+        return self._replace(counts=counts, vocabulary=vocabulary)
+
+    def to_networkx(self) -> Any:
+        """A graph over the ids, with metadata on its nodes. Sets of links add their weights."""
+        import networkx as nx
+
+        def filled(row: dict[str, Any]) -> dict[str, Any]:
+            return {name: value for name, value in row.items() if not is_missing(value)}
+
+        graph = nx.DiGraph() if self.directed else nx.Graph()
+        graph.add_nodes_from(self.ids.tolist())
+        graph.add_nodes_from(
+            (id, filled(row)) for id, row in self.metadata.to_dict("index").items()
+        )
+        tables = list(self.networks.values())
+        if len(tables) > 1:
+            tables.append(Links(self.links).table(self.ids))
+        for table in tables:
+            rows = table.to_dict("records")
+            graph.add_edges_from(
+                (row.pop("source"), row.pop("target"), filled(row)) for row in rows
+            )
+        return graph
+
+    def _replace(self, **changes: Any) -> "DocumentNetwork":
+        names = ["counts", "link_sets", "ids", "vocabulary", "metadata", "tokeniser", "columns"]
+        kept = {name: getattr(self, name) for name in [*names, "references", "notes"]}
+        return DocumentNetwork(**{**kept, **changes})
+
+
+def _described(counts: sparse.csr_array, ids: Any, metadata: Any) -> tuple[pd.Index, pd.DataFrame]:
+    if counts.shape[0] == 0:
+        raise InputError("There are no documents.")
+    ids = checked_ids(ids, counts.shape[0])
+    return ids, checked_metadata(metadata, ids)

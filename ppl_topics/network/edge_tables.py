@@ -1,0 +1,86 @@
+"""Tables of links: which columns are the ends, and which is the weight."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ppl_topics.errors import InputError
+from ppl_topics.network.columns import column_named, listed, plain_name, typed
+from ppl_topics.network.ids import id_text
+
+_END_NAMES = [
+    ("source", "target"),
+    ("citing", "cited"),
+    ("from", "to"),
+    ("src", "dst"),
+    ("src", "dest"),
+    ("src", "tgt"),
+    ("source", "destination"),
+    ("node1", "node2"),
+    ("id1", "id2"),
+    ("u", "v"),
+]
+_END_SUFFIXES = ["", "id", "nodeid", "node", "paper", "paperid", "doi"]
+_WEIGHT_NAMES = ["weight", "weights", "edgeweight", "linkweight"]
+
+
+def end_columns(columns: Iterable[Any]) -> tuple[Any, Any] | None:
+    """The source and target columns, if their names say which they are."""
+    named = {plain_name(column): column for column in columns}
+    for source, target in _END_NAMES:
+        for suffix in _END_SUFFIXES:
+            if source + suffix in named and target + suffix in named:
+                return named[source + suffix], named[target + suffix]
+    return None
+
+
+def edge_table(
+    table: pd.DataFrame, source: Any = None, target: Any = None, weight: Any = None
+) -> pd.DataFrame:
+    """The table with columns source, target, weight (if it has one), then its attributes."""
+    columns = list(table.columns)
+    if table.columns.has_duplicates:
+        raise InputError(f"The links have two columns of one name: {listed(columns)}.")
+    unnamed = columns == list(range(len(columns)))
+    if weight is not None:
+        weight = column_named(columns, weight)
+    elif unnamed and len(columns) == 3:
+        weight = 2
+    else:
+        weight = next((name for name in columns if plain_name(name) in _WEIGHT_NAMES), None)
+    others = [name for name in columns if name != weight]
+    ends = end_columns(others) or (others[:2] if unnamed or len(others) == 2 else [])
+    if source is not None or target is not None:
+        ends = [
+            column_named(columns, ends[end] if name is None and ends else name)
+            for end, name in enumerate([source, target])
+        ]
+    if len(set(ends)) < 2:
+        raise InputError(
+            f"The links need a 'source' and a 'target' column, but have {listed(columns)}; "
+            "name the two with source= and target=."
+        )
+    edges = {"source": table[ends[0]], "target": table[ends[1]]}
+    if weight is not None:
+        edges["weight"] = _weights(table[weight], *edges.values())
+    for name in others:
+        if name not in ends:
+            taken = name in ("source", "target", "weight")
+            edges[f"{name}_column" if taken else str(name)] = typed(table[name])
+    return pd.DataFrame(edges, copy=False)
+
+
+def _weights(column: pd.Series, sources: pd.Series, targets: pd.Series) -> pd.Series:
+    weights = pd.to_numeric(typed(column), errors="coerce").astype(float)
+    usable = (np.isfinite(weights) & (weights >= 0)).to_numpy()
+    if not usable.all():
+        row = int(usable.argmin())
+        found = id_text(column.iloc[row]) or "NaN or blank"
+        raise InputError(
+            f"The link from {id_text(sources.iloc[row])!r} to {id_text(targets.iloc[row])!r} has "
+            f"weight {found[:40]}, but a weight must be a plain number such as 1234.5, "
+            "and not negative, NaN or infinite."
+        )
+    return weights

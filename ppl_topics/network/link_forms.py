@@ -1,0 +1,135 @@
+"""Every form that links may be given in, brought to `Links`."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ppl_topics.errors import DataWarning, InputError
+from ppl_topics.network.edge_tables import edge_table
+from ppl_topics.network.ids import id_text, locate
+from ppl_topics.network.links import Links
+from ppl_topics.network.matrices import checked_matrix, entry_rows
+
+
+def as_link_sets(links: Any, ids: pd.Index, directed: bool) -> dict[str, Links]:
+    """Named sets of links over `ids`. Whatever is dropped is counted in one warning."""
+    if links is None:
+        return {}
+    if isinstance(links, Mapping) and {"source", "target"} <= links.keys():
+        links = pd.DataFrame(links)
+    named = links if isinstance(links, Mapping) else {"links": links}
+    sets, losses = {}, []
+    for name, form in named.items():
+        if form is None:
+            continue
+        sets[str(name)], dropped = _as_links(form, ids, directed)
+        if dropped:
+            losses.append(" and ".join(dropped) + (f" in {name!r}" if len(named) > 1 else ""))
+    if losses:
+        warnings.warn(f"Dropped {'; '.join(losses)}.", DataWarning, stacklevel=3)
+    return sets
+
+
+def is_graph(value: Any) -> bool:
+    """Whether this is a networkx graph, without importing networkx."""
+    return hasattr(value, "is_directed") and hasattr(value, "edges")
+
+
+def graph_edges(graph: Any) -> pd.DataFrame:
+    """A networkx graph's edge table. As in networkx, an edge without a weight weighs 1."""
+    edges = list(graph.edges(data=True))
+    weighted = any("weight" in data for *_, data in edges)
+    table = pd.DataFrame([{"weight": 1, **data} if weighted else data for *_, data in edges])
+    for end, name in enumerate(["source", "target"]):
+        table[name] = pd.Series([edge[end] for edge in edges], dtype=object)
+    table.attrs["directed"] = graph.is_directed()
+    return table
+
+
+def _as_links(form: Any, ids: pd.Index, directed: bool) -> tuple[Links, list[str]]:
+    size = len(ids)
+    if isinstance(form, Links):
+        _require_square(form.matrix.shape, size)
+        return form, []
+    if sparse.issparse(form) or _is_adjacency(form, size):
+        _require_square(form.shape, size)
+        return _from_matrix(checked_matrix(form, "link weights"), directed)
+    if isinstance(form, str | PathLike):
+        from ppl_topics.readers import read_links
+
+        form = read_links(form, ids=ids)
+    elif is_graph(form):
+        form = graph_edges(form)
+    elif not isinstance(form, pd.DataFrame):
+        form = _pair_table(form)
+    return _from_table(edge_table(form), ids, directed or form.attrs.get("directed", False))
+
+
+def _is_adjacency(form: Any, size: int) -> bool:
+    if not (isinstance(form, np.ndarray) and form.ndim == 2 and form.dtype.kind in "biuf"):
+        return False
+    return form.shape == (size, size) or form.shape[1] > 3
+
+
+def _require_square(shape: tuple[int, ...], size: int) -> None:
+    if shape != (size, size):
+        raise InputError(
+            f"A link matrix must be square, {size:,} by {size:,} for these documents, "
+            f"but its shape is {shape}."
+        )
+
+
+def _pair_table(pairs: Any) -> pd.DataFrame:
+    if isinstance(pairs, np.ndarray) and pairs.ndim == 2:
+        return pd.DataFrame(pairs)
+    rows = list(pairs) if isinstance(pairs, Iterable) else [None]
+    if not all(isinstance(row, tuple | list | np.ndarray) and len(row) in (2, 3) for row in rows):
+        raise InputError(
+            "Links must be a file, an edge table, a square matrix, a networkx graph, or a list "
+            "of (source, target) or (source, target, weight)."
+        )
+    return pd.DataFrame(rows, dtype=object) if rows else pd.DataFrame(columns=[0, 1])
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _from_matrix(matrix: sparse.csr_array, directed: bool) -> tuple[Links, list[str]]:
+    sources, targets, weights = entry_rows(matrix), matrix.indices, matrix.data
+    if loops := int((sources == targets).sum()):
+        keep = sources != targets
+        sources, targets, weights = sources[keep], targets[keep], weights[keep]
+    links = Links.from_pairs(matrix.shape[0], sources, targets, weights, directed=directed)
+    return links, [_counted(loops, "self-link")] if loops else []
+
+
+def _from_table(edges: pd.DataFrame, ids: pd.Index, directed: bool) -> tuple[Links, list[str]]:
+    sources, targets = locate(ids, edges["source"]), locate(ids, edges["target"])
+    known = (sources >= 0) & (targets >= 0)
+    keep = known & (sources != targets)
+    dropped = []
+    if loops := int(known.sum() - keep.sum()):
+        dropped.append(_counted(loops, "self-link"))
+    if not known.all():
+        row = int(known.argmin())
+        example = id_text(edges["source" if sources[row] < 0 else "target"].iloc[row])[:80]
+        if not known.any():
+            raise InputError(
+                f"No link matches the documents: the links have ids such as {example!r}, "
+                f"and the documents have ids such as {ids[0]!r}."
+            )
+        unknown = _counted(int((~known).sum()), "link")
+        dropped.append(f"{unknown} to unknown ids (such as {example!r})")
+    rows = keep if dropped else slice(None)
+    columns = {name: edges[name].to_numpy()[rows] for name in edges.columns[2:]}
+    weights = columns.pop("weight", None)
+    links = Links.from_pairs(
+        len(ids), sources[rows], targets[rows], weights, directed=directed, attributes=columns
+    )
+    return links, dropped

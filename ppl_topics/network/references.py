@@ -1,0 +1,21 @@
+"""What each document cites, inside or outside the collection."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+
+@dataclass(frozen=True, eq=False)
+class References:
+    """A work is one column of `cited`, however many ways it was spelled."""
+
+    cited: sparse.csr_array  # [documents, works], ones
+    own: np.ndarray  # [documents]: the work that each document is
+
+    def subset(self, rows: np.ndarray) -> "References":
+        return References(self.cited[rows], self.own[rows])
+
+    def citations(self) -> sparse.csr_array:
+        """[citing, cited], over the documents of the collection."""
+        return self.cited[:, self.own]
