@@ -23,6 +23,7 @@ class Counts:
     """A [documents, words] CSR matrix with sorted indices, in one precision on one device."""
 
     def __init__(self, matrix: sparse.csr_array, dtype: torch.dtype, device: torch.device) -> None:
+        self.matrix = matrix
         self.shape: tuple[int, int] = matrix.shape
         self.dtype, self.device = dtype, device
         self.pointers = np.asarray(matrix.indptr, np.int64)

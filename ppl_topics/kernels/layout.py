@@ -37,6 +37,16 @@ def zeros_like(array: np.ndarray) -> np.ndarray:
     return result
 
 
+def zeros(rows: int, columns: int, dtype: torch.dtype) -> np.ndarray:
+    result = _aligned(rows, _width(columns), np.dtype(_NUMPY_TYPES[dtype]))
+    result.fill(0)
+    return result
+
+
+def _width(columns: int) -> int:
+    return -(-columns // LANES) * LANES
+
+
 def _aligned(rows: int, width: int, dtype: np.dtype) -> np.ndarray:
     raw = np.empty(rows * width * dtype.itemsize + _CACHE_LINE, np.uint8)
     return np.ndarray((rows, width), dtype, raw, -raw.ctypes.data % _CACHE_LINE)
@@ -52,14 +62,13 @@ def view(array: np.ndarray, columns: int) -> Tensor:
 def padded(matrix: Tensor) -> np.ndarray:
     """`matrix` as a C-contiguous array with padded rows; copied only if it has to be."""
     rows, columns = matrix.shape
-    width = -(-columns // LANES) * LANES
+    width = _width(columns)
     if matrix.stride() == (width, 1):
         if columns == width:
             return matrix.detach().numpy()
         known = _behind.get((matrix.data_ptr(), rows, columns))
         if known is not None:
             return known
-    result = _aligned(rows, width, np.dtype(_NUMPY_TYPES[matrix.dtype]))
-    result[:, columns:] = 0
-    result[:, :columns] = matrix.detach().numpy()
+    result = zeros(rows, columns, matrix.dtype)
+    torch.from_numpy(result)[:, :columns] = matrix.detach()
     return result

@@ -34,13 +34,22 @@ def next_words(
 
 
 @simd.inlined
-def prefetch_words(words: np.ndarray, at: int, array: np.ndarray) -> None:
-    """Start loading the rows that the nonzeros two vectors ahead will use."""
+def upcoming(starts: np.ndarray, stops: np.ndarray, document: int, at: int) -> tuple[int, int]:
+    """The nonzeros two vectors ahead. They stay in this band: another's rows are in use."""
+    ahead, stop = at + 2 * LANES, stops[document]
+    if ahead >= stop and document + 1 < len(starts):
+        return starts[document + 1] + (ahead - stop) // LANES * LANES, stops[document + 1]
+    return ahead, stop
+
+
+@simd.inlined
+def prefetch_words(words: np.ndarray, at: int, stop: int, array: np.ndarray) -> None:
+    """Start loading the rows of `array` that eight nonzeros will use."""
     width = array.shape[1]
-    if len(array) * width > _STAYS_IN_CACHE and at + 3 * LANES <= len(words):
+    if len(array) * width > _STAYS_IN_CACHE and at < stop:
         for k in range(0, width, 2 * LANES):
             for i in range(LANES):
-                simd.prefetch(array, words[np.uintp(at + 2 * LANES + i)] * width + k)
+                simd.prefetch(array, words[np.uintp(min(at + i, stop - 1))] * width + k)
 
 
 @simd.inlined
@@ -103,8 +112,9 @@ def _tile(
         weight = splat(theta, weights[document] if len(weights) else 1)
         terms = splat(log_likelihood, 0)
         for at in range(starts[document], stop, LANES):
-            prefetch_words(words, at, beta)
-            prefetch_words(words, at, beta_gradient)
+            ahead, limit = upcoming(starts, stops, document, at)
+            prefetch_words(words, ahead, limit, beta)
+            prefetch_words(words, ahead, limit, beta_gradient)
             counts = next_words(words, values, at, stop, width, rows)
             probabilities = dots(theta, row, beta, rows)
             ratios = counts * weight / probabilities

@@ -12,15 +12,18 @@ from typing import Any
 
 import torch
 from llvmlite import ir
-from numba import njit, types
+from numba import extending, njit, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 LANES = 8
 
 # Kernels allocate nothing, so they go without numba's reference counting and its atomics.
-kernel = njit(nogil=True, cache=True, error_model="numpy", _nrt=False)
-inlined = njit(forceinline=True, error_model="numpy", _nrt=False, no_cpython_wrapper=True)
+_BARE: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+kernel: Any = njit(nogil=True, cache=True, **_BARE)
+inlined: Any = njit(forceinline=True, **_BARE)
+
+intrinsic: Callable[..., Any] = extending.intrinsic
 
 _INT32 = ir.IntType(32)
 _INTS = ir.VectorType(_INT32, LANES)

@@ -20,12 +20,13 @@ import torch
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_MOST: int = vars(numba.config)["NUMBA_NUM_THREADS"]
 _lent: ContextVar[int] = ContextVar("lent_threads", default=0)
 
 
 def available() -> int:
     """Threads to use: torch's setting, capped by NUMBA_NUM_THREADS."""
-    return _lent.get() or min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
+    return _lent.get() or min(torch.get_num_threads(), _MOST)
 
 
 @contextmanager
@@ -44,7 +45,14 @@ def borrowed_from_torch() -> Iterator[None]:
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """One pool a process: threads do not survive a fork."""
-    return ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS, "ppl-topics", _lent.set, (1,))
+    return ThreadPoolExecutor(_MOST, "ppl-topics", lambda: _lent.set(1))
+
+
+def _as_caller(torch_threads: int, work: Callable[[], None]) -> None:
+    # OpenMP keeps a thread count for each thread.
+    if torch.get_num_threads() != torch_threads:
+        torch.set_num_threads(torch_threads)
+    work()
 
 
 def run(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
@@ -65,7 +73,8 @@ def run(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
             failed = True
             raise
 
-    futures = [_pool(os.getpid()).submit(drain) for _ in range(helpers)]
+    pool = _pool(os.getpid())
+    futures = [pool.submit(_as_caller, torch.get_num_threads(), drain) for _ in range(helpers)]
     token = _lent.set(1)
     try:
         drain()

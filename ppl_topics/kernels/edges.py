@@ -1,0 +1,84 @@
+"""Fetching the rows at the two ends of each link, and adding gradients back to them."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from ppl_topics.kernels import layout, simd
+
+# Torch reduces short rows slowly, so below this width rows are laid out topic by topic.
+_NARROW = 16
+
+
+class Edges:
+    """The stored entries of a CSR link matrix, in one precision on one device."""
+
+    def __init__(self, matrix: sparse.csr_array, dtype: torch.dtype, device: torch.device) -> None:
+        self.matrix, self.documents = matrix, matrix.shape[0]
+        self.sources = np.repeat(np.arange(self.documents, dtype=np.int32), np.diff(matrix.indptr))
+        self.targets = np.asarray(matrix.indices, np.int32)
+        self.weights = torch.tensor(matrix.data, dtype=dtype, device=device)
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    @cached_property
+    def indices(self) -> tuple[Tensor, Tensor]:
+        """Sources and targets as tensors, for the plain torch path."""
+        device = self.weights.device
+        return torch.tensor(self.sources, device=device), torch.tensor(self.targets, device=device)
+
+    @cached_property
+    def degrees(self) -> Tensor:
+        """The weight at each document: the mean of what goes out and what comes in."""
+        both = np.ravel(self.matrix.sum(axis=0)) + np.ravel(self.matrix.sum(axis=1))
+        return torch.tensor(both / 2, dtype=self.weights.dtype, device=self.weights.device)
+
+    def fetch(self, matrix: Tensor, end: int, part: slice) -> Tensor:
+        """The rows at the sources (`end` 0) or targets (1) of some links, outside autograd."""
+        if not layout.is_fusable(matrix):
+            return matrix.detach().index_select(-2, self.indices[end][part])
+        rows, width = (self.sources, self.targets)[end][part], matrix.shape[1]
+        narrow = width < _NARROW
+        out = matrix.new_empty(width, len(rows)).T if narrow else matrix.new_empty(len(rows), width)
+        _fetch(rows, width, *_strided(matrix), *_strided(out))
+        return out
+
+    def add(self, matrix: Tensor, end: int, part: slice, values: Tensor) -> None:
+        """The reverse of `fetch`: add a row of `values` for each link to `matrix`."""
+        if layout.is_fusable(matrix, values) and not values.requires_grad:
+            rows = (self.sources, self.targets)[end][part]
+            _add(rows, matrix.shape[1], *_strided(matrix), *_strided(values))
+        else:
+            matrix.index_add_(-2, self.indices[end][part], values)
+
+
+def _strided(matrix: Tensor) -> tuple[np.ndarray, int, int]:
+    """A matrix as flat memory and two strides, so one compiled loop serves every layout."""
+    (rows, columns), (down, across) = matrix.shape, matrix.stride()
+    span = (rows - 1) * down + (columns - 1) * across + 1 if rows else 0
+    return matrix.detach().as_strided((span,), (1,)).numpy(), down, across
+
+
+@simd.kernel
+def _fetch(
+    rows: Any, width: int, matrix: Any, down: int, across: int, out: Any, step: int, stride: int
+) -> None:
+    for link in range(len(rows)):
+        row, at = rows[link] * down, link * step
+        for k in range(width):
+            out[np.uintp(at + k * stride)] = matrix[np.uintp(row + k * across)]
+
+
+@simd.kernel
+def _add(
+    rows: Any, width: int, matrix: Any, down: int, across: int, values: Any, step: int, stride: int
+) -> None:
+    for link in range(len(rows)):
+        row, at = rows[link] * down, link * step
+        for k in range(width):
+            matrix[np.uintp(row + k * across)] += values[np.uintp(at + k * stride)]

@@ -1,0 +1,132 @@
+"""Σ w_ij potential(source_i, target_j), for any potential, in memory that links do not grow."""
+
+from collections.abc import Callable, Sequence
+from threading import Event
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ppl_topics.kernels import layout, threads
+from ppl_topics.kernels.edges import Edges
+
+# Counted in links times topics.
+WHOLE_UP_TO = 2**20
+CHUNK = 2**17
+
+# (source rows, target rows, which links) -> a value for each link
+Pairwise = Callable[[Tensor, Tensor, slice], Tensor]
+
+
+def link_sum(edges: Edges, source: Tensor, target: Tensor, pairwise: Pairwise) -> Tensor:
+    """The weighted sum in float64. Leading batch dimensions are kept, with a last one of size 1."""
+    if source.dim() == 2 and len(edges) * source.shape[1] > WHOLE_UP_TO:
+        return _Chunks(edges, source, target, pairwise).total()
+    ends = _Ends.apply(edges, source, None if target is source else target)
+    values = pairwise(ends[0], ends[1], slice(None))
+    return (values * edges.weights).sum(-1, keepdim=values.dim() > 1, dtype=torch.float64)
+
+
+def _zeros_like(matrix: Tensor) -> Tensor:
+    if layout.is_fusable(matrix) and not torch.is_grad_enabled():
+        columns = matrix.shape[1]
+        return layout.view(layout.zeros(len(matrix), columns, matrix.dtype), columns)
+    return matrix.new_zeros(matrix.shape)
+
+
+class _Ends(torch.autograd.Function):
+    """Both ends of every link. With no `target`, both are rows of `source`."""
+
+    @staticmethod
+    def forward(ctx: Any, edges: Edges, source: Tensor, target: Tensor | None) -> Any:
+        ctx.edges, ctx.likes = edges, [x.detach() for x in (source, target) if x is not None]
+        ctx.set_materialize_grads(False)
+        ends = [edges.fetch(ctx.likes[-end], end, slice(None)) for end in (0, 1)]
+        if target is not None and not target.requires_grad:
+            ctx.mark_non_differentiable(ends[1])
+        return tuple(ends)
+
+    @staticmethod
+    def backward(ctx: Any, *upstream: Tensor | None) -> Any:
+        gradients = [_zeros_like(like) for like in ctx.likes]
+        for end, values in enumerate(upstream):
+            if values is not None:
+                ctx.edges.add(gradients[-end], end, slice(None), values)
+        return None, gradients[0], gradients[1] if len(gradients) > 1 else None
+
+
+class _Known(torch.autograd.Function):
+    """A value whose gradients with respect to `inputs` are already worked out."""
+
+    @staticmethod
+    def forward(ctx: Any, value: Tensor, gradients: Sequence[Tensor], *inputs: Tensor) -> Tensor:
+        ctx.gradients = gradients
+        return value.clone()
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> Any:
+        if torch.is_grad_enabled():
+            raise NotImplementedError(
+                f"Second derivatives of a link factor need links × topics ≤ {WHOLE_UP_TO:,}."
+            )
+        return None, None, *(gradient * upstream.to(gradient.dtype) for gradient in ctx.gradients)
+
+
+def _leaves(value: Tensor) -> list[Tensor]:
+    """The tensors that autograd would reach from `value`."""
+    seen, waiting = {}, [value.grad_fn]
+    while waiting:
+        node = waiting.pop()
+        if node is not None and node not in seen:
+            seen[node] = getattr(node, "variable", None)
+            waiting.extend(child for child, _ in node.next_functions)
+    return [leaf for leaf in seen.values() if leaf is not None]
+
+
+class _Chunks:
+    """Evaluates and differentiates one chunk of links at a time, keeping none of them."""
+
+    def __init__(self, edges: Edges, source: Tensor, target: Tensor, pairwise: Pairwise) -> None:
+        self.edges, self.matrices, self.pairwise = edges, (source, target), pairwise
+        self.tracking = torch.is_grad_enabled()
+        size = max(1, CHUNK // source.shape[1]) if source.is_cpu else 2**26 // source.shape[1]
+        self.parts = [slice(at, at + size) for at in range(0, len(edges), size)]
+        self.turns = [Event() for _ in self.parts]
+        self.captured: list[Tensor] = []  # what else the potential depends on
+        with torch.no_grad():
+            wanted = [x for x in self.matrices if x.requires_grad and self.tracking]
+            self.gradients = {x: _zeros_like(x) for x in dict.fromkeys(wanted)}
+
+    def total(self) -> Tensor:
+        first, later = self._chunk(0), range(1, len(self.parts))
+        # Pyro's handler stack is global, so a potential with parameters stays on this thread.
+        if self.captured or torch.get_num_threads() > 1 or not first.is_cpu:
+            rest = [self._chunk(index) for index in later]
+        else:
+            rest = threads.run(self._chunk, later)
+        value = torch.stack([first, *rest]).sum()
+        return _Known.apply(value, list(self.gradients.values()), *self.gradients)
+
+    def _chunk(self, index: int) -> Tensor:
+        part = self.parts[index]
+        try:
+            ends = [self.edges.fetch(x, end, part) for end, x in enumerate(self.matrices)]
+            moving = [end for end, x in enumerate(self.matrices) if x in self.gradients]
+            inputs = [ends[end].requires_grad_() for end in moving]
+            with torch.enable_grad():
+                values = self.pairwise(ends[0], ends[1], part)
+            if index == 0:
+                self.captured = [x for x in _leaves(values) if x not in set(inputs)]
+            weights = self.edges.weights[part].to(values.dtype)
+            if self.tracking and values.requires_grad:
+                wanted = inputs + self.captured
+                found = torch.autograd.grad(values, wanted, weights, True, materialize_grads=True)
+                if index:
+                    self.turns[index - 1].wait()  # a fixed order keeps the sums reproducible
+                for end, gradient in zip(moving, found, strict=False):
+                    self.edges.add(self.gradients[self.matrices[end]], end, part, gradient)
+                for leaf, gradient in zip(self.captured, found[len(inputs) :], strict=True):
+                    self.gradients[leaf] = self.gradients.get(leaf, 0) + gradient
+            return (values.detach() * weights).sum(dtype=torch.float64)
+        finally:
+            self.turns[index].set()
