@@ -1,0 +1,126 @@
+"""Building blocks: each is one `pyro.sample` or `pyro.factor`, and raw ones work beside them.
+
+Every block has a plate of its own, named after its site, so a model's own plates never clash.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from numbers import Real
+from typing import Any
+
+import pyro
+import torch
+from pyro.distributions import Unit
+from pyro.nn import PyroModule
+from torch import Tensor
+
+from ppl_topics.errors import InputError
+from ppl_topics.models import defaults, link_term, priors, tensors
+from ppl_topics.models.distributions import WordCounts, WordMixture
+from ppl_topics.models.link_term import LinkTerm, Potential
+from ppl_topics.models.priors import Concentration
+from ppl_topics.network import DocumentNetwork
+
+LinkWeight = float | Tensor | Mapping[str, float] | None
+
+
+def topic_words(
+    net: DocumentNetwork, topics: int, eta: Concentration = None, *, name: str = "beta"
+) -> Tensor:
+    """Each topic's word probabilities, [topics, words], with a Dirichlet(eta) prior."""
+    if eta is None:
+        eta = priors.default("eta" if name == "beta" else f"{name}.eta", defaults.eta, net, topics)
+    eta = priors.by_label("eta", eta, net.vocabulary, axis=1)
+    prior = priors.dirichlet("eta", eta, (topics, len(net.vocabulary)))
+    infer: Any = {"axes": ("topic", "word"), "option": "eta"}
+    with pyro.plate(f"{name}_topics", topics, dim=-1):
+        return pyro.sample(name, prior, infer=infer)
+
+
+def doc_topics(
+    net: DocumentNetwork, topics: int, alpha: Concentration = None, *, name: str = "theta"
+) -> Tensor:
+    """Each document's topic proportions, [documents, topics], with a Dirichlet(alpha) prior."""
+    if alpha is None:
+        key = "alpha" if name == "theta" else f"{name}.alpha"
+        alpha = priors.default(key, defaults.alpha, net, topics)
+    alpha = priors.by_label("alpha", alpha, net.ids, axis=0)
+    prior = priors.dirichlet("alpha", alpha, (len(net), topics))
+    infer: Any = {"axes": ("document", "topic"), "option": "alpha"}
+    with documents(net, name):
+        return pyro.sample(name, prior, infer=infer)
+
+
+def words(net: DocumentNetwork, theta: Tensor, beta: Tensor, *, name: str = "words") -> Tensor:
+    """Observe each document's words as draws from the mixture theta @ beta (Eq 7)."""
+    counts = tensors.counts(net, theta)
+    with documents(net, name):
+        return pyro.sample(name, WordMixture(theta, beta, counts.lengths), obs=WordCounts(counts))
+
+
+def link_factor(
+    name: str,
+    net: DocumentNetwork,
+    theta: Tensor,
+    potential: Potential,
+    *,
+    weight: LinkWeight = None,
+    network: str | None = None,
+) -> None:
+    """Add weight * Σ w_ij potential(theta_i, theta_j) over the stored links to the log joint.
+
+    An unset weight is 1 under stock Pyro, and `pt.fit` chooses it from the data. With several
+    networks and none picked, each gets a factor "name:network", and `weight` may be a dict.
+    """
+    if network is not None and network not in net.link_sets:
+        known = ", ".join(net.link_sets) or "none"
+        raise InputError(f"There is no network named {network!r}; the networks are: {known}.")
+    _register(name, potential)
+    networks = list(net.link_sets) if network is None else [network]
+    if not networks:
+        pyro.factor(name, theta.new_zeros(()))
+    for each in networks:
+        site = name if len(networks) == 1 else f"{name}:{each}"
+        term = LinkTerm(site, net, each, theta, theta, potential, weight_for(weight, site, each))
+        infer: Any = {"is_auxiliary": True, "network": each, "tunable": term.weight is None}
+        factor = Unit(link_term.evaluate(term), validate_args=False)
+        pyro.sample(site, factor, obs=factor.sample(), infer=infer)
+
+
+def node_factor(
+    name: str,
+    net: DocumentNetwork,
+    theta: Tensor,
+    potential: Callable[[Tensor], Tensor],
+    *,
+    weight: float | Tensor = 1.0,
+) -> None:
+    """Add weight * Σ_i potential(theta)_i to the log joint; it maps [rows, n] to [rows]."""
+    _register(name, potential)
+    values = potential(theta)
+    link_term.check_shape(potential, values, theta)
+    with pyro.plate(f"{name}_rows", theta.shape[-2], dim=-1):
+        pyro.factor(name, weight * values)
+
+
+def documents(net: DocumentNetwork, name: str) -> pyro.plate:
+    """A plate over the documents, for the site `name`."""
+    return pyro.plate(f"{name}_documents", len(net), dim=-1)
+
+
+def weight_for(weight: LinkWeight, site: str, network: str) -> float | Tensor | None:
+    """The weight that applies to one link factor."""
+    if isinstance(weight, Mapping):
+        weight = weight.get(site, weight.get(network))
+    if weight is None or isinstance(weight, Tensor):
+        return weight
+    if not isinstance(weight, Real) or not 0 <= weight < math.inf:
+        raise InputError(f"link_weight must be a finite number of 0 or more, not {weight!r}.")
+    return float(weight)
+
+
+def _register(name: str, potential: Any) -> None:
+    if not callable(potential):
+        raise InputError(f"A potential must be a function or a module, not {potential!r}.")
+    if isinstance(potential, torch.nn.Module) and not isinstance(potential, PyroModule):
+        pyro.module(name, potential)

@@ -1,0 +1,14 @@
+"""Latent Dirichlet allocation (Blei, Ng and Jordan, 2003)."""
+
+from ppl_topics.models import blocks
+from ppl_topics.models.blocks import Concentration
+from ppl_topics.network import DocumentNetwork
+
+
+def lda(
+    net: DocumentNetwork, topics: int, *, alpha: Concentration = None, eta: Concentration = None
+) -> None:
+    """Independent documents with Dirichlet priors. Links are ignored."""
+    beta = blocks.topic_words(net, topics, eta)
+    theta = blocks.doc_topics(net, topics, alpha)
+    blocks.words(net, theta, beta)

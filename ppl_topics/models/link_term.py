@@ -1,0 +1,96 @@
+"""One link factor, as a Pyro effect of type "links" that handlers can read and change."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from pyro.poutine.runtime import effectful
+from torch import Tensor
+
+from ppl_topics.errors import ModelError
+from ppl_topics.kernels.edges import Edges
+from ppl_topics.kernels.links import link_sum
+from ppl_topics.models import tensors
+from ppl_topics.network import DocumentNetwork
+
+Potential = Callable[..., Tensor]
+
+
+def name_of(function: Any) -> str:
+    return getattr(function, "__name__", type(function).__name__)
+
+
+def link_arguments(potential: Potential) -> dict[str, bool]:
+    """The link columns that a potential asks for, and whether each is required."""
+    if hasattr(potential, "link_arguments"):
+        return potential.link_arguments()
+    function = potential.forward if isinstance(potential, torch.nn.Module) else potential
+    try:
+        parameters = list(inspect.signature(function).parameters.values())[2:]
+    except ValueError:  # torch's compiled functions have no signature
+        return {}
+    named = (p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD))
+    return {p.name: p.default is p.empty for p in named}
+
+
+@dataclass
+class LinkTerm:
+    """weight * Σ w_ij potential(source_i, target_j), over one of a network's sets of links."""
+
+    name: str
+    net: DocumentNetwork
+    network: str
+    source: Tensor
+    target: Tensor
+    potential: Potential
+    weight: float | Tensor | None  # unset: 1, unless a handler chooses it
+
+    @property
+    def edges(self) -> Edges:
+        return tensors.edges(self.net, self.network, self.source)
+
+    def columns(self) -> dict[str, Tensor]:
+        """The link columns to pass to the potential."""
+        present = ["weight", *self.net.link_sets[self.network].attributes]
+        wanted = link_arguments(self.potential)
+        for name, required in wanted.items():
+            if required and name not in present:
+                raise ModelError(
+                    f"The potential {name_of(self.potential)} asks for a link column {name!r}, "
+                    f"but the links have only {', '.join(present)}."
+                )
+        found = (name for name in wanted if name in present)
+        return {n: tensors.link_column(self.net, self.network, n, self.source) for n in found}
+
+    def total(self) -> Tensor:
+        edges, columns = self.edges, self.columns()
+        if self.source.dim() < 2 or self.source.shape[-2] != edges.documents:
+            raise ModelError(
+                f"The link factor {self.name!r} needs a row for each of {edges.documents} "
+                f"documents, but got a tensor of shape {list(self.source.shape)}."
+            )
+
+        def pairwise(source: Tensor, target: Tensor, part: slice) -> Tensor:
+            values = self.potential(source, target, **{n: c[part] for n, c in columns.items()})
+            check_shape(self.potential, values, source)
+            return values
+
+        total = link_sum(edges, self.source, self.target, pairwise)
+        return total if self.weight is None else total * self.weight
+
+
+def check_shape(potential: Potential, values: Any, rows: Tensor) -> None:
+    if not isinstance(values, Tensor) or values.shape != rows.shape[:-1]:
+        got = f"shape {list(values.shape)}" if isinstance(values, Tensor) else name_of(values)
+        raise ModelError(
+            f"The potential {name_of(potential)} must return a tensor of shape "
+            f"{list(rows.shape[:-1])}, one value for each row it is given, but it returned {got}."
+        )
+
+
+@effectful(type="links")
+def evaluate(term: LinkTerm) -> Tensor:
+    """A handler's `_pyro_links(msg)` finds the term in `msg["args"][0]`."""
+    return term.total()

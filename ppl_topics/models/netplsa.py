@@ -1,0 +1,34 @@
+"""NetPLSA (Mei, Cai, Zhang and Zhai, 2008), as the iTopicModel paper writes it."""
+
+from pyro import poutine
+
+from ppl_topics.errors import InputError
+from ppl_topics.models import blocks
+from ppl_topics.models.blocks import Concentration, LinkWeight, Potential
+from ppl_topics.models.potentials import quadratic
+from ppl_topics.network import DocumentNetwork
+
+
+def netplsa(
+    net: DocumentNetwork,
+    topics: int,
+    *,
+    alpha: Concentration = 1.0,
+    eta: Concentration = None,
+    lam: float | None = None,
+    potential: Potential = quadratic,
+    link_weight: LinkWeight = None,
+) -> None:
+    """PLSA weighted by 1 - lam, less lam times the links' squared distances (Eq 13).
+
+    With `lam` unset this is Eq 12, and `link_weight` stands for lam / (1 - lam).
+    """
+    if lam is not None and not 0 <= lam < 1:
+        raise InputError(f"lam must be at least 0 and below 1, not {lam}.")
+    if lam is not None and link_weight is not None:
+        raise InputError("netplsa takes lam or link_weight, not both.")
+    with poutine.scale(scale=1.0 - (lam or 0.0)):
+        beta = blocks.topic_words(net, topics, eta)
+        theta = blocks.doc_topics(net, topics, alpha)
+        blocks.words(net, theta, beta)
+    blocks.link_factor("links", net, theta, potential, weight=link_weight if lam is None else lam)

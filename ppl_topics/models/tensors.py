@@ -1,0 +1,50 @@
+"""A network's counts and links as kernels and torch want them, converted once."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from ppl_topics.kernels.counts import Counts
+from ppl_topics.kernels.edges import Edges
+from ppl_topics.network import DocumentNetwork
+
+Value = TypeVar("Value")
+
+_converted: WeakKeyDictionary[DocumentNetwork, dict[Hashable, Any]] = WeakKeyDictionary()
+
+
+def cached(net: DocumentNetwork, key: Hashable, make: Callable[[], Value]) -> Value:
+    """`make()`, kept for as long as the network lives."""
+    known = _converted.setdefault(net, {})
+    if key not in known:
+        known[key] = make()
+    return known[key]
+
+
+def counts(net: DocumentNetwork, like: Tensor) -> Counts:
+    kind = like.dtype, like.device
+    return cached(net, ("counts", *kind), lambda: Counts(net.counts, *kind))
+
+
+def edges(net: DocumentNetwork, network: str, like: Tensor) -> Edges:
+    kind = like.dtype, like.device
+    matrix = net.link_sets[network].matrix
+    return cached(net, ("edges", network, *kind), lambda: Edges(matrix, *kind))
+
+
+def link_column(net: DocumentNetwork, network: str, name: str, like: Tensor) -> Tensor:
+    """A link attribute. Text becomes integer codes, in sorted order; missing text is -1."""
+
+    def convert() -> Tensor:
+        values = net.link_sets[network].attributes[name]
+        if values.dtype.kind in "biuf":
+            return torch.tensor(values, dtype=like.dtype, device=like.device)
+        return torch.tensor(pd.factorize(values, sort=True)[0], device=like.device)
+
+    if name == "weight":
+        return edges(net, network, like).weights
+    return cached(net, ("column", network, name, like.dtype, like.device), convert)
