@@ -1,0 +1,154 @@
+"""Expectation maximisation: the posterior mode of any model, read off its trace."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+from torch import Tensor
+
+from ppl_topics.errors import InputError
+from ppl_topics.inference import progress
+from ppl_topics.inference.climb import Climb
+from ppl_topics.inference.handlers import fixed_neighbours
+from ppl_topics.inference.method import (
+    Estimate,
+    Method,
+    Starts,
+    require_amount,
+    require_count,
+    require_mode,
+)
+from ppl_topics.inference.problem import Point, Problem
+
+_WINDOW = 5
+_FOLD_IN_MOVE = 2e-4
+_FOLD_IN_STEPS = 500
+# Where rounding hides any further gain, a step this short counts as none.
+_STATIONARY_MOVE = 3e-3
+
+Settled = Callable[[Climb, list[float]], bool]
+
+
+@dataclass(frozen=True)
+class EM(Method):
+    """Settings for `pt.fit(..., method=EM(...))`.
+
+    neighbours: "exact" climbs the log joint and never lowers it. "fixed" is the paper's Eq 9–11,
+        which holds each link's target still.
+    tol: "exact" has converged when five steps have gained under `tol` nats a word a step, gains
+        are shrinking, and a full step would move under √tol of the counts. "fixed" has converged
+        when no row of any site moves by `10 * tol` in L1 distance.
+    restarts: how many starts to climb from; the highest objective wins.
+    """
+
+    max_iter: int = 2000
+    tol: float = 1e-5
+    restarts: int = 1
+    neighbours: Literal["exact", "fixed"] = "exact"
+
+    name: ClassVar[str] = "em"
+
+    def __post_init__(self) -> None:
+        require_count("max_iter", self.max_iter, 0)
+        require_count("restarts", self.restarts, 1)
+        require_amount("tol", self.tol)
+        if self.neighbours not in ("exact", "fixed"):
+            raise InputError(f'neighbours must be "exact" or "fixed", not {self.neighbours!r}.')
+
+    def check(self, problem: Problem) -> None:
+        require_mode(problem)
+
+    def run(self, problem: Problem, starts: Starts) -> Estimate:
+        settled = (
+            _gains_below(self.tol) if self.neighbours == "exact" else _moves_below(10 * self.tol)
+        )
+        best = self._climb(problem, starts(0), self.max_iter, settled)
+        for number in range(1, self.restarts):
+            if best.interrupted:
+                break
+            try:
+                other = self._climb(problem, starts(number), self.max_iter, settled)
+            except KeyboardInterrupt:
+                other = Estimate(best.point, best.history, False, interrupted=True)
+            if other.history[-1] > best.history[-1]:
+                best = other
+            if other.interrupted:
+                best.converged, best.interrupted = False, True
+        return best
+
+    def fold_in(self, problem: Problem, start: Estimate, free: Tensor) -> Estimate:
+        return self._climb(problem, start.point, _FOLD_IN_STEPS, _moves_below(_FOLD_IN_MOVE), free)
+
+    def _climb(
+        self,
+        problem: Problem,
+        start: Point,
+        steps: int,
+        settled: Settled,
+        free: Tensor | None = None,
+    ) -> Estimate:
+        exact = self.neighbours == "exact"
+        with nullcontext() if exact else fixed_neighbours():
+            climb = Climb(problem, start, guarded=exact, free=free)
+            history = [climb.state.objective]
+            try:
+                reason = _iterate(climb, history, steps, settled, self.tol * problem.tokens)
+            except KeyboardInterrupt:
+                if history[-1] != climb.state.objective:
+                    history.append(climb.state.objective)
+                return Estimate(climb.state.point, history, False, interrupted=True)
+        return Estimate(climb.state.point, history, not reason, reason=reason)
+
+
+def _iterate(
+    climb: Climb, history: list[float], steps: int, settled: Settled, slight: float
+) -> str:
+    """Climb, adding to `history`. Returns why it has not converged, or "" if it has."""
+    wait, last_gain = 0, 0.0
+    with progress.bar("EM", None, climb.problem.progress) as bar:
+        for _ in range(steps):
+            # An M-step costs about ten steps, so it comes often only while it gains more.
+            if climb.free_sites and (wait := wait - 1) < 0:
+                wait = 0 if climb.improve_free_sites() > max(10 * last_gain, slight) else 10
+            before = climb.state.objective
+            moved = climb.step()
+            history.append(climb.state.objective)
+            last_gain = history[-1] - before
+            bar.set_postfix_str(f"objective {history[-1]:,.1f}", refresh=False)
+            bar.update()
+            if moved and not settled(climb, history):
+                continue
+            gain = climb.improve_free_sites() if climb.free_sites else 0.0
+            history[-1] = climb.state.objective
+            if gain <= slight:
+                stationary = moved or _mean_move(climb) < _STATIONARY_MOVE
+                return "" if stationary else "no step gains, though the gradient is not zero"
+    return f"it reached max_iter={steps}"
+
+
+def _mean_move(climb: Climb) -> float:
+    return max((update.mean_move for update in climb.state.updates.values()), default=0.0)
+
+
+def _gains_below(tol: float) -> Settled:
+    def settled(climb: Climb, history: list[float]) -> bool:
+        if len(history) <= 2 * _WINDOW:
+            return False
+        earlier, middle, latest = history[-2 * _WINDOW - 1 :: _WINDOW]
+        words = min(
+            [climb.problem.tokens, *(u.mass for u in climb.state.updates.values() if u.mass)]
+        )
+        gain, slight = latest - middle, tol * _WINDOW * words
+        # Gains that are small but growing mean a saddle, not a maximum.
+        shrinking = gain <= middle - earlier or gain < 1e-3 * slight
+        return gain < slight and shrinking and _mean_move(climb) < tol**0.5
+
+    return settled
+
+
+def _moves_below(distance: float) -> Settled:
+    def settled(climb: Climb, history: list[float]) -> bool:
+        return all(update.largest_move < distance for update in climb.state.updates.values())
+
+    return settled

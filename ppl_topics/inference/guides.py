@@ -1,0 +1,67 @@
+"""A Pyro guide that carries its own parameters."""
+
+import weakref
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from typing import Any
+
+import pyro
+import pyro.distributions as dist
+from pyro.poutine.runtime import effectful
+from torch import Tensor
+from torch.distributions import constraints, transform_to
+
+from ppl_topics.inference.structure import Latent
+
+# A distribution's constructor, and a value and constraint for each of its arguments.
+Family = tuple[Callable[..., Any], Mapping[str, tuple[Tensor, constraints.Constraint]]]
+
+
+@effectful(type="param")
+def _own_param(key: str, leaf: Tensor, constraint: constraints.Constraint) -> Tensor:
+    value = transform_to(constraint)(leaf)
+    value.unconstrained = weakref.ref(leaf)
+    return value
+
+
+class Guide:
+    """An independent distribution for each latent site. It ignores its arguments.
+
+    `SVI` can train it further. It never touches the global parameter store, so guides from
+    several fits can be used side by side, and training one leaves its `Fit` unchanged.
+    """
+
+    def __init__(self, latents: Mapping[str, Latent], families: Mapping[str, Family]) -> None:
+        self.latents, self.families = latents, families
+        self.leaves = {
+            (site, argument): transform_to(constraint).inv(value).detach().clone().requires_grad_()
+            for site, (_, arguments) in families.items()
+            for argument, (value, constraint) in arguments.items()
+        }
+
+    def __call__(self, *args: Any, **kwargs: Any) -> dict[str, Tensor]:
+        frames = {frame.name: frame for site in self.latents.values() for frame in site.plates}
+        plates = {n: pyro.plate(n, f.size, dim=f.dim) for n, f in frames.items() if f.vectorized}
+        drawn = {}
+        for name, site in self.latents.items():
+            fn = self._distribution(name)
+            with ExitStack() as stack:
+                for frame in site.plates:
+                    if frame.vectorized:
+                        stack.enter_context(plates[frame.name])
+                drawn[name] = pyro.sample(name, fn.to_event(site.event_dim - fn.event_dim))
+        return drawn
+
+    def _distribution(self, site: str) -> Any:
+        make, arguments = self.families[site]
+        values = {}
+        for argument, (_, constraint) in arguments.items():
+            key = f"guide.{site}.{argument}"
+            values[argument] = _own_param(key, self.leaves[site, argument], constraint, name=key)
+        return make(**values)
+
+
+def point_guide(latents: Mapping[str, Latent], values: Mapping[str, Tensor]) -> Guide:
+    """A point mass at each value."""
+    families = {n: (dist.Delta, {"v": (values[n], site.support)}) for n, site in latents.items()}
+    return Guide(latents, families)

@@ -1,0 +1,41 @@
+"""Effect handlers that change how a model's blocks are evaluated."""
+
+from collections.abc import Callable
+from typing import Any
+
+from pyro.poutine.messenger import Messenger
+
+from ppl_topics.models.blocks import LinkWeight, weight_for
+
+
+class _FixedNeighbours(Messenger):
+    def _pyro_links(self, msg: Any) -> None:
+        term = msg["args"][0]
+        term.target = term.target.detach()
+
+
+def fixed_neighbours(model: Callable[..., Any] | None = None) -> Any:
+    """Stop gradients at each link's target, as the paper's Eq 10 does.
+
+    Wraps a model, or works as a context manager.
+    """
+    return _FixedNeighbours() if model is None else _FixedNeighbours()(model)
+
+
+class Choices(Messenger):
+    """Fills in what a model leaves unset: link weights, and defaults, which it also records."""
+
+    def __init__(self, weights: LinkWeight, defaults: dict[str, Any]) -> None:
+        super().__init__()
+        self.weights, self.defaults = weights, defaults
+
+    def _pyro_default(self, msg: Any) -> None:
+        msg["value"] = self.defaults.get(msg["args"][0])
+
+    def _pyro_post_default(self, msg: Any) -> None:
+        self.defaults[msg["args"][0]] = msg["value"]
+
+    def _pyro_links(self, msg: Any) -> None:
+        term = msg["args"][0]
+        if term.weight is None:
+            term.weight = weight_for(self.weights, term.name, term.network)

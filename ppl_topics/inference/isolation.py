@@ -1,0 +1,40 @@
+"""Keeping a fit and the user's global state apart."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+
+import pyro
+import torch
+from threadpoolctl import ThreadpoolController
+
+from ppl_topics.kernels import threads
+
+
+@cache
+def _native_pools() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  # the controller sees only libraries that are loaded
+
+    return ThreadpoolController()
+
+
+@contextmanager
+def isolated(seed: int, dtype: torch.dtype, device: torch.device) -> Iterator[None]:
+    """An empty parameter store, seeded generators, and a precision and device; all put back.
+
+    Torch and BLAS run on one thread inside, while the kernels use the threads they had.
+    """
+    with ExitStack() as stack:
+        stack.enter_context(pyro.get_param_store().scope())
+        stack.enter_context(torch.random.fork_rng([device] if device.type == "cuda" else []))
+        stack.callback(pyro.util.set_rng_state, pyro.util.get_rng_state())
+        stack.callback(torch.set_default_dtype, torch.get_default_dtype())
+        stack.enter_context(threads.borrowed_from_torch())
+        stack.enter_context(_native_pools().limit(limits=1, user_api="blas"))
+        stack.enter_context(pyro.validation_enabled(False))
+        stack.enter_context(torch.enable_grad())
+        if device != torch.get_default_device():
+            stack.enter_context(device)
+        torch.set_default_dtype(dtype)
+        pyro.set_rng_seed(seed % 2**32)
+        yield

@@ -1,0 +1,128 @@
+"""A model bound to its data and options: what every inference method is given."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from ppl_topics.inference import structure, tracing
+from ppl_topics.inference.handlers import Choices
+from ppl_topics.inference.isolation import isolated
+from ppl_topics.models.blocks import LinkWeight
+from ppl_topics.network import DocumentNetwork
+
+Model = Callable[..., Any]
+
+
+class Point(NamedTuple):
+    """A value for every latent site, and an unconstrained value for every `pyro.param`."""
+
+    latents: dict[str, Tensor]
+    params: dict[str, Tensor]
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Calling it runs the model, so it is itself a Pyro model. Trace it inside `opened`."""
+
+    model: Model
+    net: DocumentNetwork
+    topics: int
+    options: Mapping[str, Any] = field(default_factory=dict)
+    link_weights: LinkWeight = None  # for the link factors that the model leaves unset
+    defaults: dict[str, Any] = field(default_factory=dict)  # filled by the first trace
+    dtype: torch.dtype = torch.float32
+    device: torch.device = torch.device("cpu")  # noqa: RUF009  # immutable
+    progress: bool | None = None
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        with Choices(self.link_weights, self.defaults):
+            return self.model(self.net, self.topics, **self.options)
+
+    @contextmanager
+    def opened(self, seed: int = 0) -> Iterator["Problem"]:
+        """A copy to work on in isolation. Modules get their parameter values back afterwards."""
+        with isolated(seed, self.dtype, self.device):
+            problem = replace(self)
+            before = problem.params()
+            try:
+                yield problem
+            finally:
+                problem.set_params(before)
+
+    @cached_property
+    def structure(self) -> structure.Structure:
+        return structure.inspect(self, len(self.net), len(self.net.vocabulary))
+
+    @cached_property
+    def tokens(self) -> float:
+        return float(self.net.counts.sum())
+
+    def params(self) -> dict[str, Tensor]:
+        return {name: leaf.detach().clone() for name, leaf in self.structure.params.items()}
+
+    def set_params(self, values: Mapping[str, Tensor]) -> None:
+        for name, value in values.items():
+            self.structure.params[name].data.copy_(value)
+
+    def replay(self, point: Point) -> tracing.Replay:
+        """Run the model at a point."""
+        self.set_params(point.params)
+        return tracing.replay(self, point.latents)
+
+    @torch.no_grad()
+    def shares(self, point: Point) -> dict[str, float]:
+        """Each site's and factor's share of the log joint."""
+        sites = self.replay(point).sites
+        return {n: tracing.log_density(s).item() for n, s in sites.items() if tracing.is_scored(s)}
+
+    @torch.no_grad()
+    def tables(self, point: Point) -> tuple[Tensor, Tensor]:
+        """theta and beta at a point."""
+        theta, beta = self.structure.theta, self.structure.beta
+        if theta and beta:
+            return point.latents[theta], point.latents[beta]
+        return structure.find_tables(self.replay(point), len(self.net), len(self.net.vocabulary))
+
+    def with_link_weights(self, weights: Mapping[str, float]) -> "Problem":
+        """The same problem with these link factors' weights set."""
+        problem = replace(self, link_weights={**self.link_factor_weights(), **weights})
+        links = {
+            name: replace(factor, weight=weights.get(name, factor.weight))
+            for name, factor in self.structure.links.items()
+        }
+        vars(problem)["structure"] = replace(self.structure, links=links)  # saves a trace
+        return problem
+
+    def link_factor_weights(self) -> dict[str, float]:
+        return {n: f.weight for n, f in self.structure.links.items() if f.weight is not None}
+
+    def per_document_options(self) -> dict[str, Any]:
+        """The options that hold a row for each document, in the network's order."""
+        found = {}
+        for name, value in self.options.items():
+            if isinstance(value, pd.DataFrame | pd.Series) and name != "eta":
+                table = value.set_axis(value.index.astype(str))
+                if table.index.is_unique and self.net.ids.isin(table.index).all():
+                    found[name] = table.loc[self.net.ids]
+                    continue
+            array = np.asarray(value, object) if isinstance(value, list) else value
+            shape = getattr(array, "shape", ())
+            per_topic = name == "eta" or (name == "alpha" and len(shape) == 1)
+            if shape[:1] == (len(self.net),) and not per_topic:
+                found[name] = np.asarray(value) if isinstance(value, list) else value
+        return found
+
+    def on(self, net: DocumentNetwork, rows: np.ndarray) -> "Problem":
+        """The same model on a network made of these rows of its documents."""
+        taken = {
+            name: value.iloc[rows] if hasattr(value, "iloc") else value[rows]
+            for name, value in self.per_document_options().items()
+        }
+        return replace(self, net=net, options={**self.options, **taken})
