@@ -1,0 +1,166 @@
+"""`pt.fit`: from a model and a network to a `Fit`."""
+
+import inspect
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+
+from ppl_topics.errors import ConvergenceWarning, InputError
+from ppl_topics.inference import METHODS, Method
+from ppl_topics.inference.beginning import Beginning, Init
+from ppl_topics.inference.capacity import require_capacity
+from ppl_topics.inference.method import require_count
+from ppl_topics.inference.problem import Model, Problem
+from ppl_topics.inference.tuning import choose_link_weights
+from ppl_topics.models.link_term import name_of
+from ppl_topics.network import DocumentNetwork
+from ppl_topics.result import Fit
+
+
+def fit(
+    model: Model,
+    net: DocumentNetwork,
+    *,
+    topics: int,
+    method: str | Method = "em",
+    seed: int = 0,
+    init: Init | Fit | None = None,
+    device: str | torch.device | None = None,
+    dtype: torch.dtype | None = None,
+    progress: bool | None = None,
+    **model_options: Any,
+) -> Fit:
+    """Fit the Pyro model `model(net, topics, **model_options)`.
+
+    method: a name in `pt.inference.METHODS`, or an object such as `pt.inference.EM(restarts=5)`.
+    init: "spectral" (the default), "random", a dict of values by site name, or an earlier `Fit`,
+        whose topic numbers are kept.
+    dtype: `torch.float32` or `torch.float64`; torch's default if not given.
+    progress: whether long work shows a bar; by default, in notebooks and terminals.
+
+    Ctrl-C returns the fit so far, marked as interrupted and not converged.
+    """
+    method = as_method(method)
+    require_count("seed", seed, 0)
+    _check_data(net, topics)
+    options, link_weights = _split_options(model, model_options)
+    where = _device(device)
+    bound = Problem(
+        model, net, int(topics), options, link_weights, {}, _dtype(dtype), where, progress
+    )
+    require_capacity(bound)
+    with bound.opened(seed) as problem:
+        method.check(problem)
+        _check_link_weights(problem, model_options.get("link_weight"))
+        start = _warm_values(init, problem) if isinstance(init, Fit) else init
+        starts = Beginning(problem, "spectral" if start is None else start, seed)
+        if any(factor.weight is None for factor in problem.structure.links.values()):
+            chosen = _inherited_weights(init, problem) if isinstance(init, Fit) else {}
+            chosen = chosen or choose_link_weights(problem, starts(0), lambda: starts.spectral)
+            problem = problem.with_link_weights(chosen)
+        result = Fit.of(problem, method, method.run(problem, starts), seed)
+    if not result.converged:
+        reason = "it was interrupted" if result.interrupted else result.estimate.reason
+        warnings.warn(f"The fit has not converged: {reason}.", ConvergenceWarning, stacklevel=2)
+    return result
+
+
+def as_method(method: str | Method) -> Method:
+    if isinstance(method, Method):
+        return method
+    if isinstance(method, str) and method.lower() in METHODS:
+        return METHODS[method.lower()]()
+    raise InputError(f"method must be one of {', '.join(METHODS)} or a Method, not {method!r}.")
+
+
+def _check_data(net: DocumentNetwork, topics: int) -> None:
+    if not isinstance(net, DocumentNetwork):
+        raise InputError(
+            f"Expected a DocumentNetwork, as from pt.read_network, not {name_of(net)}."
+        )
+    require_count("topics", topics, 1)
+    if topics > len(net):
+        raise InputError(f"There are more topics ({topics}) than documents ({len(net)}).")
+    if net.counts.nnz == 0:
+        raise InputError("There are no words to fit: every document is empty.")
+
+
+def _split_options(model: Model, given: dict[str, Any]) -> tuple[dict[str, Any], Any]:
+    """The options to pass on, and a `link_weight` that the model itself does not take."""
+    if not callable(model):
+        raise InputError(f"The model must be a function such as pt.models.itopic, not {model!r}.")
+    signature = inspect.signature(model.forward if isinstance(model, torch.nn.Module) else model)
+    names = list(signature.parameters)[2:]
+    takes_any = any(p.kind == p.VAR_KEYWORD for p in signature.parameters.values())
+    options = dict(given)
+    link_weights = None if "link_weight" in names else options.pop("link_weight", None)
+    if not takes_any and (unknown := [name for name in options if name not in names]):
+        known = f"its options are {', '.join(names)}" if names else "it has none"
+        raise InputError(f"{name_of(model)} has no option {unknown[0]!r}; {known}.")
+    try:
+        signature.bind(None, None, **options)
+    except TypeError as error:
+        raise InputError(f"{name_of(model)}(net, topics, ...) cannot be called: {error}.") from None
+    return options, link_weights
+
+
+def _check_link_weights(problem: Problem, given: Any) -> None:
+    factors = problem.structure.links
+    if problem.link_weights is not None and problem.net.link_sets and not factors:
+        raise InputError(f"{name_of(problem.model)} has no link factor to give link_weight to.")
+    if isinstance(given, Mapping) and factors:
+        known = {*factors, *(factor.network for factor in factors.values())}
+        if unknown := [name for name in given if name not in known]:
+            names = ", ".join(problem.net.link_sets)
+            raise InputError(f"link_weight names {unknown[0]!r}, but the networks are: {names}.")
+
+
+def _dtype(dtype: Any) -> torch.dtype:
+    dtype = torch.get_default_dtype() if dtype is None else dtype
+    if isinstance(dtype, str):
+        dtype = getattr(torch, dtype, dtype)
+    if dtype not in (torch.float32, torch.float64):
+        raise InputError(f"dtype must be torch.float32 or torch.float64, not {dtype!r}.")
+    return dtype
+
+
+def _device(device: str | torch.device | None) -> torch.device:
+    try:
+        return torch.empty(0, device=device).device
+    except (AssertionError, RuntimeError) as error:
+        cause = str(error).splitlines()[0].rstrip(".")
+        raise InputError(f"The device {str(device)!r} cannot be used: {cause}.") from None
+
+
+def _warm_values(earlier: Fit, problem: Problem) -> dict[str, Any]:
+    """An earlier fit's values, with documents matched by id and words by spelling."""
+    net, topics = problem.net, problem.structure.topics
+    if earlier.topics != topics:
+        raise InputError(f"init is a fit with {earlier.topics} topics, not {topics}.")
+    rows = earlier.net.ids.get_indexer(net.ids)
+    columns = earlier.net.vocabulary.get_indexer(net.vocabulary)
+    if (columns < 0).all():
+        raise InputError("init is a fit that shares no word with these documents.")
+    theta, beta = earlier.theta[rows], earlier.beta[:, columns]
+    theta[rows < 0] = 1 / topics
+    beta[:, columns < 0] = net.counts.sum(axis=0)[columns < 0] / problem.tokens
+    # Ids such as 0, 1, 2 can name other documents now: a changed one starts from its words.
+    changed = np.diff(earlier.net.counts.indptr)[rows] != np.diff(net.counts.indptr)
+    if changed.mean() > 0.5:
+        theta[:] = 1 / topics
+    point = earlier.estimate.point
+    return {**point.latents, **point.params, "theta": theta, "beta": beta}
+
+
+def _inherited_weights(earlier: Fit, problem: Problem) -> dict[str, float]:
+    """A fit that continues an earlier one climbs the same objective."""
+    weights, before = earlier.problem.link_weights, earlier.problem
+    same = before.model is problem.model and before.net is problem.net
+    same = same and before.options.get("potential") is problem.options.get("potential")
+    unset = [name for name, factor in problem.structure.links.items() if factor.weight is None]
+    if same and isinstance(weights, Mapping) and all(name in weights for name in unset):
+        return {name: weights[name] for name in unset}
+    return {}

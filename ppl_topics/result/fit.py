@@ -1,0 +1,197 @@
+"""`Fit`: what `pt.fit` returns."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyro
+import torch
+
+from ppl_topics.errors import InputError
+from ppl_topics.inference.method import Estimate, Method, require_count
+from ppl_topics.inference.problem import Problem
+from ppl_topics.models.link_term import name_of
+from ppl_topics.network import DocumentNetwork
+from ppl_topics.result import display, folding, saving
+from ppl_topics.result.options import require_supplied
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """`theta` [documents, topics] and `beta` [topics, words] are the arrays behind the tables.
+
+    `problem` is the model with its data, options and chosen link weights bound in.
+    """
+
+    problem: Problem
+    method: Method
+    estimate: Estimate
+    seed: int
+    theta: np.ndarray
+    beta: np.ndarray
+
+    @classmethod
+    def of(cls, problem: Problem, method: Method, estimate: Estimate, seed: int) -> "Fit":
+        theta, beta = map(folding.as_table, estimate.tables or problem.tables(estimate.point))
+        return cls(replace(problem), method, estimate, seed, theta, beta)
+
+    @property
+    def net(self) -> DocumentNetwork:
+        return self.problem.net
+
+    @property
+    def topics(self) -> int:
+        return len(self.beta)
+
+    @property
+    def model_name(self) -> str:
+        return name_of(self.problem.model)
+
+    @property
+    def converged(self) -> bool:
+        return self.estimate.converged
+
+    @property
+    def interrupted(self) -> bool:
+        return self.estimate.interrupted
+
+    @property
+    def history(self) -> pd.Series:
+        """The objective at the start and after each step."""
+        return pd.Series(self.estimate.history, name="objective", dtype=float).rename_axis("step")
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The model's options, with what was chosen for it. Passing them back repeats the fit."""
+        problem = self.problem
+        accepted = inspect.signature(problem.model).parameters
+        options = {key: value for key, value in problem.defaults.items() if key in accepted}
+        options |= {k: v for k, v in problem.options.items() if v is not None or k not in options}
+        if problem.link_weights is not None:
+            options["link_weight"] = _shortest_form(problem.link_weights)
+        return options
+
+    @cached_property
+    def doc_topics(self) -> pd.DataFrame:
+        """A row for each document, by id, and a column for each topic. Rows sum to 1."""
+        return folding.by_document(self.theta, self.net.ids)
+
+    @cached_property
+    def topic_words(self) -> pd.DataFrame:
+        """A row for each topic, and a column for each word. Rows sum to 1."""
+        topics = pd.RangeIndex(self.topics, name="topic")
+        return pd.DataFrame(self.beta, topics, self.net.vocabulary.rename("word"), copy=True)
+
+    @property
+    def prevalence(self) -> pd.Series:
+        """Each topic's mean share of a document."""
+        return pd.Series(self.theta.mean(axis=0), name="prevalence").rename_axis("topic")
+
+    def top_words(self, n: int = 10, *, relevance: float = 1.0) -> pd.DataFrame:
+        """A row for each topic, with its `n` most probable words.
+
+        A `relevance` below 1 favours distinctive words: the rank is by
+        log p(word | topic) - (1 - relevance) log p(word), after Sievert and Shirley (2014).
+        """
+        require_count("n", n, 1)
+        scores = self.beta
+        if relevance != 1:
+            scores = scores / (self.theta.mean(axis=0) @ self.beta) ** (1 - relevance)
+        best = _largest(scores, n)
+        words = self.net.vocabulary.take(best.ravel()).to_numpy().reshape(best.shape)
+        ranks = pd.RangeIndex(1, best.shape[1] + 1, name="rank")
+        return pd.DataFrame(words, pd.RangeIndex(self.topics, name="topic"), ranks)
+
+    def top_documents(self, n: int = 5) -> pd.DataFrame:
+        """Each topic's `n` purest documents: topic, id, share, and title if there is one."""
+        require_count("n", n, 1)
+        best = _largest(self.theta.T, n)
+        topics, rows = np.repeat(np.arange(self.topics), best.shape[1]), best.ravel()
+        table = pd.DataFrame(
+            {"topic": topics, "id": self.net.ids[rows], "share": self.theta[rows, topics]}
+        )
+        if self.net.titles is not None:
+            table["title"] = self.net.titles.iloc[rows].to_numpy()
+        return table
+
+    @contextmanager
+    def opened(self) -> Iterator[Problem]:
+        """The problem, ready to trace, with its parameters at their fitted values."""
+        require_supplied(self.problem)
+        with self.problem.opened(self.seed) as problem:
+            point, structure = self.estimate.point, problem.structure
+            expected = {name: site.shape for name, site in structure.latents.items()}
+            expected |= {name: leaf.shape for name, leaf in structure.params.items()}
+            fitted = {name: value.shape for group in point for name, value in group.items()}
+            if differing := sorted({name for name, _ in expected.items() ^ fitted.items()}):
+                raise InputError(
+                    f"This is not the model that was fitted: {differing[0]!r} differs."
+                )
+            problem.set_params(point.params)
+            yield problem
+
+    def log_joint(self) -> pd.Series:
+        """Each site's and factor's share of the log joint density, at the fitted values."""
+        with self.opened() as problem:
+            shares = problem.shares(self.estimate.point)
+        return pd.Series(shares, name="log density").rename_axis("site")
+
+    @property
+    def values(self) -> dict[str, torch.Tensor]:
+        """The fitted value of every latent site and `pyro.param`, by name."""
+        values = dict(self.estimate.point.latents)
+        if self.estimate.point.params:
+            with self.opened():
+                values |= {name: x.detach().clone() for name, x in pyro.get_param_store().items()}
+        return {name: value.clone() for name, value in values.items()}
+
+    @cached_property
+    def guide(self) -> Callable[..., Any]:
+        """A Pyro guide at the fitted values, for `SVI`, `Predictive` or an ELBO."""
+        with self.opened() as problem:
+            return self.method.guide(problem, self.estimate)
+
+    def transform(self, new: Any, links: Any = None, **options: Any) -> pd.DataFrame:
+        """Topic proportions of new documents: texts, a table, a path or a network.
+
+        Words are matched by spelling. `links` may name new and fitted ids; fitted documents and
+        the topics stay as they are. `options` gives per-document model options for the new rows.
+        """
+        with folding.folded_in(self, new, links, options) as folded:
+            return folding.by_document(folded.theta, folded.ids)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write one file, all or nothing. It holds the data and the numbers, and no code."""
+        saving.save(self, path)
+
+    def __repr__(self) -> str:
+        return display.as_text(self)
+
+    def _repr_html_(self) -> str:
+        return display.as_html(self)
+
+
+def _shortest_form(weights: Any) -> Any:
+    """Link weights by factor, as one number or by network where that loses nothing."""
+    if not isinstance(weights, Mapping):
+        return weights
+    if len(weights) == 1:
+        return next(iter(weights.values()))
+    by_network = {name.partition(":")[2] or name: weight for name, weight in weights.items()}
+    return by_network if len(by_network) == len(weights) else dict(weights)
+
+
+def _largest(scores: np.ndarray, n: int) -> np.ndarray:
+    """The columns of each row's `n` largest scores, largest first; ties go to the earlier."""
+    n = min(n, scores.shape[1])
+    best = []
+    for row in scores:
+        candidates = np.flatnonzero(row >= np.partition(row, -n)[-n])
+        best.append(candidates[np.argsort(-row[candidates], kind="stable")[:n]])
+    return np.array(best)

@@ -1,0 +1,122 @@
+"""Fitting new documents' rows while everything already fitted stays still."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from ppl_topics.errors import InputError, ModelError
+from ppl_topics.inference.method import Estimate
+from ppl_topics.inference.problem import Point, Problem
+from ppl_topics.network import DocumentNetwork
+from ppl_topics.result import newcomers
+from ppl_topics.result.options import require_supplied
+
+if TYPE_CHECKING:
+    from ppl_topics.result.fit import Fit
+
+
+def as_table(rows: Tensor) -> np.ndarray:
+    """Probabilities in float64, each row summing to 1."""
+    table = rows.detach().cpu().numpy().astype(float, order="C")
+    table /= table.sum(axis=1, keepdims=True)
+    return table
+
+
+def by_document(theta: np.ndarray, ids: pd.Index) -> pd.DataFrame:
+    return pd.DataFrame(theta, ids, pd.RangeIndex(theta.shape[1], name="topic"), copy=True)
+
+
+@dataclass(frozen=True)
+class Folded:
+    """`problem` is opened, over the new documents and then their fitted neighbours."""
+
+    problem: Problem
+    estimate: Estimate
+    ids: pd.Index  # of the new documents
+
+    @property
+    def theta(self) -> np.ndarray:
+        theta, _ = self.estimate.tables or self.problem.tables(self.estimate.point)
+        return as_table(theta[: len(self.ids)])
+
+
+@contextmanager
+def folded_in(fit: "Fit", new: Any, links: Any, options: Mapping[str, Any]) -> Iterator[Folded]:
+    require_supplied(fit.problem)
+    new = newcomers.as_network(new, fit.net)
+    net, halo = newcomers.joined(new, fit.net, links)
+    rows = _options_for(fit.problem, new, halo, options)
+    bound = replace(fit.problem, net=net, options={**fit.problem.options, **rows})
+    with bound.opened(fit.seed) as problem:
+        free = torch.arange(len(net)) < len(new)
+        estimate = fit.method.fold_in(problem, _start(fit, problem, halo), free)
+        if estimate.interrupted:
+            raise KeyboardInterrupt
+        yield Folded(problem, estimate, new.ids)
+
+
+def _options_for(
+    problem: Problem, new: DocumentNetwork, halo: np.ndarray, given: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Each per-document option, for the new documents and then the fitted neighbours."""
+    fitted = problem.per_document_options()
+    if unknown := [name for name in given if name not in fitted]:
+        raise InputError(f"{unknown[0]!r} is not one of this fit's per-document options.")
+    options = {}
+    for name, value in fitted.items():
+        old = np.asarray(value.cpu() if isinstance(value, Tensor) else value)
+        if name not in given and name != "alpha":
+            raise InputError(f"{name} has a row for each document, so pass the new ones' {name}=.")
+        rows = given[name] if name in given else np.median(old, axis=0)
+        try:
+            rows = np.concatenate([np.broadcast_to(rows, (len(new), *old.shape[1:])), old[halo]])
+        except ValueError:
+            raise InputError(
+                f"{name} must have a row for each of {len(new)} new documents."
+            ) from None
+        options[name] = torch.as_tensor(rows).to(value) if isinstance(value, Tensor) else rows
+    return options
+
+
+def _start(fit: "Fit", problem: Problem, halo: np.ndarray) -> Estimate:
+    """The fitted values. A per-document site gets central values for its new rows."""
+    fitted, structure = fit.estimate, problem.structure
+    new = len(problem.net) - len(halo)
+    latents, arrays = {}, dict(fitted.arrays)
+    for name, site in list(structure.latents.items()):
+        old = fitted.point.latents.get(name)
+        if old is None:
+            raise InputError(f"This is not the model that was fitted: it has a new site {name!r}.")
+        # A shared site can, by chance, be as long as the new documents are many.
+        local = site.per_document and old.shape[:1] == (len(fit.net),)
+        local = local and (
+            bool(site.axes) or len(fit.net) == len(problem.net) or old.shape != site.shape
+        )
+        structure.latents[name] = replace(site, per_document=local)
+        latents[name] = torch.cat([site.initial[:new], old[halo]]) if local else old
+        if local and name in arrays:
+            arrays[name] = torch.cat([site.initial[:new], arrays[name][halo]])
+        _require_same_shape(name, latents[name].shape, site.shape)
+    params = {}
+    for name, leaf in structure.params.items():
+        if name not in fitted.point.params:
+            raise InputError(
+                f"This is not the model that was fitted: it has a new parameter {name!r}."
+            )
+        params[name] = fitted.point.params[name]
+        _require_same_shape(name, params[name].shape, leaf.shape)
+    return Estimate(Point(latents, params), [], False, arrays=arrays)
+
+
+def _require_same_shape(name: str, fitted: torch.Size, wanted: torch.Size) -> None:
+    if fitted != wanted:
+        raise ModelError(
+            f"{name!r} has shape {list(wanted)} for the new documents but {list(fitted)} in the "
+            "fit; only latent sites with a row for each document can be fitted anew."
+        )

@@ -1,0 +1,94 @@
+"""Opening a saved fit. Nothing in the file is ever run."""
+
+import json
+import zipfile
+from collections.abc import Mapping
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import torch
+
+from ppl_topics.errors import InputError
+from ppl_topics.inference import METHODS
+from ppl_topics.inference.capacity import require_memory
+from ppl_topics.inference.method import Estimate
+from ppl_topics.inference.problem import Model, Point, Problem
+from ppl_topics.network.tokeniser import OPTIONS as TOKENISER_OPTIONS
+from ppl_topics.result.fit import Fit
+from ppl_topics.result.options import decode
+from ppl_topics.result.saving import FORMAT, VERSION, file_at
+from ppl_topics.result.stored_network import decode_network
+
+_DTYPES = {"float32": torch.float32, "float64": torch.float64}
+
+
+def load(path: str | PathLike[str], model: Model | None = None, **model_options: Any) -> Fit:
+    """Open a saved fit, or the `--out` folder that holds one, on the CPU.
+
+    The tables always load. `model` and the options supply again what was the user's own code:
+    a model, a `potential=`, or a `tokenizer=`, `analyzer=` or `preprocessor=`.
+    """
+    file = file_at(path)
+    if not file.is_file():
+        raise InputError(f"There is no saved fit at {file}.")
+    try:
+        arrays = _read(file)
+        manifest = json.loads(arrays["manifest"].tobytes())
+        if manifest["format"] != FORMAT:
+            raise ValueError("it is some other archive")
+        if manifest["version"] > VERSION:
+            raise InputError(
+                f"{file} was saved by a newer ppl_topics (format {manifest['version']}; this one "
+                f"reads up to {VERSION}), so upgrade to open it."
+            )
+        return _fit(manifest, arrays, model, model_options)
+    except (InputError, PermissionError):
+        raise
+    except Exception as error:  # a damaged archive can fail in zipfile, NumPy, JSON or SciPy
+        raise InputError(f"{file} is damaged or is not a saved fit.") from error
+
+
+def _read(file: Any) -> dict[str, np.ndarray]:
+    with zipfile.ZipFile(file) as archive:
+        require_memory(sum(entry.file_size for entry in archive.infolist()), f"Opening {file}")
+    with np.load(file, allow_pickle=False) as stored:
+        return dict(stored)
+
+
+def _fit(
+    saved: dict[str, Any],
+    arrays: Mapping[str, np.ndarray],
+    model: Model | None,
+    given: dict[str, Any],
+) -> Fit:
+    def each(part: str) -> dict[str, Any]:
+        return {name: decode(value, arrays, name) for name, value in saved[part].items()}
+
+    options, settings = each("options"), each("settings")
+    others = {name: value for name, value in given.items() if name not in options}
+    tokenising = {name: others.pop(name) for name in TOKENISER_OPTIONS if name in others}
+    settings |= {name: others.pop(name) for name in settings if name in others}
+    options |= {name: value for name, value in given.items() if name in options} | others
+    net = decode_network(saved["network"], arrays, tokenising)
+    problem = Problem(
+        decode(saved["model"], arrays, "model") if model is None else model,
+        net,
+        int(saved["topics"]),
+        options,
+        decode(saved["link_weights"], arrays),
+        each("defaults"),
+        _DTYPES[saved["dtype"]],
+    )
+    estimate = Estimate(
+        Point(each("latents"), each("params")),
+        decode(saved["history"], arrays).tolist(),
+        saved["converged"],
+        saved["interrupted"],
+        saved["reason"],
+        each("arrays"),
+    )
+    theta, beta = decode(saved["theta"], arrays), decode(saved["beta"], arrays)
+    if theta.shape != (len(net), len(beta)) or beta.shape[1] != len(net.vocabulary):
+        raise ValueError("the tables do not match the network")
+    return Fit(problem, METHODS[saved["method"]](**settings), estimate, saved["seed"], theta, beta)

@@ -1,0 +1,153 @@
+"""New documents, joined to the fitted documents that they link to."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ppl_topics.errors import InputError
+from ppl_topics.network import DocumentNetwork, Links
+from ppl_topics.network.link_forms import as_link_sets
+from ppl_topics.network.matrices import compact
+
+_FILE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".json", ".jsonl", ".gz")
+
+
+def as_network(new: Any, like: DocumentNetwork) -> DocumentNetwork:
+    """Texts, a dict or Series of texts by id, a table, a path or a network, in `like`'s words."""
+    if isinstance(new, DocumentNetwork):
+        matched = new.with_vocabulary(like.vocabulary)
+        if new.counts.nnz and not new.vocabulary.isin(like.vocabulary).any():
+            raise InputError(
+                f"The new documents share no word with the fitted ones: they have words such as "
+                f"{new.vocabulary[0]!r}, and the fit has words such as {like.vocabulary[0]!r}."
+            )
+        return matched
+    if isinstance(new, pd.DataFrame | PathLike) or (isinstance(new, str) and _names_file(new)):
+        from ppl_topics.readers import read_network
+
+        return read_network(new, like=like)
+    if sparse.issparse(new) or (isinstance(new, np.ndarray) and new.dtype.kind in "iuf"):
+        return DocumentNetwork.from_counts(new, vocabulary=like.vocabulary)
+    if isinstance(new, Mapping | pd.Series):
+        new = pd.Series(new, dtype=object)
+        return DocumentNetwork.from_texts(new.tolist(), ids=new.index, like=like)
+    return DocumentNetwork.from_texts([new] if isinstance(new, str) else new, like=like)
+
+
+def _names_file(text: str) -> bool:
+    return text.lower().endswith(_FILE_SUFFIXES) or (
+        len(text) < 250 and "/" in text and Path(text).exists()
+    )
+
+
+def joined(
+    new: DocumentNetwork, fitted: DocumentNetwork, links: Any
+) -> tuple[DocumentNetwork, np.ndarray]:
+    """A network of the new documents and then their fitted neighbours, and the latter's rows."""
+    size = len(new)
+    names = list(fitted.link_sets) or (["links"] if links is not None else [])
+    own = _renamed(new.link_sets, names) if names else {}
+    given: dict[str, Links] = {}
+    halo = np.zeros(0, int)
+    if links is not None:
+        given, halo = _given_links(new, fitted, links, names)
+    link_sets = {
+        name: _merged(
+            [s[name] for s in (given, own) if name in s],
+            size + len(halo),
+            fitted.link_sets.get(name),
+        )
+        for name in names
+    }
+    counts, ids, metadata = new.counts, new.ids, new.metadata
+    if len(halo):
+        counts = compact(sparse.vstack([counts, fitted.counts[halo]], format="csr"))
+        ids = ids.append(fitted.ids[halo])
+        metadata = pd.concat([metadata, fitted.metadata.iloc[halo]])
+    metadata = metadata.reindex(columns=fitted.metadata.columns)
+    return DocumentNetwork(
+        counts, link_sets, ids, fitted.vocabulary, metadata, fitted.tokeniser
+    ), halo
+
+
+def _renamed(sets: Mapping[str, Any], names: list[str]) -> dict[str, Any]:
+    """Links under the names of the fitted networks."""
+    if len(sets) == len(names) == 1:
+        return dict(zip(names, sets.values(), strict=True))
+    if unknown := [name for name in sets if name not in names]:
+        raise InputError(
+            f"The fit has the networks {', '.join(names)}, and none named {unknown[0]!r}: "
+            "give the links as a dict by those names."
+        )
+    return dict(sets)
+
+
+def _given_links(
+    new: DocumentNetwork, fitted: DocumentNetwork, links: Any, names: list[str]
+) -> tuple[dict[str, Links], np.ndarray]:
+    size, twins = len(new), fitted.ids.get_indexer(new.ids)
+    others = np.setdiff1d(np.arange(len(fitted)), twins, assume_unique=False)
+    everyone = new.ids.append(fitted.ids[others])
+    by_name = isinstance(links, Mapping) and "source" not in links
+    sets = {}
+    for name, form in _renamed(links if by_name else {"links": links}, names).items():
+        directed = name in fitted.link_sets and fitted.link_sets[name].directed
+        if sparse.issparse(form):  # by position among the new documents, so never ambiguous
+            sets[name] = _merged(
+                [as_link_sets(form, new.ids, directed)["links"]], len(everyone), None
+            )
+        else:
+            sets[name] = as_link_sets(form, everyone, directed)["links"]
+            _require_unambiguous(sets[name], new, fitted, twins)
+    ends = [
+        end
+        for s in sets.values()
+        for end in (s.matrix[:size].indices, s.matrix[:, :size].tocsc().indices)
+    ]
+    linked = np.unique(np.concatenate([np.zeros(0, int), *ends]))
+    linked = linked[linked >= size]
+    rows = np.concatenate([np.arange(size), linked])
+    return {name: s.subset(rows) for name, s in sets.items()}, others[linked - size]
+
+
+def _require_unambiguous(
+    links: Links, new: DocumentNetwork, fitted: DocumentNetwork, twins: np.ndarray
+) -> None:
+    """An id that is both new and fitted may be linked only if it is the same text in both."""
+    named = np.union1d(links.sources, links.matrix.indices)
+    named = named[named < len(new)]
+    named = named[twins[named] >= 0]
+    differing = (new.counts[named] != fitted.counts[twins[named]]).sum(axis=1)
+    if differing.any():
+        raise InputError(
+            f"The links name {new.ids[named[differing.argmax()]]!r}, which is the id of both a new "
+            "and a fitted document: give the new ones their own ids, as in {'new-1': text}."
+        )
+
+
+def _merged(parts: list[Links], size: int, like: Links | None) -> Links:
+    """The union of some links, over `size` documents. The first mention of a pair wins."""
+    columns = {name: values[:0] for name, values in like.attributes.items()} if like else {}
+    directed = (like or parts[0]).directed if like or parts else False
+    if not parts:
+        return Links(sparse.csr_array((size, size), dtype=float), directed, columns)
+    tables = [
+        pd.DataFrame(
+            {
+                "source": p.sources,
+                "target": p.matrix.indices,
+                "weight": p.matrix.data,
+                **p.attributes,
+            }
+        )
+        for p in parts
+    ]
+    table = pd.concat(tables).drop_duplicates(["source", "target"])
+    arrays = {str(name): table[name].to_numpy() for name in table}
+    ends = [arrays.pop(name) for name in ("source", "target", "weight")]
+    return Links.from_pairs(size, *ends, directed=directed, attributes=arrays)

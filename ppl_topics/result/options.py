@@ -1,0 +1,107 @@
+"""Models and options as plain data. Code is never stored: only the names of the library's own."""
+
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+import torch
+
+from ppl_topics import models
+from ppl_topics.errors import InputError
+from ppl_topics.inference.problem import Problem
+from ppl_topics.models.link_term import name_of
+
+Arrays = dict[str, np.ndarray]
+
+
+class Unsaved:
+    """Stands where a saved fit had the user's own code or object."""
+
+    def __init__(self, option: str, name: str, was_callable: bool) -> None:
+        self.option, self.__name__, self.was_callable = option, name, was_callable
+
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise InputError(
+            f"This fit was made with {self.option}={self.__name__}, which is not saved: pass it "
+            f"again, as in pt.load(path, {self.option}=...), or with --model on the command line."
+        )
+
+    def __repr__(self) -> str:
+        return f"<unsaved {self.__name__}>"
+
+
+def require_supplied(problem: Problem) -> None:
+    """An unsaved function raises when it is called; any other unsaved option raises here."""
+    for value in problem.options.values():
+        if isinstance(value, Unsaved) and not value.was_callable:
+            value()
+
+
+def _library() -> dict[str, Any]:
+    """Everything that a saved fit may name."""
+    potentials = {name: getattr(models.potentials, name) for name in models.potentials.__all__}
+    return {**models.BUILT_IN, **{f"potentials.{name}": fn for name, fn in potentials.items()}}
+
+
+def encode(value: Any, arrays: Arrays) -> Any:
+    """`value` as JSON data. Arrays are added to `arrays` and referred to by key."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, Unsaved):
+        return {"unsaved": value.__name__, "callable": value.was_callable}
+    if callable(value) and (names := [n for n, known in _library().items() if known is value]):
+        return {"library": names[0]}
+    encoded = _encode_container(value, arrays)
+    return encoded or {"unsaved": name_of(value), "callable": callable(value)}
+
+
+def _encode_container(value: Any, arrays: Arrays) -> dict[str, Any] | None:
+    if isinstance(value, torch.Tensor):
+        return {"tensor": encode(value.detach().cpu().numpy(), arrays)}
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biufMm":
+        arrays[key := f"array{len(arrays)}"] = value
+        return {"array": key}
+    if isinstance(value, np.ndarray):
+        kind, parts = "objects", [value.shape, value.ravel().tolist()]
+    elif isinstance(value, pd.DataFrame):
+        kind, parts = "frame", [value.to_numpy(), value.index.tolist(), value.columns.tolist()]
+    elif isinstance(value, pd.Series):
+        kind, parts = "series", [value.to_numpy(), value.index.tolist()]
+    elif isinstance(value, Mapping):
+        kind, parts = "dict", [list(value), list(value.values())]
+    elif type(value) in (list, tuple, set):
+        kind, parts = type(value).__name__, value
+    else:
+        return None
+    items = [encode(part, arrays) for part in parts]
+    whole = not any(isinstance(item, dict) and "unsaved" in item for item in items)
+    return {kind: items} if whole else None
+
+
+_BUILDERS: dict[str, Any] = {
+    "objects": lambda items: np.fromiter(items[1], object).reshape(items[0]),
+    "frame": lambda items: pd.DataFrame(*items),
+    "series": lambda items: pd.Series(*items),
+    "dict": lambda items: dict(zip(*items, strict=True)),
+    "list": list,
+    "tuple": tuple,
+    "set": set,
+}
+
+
+def decode(data: Any, arrays: Mapping[str, np.ndarray], option: str = "") -> Any:
+    if not isinstance(data, dict):
+        return data
+    if "unsaved" in data:
+        return Unsaved(option, str(data["unsaved"]), bool(data["callable"]))
+    ((kind, content),) = data.items()
+    if kind == "library":
+        return _library()[content]
+    if kind == "array":
+        return arrays[content]
+    if kind == "tensor":
+        return torch.from_numpy(decode(content, arrays))
+    return _BUILDERS[kind]([decode(item, arrays, option) for item in content])
