@@ -1,0 +1,172 @@
+"""Flags that several commands share, each group beside the code that reads it."""
+
+import argparse
+import ast
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ppl_topics.cli import user_code
+from ppl_topics.cli.printing import say
+from ppl_topics.errors import InputError
+
+if TYPE_CHECKING:
+    from ppl_topics.network import DocumentNetwork
+    from ppl_topics.result import Fit
+
+_COLUMN_FLAGS = ("id", "text", "references", "authors", "source", "target", "weight", "format")
+_WORD_FLAGS = ("min_df", "max_df", "max_features", "token_pattern", "vocabulary")
+_MODEL_FLAGS = ("alpha", "eta", "link_weight", "lam", "link", "rho", "response", "family")
+
+
+def literal(text: str) -> Any:
+    """A number, list or other Python literal; anything else stays text."""
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return text
+
+
+def _given(args: argparse.Namespace, names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(args, name, None)) is not None}
+
+
+def _add_columns(parser: argparse.ArgumentParser) -> Any:
+    group = parser.add_argument_group("reading (columns and formats are found unless given)")
+    group.add_argument("--links", type=Path, metavar="FILE", help="a list of links")
+    group.add_argument("--id", metavar="COLUMN", help="the documents' ids")
+    group.add_argument("--text", metavar="COLUMN", action="append", help="their text; may repeat")
+    group.add_argument("--format", help="the documents' file format")
+    return group
+
+
+def add_input(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("documents", nargs="+", type=Path, help="tables, exports or a folder")
+    group = _add_columns(parser)
+    group.add_argument("--directed", action="store_true", help="links run from source to target")
+    group.add_argument("--references", metavar="COLUMN", help="link by what this column cites")
+    group.add_argument("--authors", metavar="COLUMN", help="link by shared authors in this column")
+    for name in ("source", "target", "weight"):
+        group.add_argument(f"--{name}", metavar="COLUMN", help=f"each link's {name}")
+    words = parser.add_argument_group("words")
+    words.add_argument(
+        "--stop-words", metavar="FILE", help="one a line, or english (default), none"
+    )
+    words.add_argument(
+        "--phrases", metavar="FILE", help="runs of words to count as one, one a line"
+    )
+    words.add_argument("--min-df", type=literal, metavar="N", help="drop words in fewer documents")
+    words.add_argument("--max-df", type=literal, metavar="SHARE", help="drop words in more")
+    words.add_argument("--max-features", type=int, metavar="N", help="keep the N commonest words")
+    words.add_argument("--token-pattern", metavar="REGEX", help="what counts as a word")
+    words.add_argument("--vocabulary", type=Path, metavar="FILE", help="the words of a count file")
+
+
+def network(args: argparse.Namespace, like: "DocumentNetwork | None" = None) -> "DocumentNetwork":
+    """Read the documents, and say how. With `like`, `--links` is left to the caller."""
+    from ppl_topics.readers import read_network
+
+    options = _given(args, _COLUMN_FLAGS + _WORD_FLAGS)
+    for name, value in _given(args, ("stop_words", "phrases")).items():
+        named = {"none": None, "english": "english"}
+        options[name] = named[value.lower()] if value.lower() in named else _lines(Path(value))
+    documents = args.documents[0] if len(args.documents) == 1 else args.documents
+    if like is None:
+        net = read_network(documents, args.links, directed=args.directed, **options)
+    else:
+        net = read_network(documents, like=like, directed=like.directed, **options)
+    for note in net.notes:
+        say(note)
+    return net
+
+
+def _lines(path: Path) -> list[str]:
+    from charset_normalizer import from_path
+
+    return [line.strip() for line in str(from_path(path).best() or "").splitlines() if line.strip()]
+
+
+def add_model(parser: argparse.ArgumentParser, *, choose: bool = True) -> None:
+    """The model's options and the method; with `choose`, also `--model`."""
+    group = parser.add_argument_group("model and method")
+    if choose:
+        about = "itopic (default), lda, plsa, netplsa, rtm, slda, or your own"
+        group.add_argument("--model", default="itopic", metavar="NAME|FILE.py", help=about)
+    group.add_argument("--potential", metavar="NAME|FILE.py", help="the link potential")
+    group.add_argument("--alpha", type=literal, help="prior concentration of topic proportions")
+    group.add_argument("--eta", type=literal, help="prior concentration of topics' words")
+    group.add_argument(
+        "--link-weight", type=literal, metavar="W", help="chosen from the data if unset"
+    )
+    group.add_argument("--lam", type=float, help="netplsa: the links' share of the objective")
+    group.add_argument("--link", help="rtm: exponential or sigmoid")
+    group.add_argument("--rho", type=float, help="rtm: pseudo-observations of a missing link")
+    group.add_argument("--response", metavar="COLUMN", help="slda: what to predict")
+    group.add_argument("--family", help="slda: the kind of response")
+    _add_option(group)
+    group.add_argument("--method", default="em", help="em (default), map, vb, svi or nuts")
+    group.add_argument("--max-iter", type=int, metavar="N", help="the most steps to take")
+    group.add_argument("--restarts", type=int, metavar="N", help="keep the best of N starts")
+    group.add_argument("--neighbours", choices=["exact", "fixed"], help="fixed is the paper's EM")
+    group.add_argument("--init", choices=["spectral", "random"], help="the kind of start")
+    group.add_argument("--seed", type=int, default=0, metavar="S", help="default 0")
+    group.add_argument("--device", help="a torch device, such as cuda")
+
+
+def _add_option(group: Any) -> None:
+    about = "any other model option; may repeat"
+    group.add_argument("--option", action="append", default=[], metavar="NAME=VALUE", help=about)
+
+
+def _model_options(args: argparse.Namespace) -> dict[str, Any]:
+    options = _given(args, _MODEL_FLAGS)
+    for setting in args.option:
+        name, equals, value = setting.partition("=")
+        if not equals or name in ("topics", "method", "seed", "model", "net"):
+            raise InputError(f"--option takes a model option as NAME=VALUE, not {setting!r}.")
+        options[name] = literal(value)
+    if args.potential:
+        options["potential"] = user_code.potential(args.potential)
+    return options
+
+
+def fit_options(args: argparse.Namespace) -> dict[str, Any]:
+    """The keyword arguments of `pt.fit`, apart from `topics`."""
+    from dataclasses import replace
+
+    from ppl_topics.fitting import as_method
+
+    method: Any = as_method(args.method)
+    settings = _given(args, ("max_iter", "restarts", "neighbours"))
+    if unknown := [name for name in settings if not hasattr(method, name)]:
+        raise InputError(
+            f"--{unknown[0].replace('_', '-')} does not apply to --method {args.method}."
+        )
+    given = _given(args, ("seed", "init", "device"))
+    return {"method": replace(method, **settings), **given, **_model_options(args)}
+
+
+def add_saved_fit(parser: argparse.ArgumentParser) -> None:
+    """A saved fit, new documents for it, and a table to write."""
+    parser.add_argument("fit", type=Path, help="the folder that `fit` wrote, or a saved fit")
+    parser.add_argument("documents", nargs="+", type=Path, help="the new documents")
+    parser.add_argument("--out", type=Path, metavar="FILE", help="a CSV file; by default, print")
+    _add_columns(parser)
+    group = parser.add_argument_group("your own code, which a fit does not save")
+    group.add_argument("--model", metavar="FILE.py", help="the model that was fitted")
+    group.add_argument("--potential", metavar="FILE.py", help="its potential")
+    _add_option(group)
+
+
+def saved_fit(args: argparse.Namespace) -> "Fit":
+    from ppl_topics.result import load
+    from ppl_topics.result.saving import file_at
+
+    if args.out is not None:
+        require_not_input(args.out, [file_at(args.fit), *args.documents, args.links])
+    return load(args.fit, args.model and user_code.model(args.model), **_model_options(args))
+
+
+def require_not_input(output: Path, inputs: list[Path | None]) -> None:
+    for path in inputs:
+        if path is not None and path.exists() and output.exists() and output.samefile(path):
+            raise InputError(f"Writing {output} would overwrite an input; choose another --out.")

@@ -1,0 +1,65 @@
+"""`ppl-topics fit`"""
+
+import argparse
+import os
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ppl_topics.cli import arguments, user_code
+from ppl_topics.cli.printing import say
+from ppl_topics.errors import InputError
+
+if TYPE_CHECKING:
+    from ppl_topics.result import Fit
+
+_FILES = ("doc_topics.csv", "topic_words.csv", "fit.npz")
+
+
+def add(commands: Any) -> None:
+    about = "fit a topic model, print its topics and write its tables"
+    parser = commands.add_parser("fit", help=about, description=about)
+    parser.add_argument("--topics", type=int, required=True, metavar="K", help="how many topics")
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="where results go")
+    arguments.add_input(parser)
+    arguments.add_model(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    from ppl_topics.fitting import fit
+
+    require_writable(args.out)
+    for name in _FILES:
+        arguments.require_not_input(args.out / name, [*args.documents, args.links])
+    model, options = user_code.model(args.model), arguments.fit_options(args)
+    publish(fit(model, arguments.network(args), topics=args.topics, **options), args.out)
+
+
+def require_writable(folder: Path) -> None:
+    """Fail before the fit rather than after it."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"--out must be a folder that can be written to, and {nearest} is not.")
+
+
+def publish(fit: "Fit", folder: Path) -> None:
+    """Print the topics and write the files. None replaces an earlier one until all are whole."""
+    from ppl_topics import files
+    from ppl_topics.result import display
+    from ppl_topics.spreadsheets import write_csv
+
+    if fit.interrupted:
+        raise KeyboardInterrupt
+    with ExitStack() as stack:
+        paths = {name: stack.enter_context(files.replacing(folder / name)) for name in _FILES}
+        write_csv(topic_columns(fit.doc_topics), paths["doc_topics.csv"])
+        write_csv(topic_columns(fit.topic_words.T), paths["topic_words.csv"])
+        fit.save(paths["fit.npz"])
+    print(display.as_text(fit, fit.topics))
+    say(f"Wrote {', '.join(_FILES)} to {folder}.")
+
+
+def topic_columns(table: Any) -> Any:
+    """The index as a column, then topic_0, topic_1, ..."""
+    return table.add_prefix("topic_").reset_index()

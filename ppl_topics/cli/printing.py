@@ -1,0 +1,25 @@
+"""Results go to standard output, and everything else to standard error."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def say(sentence: str) -> None:
+    # Sentences quote users' text, which could hold a terminal's control characters.
+    print("".join(c if c.isprintable() else " " for c in sentence), file=sys.stderr)
+
+
+def emit(table: "pd.DataFrame", out: Path | None) -> None:
+    """Write a table's columns as CSV, to a file or to standard output."""
+    from ppl_topics import files, spreadsheets
+
+    if out is None:
+        spreadsheets.write_csv(table, sys.stdout)
+        return
+    with files.replacing(out) as scratch:
+        spreadsheets.write_csv(table, scratch)
+    say(f"Wrote {len(table):,} rows to {out}.")
