@@ -1,0 +1,70 @@
+"""What the benchmarks share: the data, the clock and the form of a result."""
+
+import argparse
+import json
+import os
+import time
+import warnings
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+DATA = Path(os.environ.get("PPL_TOPICS_DATA", Path(__file__).resolve().parents[2] / "shared/data"))
+
+
+class Row(NamedTuple):
+    """One line of a table in docs/benchmarks.md. Every cell is ready to print."""
+
+    work: str
+    ours: str
+    peer: str = ""
+    ratio: str = ""
+    target: str = ""
+
+
+@cache
+def network(name: str) -> Any:
+    import ppl_topics as pt
+
+    folder = DATA / name
+    with warnings.catch_warnings(action="ignore", category=pt.DataWarning):
+        if name == "vis":
+            return pt.read_network(folder / "papers.csv")
+        links = folder / "links.csv"
+        documents = next(folder.glob("documents.csv*"))
+        return pt.read_network(documents, links if links.exists() else None)
+
+
+def timed(work: Callable[[], Any]) -> tuple[float, Any]:
+    start = time.perf_counter()
+    result = work()
+    return time.perf_counter() - start, result
+
+
+def best_time(work: Callable[[], Any], repeats: int = 3) -> float:
+    """The shortest of some runs, after one that warms caches."""
+    work()
+    return min(timed(work)[0] for _ in range(repeats))
+
+
+def seconds(value: float) -> str:
+    return f"{value * 1000:.3g} ms" if value < 0.9995 else f"{value:.3g} s"
+
+
+def table(rows: list[Row]) -> str:
+    used = [i for i in range(len(Row._fields)) if any(row[i] for row in rows)]
+    lines = [[Row._fields[i].capitalize() for i in used], ["---"] * len(used)]
+    lines += [[row[i] for i in used] for row in rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def main(measure: Callable[[bool], list[Row]]) -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--quick", action="store_true", help="small sizes, to check that it runs")
+    parser.add_argument("--json", type=Path, help="also write the rows here")
+    args = parser.parse_args()
+    rows = measure(args.quick)
+    print(table(rows))
+    if args.json:
+        args.json.write_text(json.dumps(rows))
