@@ -1,8 +1,9 @@
 """The data that every model is given."""
 
+import copy
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -155,7 +156,7 @@ class DocumentNetwork:
             raise InputError(f"No document has the id {as_text(ids)[rows.argmin()]!r}.")
         return rows.astype(np.intp)
 
-    def subset(self, rows: Any) -> "DocumentNetwork":
+    def subset(self, rows: Any) -> Self:
         """The documents at these positions (or under this mask), and the links among them."""
         try:
             rows = np.arange(len(self))[rows]
@@ -171,18 +172,18 @@ class DocumentNetwork:
             references=self.references and self.references.subset(rows),
         )
 
-    def with_links(self, links: Any, *, directed: bool = False) -> "DocumentNetwork":
+    def with_links(self, links: Any, *, directed: bool = False) -> Self:
         """The same documents with other links, in any form `from_counts` takes, or with none."""
         return self._replace(link_sets=as_link_sets(links, self.ids, directed))
 
-    def with_counts(self, counts: Any) -> "DocumentNetwork":
+    def with_counts(self, counts: Any) -> Self:
         """The same documents, vocabulary and links with other counts."""
         counts = checked_matrix(counts, "counts")
         if counts.shape != self.counts.shape:
             raise InputError(f"The counts have shape {counts.shape}, not {self.counts.shape}.")
         return self._replace(counts=counts)
 
-    def with_vocabulary(self, vocabulary: Any) -> "DocumentNetwork":
+    def with_vocabulary(self, vocabulary: Any) -> Self:
         """The counts over another vocabulary, matched by spelling; other words are dropped."""
         vocabulary = checked_vocabulary(vocabulary)
         if vocabulary.equals(self.vocabulary):
@@ -215,10 +216,12 @@ class DocumentNetwork:
             )
         return graph
 
-    def _replace(self, **changes: Any) -> "DocumentNetwork":
-        names = ["counts", "link_sets", "ids", "vocabulary", "metadata", "tokeniser", "columns"]
-        kept = {name: getattr(self, name) for name in [*names, "references", "notes"]}
-        return DocumentNetwork(**{**kept, **changes})
+    def _replace(self, **changes: Any) -> Self:
+        changed = copy.copy(self)
+        for derived in ("links", "networks"):
+            vars(changed).pop(derived, None)
+        vars(changed).update(changes)
+        return changed
 
 
 def _described(counts: sparse.csr_array, ids: Any, metadata: Any) -> tuple[pd.Index, pd.DataFrame]:

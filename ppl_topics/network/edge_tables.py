@@ -24,6 +24,10 @@ _END_NAMES = [
 ]
 _END_SUFFIXES = ["", "id", "nodeid", "node", "paper", "paperid", "doi"]
 _WEIGHT_NAMES = ["weight", "weights", "edgeweight", "linkweight"]
+COLUMN_NAMES = {
+    *(end + suffix for ends in _END_NAMES for end in ends for suffix in _END_SUFFIXES),
+    *_WEIGHT_NAMES,
+}
 
 
 def end_columns(columns: Iterable[Any]) -> tuple[Any, Any] | None:
@@ -69,7 +73,14 @@ def edge_table(
         if name not in ends:
             taken = name in ("source", "target", "weight")
             edges[f"{name}_column" if taken else str(name)] = typed(table[name])
-    return pd.DataFrame(edges, copy=False)
+    result = pd.DataFrame(edges, copy=False)
+    roles = zip(["source", "target", "weight"], [*ends, weight], strict=True)
+    result.attrs["taken"] = ", ".join(  # what a reader could not guess from the names
+        f"column {name + 1 if unnamed else repr(name)} as the {role}"
+        for role, name in roles
+        if name is not None and plain_name(name) != role
+    )
+    return result
 
 
 def _weights(column: pd.Series, sources: pd.Series, targets: pd.Series) -> pd.Series:

@@ -10,7 +10,7 @@ from ppl_topics.errors import InputError
 
 _DOI = re.compile(r"(?:https?://(?:dx\.)?doi\.org/|doi:?\s*)?(10\.\d+/.+)", re.IGNORECASE)
 _OPENALEX = re.compile(r"https?://openalex\.org/(W\d+)", re.IGNORECASE)
-_WHOLE_FLOAT = re.compile(r"(-?\d+)\.0")
+_NEEDLESS_ENDING = re.compile(r"(-?\d+)\.0|(.+)\.txt")  # a float's, or a text file's
 
 
 def is_missing(value: Any) -> bool:
@@ -30,8 +30,8 @@ def id_key(text: str) -> str:
     """What the spellings of one id share: a DOI has no case, and a prefix is optional."""
     if match := _DOI.fullmatch(text):
         return match[1].lower()
-    match = _OPENALEX.fullmatch(text) or _WHOLE_FLOAT.fullmatch(text)
-    return match[1] if match else text
+    match = _OPENALEX.fullmatch(text) or _NEEDLESS_ENDING.fullmatch(text)
+    return (match[1] or match[2]) if match else text
 
 
 def _column(values: Any) -> Any:

@@ -1,0 +1,103 @@
+"""Networks of authors or venues, each a document made of its papers' words."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ppl_topics import limits
+from ppl_topics.errors import InputError
+from ppl_topics.link_builders.overlap import shared_groups, top_k
+from ppl_topics.link_builders.papers import authorship, citations, role_column
+from ppl_topics.network import DocumentNetwork, Links
+from ppl_topics.network.groups import cell_text, membership
+from ppl_topics.network.matrices import compact, entry_rows
+
+
+class PooledNetwork(DocumentNetwork):
+    """A network whose documents are groups of papers, and which remembers its papers."""
+
+    papers: DocumentNetwork
+    members: sparse.csr_array  # [groups, papers], ones
+
+    def papers_of(self, ids: Any) -> DocumentNetwork:
+        """The papers that any of these groups holds."""
+        return self.papers.subset(np.unique(self.members[self.positions(ids)].indices))
+
+    def subset(self, rows: Any) -> "PooledNetwork":
+        part = super().subset(rows)
+        part.members = self.members[rows]
+        return part
+
+
+def pool(
+    net: DocumentNetwork, members: sparse.csr_array, names: pd.Index, *, min_papers: int = 1
+) -> PooledNetwork:
+    """Add up the words of each group's papers. `members` is [papers, groups]. No links are made."""
+    members = compact(members.T.tocsr())
+    sizes = np.diff(members.indptr)
+    keep = sizes >= min_papers
+    if not keep.any():
+        raise InputError(f"No author or venue has {min_papers} or more papers.")
+    members, ids = members[keep], pd.Index(names[keep], dtype=str, name="id")
+    words = np.minimum(members @ np.diff(net.counts.indptr).astype(float), len(net.vocabulary))
+    limits.require_memory(16 * words.sum(), "Pooling these papers (min_papers= keeps fewer groups)")
+    metadata = pd.DataFrame({"papers": sizes[keep]}, index=ids)
+    counts = compact(members @ net.counts)
+    pooled = PooledNetwork(counts, {}, ids, net.vocabulary, metadata, net.tokeniser)
+    pooled.papers, pooled.members = net, members
+    return pooled
+
+
+def author_network(
+    net: DocumentNetwork,
+    column: Any = None,
+    *,
+    links: str = "coauthors",
+    min_papers: int = 1,
+    top: int | None = None,
+) -> PooledNetwork:
+    """Authors, linked by how many papers they wrote together ("coauthors") or by "citations"."""
+    _check_kind(links, "coauthors")
+    authors = pool(net, *authorship(net, column), min_papers=min_papers)
+    if links == "citations":
+        return authors.with_links(_pooled_citations(authors, top))
+    return authors.with_links(shared_groups(authors.members, top=top))
+
+
+def venue_network(
+    net: DocumentNetwork,
+    column: Any = None,
+    *,
+    links: str = "authors",
+    authors: Any = None,
+    min_papers: int = 1,
+    top: int | None = None,
+) -> PooledNetwork:
+    """Venues, linked by how many "authors" published in both, or by "citations"."""
+    _check_kind(links, "authors")
+    cells = role_column(net, "venue", column).tolist()
+    venues = pool(net, *membership([cell_text(cell)] for cell in cells), min_papers=min_papers)
+    if links == "citations":
+        return venues.with_links(_pooled_citations(venues, top))
+    published = (venues.members @ authorship(net, authors)[0]).sign()
+    return venues.with_links(shared_groups(published, top=top))
+
+
+def _check_kind(links: str, other: str) -> None:
+    if links not in (other, "citations"):
+        raise InputError(f"links must be {other!r} or 'citations', not {links!r}.")
+
+
+def _pooled_citations(pooled: PooledNetwork, top: int | None) -> Links:
+    """Weighted by the citations between two groups' papers, in either direction."""
+    cites = citations(pooled.papers, directed=True).matrix
+    groups = np.bincount(pooled.members.indices, minlength=len(pooled.papers)).astype(float)
+    pairs = min(groups @ (cites @ groups), len(pooled) ** 2)
+    limits.require_memory(64 * pairs, "Linking these groups (min_papers= keeps fewer)")
+    between = pooled.members @ cites @ pooled.members.T
+    between = compact(between + between.T)
+    between.data[entry_rows(between) == between.indices] = 0
+    between.eliminate_zeros()
+    return Links(between) if top is None else top_k(Links(between), top)

@@ -1,0 +1,93 @@
+"""Text with one row a line: CSV, TSV and their relatives, as a grid of text."""
+
+import csv
+import io
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from itertools import islice
+
+import pandas as pd
+
+from ppl_topics import limits
+from ppl_topics.errors import InputError
+from ppl_topics.readers.files import parsing
+from ppl_topics.readers.headers import SEARCHED_ROWS, find_header, without_empty_rows
+
+_SAMPLE = 130_000  # below the csv module's limit for one field
+
+
+@dataclass
+class _Layout:
+    separator: str
+    skipped: int  # lines above the table
+    width: int
+    merit: tuple[float, ...]
+
+
+def _layout(sample: str, separator: str, known: Collection[str]) -> _Layout:
+    """How the text would read with this separator, and how believable that is."""
+    lines = sample.split("\n")
+    if separator == " ":
+        lines = [line.replace("\t", " ").strip() for line in lines]
+    reader = csv.reader((f"{line}\n" for line in lines), delimiter=separator, skipinitialspace=True)
+    rows, starts, line = [], [], 0
+    for row in reader:
+        if any(cell.strip() for cell in row):
+            rows.append(row)
+            starts.append(line)
+        line = reader.line_num
+        if len(rows) == SEARCHED_ROWS:
+            break
+    if not rows:
+        return _Layout(separator, 0, 1, (-1,))
+    header, names = find_header(rows, known)
+    widths = [len(row) for row in rows[header:]]
+    regular = widths.count(widths[0]) / len(widths)
+    return _Layout(separator, starts[header], max(widths), (names, widths[0] > 1, regular))
+
+
+def _quoting(text: str, layout: _Layout, name: str) -> int:
+    """A stray opening quote would swallow rows. In a tab-separated file, it is just a quote."""
+    separator = re.escape(layout.separator)
+    fields = rf'[{separator}\n] *+"((?:[^"]++|"")*+)("(?= *+(?:[{separator}\n]|$)))?'
+    for match in re.finditer(fields, f"\n{text}") if '"' in text else ():
+        field, closed = match.groups()
+        if layout.separator == "\t":
+            if not closed or ("\n" in field and field.count("\t") >= max(1, layout.width - 2)):
+                return csv.QUOTE_NONE
+        elif not closed and "\n" in field:
+            line = layout.skipped + text.count("\n", 0, match.start()) + 1
+            raise InputError(f"In {name}, the quote that opens on line {line:,} is never closed.")
+    return csv.QUOTE_MINIMAL
+
+
+def read_grid(
+    text: str, name: str, known: Collection[str], separators: str = ",\t;|"
+) -> pd.DataFrame:
+    """Cells as text from the header down; a space among `separators` means any white space."""
+    text = text.lstrip("\n") if text.startswith("\n" * SEARCHED_ROWS) else text
+    with parsing(name, "a table"):
+        layouts = [_layout(text[:_SAMPLE], separator, known) for separator in separators]
+        layout = max(layouts, key=lambda layout: layout.merit)
+        limits.check_columns(layout.width, name)
+        above = sum(map(len, islice(io.StringIO(text[:_SAMPLE]), layout.skipped)))
+        text = text[above:]
+        cells = (text.count("\n") + 1) * layout.width  # short rows are padded
+        limits.require_memory(24 * cells if cells > len(text) else 0, f"Reading {name}")
+        grid = pd.read_csv(
+            io.BytesIO(b"\n" * layout.skipped + text.encode()),  # errors keep their line numbers
+            sep=r"\s+" if layout.separator == " " else layout.separator,
+            quoting=_quoting(text, layout, name),
+            names=range(layout.width + 1),  # one spare, for rows that end with a separator
+            dtype=str,
+            na_filter=False,
+            skipinitialspace=True,
+        )
+    if not isinstance(grid.index, pd.RangeIndex):
+        raise InputError(f"The first row of {name} cannot be split into columns: check its quotes.")
+    grid = without_empty_rows(grid)
+    if grid.empty:
+        raise InputError(f"{name} is empty.")
+    grid.attrs["decimal_comma"] = layout.separator == ";"
+    return grid

@@ -1,0 +1,121 @@
+"""Files of links: tables, bare edge lists, graphs and matrices."""
+
+import re
+from typing import Any
+
+import pandas as pd
+
+from ppl_topics.errors import InputError
+from ppl_topics.network.columns import plain_name, typed
+from ppl_topics.network.edge_tables import COLUMN_NAMES, edge_table, end_columns
+from ppl_topics.network.ids import as_text, locate
+from ppl_topics.network.link_forms import graph_edges
+from ppl_topics.readers.counts import read_matrix_market
+from ppl_topics.readers.delimited import read_grid
+from ppl_topics.readers.files import File
+from ppl_topics.readers.formats import GRAPH_FORMATS, format_of
+from ppl_topics.readers.graphs import read_graph
+from ppl_topics.readers.headers import with_header
+from ppl_topics.readers.tables import read_table
+from ppl_topics.readers.workbooks import read_sheet
+
+
+def read_links(
+    links: Any,
+    *,
+    source: str | None = None,
+    target: str | None = None,
+    weight: str | None = None,
+    ids: pd.Index | None = None,
+    encoding: str | None = None,
+) -> pd.DataFrame:
+    """A file or table of links as source, target (both text), weight if any, and attributes.
+
+    `ids`, the documents' ids, help to tell a header from a first link. In the result's `attrs`,
+    "directed" says whether the file is a directed graph, and "notes" says how it was read.
+    """
+    if isinstance(links, pd.DataFrame):
+        table, notes = links, []
+    else:
+        file = File(links, encoding)
+        named = {plain_name(name) for name in (source, target, weight) if name is not None}
+        table, notes = _table(file, COLUMN_NAMES | named, ids), file.notes
+        if file.suffix == ".cites" and list(table) == [0, 1]:
+            table = table.set_axis(["cited", "citing"], axis=1)
+        if table.attrs.get("decimal_comma"):
+            weights = [name for name in table if name == 2 or "weight" in plain_name(name)]
+            for name in [
+                name for name in table if plain_name(name) == plain_name(weight)
+            ] + weights:
+                table[name] = typed(table[name], decimal_comma=True)
+    if source is None and target is None and _starts_with_ids(table, ids):
+        source, target = table.columns[:2]
+    edges = edge_table(table, source, target, weight)
+    if not isinstance(links, pd.DataFrame) and (taken := edges.attrs["taken"]):
+        notes.append(f"In {file.name}, took {taken}.")
+    for end in ("source", "target"):
+        codes, distinct = pd.factorize(edges[end], use_na_sentinel=False)
+        edges[end] = as_text(distinct).take(codes)
+    edges.attrs = {"directed": table.attrs.get("directed", False), "notes": notes}
+    return edges
+
+
+def _starts_with_ids(table: pd.DataFrame, ids: pd.Index | None) -> bool:
+    """Whether the first two columns, which have unfamiliar names, hold the documents' ids."""
+    if ids is None or table.shape[1] < 3 or table.empty or end_columns(table):
+        return False
+    matches = [(locate(ids, table.iloc[:100, column]) >= 0).mean() > 0.5 for column in range(3)]
+    return matches == [True, True, False]
+
+
+def _table(file: File, known: set[str], ids: pd.Index | None) -> pd.DataFrame:
+    format = format_of(file)
+    if format in GRAPH_FORMATS:
+        return graph_edges(read_graph(file, format))
+    if format == "mtx":
+        return _matrix_table(file, ids)
+    if format in ("json", "parquet"):
+        return read_table(file, format, known)
+    if format == "excel":
+        grid = read_sheet(file, known)
+    else:
+        grid = read_grid(_without_comments(file.text, ids), file.name, known, ",\t;| ")
+    if _has_header(grid, known, ids):
+        return with_header(grid, file.name)
+    grid = grid[[column for column in grid if (grid[column] != "").any()]]
+    return grid.set_axis(range(grid.shape[1]), axis=1)
+
+
+def _without_comments(text: str, ids: pd.Index | None) -> str:
+    """SNAP comments start with #, and KONECT's with %; but so may an id, such as a hashtag."""
+    if not any(text.startswith(mark) or f"\n{mark}" in text for mark in "#%"):
+        return text
+    marked_ids = ids is not None and ids.str.match("[#%]").any()
+    return re.sub(r"(?m)^[#%]\s.*" if marked_ids else r"(?m)^[#%].*", "", text)
+
+
+def _has_header(grid: pd.DataFrame, known: set[str], ids: pd.Index | None) -> bool:
+    first = [cell.strip() for cell in grid.iloc[0] if cell.strip()]
+    if ids is not None and (locate(ids, first[:2]) >= 0).all():
+        return False
+    if end_columns(first) or len(known.intersection(map(plain_name, first))) > 1:
+        return True
+    if ids is not None and (locate(ids, first[:2]) >= 0).any():
+        return False
+    below = grid.iloc[1:1000, :2].to_numpy().ravel().tolist()
+    if any(cell in below or re.search(r"\d\d|^\d", cell) for cell in first):
+        return False
+    if ids is not None:
+        return True
+    return any(re.search(r"\d", cell) for cell in below) and not re.search(r"\d", "".join(first))
+
+
+def _matrix_table(file: File, ids: pd.Index | None) -> pd.DataFrame:
+    matrix = read_matrix_market(file).tocoo()
+    if ids is None:
+        ids = pd.RangeIndex(1, matrix.shape[0] + 1)
+    if matrix.shape != (len(ids), len(ids)):
+        raise InputError(f"{file.name} has shape {matrix.shape}, for {len(ids):,} documents.")
+    return pd.DataFrame(
+        {"source": ids[matrix.row], "target": ids[matrix.col], "weight": matrix.data}
+    )

@@ -1,0 +1,51 @@
+"""GraphML and GEXF, through networkx."""
+
+import io
+from typing import Any
+from xml.parsers import expat
+
+import pandas as pd
+
+from ppl_topics import limits
+from ppl_topics.errors import InputError
+from ppl_topics.readers.files import File, parsing
+from ppl_topics.readers.nested import records_table
+
+
+def _check_xml(file: File) -> None:
+    depth = 0
+
+    def step(change: int) -> None:
+        nonlocal depth
+        depth += change
+        if depth > limits.MAX_NESTING:
+            raise limits.too_deep(file.name)
+
+    def refuse_entity(*_: Any) -> None:
+        raise InputError(f"{file.name} declares XML entities, which can expand without limit.")
+
+    parser = expat.ParserCreate()
+    parser.StartElementHandler = lambda *_: step(1)
+    parser.EndElementHandler = lambda *_: step(-1)
+    parser.EntityDeclHandler = refuse_entity
+    parser.Parse(file.data, True)
+
+
+def read_graph(file: File, format: str) -> Any:
+    import networkx as nx
+
+    limits.require_memory(20 * len(file.data), f"Reading {file.name}")
+    with parsing(file.name, "GraphML" if format == "graphml" else "GEXF"):
+        _check_xml(file)
+        read = nx.read_graphml if format == "graphml" else nx.read_gexf
+        graph = read(io.BytesIO(file.data))
+    for *_, data in graph.edges(data=True):
+        data.pop("id", None)
+        data.update({**graph.graph.get("edge_default", {}), **data})
+    return graph
+
+
+def node_table(graph: Any, name: str) -> pd.DataFrame:
+    default = graph.graph.get("node_default", {})
+    nodes = ({**default, **data, "id": node} for node, data in graph.nodes(data=True))
+    return records_table(nodes, name)

@@ -1,0 +1,64 @@
+"""Finding a table's header among the titles and empty rows that people leave around it."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+import pandas as pd
+
+from ppl_topics.errors import InputError
+from ppl_topics.network.columns import plain_name
+
+SEARCHED_ROWS = 50
+
+
+def find_header(rows: Sequence[Sequence[str]], known: Collection[str]) -> tuple[int, int]:
+    """The row where the table starts, and how many `known` column names it holds."""
+    filled = [[cell for cell in row if cell.strip()] for row in rows]
+    best, most, widest = 0, 0, 0
+    for number, cells in enumerate(filled):
+        names = len({plain_name(cell) for cell in cells if len(cell) < 80}.intersection(known))
+        # One familiar word may be a mere value, unless only narrower rows stand above it.
+        if names > most and (names > 1 or len(cells) > widest):
+            best, most = number, names
+        elif names == most == 1 and len(filled[best]) == 1 < len(cells):
+            best = number  # the row above was a title
+        widest = max(widest, len(cells))
+    if most or not widest:
+        return best, most
+    usual = Counter(len(cells) for cells in reversed(filled) if cells).most_common(1)[0][0]
+    return next(number for number, cells in enumerate(filled) if len(cells) >= usual), 0
+
+
+def without_empty_rows(grid: pd.DataFrame) -> pd.DataFrame:
+    empty = grid.index
+    for column in grid:
+        empty = empty[grid.loc[empty, column].str.strip() == ""]
+        if empty.empty:
+            return grid
+    return grid.drop(empty)
+
+
+def with_header(grid: pd.DataFrame, name: str) -> pd.DataFrame:
+    """A grid of text, with its first row as the column names."""
+    header, body = grid.iloc[0], grid.iloc[1:]
+    repeats = body[body.iloc[:, 0].str.lstrip("\ufeff") == header.iloc[0]]  # files joined by `cat`
+    if grid.shape[1] > 1 and not repeats.empty:
+        body = body.drop(repeats.index[(repeats == header).iloc[:, 1:].all(axis=1)])
+    last_named = max(column for column, cell in header.items() if cell.strip())
+    names = {}
+    seen: Counter[str] = Counter()
+    for column, cell in header.items():
+        cell = " ".join(cell.split())
+        if not cell:
+            values = body[column][body[column].str.strip() != ""]
+            if values.empty:
+                continue
+            if column > last_named:
+                raise InputError(
+                    f"In {name}, the row that starts {body.at[values.index[0], 0][:40]!r} has more "
+                    "cells than the header: put quotes around any cell that holds the separator."
+                )
+            cell = f"Unnamed: {column}"
+        names[column] = cell + "_" * seen[cell]  # still the same name, so taking it is ambiguous
+        seen[cell] += 1
+    return body[list(names)].rename(columns=names).reset_index(drop=True)

@@ -1,0 +1,80 @@
+"""The links of a network being read: those given, and those in the documents' own columns."""
+
+from collections.abc import Mapping
+from os import PathLike
+from typing import Any
+
+import pandas as pd
+
+from ppl_topics import link_builders
+from ppl_topics.errors import InputError
+from ppl_topics.network import DocumentNetwork, Links
+from ppl_topics.network.ids import id_key
+from ppl_topics.readers.edge_lists import read_links
+
+
+def given_links(
+    links: Any,
+    ids: pd.Index,
+    aliases: dict[str, str],
+    directed: bool,
+    options: dict[str, Any],
+    notes: list[str],
+) -> dict[str, Any]:
+    """Name -> links, with files read, and with documents' other ids turned into their own."""
+    if isinstance(links, Mapping) and {"source", "target"} <= links.keys():
+        links = pd.DataFrame(links)
+    forms = dict(links) if isinstance(links, Mapping) else {"links": links}
+    for name, form in forms.items():
+        if not isinstance(form, str | PathLike | pd.DataFrame):
+            continue
+        edges = read_links(form, ids=ids, **options)
+        notes += edges.attrs["notes"]
+        for end in ("source", "target") if aliases else ():
+            others = edges[end][~edges[end].isin(ids)]
+            own = {other: aliases.get(id_key(other), other) for other in others.unique()}
+            edges.loc[others.index, end] = others.map(own)
+        forms[name] = _with_gephi_types(edges, directed, notes)
+    return {name: form for name, form in forms.items() if form is not None}
+
+
+def _with_gephi_types(edges: pd.DataFrame, directed: bool, notes: list[str]) -> pd.DataFrame:
+    """Gephi's Type column says of each link whether it is directed."""
+    column = next((name for name in edges if name.lower() == "type"), None)
+    if column is None:
+        return edges
+    types = edges[column].astype(str).str.lower()
+    if not directed and (types == "directed").any():
+        notes.append("The links' Type says Directed; pass directed=True to keep their direction.")
+    if directed and (both := types == "undirected").any():
+        mirrored = edges[both].rename(columns={"source": "target", "target": "source"})
+        return pd.concat([edges, mirrored], ignore_index=True)
+    return edges
+
+
+def own_links(
+    net: DocumentNetwork,
+    references: str | bool | None,
+    authors: str | bool | None,
+    linked: bool,
+    directed: bool,
+    notes: list[str],
+) -> dict[str, Links]:
+    """The links that were asked for; with none asked for or given, citations, or else authors."""
+    cited = 0 if net.references is None else net.references.cited.nnz
+    if not (linked or references or authors):
+        references = cited > 0
+        authors = not references and authors is None and "authors" in net.columns
+    found = {}
+    if references:
+        if net.references is None:
+            raise InputError("No column of references was found; name one with references=.")
+        found["citations"] = link_builders.citations(net, directed=directed)
+        notes.append(
+            f"Resolved {net.references.citations().nnz:,} of {cited:,} references to documents "
+            f"in the collection, which gives {found['citations'].count:,} links."
+        )
+    if authors:
+        found["authors"] = link_builders.shared_authors(net)
+        notes.append(f"Linked {found['authors'].count:,} pairs of documents that share an author.")
+    return {name: links for name, links in found.items() if links.count}

@@ -1,0 +1,152 @@
+"""Which column of a table is the id, the text, the references and so on."""
+
+import re
+from typing import Any
+
+import pandas as pd
+
+from ppl_topics.errors import InputError
+from ppl_topics.network.columns import column_named, listed, plain_name
+from ppl_topics.network.groups import cell_text
+from ppl_topics.readers.exports import EXPORTS, Export
+
+# Role -> tiers of plain names. The first tier with a match decides; two matches are ambiguous.
+_NAMES = {
+    "doi": ["doi", "paperdoi articledoi documentdoi"],
+    "id": ["id", "docid documentid paperid articleid nodeid recordid", "key identifier uid"],
+    "text": ["text"],
+    "title": ["title", "papertitle articletitle documenttitle", "headline"],
+    "abstract": ["abstract", "body content contents fulltext texts summary description"],
+    "keywords": ["keywords", "authorkeywords"],
+    "references": ["references", "citedreferences referencedworks refs cites citations outlinks"],
+    "authors": ["authors", "author", "authornames"],
+    "year": ["year", "publicationyear pubyear"],
+    "venue": ["venue", "conference", "journal", "sourcetitle booktitle"],
+    "volume": ["volume"],
+    "page": ["page", "firstpage startpage pagestart", "pages"],
+}
+# Failing that, a name with one of these words in it, and with none of `_OTHER_THINGS`.
+_WORDS = {
+    "doi": {"doi"},
+    "id": {"id", "pmid", "filename"},
+    "title": {"title"},
+    "abstract": {"abstract", "text"},
+    "references": {"references", "refs", "cites"},
+    "authors": {"author", "authors"},
+}
+_LABELS = {"label", "labels", "class", "classes", "category", "categories", "topic", "target"}
+_OTHER_THINGS = _LABELS | {
+    *("count", "num", "number", "n", "length", "has", "language", "type", "url", "total"),
+    *("affiliation", "affiliations", "email", "keywords", "country", "address", "funding"),
+    *("source", "journal", "venue", "conference", "user", "parent"),
+}
+_DECISIVE = ("id", "text", "abstract", "references")  # a wrong guess here changes the fit
+
+KNOWN_NAMES = {name for tiers in _NAMES.values() for tier in tiers for name in tier.split()} | {
+    name for export in EXPORTS for names in export.columns.values() for name in names.split()
+}
+
+
+def _words(name: Any) -> set[str]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name))
+    return set(re.findall(r"[^\W_]+", spaced.lower()))
+
+
+def _sample(column: pd.Series) -> list[str]:
+    cells = column.iloc[:: max(1, len(column) // 1000)].tolist()
+    return [text for cell in cells if (text := cell_text(cell))]
+
+
+def _suits(role: str, column: pd.Series, by_word: bool) -> bool:
+    """Whether a column's values could play the role that its name suggests."""
+    cells = _sample(column)
+    numbers = bool(cells) and all(re.fullmatch(r"\d+(\.0)?", cell) for cell in cells)
+    if role == "id" and by_word:
+        others = _words(column.name) & {"author", "authors", "cited", "reference", "references"}
+        return not others and len(set(cells)) == len(cells) >= min(len(column), 1000)
+    if role == "references":  # "citations" is more often a count
+        return not numbers or plain_name(column.name) in ("references", "refs", "cites")
+    if role == "doi" and by_word:
+        return all(cell.count("10.") == 1 for cell in cells) and len(set(cells)) == len(cells)
+    return not (numbers and by_word)
+
+
+def _candidates(table: pd.DataFrame, role: str, taken: list[Any]) -> list[Any]:
+    free = [name for name in table if name not in taken]
+    for tier in _NAMES[role]:
+        names = [name for name in free if plain_name(name) in tier.split()]
+        if names := [name for name in names if _suits(role, table[name], by_word=False)]:
+            return names
+    names = [name for name in free if _words(name) & _WORDS.get(role, set())]
+    names = [name for name in names if not _words(name) & _OTHER_THINGS]
+    return [name for name in names if _suits(role, table[name], by_word=True)]
+
+
+def _ambiguous(role: str, names: list[Any], source: str) -> InputError:
+    option = "text" if role == "abstract" else role
+    return InputError(
+        f"Several columns of {source} could be the {option}: {listed(names)}; "
+        f"choose with {option}= (--{option})."
+    )
+
+
+def find_roles(
+    table: pd.DataFrame, source: str, export: Export | None, chosen: dict[str, Any]
+) -> dict[str, Any]:
+    """Role -> column, and "text" -> a list of columns.
+
+    `chosen` holds the user's choices: a column, or False for none.
+    """
+    roles: dict[str, Any] = {}
+    for role, name in chosen.items():
+        if role == "text":
+            names = name if isinstance(name, list | tuple) else [name]
+            roles[role] = [column_named(table, name) for name in names]
+        elif name is not False:
+            roles[role] = column_named(table, name)
+    if export is not None:
+        by_name = {plain_name(name): name for name in reversed(table.columns)}
+        for role, names in export.columns.items():
+            present = [by_name[name] for name in names.split() if name in by_name]
+            if present and role not in chosen:
+                roles[role] = next((name for name in present if _sample(table[name])), present[0])
+    else:
+        _guess(table, source, roles, chosen)
+    if "text" not in roles:
+        roles["text"] = [roles[role] for role in ("title", "abstract", "keywords") if role in roles]
+    if not roles["text"]:
+        raise InputError(
+            f"{source} has no text column, such as 'text', 'abstract' or 'title', among "
+            f"{listed(table)}; name one with text= (--text)."
+        )
+    return roles
+
+
+def _guess(table: pd.DataFrame, source: str, roles: dict[str, Any], chosen: dict[str, Any]) -> None:
+    for role in _NAMES:
+        if role in chosen or (role == "abstract" and "text" in roles):
+            continue
+        taken = [] if role in ("title", "doi") else [v for k, v in roles.items() if k != "text"]
+        names = _candidates(table, role, taken)
+        exact_id = role == "id" and any(plain_name(name) in KNOWN_NAMES for name in names)
+        if role == "id" and "doi" in roles and not exact_id:
+            continue
+        if len(names) > 1:
+            needed = role == "authors" and "references" not in roles and "text" not in roles
+            if role in _DECISIVE or needed:
+                raise _ambiguous(role, names, source)
+        elif names:
+            roles[role] = names if role == "text" else names[0]
+    if "text" in roles or "abstract" in roles:
+        return
+    shortest = 20 if "title" in roles else 3  # words in a typical cell
+    prose = []
+    for name in table:
+        if name not in roles.values() and not _words(name) & _OTHER_THINGS:
+            lengths = [len(re.findall(r"\S*[^\W\d]\S*", c[:500])) for c in _sample(table[name])]
+            if lengths and sum(lengths) >= shortest * len(lengths):
+                prose.append(name)
+    if len(prose) > 1:
+        raise _ambiguous("text", prose, source)
+    if prose and len(str(prose[0]).split()) <= 5:  # a longer name is a first row, not a header
+        roles["abstract"] = prose[0]

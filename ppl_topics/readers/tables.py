@@ -1,0 +1,25 @@
+"""A table from a file in any of the table formats."""
+
+from collections.abc import Collection
+
+import pandas as pd
+
+from ppl_topics.readers.delimited import read_grid
+from ppl_topics.readers.files import File
+from ppl_topics.readers.headers import with_header
+from ppl_topics.readers.nested import read_json, read_parquet
+from ppl_topics.readers.web_of_science import read_tagged
+from ppl_topics.readers.workbooks import read_sheet
+
+
+def read_table(file: File, format: str, known: Collection[str]) -> pd.DataFrame:
+    """`known` holds the plain column names by which a header is recognised."""
+    if format == "json":
+        return read_json(file)
+    if format == "parquet":
+        return read_parquet(file)
+    if format == "excel":
+        return with_header(read_sheet(file, known), file.name)
+    if format == "wos" and "\t" not in file.text[:10]:
+        return read_tagged(file)
+    return with_header(read_grid(file.text, file.name, known), file.name)
