@@ -1,0 +1,47 @@
+"""Holding out some of each document's words, and scoring a fit on them."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from ppl_topics.errors import InputError
+from ppl_topics.kernels.counts import Counts
+from ppl_topics.kernels.mixture import log_likelihood
+from ppl_topics.network import DocumentNetwork
+from ppl_topics.network.matrices import compact
+
+
+def split_words(
+    net: DocumentNetwork, share: float = 0.1, seed: int = 0
+) -> tuple[DocumentNetwork, sparse.csr_array]:
+    """Hold out each token with probability `share`: the rest as a network, and the held counts."""
+    if not 0 < share < 1:
+        raise InputError(f"The share of words to hold out must be between 0 and 1, not {share}.")
+    rng, counts = np.random.default_rng(seed), net.counts
+    whole = counts.data.astype(np.int64)
+    held = rng.binomial(whole, share).astype(counts.dtype)
+    if (whole != counts.data).any():  # what is left of a fractional count goes as one piece
+        held += (counts.data - whole) * (rng.random(len(whole)) < share)
+
+    def matrix(values: np.ndarray) -> sparse.csr_array:
+        result = sparse.csr_array((values, counts.indices, counts.indptr), counts.shape, copy=True)
+        result.eliminate_zeros()
+        return compact(result)
+
+    return net.with_counts(matrix(counts.data - held)), matrix(held)
+
+
+def document_log_likelihood(theta: Any, beta: Any, counts: Any) -> np.ndarray:
+    """The log probability of each document's words in `counts`."""
+    rows = [torch.tensor(np.asarray(table, float), device="cpu") for table in (theta, beta)]
+    words = Counts(compact(sparse.csr_array(counts)), torch.float64, torch.device("cpu"))
+    return log_likelihood(words, *rows).numpy()
+
+
+def perplexity(theta: Any, beta: Any, counts: Any) -> float:
+    """exp(-log likelihood per word) of `counts`; lower is better."""
+    if not (words := counts.sum()):
+        raise InputError("There are no held-out words to score.")
+    return float(np.exp(-document_log_likelihood(theta, beta, counts).sum() / words))
