@@ -11,7 +11,8 @@ from ppl_topics.models.blocks import LinkWeight, weight_for
 class _FixedNeighbours(Messenger):
     def _pyro_links(self, msg: Any) -> None:
         term = msg["args"][0]
-        term.target = term.target.detach()
+        if not term.likelihood:
+            term.target = term.target.detach()
 
 
 def fixed_neighbours(model: Callable[..., Any] | None = None) -> Any:

@@ -101,7 +101,8 @@ class Problem:
         return problem
 
     def link_factor_weights(self) -> dict[str, float]:
-        return {n: f.weight for n, f in self.structure.links.items() if f.weight is not None}
+        priors = [factor for factor in self.structure.links.values() if not factor.likelihood]
+        return {factor.name: factor.weight for factor in priors if factor.weight is not None}
 
     def per_document_options(self) -> dict[str, Any]:
         """The options that hold a row for each document, in the network's order."""

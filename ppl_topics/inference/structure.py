@@ -47,6 +47,7 @@ class LinkFactor:
     potential: Potential
     weight: float | None  # None when it is left to be chosen
     site: str | None  # the latent site that it acts on, if directly
+    likelihood: bool = False  # of observed links, as in the RTM, rather than a prior
 
 
 @dataclass(frozen=True)
@@ -156,6 +157,7 @@ def inspect(model: Callable[[], Any], documents: int, words: int) -> Structure:
                 if term.weight is None
                 else torch.as_tensor(term.weight, dtype=torch.float64).item(),
                 holder.get(id(term.source)),
+                term.likelihood,
             )
             for name, term in run.terms.items()
         },

@@ -15,7 +15,7 @@ from pyro.nn import PyroModule
 from torch import Tensor
 
 from ppl_topics.errors import InputError
-from ppl_topics.models import defaults, link_term, priors, tensors
+from ppl_topics.models import assignments, defaults, link_term, priors, tensors
 from ppl_topics.models.distributions import WordCounts, WordMixture
 from ppl_topics.models.link_term import LinkTerm, Potential
 from ppl_topics.models.priors import Concentration
@@ -58,6 +58,15 @@ def words(net: DocumentNetwork, theta: Tensor, beta: Tensor, *, name: str = "wor
         return pyro.sample(name, WordMixture(theta, beta, counts.lengths), obs=WordCounts(counts))
 
 
+def zbar(net: DocumentNetwork, theta: Tensor, beta: Tensor) -> Tensor:
+    """The mean of each document's own word assignments, [documents, topics].
+
+    Under `vb` it is the variable itself. Every other method gets its expectation given the words,
+    theta and beta. A document without words has its theta.
+    """
+    return assignments.evaluate(tensors.counts(net, theta), theta, beta)
+
+
 def link_factor(
     name: str,
     net: DocumentNetwork,
@@ -72,6 +81,35 @@ def link_factor(
     An unset weight is 1 under stock Pyro, and `pt.fit` chooses it from the data. With several
     networks and none picked, each gets a factor "name:network", and `weight` may be a dict.
     """
+    _link_sites(name, net, theta, potential, weight, network, likelihood=False)
+
+
+def observed_links(
+    name: str,
+    net: DocumentNetwork,
+    zbar: Tensor,
+    log_probability: Potential,
+    *,
+    network: str | None = None,
+) -> None:
+    """Observe each link, with probability exp(log_probability(zbar_i, zbar_j)).
+
+    A link of weight w is observed w times, and an undirected one counts once, not both ways.
+    Absent links are unobserved.
+    """
+    once = {each: 1.0 if links.directed else 0.5 for each, links in net.link_sets.items()}
+    _link_sites(name, net, zbar, log_probability, once, network, likelihood=True)
+
+
+def _link_sites(
+    name: str,
+    net: DocumentNetwork,
+    theta: Tensor,
+    potential: Potential,
+    weight: LinkWeight,
+    network: str | None,
+    likelihood: bool,
+) -> None:
     if network is not None and network not in net.link_sets:
         known = ", ".join(net.link_sets) or "none"
         raise InputError(f"There is no network named {network!r}; the networks are: {known}.")
@@ -82,6 +120,7 @@ def link_factor(
     for each in networks:
         site = name if len(networks) == 1 else f"{name}:{each}"
         term = LinkTerm(site, net, each, theta, theta, potential, weight_for(weight, site, each))
+        term.likelihood = likelihood
         infer: Any = {"is_auxiliary": True, "network": each, "tunable": term.weight is None}
         factor = Unit(link_term.evaluate(term), validate_args=False)
         pyro.sample(site, factor, obs=factor.sample(), infer=infer)

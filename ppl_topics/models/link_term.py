@@ -46,6 +46,7 @@ class LinkTerm:
     target: Tensor
     potential: Potential
     weight: float | Tensor | None  # unset: 1, unless a handler chooses it
+    likelihood: bool = False  # `potential` is then the log probability of an observed link
 
     @property
     def edges(self) -> Edges:

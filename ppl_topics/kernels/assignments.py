@@ -1,0 +1,107 @@
+"""zbar_dk = Σ_w c_dw theta_dk beta_kw / (theta_d · beta_w) / N_d, the mean word assignment.
+
+The value is theta times the likelihood's gradient, so the likelihood's own kernel yields it. Its
+gradients take one more pass, and neither makes a [nonzeros, topics] array.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ppl_topics.kernels import layout, mixture, simd
+from ppl_topics.kernels.counts import Counts
+from ppl_topics.kernels.mixture import dots, gather_into, next_words, prefetch_words, scatter_into
+from ppl_topics.kernels.simd import LANES, splat
+
+
+@simd.kernel
+def _backward_tile(
+    starts: np.ndarray,
+    stops: np.ndarray,
+    first: int,
+    last: int,
+    words: np.ndarray,
+    values: np.ndarray,
+    weighted: np.ndarray,
+    theta: np.ndarray,
+    beta: np.ndarray,
+    theta_gradient: np.ndarray,
+    beta_gradient: np.ndarray,
+) -> None:
+    """Gradients of Σ c_dw (weighted_d · beta_w) / (theta_d · beta_w), with `weighted` fixed."""
+    width = theta.shape[1]
+    rows = simd.offsets()
+    for document in range(first, last):
+        row, stop = document * width, stops[document]
+        for at in range(starts[document], stop, LANES):
+            ahead, limit = mixture.upcoming(starts, stops, document, at)
+            prefetch_words(words, ahead, limit, beta)
+            prefetch_words(words, ahead, limit, beta_gradient)
+            counts = next_words(words, values, at, stop, width, rows)
+            probabilities = dots(theta, row, beta, rows)
+            ratios = counts / probabilities
+            pulls = splat(theta, 0) - ratios * (dots(weighted, row, beta, rows) / probabilities)
+            gather_into(theta_gradient, row, pulls, beta, rows)
+            if len(beta_gradient):
+                scatter_into(beta_gradient, rows, ratios, weighted, row)
+                scatter_into(beta_gradient, rows, pulls, theta, row)
+
+
+def _divisors(counts: Counts) -> Tensor:
+    return counts.lengths.masked_fill(counts.lengths == 0, 1)[:, None]
+
+
+def plain_shares(counts: Counts, theta: Tensor, beta: Tensor) -> Tensor:
+    """`_Fused` in ordinary torch: any device, batch shape and order of derivative."""
+    documents, words, values = counts.triplets
+    joint = theta.index_select(-2, documents) * beta.mT.index_select(-2, words)
+    assigned = joint / joint.sum(-1, keepdim=True) * values[:, None]
+    totals = assigned.new_zeros(*assigned.shape[:-2], *theta.shape[-2:])
+    return totals.index_add(-2, documents, assigned) / _divisors(counts)
+
+
+class _Fused(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, theta: Tensor, beta: Tensor, counts: Counts) -> Tensor:
+        _, gradient, _ = mixture.fused_pass(counts, theta, beta, (True, False))
+        assert gradient is not None
+        ctx.counts, ctx.ratios = counts, gradient.div_(_divisors(counts))
+        ctx.save_for_backward(theta, beta)
+        return theta * ctx.ratios
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> Any:
+        (theta, beta), counts = ctx.saved_tensors, ctx.counts
+        wanted, topics = ctx.needs_input_grad[:2], theta.shape[1]
+        if torch.is_grad_enabled():
+            # Fresh nodes keep the two derivatives partial when theta depends on beta.
+            inputs = theta.view_as(theta), beta.view_as(beta)
+            chosen = [x for x, want in zip(inputs, wanted, strict=True) if want]
+            plain = plain_shares(counts, *inputs)
+            found = iter(torch.autograd.grad(plain, chosen, upstream, create_graph=True))
+            return *(next(found) if want else None for want in wanted), None
+        arrays = [layout.padded(x) for x in (upstream * theta / _divisors(counts), theta, beta.T)]
+        for_theta = layout.zeros_like(arrays[1])
+        for_beta = layout.zeros_like(arrays[2] if wanted[1] else arrays[2][:0])
+        given = counts.words, counts.values, *arrays, for_theta, for_beta
+        counts.sweep(lambda *tile: _backward_tile(*tile, *given))
+        return (
+            layout.view(for_theta, topics).addcmul_(upstream, ctx.ratios),
+            layout.view(for_beta, topics).T if wanted[1] else None,
+            None,
+        )
+
+
+def mean_assignments(counts: Counts, theta: Tensor, beta: Tensor) -> Tensor:
+    """[..., documents, topics]. A document without words has its `theta`."""
+    if (theta.shape[-2], beta.shape[-1]) != counts.shape or theta.shape[-1] != beta.shape[-2]:
+        raise ValueError(
+            f"zbar needs theta [{counts.shape[0]}, topics] and beta [topics, {counts.shape[1]}], "
+            f"but they are {list(theta.shape)} and {list(beta.shape)}."
+        )
+    fusable = layout.is_fusable(theta, beta) and theta.dtype == counts.dtype
+    shares = _Fused.apply(theta, beta, counts) if fusable else plain_shares(counts, theta, beta)
+    empty = counts.lengths == 0
+    return torch.where(empty[:, None], theta, shares) if empty.any() else shares

@@ -1,0 +1,13 @@
+"""A document's mean word assignment, as a Pyro effect of type "zbar"."""
+
+from pyro.poutine.runtime import effectful
+from torch import Tensor
+
+from ppl_topics.kernels.assignments import mean_assignments
+from ppl_topics.kernels.counts import Counts
+
+
+@effectful(type="zbar")
+def evaluate(counts: Counts, theta: Tensor, beta: Tensor) -> Tensor:
+    """A handler's `_pyro_zbar(msg)` may supply another value, as `vb` does."""
+    return mean_assignments(counts, theta, beta)
