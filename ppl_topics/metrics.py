@@ -1,4 +1,4 @@
-"""Measures of a clustering, a network and a set of topics. Equations are the iTopicModel paper's."""
+"""Measures of clusterings, networks and topics. Equations are the iTopicModel paper's."""
 
 from typing import Any, Literal
 
