@@ -19,6 +19,7 @@ from ppl_topics.models import assignments, defaults, link_term, priors, tensors
 from ppl_topics.models.distributions import WordCounts, WordMixture
 from ppl_topics.models.link_term import LinkTerm, Potential
 from ppl_topics.models.priors import Concentration
+from ppl_topics.models.responses import Response
 from ppl_topics.network import DocumentNetwork
 
 LinkWeight = float | Tensor | Mapping[str, float] | None
@@ -140,6 +141,13 @@ def node_factor(
     link_term.check_shape(potential, values, theta)
     with pyro.plate(f"{name}_rows", theta.shape[-2], dim=-1):
         pyro.factor(name, weight * values)
+
+
+def response(name: str, net: DocumentNetwork, distribution: Any, y: Response) -> Tensor:
+    """Observe `y`, from `responses.read`, wherever it is known. `fit.predict` gives its mean."""
+    infer: Any = {"response": y}
+    with documents(net, name), pyro.poutine.mask(mask=y.known):
+        return pyro.sample(name, distribution, obs=y.values, infer=infer)
 
 
 def documents(net: DocumentNetwork, name: str) -> pyro.plate:

@@ -166,6 +166,43 @@ class Fit:
         with folding.folded_in(self, new, links, options) as folded:
             return folding.by_document(folded.theta, folded.ids)
 
+    def predict(
+        self,
+        new: Any,
+        links: Any = None,
+        *,
+        response: Any = None,
+        family: str | None = None,
+        **options: Any,
+    ) -> pd.Series | pd.DataFrame:
+        """The expected response of new documents, by id. Their own responses are never read.
+
+        A binary response gives the probability of its later label, and a categorical one a column
+        of probabilities for each label. Naming a column that the model did not observe, as
+        `response`, regresses it on the fitted proportions.
+        """
+        from ppl_topics.result import prediction
+
+        return prediction.predict(self, new, links, response, family, options)
+
+    def coefficients(
+        self, response: Any = None, *, family: str | None = None, words: int = 5
+    ) -> pd.DataFrame:
+        """Topics by their coefficient, largest first, with their top words.
+
+        A coefficient is in the response's own units, in log odds, or in log counts; `expected` is
+        the response of a document wholly about the topic. Each category has a column of its own.
+        """
+        from ppl_topics.result import prediction
+
+        return prediction.coefficients(self, response, family, words)
+
+    def plot_coefficients(self, response: Any = None, *, ax: Any = None, **options: Any) -> Any:
+        """Draw `coefficients(response, **options)`, and return the matplotlib axes."""
+        from ppl_topics.result import coefficient_plot
+
+        return coefficient_plot.plot(self.coefficients(response, **options), ax)
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write one file, all or nothing. It holds the data and the numbers, and no code."""
         saving.save(self, path)

@@ -16,6 +16,7 @@ from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.network import DocumentNetwork
 from ppl_topics.result import newcomers
 from ppl_topics.result.options import require_supplied
+from ppl_topics.result.unanswered import Unanswered
 
 if TYPE_CHECKING:
     from ppl_topics.result.fit import Fit
@@ -53,7 +54,7 @@ def folded_in(fit: "Fit", new: Any, links: Any, options: Mapping[str, Any]) -> I
     net, halo = newcomers.joined(new, fit.net, links)
     rows = _options_for(fit.problem, new, halo, options)
     bound = replace(fit.problem, net=net, options={**fit.problem.options, **rows})
-    with bound.opened(fit.seed) as problem:
+    with Unanswered(), bound.opened(fit.seed) as problem:
         free = torch.arange(len(net)) < len(new)
         estimate = fit.method.fold_in(problem, _start(fit, problem, halo), free)
         if estimate.interrupted:

@@ -1,0 +1,54 @@
+"""Supervised LDA (Blei and McAuliffe, 2007)."""
+
+import math
+from typing import Any
+
+import pyro
+import pyro.distributions as dist
+from torch import Tensor
+
+from ppl_topics.models import blocks, responses
+from ppl_topics.models.blocks import Concentration
+from ppl_topics.network import DocumentNetwork
+
+SCALE = {"gaussian": 1.0, "binary": 2.5, "categorical": 2.5, "count": 1.0}
+LEAST_NOISE = 0.3
+
+
+def slda(
+    net: DocumentNetwork,
+    topics: int,
+    *,
+    response: str,
+    family: str | None = None,
+    alpha: Concentration = None,
+    eta: Concentration = None,
+) -> None:
+    """LDA with a regression of the metadata column `response` on each document's `zbar`.
+
+    family: "gaussian", "binary", "categorical" or "count". Unless given, numbers are Gaussian and
+        anything else is labels. A missing response is masked.
+    """
+    beta = blocks.topic_words(net, topics, eta)
+    theta = blocks.doc_topics(net, topics, alpha)
+    blocks.words(net, theta, beta)
+
+    y = responses.read(net, response, family)
+    shape = (topics, len(y.labels)) if y.family == "categorical" else (topics,)
+    infer: Any = {"axes": ("topic", "label")[: len(shape)]}
+    prior = dist.Normal(0.0, SCALE[y.family]).expand(shape).to_event()
+    coefficients = pyro.sample("coefficients", prior, infer=infer)
+    score = (blocks.zbar(net, theta, beta) @ coefficients).double()
+    blocks.response("response", net, _distribution(y, score), y)
+
+
+def _distribution(y: responses.Response, score: Tensor) -> Any:
+    if y.family == "binary":
+        return dist.Bernoulli(logits=score)
+    if y.family == "categorical":
+        return dist.Categorical(logits=score)
+    if y.family == "count":
+        shape = 1 / pyro.sample("dispersion", dist.LogNormal(-1.0, 1.0)).double()
+        return dist.NegativeBinomial(shape, logits=score + math.log(y.centre) - shape.log())
+    noise = pyro.sample("noise", dist.HalfNormal(1.0)).double()
+    return dist.Normal(y.centre + y.scale * score, y.scale * (noise**2 + LEAST_NOISE**2).sqrt())
