@@ -23,6 +23,17 @@ def fixed_neighbours(model: Callable[..., Any] | None = None) -> Any:
     return _FixedNeighbours() if model is None else _FixedNeighbours()(model)
 
 
+class DefaultsFrom(Messenger):
+    """While a model runs on a stand-in network, works its defaults out from the real one."""
+
+    def __init__(self, real: Any, stand_in: Any) -> None:
+        super().__init__()
+        self.real, self.stand_in = real, stand_in
+
+    def _pyro_default(self, msg: Any) -> None:
+        msg["args"] = tuple(self.real if x is self.stand_in else x for x in msg["args"])
+
+
 class Choices(Messenger):
     """Fills in what a model leaves unset: link weights, and defaults, which it also records."""
 

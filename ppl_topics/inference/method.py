@@ -32,6 +32,9 @@ class Method(ABC):
     """Subclasses are frozen dataclasses of settings. Every problem they get is opened."""
 
     name: ClassVar[str]
+    is_posterior: ClassVar[bool] = False  # whether `guide` is a distribution, and not a point
+    in_batches: ClassVar[bool] = False  # whether it never needs the whole network at once
+    resumable: ClassVar[bool] = False  # whether `run` also takes a `checkpoint`
 
     def check(self, problem: Problem) -> None:  # noqa: B027
         """Refuse a problem that this method cannot solve, before any work is done."""

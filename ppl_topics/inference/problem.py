@@ -12,10 +12,11 @@ import torch
 from torch import Tensor
 
 from ppl_topics.inference import structure, tracing
-from ppl_topics.inference.handlers import Choices
+from ppl_topics.inference.handlers import Choices, DefaultsFrom
 from ppl_topics.inference.isolation import isolated
 from ppl_topics.models.blocks import LinkWeight
-from ppl_topics.network import DocumentNetwork
+from ppl_topics.network import DocumentNetwork, pieces
+from ppl_topics.network.pieces import is_mapped
 
 Model = Callable[..., Any]
 
@@ -40,6 +41,7 @@ class Problem:
     dtype: torch.dtype = torch.float32
     device: torch.device = torch.device("cpu")  # noqa: RUF009  # immutable
     progress: bool | None = None
+    outlined: bool = False  # whether to read the structure without reading all the data
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         with Choices(self.link_weights, self.defaults):
@@ -58,7 +60,11 @@ class Problem:
 
     @cached_property
     def structure(self) -> structure.Structure:
-        return structure.inspect(self, len(self.net), len(self.net.vocabulary))
+        model: Model = self
+        if self.outlined and is_mapped(self.net):
+            outline = pieces.outline(self.net)
+            model = DefaultsFrom(self.net, outline)(replace(self, net=outline))
+        return structure.inspect(model, len(self.net), len(self.net.vocabulary))
 
     @cached_property
     def tokens(self) -> float:
@@ -106,6 +112,10 @@ class Problem:
 
     def per_document_options(self) -> dict[str, Any]:
         """The options that hold a row for each document, in the network's order."""
+        return self._per_document_options
+
+    @cached_property
+    def _per_document_options(self) -> dict[str, Any]:
         found = {}
         for name, value in self.options.items():
             if isinstance(value, pd.DataFrame | pd.Series) and name != "eta":

@@ -43,7 +43,8 @@ def link_column(net: DocumentNetwork, network: str, name: str, like: Tensor) -> 
         values = net.link_sets[network].attributes[name]
         if values.dtype.kind in "biuf":
             return torch.tensor(values, dtype=like.dtype, device=like.device)
-        return torch.tensor(pd.factorize(values, sort=True)[0], device=like.device)
+        codes = pd.Categorical(values).codes  # a part of a network keeps the whole one's
+        return torch.tensor(codes, dtype=torch.int64, device=like.device)
 
     if name == "weight":
         return edges(net, network, like).weights

@@ -1,0 +1,181 @@
+"""The `svi` method: its settings, and when it stops."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from pyro.infer.autoguide import AutoGuide
+from pyro.optim import PyroOptim
+from pyro.optim.lr_scheduler import PyroLRScheduler
+from torch import Tensor
+
+from ppl_topics.errors import InputError, ModelError
+from ppl_topics.inference import progress, splitting
+from ppl_topics.inference.checkpoint import NOWHERE, Checkpoint, Saved
+from ppl_topics.inference.em import EM
+from ppl_topics.inference.guides import Guide
+from ppl_topics.inference.method import Estimate, Method, Starts, require_amount, require_count
+from ppl_topics.inference.problem import Point, Problem
+from ppl_topics.inference.svi import families, own_guides
+from ppl_topics.inference.svi.batches import Batches
+from ppl_topics.inference.svi.training import PREFIX, Training
+
+_BATCH = 1024
+_PLATEAUS = 3
+_SLOWING = 3.0
+# A window holds at least this many epochs, and this many steps.
+_WINDOW_EPOCHS = 5
+_WINDOW_STEPS = 50
+
+
+@dataclass(frozen=True)
+class _Settings(Method):
+    batch_size: int | None = None
+    max_iter: int = 3000
+    tol: float = 1e-4
+    learning_rate: float = 0.2
+    optimiser: Any = None
+    own_guide: own_guides.OwnGuide | None = None  # `guide` is the name of a method
+
+
+class SVI(_Settings):
+    """Settings for `pt.fit(..., method=SVI(...))`.
+
+    batch_size: documents a step. By default 1,024, or all of them for a model whose log joint
+        cannot be split; if it is given, such a model is refused.
+    max_iter: the most epochs, that is, passes over the documents. `history` has each one's ELBO.
+    tol: a plateau is a window of epochs that gains under `tol` nats a word an epoch. Each
+        divides the learning rate by three, and the third means convergence.
+    guide: a Pyro guide `guide(net, topics)`, written for the whole network. Sites that it leaves
+        out get the default: a Dirichlet on a simplex, a transformed normal elsewhere.
+    optimiser: any of `pyro.optim`; by default Adam at `learning_rate`.
+    """
+
+    name: ClassVar[str] = "svi"
+    is_posterior: ClassVar[bool] = True
+    in_batches: ClassVar[bool] = True
+    resumable: ClassVar[bool] = True
+
+    def __init__(self, *, guide: own_guides.OwnGuide | None = None, **settings: Any) -> None:
+        super().__init__(**{"own_guide": guide, **settings})
+        require_count("max_iter", self.max_iter, 0)
+        require_count("batch_size", _BATCH if self.batch_size is None else self.batch_size, 1)
+        require_amount("tol", self.tol)
+        require_amount("learning_rate", self.learning_rate)
+        if self.own_guide is not None and not callable(self.own_guide):
+            raise InputError(f"guide must be a function of (net, topics), not {self.own_guide!r}.")
+
+    def check(self, problem: Problem) -> None:
+        if not isinstance(self.optimiser, PyroOptim | None):
+            raise InputError(
+                f"optimiser must be one of pyro.optim, such as Adam({{'lr': 0.1}}), "
+                f"not {self.optimiser!r}."
+            )
+
+    def run(self, problem: Problem, starts: Starts, checkpoint: Checkpoint = NOWHERE) -> Estimate:
+        batches, optimiser = self._batches(problem), self.optimiser or self.learning_rate
+        training = Training(problem, starts(0), batches, self.own_guide, optimiser)
+        course = _Course([], [], [])
+        if checkpoint.saved:
+            training.resume(checkpoint.saved["training"])
+            course = _Course(**checkpoint.saved["course"])
+
+        def state() -> Saved:
+            return {"training": training.state(), "course": vars(course)}
+
+        interrupted = False
+        try:
+            self._train(training, course, lambda: checkpoint.offer(state))
+            checkpoint.offer(state, last=True)
+        except KeyboardInterrupt:
+            interrupted = True
+        converged = len(course.plateaus) == _PLATEAUS and not interrupted
+        reason = "" if converged else f"it reached max_iter={self.max_iter}"
+        point = Point(training.means(), problem.params())
+        arrays = training.guide_params()
+        return Estimate(point, course.history, converged, interrupted, reason, arrays)
+
+    def _batches(self, problem: Problem) -> Batches | None:
+        size, documents = self.batch_size or _BATCH, len(problem.net)
+        if size >= documents:
+            return None
+        try:
+            if isinstance(self.own_guide, AutoGuide):
+                raise splitting.CannotSplitError("An autoguide is tied to one set of documents")
+            split = splitting.split(problem)
+        except splitting.CannotSplitError as error:
+            if self.batch_size is None and not problem.outlined:
+                return None
+            raise ModelError(
+                f"{error}, so minibatches would be biased; use batch_size={documents}."
+            ) from error.__cause__
+        return Batches(split, size, np.random.default_rng(torch.initial_seed()))
+
+    def _train(self, training: Training, course: "_Course", between: Callable[[], None]) -> None:
+        length, problem = training.epoch_length, training.problem
+        window = max(_WINDOW_EPOCHS, -(-_WINDOW_STEPS // length))
+        scheduled = isinstance(self.optimiser, PyroLRScheduler)
+        with progress.bar("SVI", None, problem.progress) as bar:
+            while len(course.history) < self.max_iter and len(course.plateaus) < _PLATEAUS:
+                between()
+                course.epoch.append(training.step())
+                if not math.isfinite(course.epoch[-1]):
+                    raise ModelError(
+                        f"The ELBO became {course.epoch[-1]} at step {training.steps} of SVI; "
+                        "try a lower learning rate, or look for a factor with no upper bound."
+                    )
+                bar.update()
+                if len(course.epoch) < length:
+                    continue
+                course.history.append(sum(course.epoch) / length)
+                course.epoch = []
+                bar.set_postfix_str(f"ELBO {course.history[-1]:,.1f}", refresh=False)
+                if scheduled:
+                    training.optimiser.step()  # type: ignore[attr-defined]
+                if course.is_level(window, self.tol * problem.tokens):
+                    course.plateaus.append(len(course.history))
+                    training.slow_down(1.0 if scheduled else _SLOWING)
+
+    def guide(self, problem: Problem, estimate: Estimate) -> Callable[..., Any]:
+        latents, default = problem.structure.latents, {}
+        for name, site in latents.items():
+            keys = {each: f"{PREFIX}{name}.{each}" for each in families.argument_names(site)}
+            if all(key in estimate.arrays for key in keys.values()):
+                arguments = {each: estimate.arrays[key] for each, key in keys.items()}
+                default[name] = families.family(site, arguments)
+        rest = Guide({name: latents[name] for name in default}, default)
+        if self.own_guide is None:
+            return rest
+        return own_guides.Trained(self.own_guide, problem, estimate.arrays, rest)
+
+    def fold_in(self, problem: Problem, start: Estimate, free: Tensor) -> Estimate:
+        """A Dirichlet's mean is the mode of the one with each concentration raised by 1.
+
+        So EM gives the new rows' means, with no sampling noise, for any concentration.
+        """
+        raised, structure = replace(problem), problem.structure
+        latents = {
+            name: site
+            if site.concentration is None or not site.per_document
+            else replace(site, concentration=site.concentration + 1 / site.scale)
+            for name, site in structure.latents.items()
+        }
+        vars(raised)["structure"] = replace(structure, latents=latents)
+        return EM().fold_in(raised, start, free)
+
+
+@dataclass
+class _Course:
+    history: list[float]  # each finished epoch's mean ELBO
+    epoch: list[float]  # the steps of the one under way
+    plateaus: list[int]  # the epochs at which they were reached
+
+    def is_level(self, window: int, slight: float) -> bool:
+        since = len(self.history) - max(self.plateaus, default=0)
+        if since < 2 * window or since % window:
+            return False
+        earlier, latest = np.reshape(self.history[-2 * window :], (2, window)).mean(axis=1)
+        return bool(latest - earlier < slight * window)

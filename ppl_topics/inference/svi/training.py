@@ -1,0 +1,188 @@
+"""One run of SVI: the guide's parameters, a step on a batch, and the state that resumes it."""
+
+import copy
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+import pyro
+import torch
+from pyro import poutine
+from pyro.optim import PyroOptim
+from pyro.params.param_store import normalize_param_name
+from torch import Tensor
+from torch.distributions import constraints
+
+from ppl_topics.inference import tracing
+from ppl_topics.inference.checkpoint import Saved
+from ppl_topics.inference.parts import Part
+from ppl_topics.inference.problem import Point, Problem
+from ppl_topics.inference.svi import elbo, families, own_guides
+from ppl_topics.inference.svi.batches import Batches, Rows
+
+PREFIX = "guide."
+# A module's weights are often a neural network's, which needs shorter steps.
+_MODULE_RATE = 0.1
+_DRAWS_FOR_A_MEAN = 30
+
+
+class Training:
+    """With no `batches`, every step takes the whole network."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        start: Point,
+        batches: Batches | None,
+        own_guide: own_guides.OwnGuide | None,
+        optimiser: PyroOptim | float,
+    ) -> None:
+        self.problem, self.batches, self.own_guide = problem, batches, own_guide
+        self.rows = Rows(batches) if batches else None
+        self.part: Part | None = None
+        self.seed, self.steps = torch.initial_seed(), 0
+        problem.set_params(start.params)
+        latents, own = problem.structure.latents, set()
+        if own_guide is not None:
+            if self.rows is not None:
+                own_guides.add_rows(own_guide, self.rows)
+            part = self._part(0)
+            with self._serving(part):
+                own = own_guides.sites_drawn(own_guide, part.problem if part else problem, latents)
+        self.sites = {name: site for name, site in latents.items() if name not in own}
+        self._add_default_params(start)
+        self.optimiser = self._fresh(optimiser)
+        self.svi = pyro.infer.SVI(self._model, self._guide, self.optimiser, elbo.loss)
+
+    @property
+    def epoch_length(self) -> int:
+        return len(self.batches) if self.batches else 1
+
+    def _add_default_params(self, start: Point) -> None:
+        lengths = torch.as_tensor(self.problem.net.counts.sum(axis=1), dtype=self.problem.dtype)
+        for site in self.sites.values():
+            arguments = families.first_arguments(self.problem, site, start.latents, lengths)
+            for argument, value in arguments.items():
+                name = f"{PREFIX}{site.name}.{argument}"
+                if self.rows is not None and site.per_document:
+                    order = torch.as_tensor(np.concatenate(self.rows.batches.groups))
+                    self.rows.add(name, value[order], constraints.real)
+                else:
+                    pyro.param(name, value)
+
+    def _fresh(self, optimiser: PyroOptim | float) -> PyroOptim:
+        if isinstance(optimiser, PyroOptim):
+            fresh = copy.copy(optimiser)
+            fresh.optim_objs, fresh.grad_clip, fresh._state_waiting_to_be_consumed = {}, {}, {}
+            return fresh
+
+        stored = self._leaves().items()
+        weights = {normalize_param_name(n) for n, x in stored if isinstance(x, torch.nn.Parameter)}
+
+        def settings(name: str) -> dict[str, Any]:
+            # Global parameters take a step for each batch, and a document's one for each epoch.
+            rate = 1.0 if name.endswith("]") else self.epoch_length**-0.5
+            rate *= _MODULE_RATE if name in weights else 1.0
+            return {"lr": optimiser * rate, "betas": (0.8, 0.99)}
+
+        return PyroOptim(torch.optim.Adam, settings)
+
+    def _part(self, number: int) -> Part | None:
+        return self.batches[number] if self.batches else None
+
+    def _serving(self, part: Part | None) -> Any:
+        return self.rows.serving(part) if self.rows and part else nullcontext()
+
+    def _model(self) -> None:
+        (self.part or self.problem)()
+
+    def _guide(self) -> None:
+        part = self.part
+        with self._serving(part), part.counting() if part else nullcontext():
+            if self.own_guide is not None:
+                own_guides.call(self.own_guide, part.problem if part else self.problem)
+            for name, site in self.sites.items():
+                arguments = {
+                    argument: pyro.param(f"{PREFIX}{name}.{argument}")
+                    for argument in families.argument_names(site)
+                }
+                fn = families.distribution(site, arguments)
+                # The plates are left out: their sizes change from batch to batch.
+                pyro.sample(name, fn)
+
+    def step(self) -> float:
+        """Take the next batch. Returns its estimate of the whole network's ELBO."""
+        number = self.steps % self.epoch_length
+        # Seeding each step spares a checkpoint the generators' states.
+        seeded = torch.default_generator if self.problem.device.type == "cpu" else torch
+        seeded.manual_seed(self.seed * 1_000_003 + self.steps)
+        self.part = self._part(number)
+        loss = self.svi.step()
+        if self.rows is not None:
+            self.optimiser(leaves := self.rows.due(number))
+            for leaf in leaves:
+                leaf.grad = None
+        self.steps += 1
+        return -loss
+
+    def slow_down(self, factor: float) -> None:
+        for each in self.optimiser.optim_objs.values():
+            for group in getattr(each, "optimizer", each).param_groups:
+                group["lr"] /= factor
+
+    def _leaves(self) -> dict[str, Tensor]:
+        return dict(pyro.get_param_store().named_parameters())
+
+    def state(self) -> Saved:
+        unstepped = self.optimiser._state_waiting_to_be_consumed
+        return {
+            "steps": self.steps,
+            "params": self._leaves(),
+            "waiting": self.rows.waiting if self.rows else {},
+            "optimiser": unstepped | self.optimiser.get_state(),
+        }
+
+    def resume(self, state: Saved) -> None:
+        self.steps = state["steps"]
+        for name, leaf in self._leaves().items():
+            leaf.data.copy_(state["params"][name])
+        for name, waiting in self.rows.waiting.items() if self.rows else ():
+            waiting.copy_(state["waiting"][name])
+        self.optimiser.set_state(state["optimiser"])
+
+    def guide_params(self) -> dict[str, Tensor]:
+        """Unconstrained values by name, with per-document ones in the network's order."""
+        found = (
+            {name: self.rows.by_document(name) for name in self.rows.tables} if self.rows else {}
+        )
+        for name, leaf in self._leaves().items():
+            if name not in self.problem.structure.params and name.rpartition("[")[0] not in found:
+                found[name] = leaf.detach().clone()
+        return found
+
+    @torch.no_grad()
+    def means(self) -> dict[str, Tensor]:
+        """Each site's mean under the guide: exact where it is known, otherwise over some draws."""
+        latents = self.problem.structure.latents
+        means = {name: torch.zeros(site.shape) for name, site in latents.items()}
+        exact = self.own_guide is None and all(site.is_simplex for site in latents.values())
+        draws = 1 if exact else _DRAWS_FOR_A_MEAN
+        for number in range(self.epoch_length):
+            self.part = part = self._part(number)
+            for _ in range(draws):
+                with poutine.block():
+                    drawn = tracing.replay(self._guide, {}).sites
+                for name, site in latents.items():
+                    mean = _mean(drawn[name]) / draws
+                    if part and site.per_document:
+                        means[name][part.own] += mean[: len(part.own)]
+                    elif number == 0:
+                        means[name] += mean
+        return means
+
+
+def _mean(site: tracing.Site) -> Tensor:
+    try:
+        return site["fn"].mean
+    except NotImplementedError:
+        return site["value"]
