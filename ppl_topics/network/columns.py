@@ -10,7 +10,7 @@ import pandas as pd
 from ppl_topics.errors import InputError
 from ppl_topics.network.ids import as_text, locate
 
-_NO_NUMBER = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-"]
+_NO_NUMBER = ["", "na", "n/a", "nan", "null", "none", "-", "#n/a", "#div/0!", "#value!", "#ref!"]
 _GROUP_MARKS = " '’\u00a0\u202f"
 
 
@@ -56,7 +56,7 @@ def typed(column: pd.Series, decimal_comma: bool = False) -> pd.Series:
         return column.infer_objects()
     cells = column.reset_index(drop=True).dropna().astype(str).str.strip()
     filled = cells[cells != ""]
-    short = filled.str.len() <= 4
+    short = filled.str.len() <= 7
     cells = filled.drop(filled[short].index[filled[short].str.lower().isin(_NO_NUMBER)])
     numbers = _read_numbers(cells, ".")
     if numbers is None or cells.str.contains(",", regex=False).any():

@@ -139,7 +139,7 @@ class DocumentNetwork:
     def directed(self) -> bool:
         return any(links.directed for links in self.link_sets.values())
 
-    @property
+    @cached_property
     def titles(self) -> pd.Series | None:
         """The documents' titles by id, blank where one is missing; None without such a column."""
         named = [name for name in self.metadata if plain_name(name) == "title"]
@@ -218,7 +218,7 @@ class DocumentNetwork:
 
     def _replace(self, **changes: Any) -> Self:
         changed = copy.copy(self)
-        for derived in ("links", "networks"):
+        for derived in ("links", "networks", "titles"):
             vars(changed).pop(derived, None)
         vars(changed).update(changes)
         return changed

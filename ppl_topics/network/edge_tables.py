@@ -55,10 +55,12 @@ def edge_table(
     else:
         weight = next((name for name in columns if plain_name(name) in _WEIGHT_NAMES), None)
     others = [name for name in columns if name != weight]
-    ends = end_columns(others) or (others[:2] if unnamed or len(others) == 2 else [])
+    only_two = len(others) == 2 and not {"source", "target"} & set(map(plain_name, others))
+    ends = end_columns(others) or (others[:2] if unnamed or only_two else [])
     if source is not None or target is not None:
+        usual = ends or ("source", "target")
         ends = [
-            column_named(columns, ends[end] if name is None and ends else name)
+            column_named(columns, usual[end] if name is None else name)
             for end, name in enumerate([source, target])
         ]
     if len(set(ends)) < 2:

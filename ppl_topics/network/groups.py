@@ -82,7 +82,9 @@ def name_key(name: str) -> str:
 def membership(lists: Iterable[Iterable[str]]) -> tuple[sparse.csr_array, pd.Index]:
     """[rows, groups] of ones, and the groups' names as first spelled."""
     numbers: dict[str, int] = {}
-    names, columns, starts = [], [], [0]
+    names: list[str] = []
+    columns: list[int] = []
+    starts = [0]
     for row in lists:
         groups = set()
         for name in row:
@@ -92,6 +94,6 @@ def membership(lists: Iterable[Iterable[str]]) -> tuple[sparse.csr_array, pd.Ind
                     names.append(name)
         columns += groups
         starts.append(len(columns))
-    entries = (np.ones(len(columns), dtype=np.int32), np.array(columns, dtype=int), starts)
+    entries = (np.ones(len(columns), dtype=np.int32), np.array(columns, dtype=np.int64), starts)
     matrix = sparse.csr_array(entries, shape=(len(starts) - 1, len(names)))
     return compact(matrix), pd.Index(names, dtype=str)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 
@@ -12,6 +13,8 @@ class References:
 
     cited: sparse.csr_array  # [documents, works], ones
     own: np.ndarray  # [documents]: the work that each document is
+    # source, target: citations of the documents of the network that these were read `like`
+    earlier: pd.DataFrame | None = None
 
     def subset(self, rows: np.ndarray) -> "References":
         return References(self.cited[rows], self.own[rows])

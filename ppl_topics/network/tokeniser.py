@@ -1,5 +1,6 @@
 """Texts to word counts, with scikit-learn's `CountVectorizer`."""
 
+import re
 import unicodedata
 from array import array
 from collections import Counter
@@ -53,10 +54,12 @@ class Tokeniser:
 
     def count(self, texts: Iterable[Any]) -> tuple[sparse.csr_array, pd.Index]:
         """Counts [texts, words] and their vocabulary, in alphabetical order."""
-        vectoriser = self._vectoriser()
         try:
+            vectoriser = self._vectoriser()
             counts = vectoriser.fit_transform(self._prepared(texts))
-        except ValueError as error:
+        except InputError:
+            raise
+        except (ValueError, re.error) as error:
             if any(
                 sign in str(error) for sign in ("empty vocab", "no terms remain", "< documents")
             ):

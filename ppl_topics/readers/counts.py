@@ -9,7 +9,6 @@ import numpy as np
 from scipy import sparse
 
 from ppl_topics import limits
-from ppl_topics.errors import InputError
 from ppl_topics.network.matrices import checked_matrix
 from ppl_topics.readers.files import File, parsing
 

@@ -43,22 +43,27 @@ def _layout(sample: str, separator: str, known: Collection[str]) -> _Layout:
         return _Layout(separator, 0, 1, (-1,))
     header, names = find_header(rows, known)
     widths = [len(row) for row in rows[header:]]
-    regular = widths.count(widths[0]) / len(widths)
+    regular = widths.count(widths[0]) / len(widths if names else rows)
     return _Layout(separator, starts[header], max(widths), (names, widths[0] > 1, regular))
 
 
 def _quoting(text: str, layout: _Layout, name: str) -> int:
     """A stray opening quote would swallow rows. In a tab-separated file, it is just a quote."""
-    separator = re.escape(layout.separator)
+    separator, tabs = re.escape(layout.separator), layout.separator == "\t"
     fields = rf'[{separator}\n] *+"((?:[^"]++|"")*+)("(?= *+(?:[{separator}\n]|$)))?'
+    spans_lines = False
     for match in re.finditer(fields, f"\n{text}") if '"' in text else ():
         field, closed = match.groups()
-        if layout.separator == "\t":
-            if not closed or ("\n" in field and field.count("\t") >= max(1, layout.width - 2)):
-                return csv.QUOTE_NONE
-        elif not closed and "\n" in field:
+        spans_lines |= "\n" in field
+        if tabs and not closed:
+            return csv.QUOTE_NONE
+        if not closed and "\n" in field:
             line = layout.skipped + text.count("\n", 0, match.start()) + 1
             raise InputError(f"In {name}, the quote that opens on line {line:,} is never closed.")
+    if tabs and spans_lines:  # two stray quotes can pair up; then every line is still a whole row
+        lines = [line for line in text.split("\n")[1:] if line]
+        if len({line.count("\t") for line in lines}) == 1:
+            return csv.QUOTE_NONE
     return csv.QUOTE_MINIMAL
 
 

@@ -21,8 +21,8 @@ def aliases_of(fields: pd.DataFrame) -> list[list[str]]:
 
 def first_rows(records: Records) -> list[int]:
     """For each row, the first row that describes the same work."""
-    fields = records.fields.reindex(columns=["id", "text", "doi", "title", "year", "authors"])
-    rows = fields.fillna("").to_numpy().tolist()
+    roles = ["id", "text", "doi", "title", "year", "authors"]
+    rows = records.fields.reindex(columns=roles, fill_value="").to_numpy().tolist()
     first = list(range(len(rows)))
     dois = [id_key(row[2]) for row in rows]
     seen: dict[Any, int] = {}

@@ -81,7 +81,7 @@ def _table(file: File, known: set[str], ids: pd.Index | None) -> pd.DataFrame:
     else:
         grid = read_grid(_without_comments(file.text, ids), file.name, known, ",\t;| ")
     if _has_header(grid, known, ids):
-        return with_header(grid, file.name)
+        return with_header(grid, file)
     grid = grid[[column for column in grid if (grid[column] != "").any()]]
     return grid.set_axis(range(grid.shape[1]), axis=1)
 
@@ -96,7 +96,7 @@ def _without_comments(text: str, ids: pd.Index | None) -> str:
 
 def _has_header(grid: pd.DataFrame, known: set[str], ids: pd.Index | None) -> bool:
     first = [cell.strip() for cell in grid.iloc[0] if cell.strip()]
-    if ids is not None and (locate(ids, first[:2]) >= 0).all():
+    if ids is not None and all(cell in ids for cell in first[:2]):
         return False
     if end_columns(first) or len(known.intersection(map(plain_name, first))) > 1:
         return True

@@ -102,8 +102,8 @@ _NOTICE = re.compile(
     r"|Published by Elsevier"
 )
 _LONGEST_NOTICE = 700
-_OPENING_NOTICE = re.compile(
-    r".{0,200}?(?<![A-Z])\.\s*(?:All [Rr]ights [Rr]eserved\.\s*)?(?=[A-Z])"
+_OPENING_NOTICE = re.compile(  # up to a full stop that does not follow an author's initial
+    r".{0,200}?(?<!\s[A-Z])\.\s*(?:All [Rr]ights [Rr]eserved\.\s*)?(?=[A-Z][^.])"
 )
 
 
@@ -124,9 +124,11 @@ def without_notices(abstract: str) -> str:
     """An abstract without its publisher's copyright notice."""
     if abstract.strip().lower() == "[no abstract available]":
         return ""
-    if _NOTICE.match(abstract):  # some years of Scopus put it first
+    if start := _NOTICE.match(abstract):  # some years of Scopus put it first
         opening = _OPENING_NOTICE.match(abstract)
-        abstract = abstract[opening.end() :] if opening else abstract
+        if opening is None and len(abstract) < 200:
+            return ""
+        abstract = abstract[(opening or start).end() :]
     if not any(sign in abstract for sign in ("©", "Ⓒ", "(C)", "(c)", "ight", "IGHT", "Elsevier")):
         return abstract
     for notice in _NOTICE.finditer(abstract, max(0, len(abstract) - _LONGEST_NOTICE)):

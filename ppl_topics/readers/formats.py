@@ -38,8 +38,8 @@ _BY_OPENING = {
     "graphml": r"(?s)<.*<graphml\b|<graphml\b",
     "gexf": r"(?s)<.*<gexf\b|<gexf\b",
     "mtx": r"(?i)%%MatrixMarket",
-    "uci": r"(?:\d++[ \t]*+\n\s*+){3}\d++\s++\d++\s++\d",
     "ldac": r"(?:0\s*\n)*+\d++[ \t]++\d++:\d",
+    "uci": r"(?:\d++[ \t]*+\n\s*+){3}\d++\s++\d++\s++\d",
 }
 _UNSUPPORTED = {
     r"TY  - ": "RIS",

@@ -1,5 +1,6 @@
 """Finding a table's header among the titles and empty rows that people leave around it."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 
@@ -7,6 +8,7 @@ import pandas as pd
 
 from ppl_topics.errors import InputError
 from ppl_topics.network.columns import plain_name
+from ppl_topics.readers.files import File
 
 SEARCHED_ROWS = 50
 
@@ -38,9 +40,22 @@ def without_empty_rows(grid: pd.DataFrame) -> pd.DataFrame:
     return grid.drop(empty)
 
 
-def with_header(grid: pd.DataFrame, name: str) -> pd.DataFrame:
+def _is_footer(row: pd.Series) -> bool:
+    """A row of totals, or the end of a code fence."""
+    first, *others = (cell.strip() for cell in row)
+    if first == "```":
+        return not any(others)
+    sums = [cell for cell in others if cell]
+    is_total = re.fullmatch(r"(grand )?totals?:?", first, re.IGNORECASE)
+    return bool(is_total and sums and not re.search(r"[^\W\d]", "".join(sums)) and not others[0])
+
+
+def with_header(grid: pd.DataFrame, file: File) -> pd.DataFrame:
     """A grid of text, with its first row as the column names."""
     header, body = grid.iloc[0], grid.iloc[1:]
+    if len(body) > 1 and _is_footer(body.iloc[-1]):
+        file.notes.append(f"Left out the last row of {file.name}, {body.iat[-1, 0]!r}.")
+        body = body.iloc[:-1]
     repeats = body[body.iloc[:, 0].str.lstrip("\ufeff") == header.iloc[0]]  # files joined by `cat`
     if grid.shape[1] > 1 and not repeats.empty:
         body = body.drop(repeats.index[(repeats == header).iloc[:, 1:].all(axis=1)])
@@ -55,7 +70,7 @@ def with_header(grid: pd.DataFrame, name: str) -> pd.DataFrame:
                 continue
             if column > last_named:
                 raise InputError(
-                    f"In {name}, the row that starts {body.at[values.index[0], 0][:40]!r} has more "
+                    f"In {file.name}, the row that starts {body.at[values.index[0], 0][:40]!r} has more "
                     "cells than the header: put quotes around any cell that holds the separator."
                 )
             cell = f"Unnamed: {column}"

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,7 @@ from ppl_topics.readers.formats import COUNT_FORMATS, GRAPH_FORMATS, format_of
 from ppl_topics.readers.graphs import node_table, read_graph
 from ppl_topics.readers.linking import given_links, own_links
 from ppl_topics.readers.records import joined, records_of
-from ppl_topics.readers.resolving import resolve
+from ppl_topics.readers.resolving import cited_earlier, resolve
 from ppl_topics.readers.roles import KNOWN_NAMES
 from ppl_topics.readers.tables import read_table
 
@@ -69,7 +70,8 @@ def read_network(
     known = KNOWN_NAMES | {plain_name(name) for v in chosen.values() for name in np.ravel(v)}
     notes: list[str] = []
     parts, graphs = [], []
-    net, aliases = None, {}
+    net = None
+    aliases: dict[str, str] = {}
     sources = list(_sources(documents, encoding, notes))
     for table in sources:
         name = "the table"
@@ -184,6 +186,9 @@ def _tokenised(
     documents = np.unique(first, return_inverse=True)[1]
     if "references" in every.fields or "cited_by" in every.fields:
         net.references = resolve(every.fields, documents)
+        if options["like"] is not None:
+            earlier = cited_earlier(every.fields, ids[documents], options["like"])
+            net.references = replace(net.references, earlier=earlier)
     if "doi" not in every.fields and not every.is_export:
         return net, {}
     named = zip(ids[documents].tolist(), aliases_of(every.fields), strict=True)

@@ -1,5 +1,6 @@
 """Tables from any source, as one table of documents with duplicates merged."""
 
+import html
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +17,7 @@ from ppl_topics.readers.roles import find_roles
 _SHARED_ROLES = ("title", "authors", "year", "venue", "doi", "keywords")
 _DESCRIBING_ROLES = ("doi", "title", "authors", "cited_name", "year", "venue", "cited_venue")
 _PLACING_ROLES = ("volume", "page", "article")
+_MARKUP = re.compile(r"</?(?:i|b|em|sub|sup|inf|scp|italic|(?:jats|mml):[\w-]+)(?: [^<>]{0,200})?>")
 
 
 @dataclass
@@ -73,7 +75,7 @@ def records_of(
     metadata = pd.DataFrame(
         {new: _plain(table[old], decimal_comma) for old, new in names.items()}, index=fields.index
     )
-    columns = {role: names[roles[role]] for role in _SHARED_ROLES if roles.get(role) in names}
+    columns: dict[str, Any] = {r: names[roles[r]] for r in _SHARED_ROLES if roles.get(r) in names}
     columns["text"] = [str(name) for name in roles["text"]]
     columns.update({role: str(roles[role]) for role in ("id", "references") if role in roles})
     is_export = export is not None
@@ -100,14 +102,11 @@ def _texts(table: pd.DataFrame, roles: dict[str, Any], is_export: bool) -> list[
         if name == roles.get("abstract") or "abstract" in plain_name(name):
             cells = [without_notices(cell_text(cell)) for cell in cells]
         if is_export:  # publishers' markup, which would become the words "sub" and "jats"
-            cells = [_MARKUP.sub("", cell_text(cell)) for cell in cells]
+            cells = [_MARKUP.sub("", html.unescape(cell_text(cell))) for cell in cells]
         parts.append(cells)
     if len(parts) == 1:
         return parts[0]
     return ["\n".join(map(cell_text, cells)) for cells in zip(*parts, strict=True)]
-
-
-_MARKUP = re.compile(r"</?(?:i|b|em|sub|sup|inf|scp|italic|(?:jats|mml):[\w-]+)(?: [^<>]{0,200})?>")
 
 
 def _plain(column: pd.Series, decimal_comma: bool) -> pd.Series:

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ppl_topics.network import References
-from ppl_topics.network.groups import list_items
+from ppl_topics.network import DocumentNetwork, References
+from ppl_topics.network.groups import cell_text, list_items
 from ppl_topics.network.ids import id_key
 from ppl_topics.network.matrices import compact
 from ppl_topics.readers import citations
@@ -35,7 +35,7 @@ class _Works:
             for name in names:
                 self.by_name.setdefault(name, work)
         self.ids = frozenset(self.by_name)
-        described = fields.reindex(columns=[*_ROLES, "volume", "page", "article"]).fillna("")
+        described = fields.reindex(columns=[*_ROLES, "volume", "page", "article"], fill_value="")
         for work, row in zip(documents.tolist(), described.to_numpy().tolist(), strict=True):
             self._describe(work, *row)
 
@@ -83,8 +83,8 @@ class _Works:
         for doi in dois:
             self.by_name.setdefault(doi, work)
             self.with_doi.add(work)
-        if dois and place:
-            self.by_place[place].add(work)
+        if dois and place and min(self.by_place[place], default=self.size) >= self.size:
+            self.by_place[place].add(work)  # unless a document of the collection stands there
         elif dois and outline:
             self.by_name.setdefault(outline, work)
         return work
@@ -114,3 +114,14 @@ def resolve(fields: pd.DataFrame, documents: np.ndarray) -> References:
     entries = (np.ones(len(rows), dtype=bool), (np.array(rows, int), np.array(columns, int)))
     cited = sparse.csr_array(entries, shape=(works.size, next(works.numbers)))
     return References(compact(cited.astype(np.int32)), np.arange(works.size))
+
+
+def cited_earlier(fields: pd.DataFrame, ids: pd.Index, earlier: DocumentNetwork) -> pd.DataFrame:
+    """Links from the rows of `fields`, which have these ids, to an earlier network's documents."""
+    known = {"id": earlier.ids.tolist()}
+    for role in ("doi", "title", "authors", "year"):
+        if earlier.columns.get(role) in earlier.metadata:
+            known[role] = list(map(cell_text, earlier.metadata[earlier.columns[role]].tolist()))
+    both = pd.concat([pd.DataFrame(known, dtype=object), fields], ignore_index=True).fillna("")
+    cited = resolve(both, np.arange(len(both))).cited[len(earlier) :, : len(earlier)].tocoo()
+    return pd.DataFrame({"source": ids[cited.row], "target": earlier.ids[cited.col]})

@@ -100,8 +100,8 @@ def find_roles(
     roles: dict[str, Any] = {}
     for role, name in chosen.items():
         if role == "text":
-            names = name if isinstance(name, list | tuple) else [name]
-            roles[role] = [column_named(table, name) for name in names]
+            several = name if isinstance(name, list | tuple) else [name]
+            roles[role] = [column_named(table, name) for name in several]
         elif name is not False:
             roles[role] = column_named(table, name)
     if export is not None:

@@ -19,7 +19,7 @@ def read_table(file: File, format: str, known: Collection[str]) -> pd.DataFrame:
     if format == "parquet":
         return read_parquet(file)
     if format == "excel":
-        return with_header(read_sheet(file, known), file.name)
+        return with_header(read_sheet(file, known), file)
     if format == "wos" and "\t" not in file.text[:10]:
         return read_tagged(file)
-    return with_header(read_grid(file.text, file.name, known), file.name)
+    return with_header(read_grid(file.text, file.name, known), file)
