@@ -1,0 +1,135 @@
+"""Which topics a model cannot tell apart, and renumbering draws so that they agree.
+
+A renumbering is allowed only if it leaves the model's density as it was. That is tested at a
+random point, which also finds the axes of a user's own sites that run over the topics.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import chain, combinations, islice, product
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.distributions import biject_to
+
+from ppl_topics.inference.problem import Point, Problem
+from ppl_topics.metrics import align_topics
+
+Axes = dict[str, tuple[int, ...]]  # site -> its topic axes
+
+_MOST_GUESSES = 256
+
+
+def renumbered(values: Mapping[str, Tensor], axes: Axes, order: Sequence[int]) -> dict[str, Tensor]:
+    """Topic `order[k]` becomes topic k."""
+    moved = dict(values)
+    for name in moved.keys() & axes.keys():
+        for axis in axes[name]:
+            moved[name] = moved[name][(slice(None),) * axis + (list(order),)]
+    return moved
+
+
+class Symmetry:
+    """The symmetry of an opened problem, with its `pyro.param`s fixed at `params`.
+
+    With `moving_params`, they are renumbered too, as they are between separate fits.
+    """
+
+    def __init__(
+        self, problem: Problem, params: dict[str, Tensor], moving_params: bool = False
+    ) -> None:
+        self.problem, self.topics = problem, problem.structure.topics
+        self.params, self.moving = params, params if moving_params else {}
+
+    @cached_property
+    def axes(self) -> Axes:
+        """The topic axes of each site. Empty if no two topics can change places."""
+        # Fixed topics, such as seeded ones, are few in any pair that is tried early.
+        pairs = sorted(combinations(range(self.topics), 2), key=lambda p: (p[1] - p[0], -p[0]))
+        tries = product(pairs[: 2 * self.topics], islice(self._guesses(), _MOST_GUESSES))
+        return next((axes for pair, axes in tries if self._can_swap(pair, axes)), {})
+
+    @cached_property
+    def groups(self) -> list[list[int]]:
+        """Sets of topics that can be renumbered among themselves."""
+        groups: list[list[int]] = []
+        for topic in range(self.topics):
+            alike = (g for g in groups if self.axes and self._can_swap((g[0], topic), self.axes))
+            if (group := next(alike, None)) is None:
+                groups.append(group := [])
+            group.append(topic)
+        return groups
+
+    def order(self, beta: Tensor, reference: Tensor) -> list[int]:
+        """The allowed renumbering that brings `beta` closest to `reference`."""
+        ours, theirs = beta.cpu().numpy(), reference.cpu().numpy()
+        order = np.arange(self.topics)
+        if (align_topics(ours, theirs) != order).any():  # the usual draw needs no test at all
+            for group in self.groups:
+                order[group] = order[group][align_topics(ours[group], theirs[group])]
+        return order.tolist()
+
+    def align(self, draws: Mapping[str, Tensor], reference: Tensor) -> None:
+        """Renumber each draw of sites [chains, draws, ...] in place, to match a `beta`."""
+        for at in np.ndindex(next(iter(draws.values())).shape[:2]):
+            draw = {name: values[at] for name, values in draws.items()}
+            order = self.order(self.problem.tables(Point(draw, self.params))[1], reference)
+            if order != sorted(order):
+                for name, value in renumbered(draw, self.axes, order).items():
+                    draws[name][at] = value
+
+    def _guesses(self) -> Iterator[Axes]:
+        """Each way to read the axes that are as long as the topics are many, most axes first."""
+        structure, choices = self.problem.structure, {}
+        named = {name: site.axes for name, site in structure.latents.items() if site.axes}
+        for name, value in chain(self._point.latents.items(), self.moving.items()):
+            long = [axis for axis, size in enumerate(value.shape) if size == self.topics]
+            if name in named:
+                choices[name] = [tuple(axis for axis in long if named[name][axis] == "topic")]
+            else:
+                sizes = range(len(long), -1, -1)
+                choices[name] = [part for size in sizes for part in combinations(long, size)]
+        return (dict(zip(choices, guess, strict=True)) for guess in product(*choices.values()))
+
+    @cached_property
+    def _point(self) -> Point:
+        generator = torch.Generator().manual_seed(0)
+
+        def noise(like: Tensor) -> Tensor:
+            return torch.randn(like.shape, generator=generator, device="cpu").to(like)
+
+        latents = {}
+        for name, site in self.problem.structure.latents.items():
+            if site.is_simplex:
+                latents[name] = noise(site.initial).softmax(-1)
+            else:
+                onto = biject_to(site.support)
+                centre = onto.inv(site.initial)
+                latents[name] = onto(centre + 0.5 * noise(centre))
+        return Point(latents, self.params | {n: x + 0.1 * noise(x) for n, x in self.moving.items()})
+
+    @cached_property
+    def _shares(self) -> dict[str, float]:
+        return self._shares_at(self._point)
+
+    def _shares_at(self, point: Point) -> dict[str, float]:
+        try:
+            return self.problem.shares(point)
+        finally:
+            self.problem.set_params(self.params)
+
+    def _can_swap(self, pair: tuple[int, int], axes: Axes) -> bool:
+        order = list(range(self.topics))
+        order[pair[0]], order[pair[1]] = pair[1], pair[0]
+        moved = Point(*(renumbered(values, axes, order) for values in self._point))
+        try:
+            shares = self._shares_at(moved)
+        except torch.linalg.LinAlgError:  # the wrong axes of a covariance matrix
+            return False
+        slack = 10 * torch.finfo(self.problem.dtype).eps
+        return all(
+            math.isclose(share, self._shares[name], rel_tol=slack, abs_tol=100 * slack)
+            for name, share in shares.items()
+        )
