@@ -13,6 +13,7 @@ from torch import Tensor
 
 from ppl_topics.errors import InputError
 from ppl_topics.inference import tracing
+from ppl_topics.inference.free_sites import match_tables
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.starts import Start, spectral_start
 from ppl_topics.kernels.counts import Counts
@@ -101,11 +102,13 @@ class Beginning:
                 latents[name] = theta if name == structure.theta else beta
             elif site.is_simplex and site.shape == beta.shape:
                 latents[name] = beta
+            elif site.is_simplex and site.shape == theta.shape and structure.theta is None:
+                latents[name] = theta
             elif site.is_simplex:  # equal rows would stay equal for ever
                 latents[name] = self._distribution(1 + 0.1 * torch.rand(site.shape))
             else:
                 latents[name] = site.initial
-        return Point(latents, dict(self.initial_params))
+        return match_tables(self.problem, Point(latents, dict(self.initial_params)), theta, beta)
 
     def _distribution(self, rows: Tensor) -> Tensor:
         rows = rows.to(self.problem.device, self.problem.dtype).clamp(min=FLOOR[self.problem.dtype])

@@ -98,10 +98,11 @@ class Climb:
             for name, update in state.updates.items()
         }
 
-    def improve_free_sites(self) -> float:
+    def improve_free_sites(self, enough: float, thorough: bool = False) -> float:
         """The M-step for the other sites and the parameters. Returns what it gained."""
         old = self.state
-        new = self._evaluate(self.free_sites.improve(old.point), old.updates)
+        point = self.free_sites.improve(old.point, enough, thorough)
+        new = old if point is old.point else self._evaluate(point, old.updates)
         if new.objective > old.objective:
             self.state = new
         return self.state.objective - old.objective

@@ -98,6 +98,7 @@ class EM(Method):
                 if history[-1] != climb.state.objective:
                     history.append(climb.state.objective)
                 return Estimate(climb.state.point, history, False, interrupted=True)
+            reason = climb.free_sites.doubt(climb.state.point) or reason
         return Estimate(climb.state.point, history, not reason, reason=reason)
 
 
@@ -105,12 +106,14 @@ def _iterate(
     climb: Climb, history: list[float], steps: int, settled: Settled, slight: float
 ) -> str:
     """Climb, adding to `history`. Returns why it has not converged, or "" if it has."""
-    wait, last_gain = 0, 0.0
+    wait, pause, last_gain = 0, 0, 0.0
     with progress.bar("EM", None, climb.problem.progress) as bar:
         for _ in range(steps):
-            # An M-step costs about ten steps, so it comes often only while it gains more.
+            # An M-step costs a few steps, so it comes often only while it gains as much.
             if climb.free_sites and (wait := wait - 1) < 0:
-                wait = 0 if climb.improve_free_sites() > max(10 * last_gain, slight) else 10
+                enough = max(last_gain, slight / 10)
+                paid = climb.improve_free_sites(enough / 2) > enough or not climb.sites
+                wait = pause = 0 if paid else min(2 * pause + 1, 8)
             before = climb.state.objective
             moved = climb.step()
             history.append(climb.state.objective)
@@ -119,7 +122,7 @@ def _iterate(
             bar.update()
             if moved and not settled(climb, history):
                 continue
-            gain = climb.improve_free_sites() if climb.free_sites else 0.0
+            gain = climb.improve_free_sites(slight / 10, True) if climb.free_sites else 0.0
             history[-1] = climb.state.objective
             if gain <= slight:
                 stationary = moved or _mean_move(climb) < _STATIONARY_MOVE

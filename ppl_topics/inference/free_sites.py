@@ -1,113 +1,135 @@
 """EM's M-step for everything that is not a simplex: L-BFGS in unconstrained space."""
 
-from collections.abc import Callable
+from collections.abc import Collection
+from typing import Any
 
 import numpy as np
-import pyro
 import torch
+from pyro.poutine.messenger import Messenger
 from torch import Tensor
-from torch.distributions import biject_to, constraints
 
 from ppl_topics.errors import ModelError
 from ppl_topics.inference import tracing
+from ppl_topics.inference.free_vector import FreeVector, gradient_of
 from ppl_topics.inference.problem import Point, Problem
+from ppl_topics.inference.runaway import Watch
+from ppl_topics.inference.structure import find_tables
 
-# How far a constrained value may move on its log or logit scale, and a real one at all.
-_REACH = 14.0
-_REAL_REACH = 1e9
-_ITERATIONS = 10
+_STEPS = 4
+_THOROUGH_STEPS = 40
+_PRECISION = 1e-4  # nats for each value
+_TABLE_STEPS = 25
 
 
 class FreeSites:
-    """The other latent sites and the parameters, as one vector.
+    """The other latent sites and the parameters.
 
     With a mask `free`, only those rows of the per-document sites move.
     """
 
     def __init__(self, problem: Problem, start: Point, free: Tensor | None) -> None:
-        self.problem, self.free = problem, free
-        sites = [s for s in problem.structure.latents.values() if not s.is_simplex]
-        sites = [s for s in sites if free is None or s.per_document]
-        self.onto = {site.name: biject_to(site.support) for site in sites}
-        self.params = problem.structure.params if free is None else {}
-        self.params = {name: leaf for name, leaf in self.params.items() if leaf.requires_grad}
-        stored = pyro.get_param_store().get_state()["constraints"]
-        supports = [site.support for site in sites] + [stored[name] for name in self.params]
-        self.names = [*self.onto, *self.params]
-        self.origin = self._unconstrained(start)
-        self.reach = [_REAL_REACH if _is_real(support) else _REACH for support in supports]
+        self.problem, self.vector = problem, FreeVector(problem, start, free)
+        self.search = self.vector.optimiser()
+        self.watch = Watch(problem, self.vector, self.search)
 
     def __bool__(self) -> bool:
-        return bool(self.names)
+        return bool(len(self.vector.origin))
 
-    def _unconstrained(self, point: Point) -> list[Tensor]:
-        latents = [onto.inv(point.latents[name]) for name, onto in self.onto.items()]
-        return latents + [point.params[name] for name in self.params]
+    def improve(self, point: Point, enough: float, thorough: bool = False) -> Point:
+        """Climb with the simplex sites held still; `point` itself if that gains nothing.
 
-    def _split(self, vector: np.ndarray) -> list[Tensor]:
-        pieces = torch.tensor(vector).split([x.numel() for x in self.origin])
-        return [piece.view(x.shape).to(x) for piece, x in zip(pieces, self.origin, strict=True)]
+        It steps while a step promises `enough` nats: a few times, unless it is `thorough`.
+        """
+        objective = _MovingTerms(self.problem)
+        evaluate, search = self.vector.evaluator(point, objective), self.search
+        start = evaluate(self.vector.read(point).clip(search.lower, search.upper))
+        self.watch.require_finite(point, start)
+        least = min(enough, _PRECISION * len(start.x)) if thorough else enough
+        thorough = thorough or not search.next_probe  # the first step finds the units
+        steps = _THOROUGH_STEPS if thorough else _STEPS
+        end, settled = search.minimise(evaluate, start, steps, least, thorough)
+        self.watch.after_step(point, evaluate, end, settled, objective.sites)
+        return point if end is start else self.vector.write(point, end.x)
 
-    def _point(self, base: Point, pieces: list[Tensor]) -> Point:
-        values = iter(pieces)
-        latents = {name: onto(next(values)) for name, onto in self.onto.items()}
-        params = {name: next(values).detach() for name in self.params}
-        return Point({**base.latents, **latents}, {**base.params, **params})
-
-    def _loss(self, base: Point) -> Callable[[np.ndarray], tuple[float, np.ndarray]]:
-        constant = {
-            s.name for s in self.problem.structure.latents.values() if s.concentration is not None
-        }
-
-        def loss(vector: np.ndarray) -> tuple[float, np.ndarray]:
-            pieces = [piece.requires_grad_() for piece in self._split(vector)]
-            sites = self.problem.replay(self._point(base, pieces)).sites
-            terms = {n: tracing.log_density(s) for n, s in sites.items() if n not in constant}
-            constant.update(name for name, term in terms.items() if not term.requires_grad)
-            moving = [term for name, term in terms.items() if name not in constant]
-            if not moving:
-                return 0.0, np.zeros_like(vector)
-            total = -torch.stack(moving).sum()
-            leaves = pieces[: len(self.onto)] + list(self.params.values())
-            gradients = torch.autograd.grad(total, leaves, materialize_grads=True)
-            if self.free is not None:
-                gradients = tuple((g.movedim(0, -1) * self.free).movedim(-1, 0) for g in gradients)
-            gradient = _flat(list(gradients))
-            if not (total.isfinite() and np.isfinite(gradient).all()):
-                return 1e30, np.zeros_like(vector)  # finite, so that the line search backs off
-            return total.item(), gradient
-
-        return loss
-
-    def improve(self, point: Point) -> Point:
-        """A few L-BFGS iterations, with the simplex sites held still."""
-        from scipy.optimize import Bounds, minimize
-
-        origin = _flat(self.origin)
-        reach = np.repeat(self.reach, [x.numel() for x in self.origin])
-        result = minimize(
-            self._loss(point),
-            _flat(self._unconstrained(point)),
-            jac=True,
-            method="L-BFGS-B",
-            bounds=Bounds(origin - reach, origin + reach),
-            options={"maxiter": _ITERATIONS, "maxls": 10, "ftol": 1e-9},
-        )
-        pushing = (np.abs(result.x - origin) >= reach * (1 - 1e-6)) & (np.abs(result.jac) > 0.01)
-        for name, escaped in zip(self.names, self._split(pushing), strict=True):
-            if escaped.any():
-                raise ModelError(
-                    f"The objective has no maximum: it keeps rising as {name!r} runs to the edge "
-                    "of its support, so bound it or give it a prior that vanishes there."
-                )
-        return self._point(point, self._split(result.x))
+    def doubt(self, point: Point) -> str:
+        """Why the point where the climb ends seems to be on the way to no maximum, or ""."""
+        if not self.watch.path:
+            return ""
+        evaluate = self.vector.evaluator(point, _MovingTerms(self.problem))
+        return self.watch.creep() or self.watch.plateau(evaluate, self.vector.read(point))
 
 
-def _flat(tensors: list[Tensor]) -> np.ndarray:
-    return torch.cat([x.detach().double().cpu().reshape(-1) for x in tensors]).numpy()
+class _MovingTerms(Messenger):
+    """The part of the log joint that the free sites move. The rest is worked out only once."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__()
+        latents = problem.structure.latents
+        self.problem, self.count = problem, 0
+        self.constant = {name for name, site in latents.items() if site.concentration is not None}
+        self.results: dict[int, Tensor] = {}  # of the costly effects, in the order that they run
+        self.sites: dict[str, tracing.Site] = {}  # from the latest run
+
+    def __call__(self, point: Point) -> Tensor:  # type: ignore[override]
+        self.count = 0
+        with self:
+            self.sites.update(self.problem.replay(point).sites)
+        total = torch.zeros((), dtype=torch.float64)
+        for name, site in self.sites.items():
+            if name not in self.constant:
+                if (term := tracing.log_density(site)).requires_grad:
+                    total = total + term
+                else:
+                    self.constant.add(name)
+        return total
+
+    def _pyro_links(self, msg: Any) -> None:
+        self.count += 1
+        if self.count in self.results:
+            msg["value"], msg["done"] = self.results[self.count], True
+
+    def _pyro_post_links(self, msg: Any) -> None:
+        if isinstance(msg["value"], Tensor) and not msg["value"].requires_grad:
+            self.results[self.count] = msg["value"]
+
+    _pyro_zbar, _pyro_post_zbar = _pyro_links, _pyro_post_links
 
 
-def _is_real(support: constraints.Constraint) -> bool:
-    while isinstance(support, constraints.independent):
-        support = support.base_constraint
-    return isinstance(support, type(constraints.real))
+def match_tables(problem: Problem, point: Point, theta: Tensor, beta: Tensor) -> Point:
+    """Where theta or beta is derived from free sites, set those sites to give these tables.
+
+    The tables' expected counts stand in for the words, beside the sites' own priors.
+    """
+    structure = problem.structure
+    if structure.theta and structure.beta:
+        return point
+    lengths = torch.tensor(problem.net.counts.sum(axis=1)).to(theta)
+    counts = theta * (lengths[:, None] + 1), beta * (lengths @ theta + 1)[:, None]
+    tiny = torch.finfo(theta.dtype).tiny
+
+    def match(at: Point, priors: Collection[str] = ()) -> Tensor:
+        run = problem.replay(at)
+        tables = find_tables(run, *problem.net.counts.shape)
+        terms = [n * (x + tiny).log() for n, x in zip(counts, tables, strict=True)]
+        terms += [tracing.log_density(run.sites[name]) for name in priors]
+        return torch.stack([term.sum(dtype=torch.float64) for term in terms]).sum()
+
+    whole = FreeVector(problem, point)
+    jostled, leaves = whole.tracked(point, whole.origin + 0.01 * np.sin(range(len(whole.origin))))
+    gradient = gradient_of(match(jostled), leaves)
+    behind = [name for name, block in whole.blocks.items() if gradient[block].any()]
+    if not behind:
+        return point
+    vector = FreeVector(problem, point, only=behind)
+
+    def objective(at: Point) -> Tensor:
+        try:
+            return match(at, vector.onto)
+        except ModelError:  # a trial step so long that the tables are not finite
+            return torch.tensor(-np.inf)
+
+    evaluate, enough = vector.evaluator(point, objective), 1e-4 * problem.tokens
+    end, _ = vector.optimiser().minimise(
+        evaluate, evaluate(vector.origin), _TABLE_STEPS, enough, True
+    )
+    return vector.write(point, end.x)
