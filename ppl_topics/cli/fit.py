@@ -6,34 +6,39 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ppl_topics.cli import arguments, user_code
+from ppl_topics.cli import arguments, report, user_code
 from ppl_topics.cli.printing import say
 from ppl_topics.errors import InputError
 
 if TYPE_CHECKING:
     from ppl_topics.result import Fit
 
-_FILES = ("doc_topics.csv", "topic_words.csv", "fit.npz")
+_FILES = ("doc_topics.csv", "topic_words.csv", "fit.npz", "report.html")
 
 
 def add(commands: Any) -> None:
-    about = "fit a topic model, print its topics and write its tables"
+    about = "fit a topic model, print its topics and write its tables and report"
     parser = commands.add_parser("fit", help=about, description=about)
     parser.add_argument("--topics", type=int, required=True, metavar="K", help="how many topics")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="where results go")
     arguments.add_input(parser)
     arguments.add_model(parser)
+    report.add_columns(parser)
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> None:
     from ppl_topics.fitting import fit
+    from ppl_topics.report.grouping import groupings
 
     require_writable(args.out)
     for name in _FILES:
         arguments.require_not_input(args.out / name, [*args.documents, args.links])
     model, options = user_code.model(args.model), arguments.fit_options(args)
-    publish(fit(model, arguments.network(args), topics=args.topics, **options), args.out)
+    net = arguments.network(args)
+    if args.report_by:
+        groupings(net, args.report_by)  # refuses an unknown column before the fit
+    publish(fit(model, net, topics=args.topics, **options), args.out, args.report_by)
 
 
 def require_writable(folder: Path) -> None:
@@ -43,7 +48,7 @@ def require_writable(folder: Path) -> None:
         raise InputError(f"--out must be a folder that can be written to, and {nearest} is not.")
 
 
-def publish(fit: "Fit", folder: Path) -> None:
+def publish(fit: "Fit", folder: Path, report_by: list[str] | None = None) -> None:
     """Print the topics and write the files. None replaces an earlier one until all are whole."""
     from ppl_topics import files
     from ppl_topics.result import display
@@ -56,6 +61,7 @@ def publish(fit: "Fit", folder: Path) -> None:
         write_csv(topic_columns(fit.doc_topics), paths["doc_topics.csv"])
         write_csv(topic_columns(fit.topic_words.T), paths["topic_words.csv"])
         fit.save(paths["fit.npz"])
+        fit.report(paths["report.html"], by=report_by)
     print(display.as_text(fit, fit.topics))
     say(f"Wrote {', '.join(_FILES)} to {folder}.")
 

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -18,8 +19,11 @@ from ppl_topics.inference.method import Estimate, Method, require_count
 from ppl_topics.inference.problem import Problem
 from ppl_topics.models.link_term import name_of
 from ppl_topics.network import DocumentNetwork
-from ppl_topics.result import display, folding, saving
+from ppl_topics.result import display, exports, folding, saving
 from ppl_topics.result.options import require_supplied
+
+if TYPE_CHECKING:
+    from ppl_topics.prediction.predictors import Predictors
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -202,6 +206,70 @@ class Fit:
         from ppl_topics.result import coefficient_plot
 
         return coefficient_plot.plot(self.coefficients(response, **options), ax)
+
+    def report(
+        self, path: str | PathLike[str], *, by: Any = None, title: str | None = None
+    ) -> Path:
+        """Write the one-page report; see `pt.write_report`."""
+        from ppl_topics.report import write_report
+
+        return write_report(self, path, by=by, title=title)
+
+    def to_networkx(self) -> Any:
+        """The network, with `topic` (the largest) and `topic_0`, `topic_1`, ... on each node."""
+        return exports.to_networkx(self)
+
+    def to_gexf(self, path: str | PathLike[str]) -> None:
+        """Write `to_networkx()` for Gephi, with titles as labels and the report's colours."""
+        exports.to_gexf(self, path)
+
+    def to_pyldavis(self, **options: Any) -> Any:
+        """The data for `pyLDAvis.display` or `save_html`. `options` go to `pyLDAvis.prepare`."""
+        return exports.to_pyldavis(self, **options)
+
+    def suggest_links(
+        self,
+        new: Any = None,
+        top: int = 20,
+        *,
+        using: str = "combined",
+        links: Any = None,
+        sources: Any = None,
+        explain: bool = True,
+        **options: Any,
+    ) -> pd.DataFrame:
+        """Each new document's `top` likeliest links to fitted ones: source, target and score.
+
+        new, links, options: as in `transform`. Without `new`, the links that are missing among
+            the fitted documents, from all of them or from the ids in `sources`.
+        using: "combined" weighs topics, popularity, word overlap and the graph. "topics" is the
+            model's own link probability or, if it has none, a regression on its topics.
+        explain: whether to add the topics and words that each pair shares.
+        """
+        from ppl_topics.result import suggesting
+
+        return suggesting.suggest_links(self, new, top, using, links, sources, explain, options)
+
+    def score_links(self, sources: Any, targets: Any, *, using: str = "combined") -> np.ndarray:
+        """A score from 0 to 1 for each pair of fitted ids. A single id pairs with every other."""
+        from ppl_topics.result import suggesting
+
+        return suggesting.score_links(self, sources, targets, using)
+
+    def suggest_words(
+        self, linked_ids: Any, top: int = 20, *, using: str = "combined"
+    ) -> pd.DataFrame:
+        """The likeliest words of a document that links to these fitted ones: word and score."""
+        from ppl_topics.result import suggesting
+
+        return suggesting.suggest_words(self, linked_ids, top, using)
+
+    @cached_property
+    def predictors(self) -> "Predictors":
+        """What the suggestions learn from the training links; kept, but never saved."""
+        from ppl_topics.prediction.predictors import Predictors
+
+        return Predictors(self.net, self.theta, self.beta)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one file, all or nothing. It holds the data and the numbers, and no code."""
