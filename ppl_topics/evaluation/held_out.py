@@ -1,0 +1,104 @@
+"""A fit's scores on held-out links, words and documents."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ppl_topics.errors import InputError
+from ppl_topics.evaluation.measures import Standings, wins
+from ppl_topics.evaluation.splits import Split
+from ppl_topics.holdout import perplexity, split_words
+from ppl_topics.network import DocumentNetwork
+from ppl_topics.prediction.search import Search
+from ppl_topics.result import Fit, newcomers, searching
+from ppl_topics.result.suggesting import word_probabilities
+
+_DOCUMENTS_AT_ONCE = 64
+
+
+def link_scores(
+    fit: Fit | np.ndarray, split: Split, top: int = 20, *, using: str = "combined"
+) -> pd.Series:
+    """`auc`, `recall` in each source's `top`, and predictive `rank` of the held-out links.
+
+    Every pair that is not a training link is a candidate, so nothing is sampled. In place of a
+    fit, another method may give its [sources, training documents] scores.
+    """
+    if not split.hidden.nnz:
+        raise InputError("The split holds out no links to score.")
+    if not isinstance(fit, Fit):
+        return _measured(_given_scores(np.asarray(fit, float), split), split.hidden, top)
+    _require_fitted_on(fit, split)
+    if split.test is None:
+        asked = searching.among_fitted(fit, np.arange(len(fit.net)), using)
+    else:
+        asked = searching.from_new(fit, split.test, using, None, {})
+    with asked as asking:
+        return _measured(asking.search, split.hidden, top)
+
+
+def word_rank(fit: Fit, split: Split, *, using: str = "combined") -> float:
+    """The predictive rank of unseen documents' words, given their links alone."""
+    if split.test is None:
+        raise InputError("word_rank needs a split by document.")
+    _require_fitted_on(fit, split)
+    rows = np.flatnonzero(np.diff(split.hidden.indptr))
+    if not len(rows):
+        raise InputError("No held-out document links to a training one.")
+    parts = []
+    with searching.predicting(fit, using) as link:
+        for some in np.array_split(rows, -(-len(rows) // _DOCUMENTS_AT_ONCE)):
+            chances = word_probabilities(fit, link, split.hidden[some] > 0)
+            parts.append(Standings.of(chances, split.test.counts[some]))
+    return Standings.joined(parts).rank()
+
+
+def completion_perplexity(fit: Fit, new: Any, share: float = 0.5, seed: int = 0) -> float:
+    """The perplexity of a share of unseen documents' words, with topics found from the rest.
+
+    Words that the fit does not know are left out.
+    """
+    shown, held = split_words(newcomers.as_network(new, fit.net), share, seed)
+    return perplexity(fit.transform(shown).to_numpy(), fit.beta, held)
+
+
+def _require_fitted_on(fit: Fit, split: Split) -> None:
+    fitted, train = fit.net, split.train
+    same = fitted.ids.equals(train.ids) and fitted.vocabulary.equals(train.vocabulary)
+    if not same or (split.test is None and fitted.links.multiply(split.hidden).sum()):
+        raise InputError("Fit the model on split.train: this fit may have seen what is held out.")
+
+
+def _given_scores(scores: np.ndarray, split: Split) -> Search:
+    if scores.shape != split.hidden.shape or not np.isfinite(scores).all():
+        raise InputError(f"The scores must be finite numbers of shape {split.hidden.shape}.")
+    known = None if split.test is not None else _with_selves(split.train)
+    return Search(lambda part: scores[part].copy(), *scores.shape, np.asarray, known)
+
+
+def _with_selves(net: DocumentNetwork) -> sparse.csr_array:
+    return net.links + sparse.eye_array(len(net), format="csr")
+
+
+def _measured(search: Search, hidden: sparse.csr_array, top: int) -> pd.Series:
+    """Two passes: one finds the links' scores, and one counts the other pairs that they beat."""
+    truth = hidden > 0
+
+    def each(use: Callable[[np.ndarray, sparse.csr_array], Any]) -> Any:
+        return zip(*search.each_block(lambda part, scores: use(scores, truth[part])), strict=True)
+
+    standings, found = each(lambda s, true: (Standings.of(s, true), s[true.nonzero()]))
+    positives = np.sort(np.concatenate(found))
+
+    def beaten(scores: np.ndarray, true: sparse.csr_array) -> tuple[float, int]:
+        scores[true.nonzero()] = -np.inf
+        negatives = scores[scores > -np.inf]
+        return wins(positives, negatives), len(negatives)
+
+    won, negatives = map(sum, each(beaten))
+    standing = Standings.joined(list(standings))
+    area = won / len(positives) / negatives if negatives else np.nan
+    return pd.Series({"auc": area, "recall": standing.recall(top), "rank": standing.rank()})

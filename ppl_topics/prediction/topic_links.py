@@ -1,0 +1,104 @@
+"""Link probabilities from topics alone: a model's own, or a regression on its proportions."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy import sparse
+from scipy.special import softmax
+from torch import Tensor
+
+from ppl_topics.errors import ModelError
+from ppl_topics.models.link_term import LinkTerm, link_arguments, name_of
+from ppl_topics.network.matrices import entry_rows
+from ppl_topics.prediction import regression, trials
+from ppl_topics.prediction.search import Block
+
+LogProbability = Callable[[Tensor, Tensor], Tensor]  # two [pairs, topics] tensors -> [pairs]
+
+_NUMBERS_AT_ONCE = 1 << 18
+_PULL = 1.0
+
+
+@dataclass(frozen=True)
+class TopicLink:
+    log_probability: LogProbability
+    fitted: Tensor  # [documents, topics]: what it acts on
+
+    @classmethod
+    def of_model(cls, terms: Sequence[LinkTerm]) -> "TopicLink":
+        """With several networks, the probability of a link in any of them."""
+        each = [_without_columns(term) for term in terms]
+
+        def in_any(source: Tensor, target: Tensor) -> Tensor:
+            in_none = sum(torch.log1p(-one(source, target).double().exp()) for one in each)
+            return torch.log(-torch.expm1(torch.as_tensor(in_none)))
+
+        return cls(each[0] if len(each) == 1 else in_any, terms[0].source.detach())
+
+    @classmethod
+    def by_regression(cls, theta: np.ndarray, links: sparse.csr_array) -> "TopicLink":
+        """Logistic regression on theta_i * theta_j. Without links, every topic weighs the same."""
+
+        def features(sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+            return np.column_stack([np.ones(len(sources)), theta[sources] * theta[targets]])
+
+        prior = np.r_[-np.log(len(theta)), np.full(theta.shape[1], 5.0)]
+        seen = regression.examples(trials.whole(links), links, features, np.random.default_rng(0))
+        weights = torch.from_numpy(regression.coefficients([seen], prior, _PULL))
+
+        def log_probability(source: Tensor, target: Tensor) -> Tensor:
+            return torch.nn.functional.logsigmoid((source * target) @ weights[1:] + weights[0])
+
+        return cls(log_probability, torch.from_numpy(theta))
+
+    @torch.no_grad()
+    def pairs(self, left: Tensor, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Log probabilities of links from rows of `left` to fitted documents."""
+        step, scores = max(1, _NUMBERS_AT_ONCE // left.shape[1]), np.empty(len(sources))
+        left = left.to(self.fitted)
+        for start in range(0, len(sources), step):
+            part = slice(start, start + step)
+            rows = [torch.as_tensor(end[part], device=left.device) for end in (sources, targets)]
+            ends = left.index_select(0, rows[0]), self.fitted.index_select(0, rows[1])
+            scores[part] = self.log_probability(*ends).cpu().numpy()
+        return scores
+
+    def blocks(self, left: Tensor) -> Block:
+        def block(part: slice) -> np.ndarray:
+            shape = part.stop - part.start, len(self.fitted)
+            return self.pairs(left[part], *np.indices(shape).reshape(2, -1)).reshape(shape)
+
+        return block
+
+    def topics_given(self, linked: sparse.csr_array, prevalence: np.ndarray) -> np.ndarray:
+        """[rows, topics]: the topic of a word in a document that has each row's links.
+
+        One link gives p(topic | link) by Bayes' rule, for a document wholly in that topic. Links
+        are taken to be about different parts of a document, so their answers are averaged.
+        """
+        topics = len(prevalence)
+        targets, which = np.unique(linked.indices, return_inverse=True)
+        pure = torch.eye(self.fitted.shape[1])
+        if len(pure) != topics:
+            raise ModelError("The model's link probability does not act on topic proportions.")
+        scores = self.pairs(pure, np.tile(np.arange(topics), len(targets)), targets.repeat(topics))
+        each = softmax(scores.reshape(-1, topics) + np.log(prevalence + 1e-30), axis=1)
+        shape = linked.shape[0], len(targets)
+        return sparse.csr_array((linked.data, (entry_rows(linked), which)), shape) @ each
+
+
+def _without_columns(term: LinkTerm) -> LogProbability:
+    """A pair that is not linked has no link columns. Its weight is taken to be 1."""
+    wanted = link_arguments(term.potential)
+    if needed := [name for name, required in wanted.items() if required and name != "weight"]:
+        raise ModelError(
+            f"{name_of(term.potential)} needs the link column {needed[0]!r}, which a pair without "
+            'a link does not have; leave out using="topics".'
+        )
+    if "weight" not in wanted:
+        return term.potential
+    return lambda source, target: term.potential(
+        source, target, weight=source.new_ones(len(source))
+    )
