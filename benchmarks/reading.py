@@ -2,7 +2,7 @@
 
     python benchmarks/reading.py [--documents 100000] [--repeats 3]
 
-The abstracts are generated: 150 words each, drawn by Zipf's law, with English stop words among them.
+The abstracts are generated: 150 words each, drawn by Zipf's law, with stop words among them.
 """
 
 import argparse

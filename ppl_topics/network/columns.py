@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ppl_topics.errors import InputError
-from ppl_topics.network.ids import as_text, locate
+from ppl_topics.network.ids import as_text, id_text, locate
 
 _NO_NUMBER = ["", "na", "n/a", "nan", "null", "none", "-", "#n/a", "#div/0!", "#value!", "#ref!"]
 _GROUP_MARKS = " '’\u00a0\u202f"
@@ -40,7 +40,9 @@ def _read_numbers(cells: pd.Series, point: str) -> pd.Series | None:
     groups = _GROUP_MARKS + ("," if point == "." else ".")
     whole = f"(?:0|[1-9][0-9]{{0,14}}|[1-9][0-9]{{0,2}}(?:[{groups}][0-9]{{3}}){{1,4}})"
     number = f"[-+]?(?:{whole}(?:[{point}][0-9]*)?|[{point}][0-9]+)(?:[eE][-+]?[0-9]{{1,3}})?"
-    if not (cells[:20].str.fullmatch(number).all() and cells.str.fullmatch(number).all()):
+    if not all(re.fullmatch(number, cell) for cell in cells[:20].tolist()):
+        return None
+    if not cells.str.fullmatch(number).all():
         return None
     cells = cells.str.replace(f"[{groups}]", "", regex=True).str.replace(",", ".")
     return cells.astype(float if cells.str.contains("[.eE]").any() else np.int64)
@@ -52,7 +54,10 @@ def typed(column: pd.Series, decimal_comma: bool = False) -> pd.Series:
     Codes such as 007 stay text. So does a column where every comma could mark either thousands
     or decimals (1,234), unless the caller knows that its file uses `decimal_comma`.
     """
-    if pd.api.types.infer_dtype(column, skipna=True) != "string":
+    kind = pd.api.types.infer_dtype(column, skipna=True)
+    if kind in ("mixed", "mixed-integer") and all(map(pd.api.types.is_scalar, column)):
+        column = column.map(id_text)  # 2001 from one file and "2002" from another
+    elif kind != "string":
         return column.infer_objects()
     cells = column.reset_index(drop=True).dropna().astype(str).str.strip()
     filled = cells[cells != ""]

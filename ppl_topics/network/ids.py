@@ -10,7 +10,7 @@ from ppl_topics.errors import InputError
 
 _DOI = re.compile(r"(?:https?://(?:dx\.)?doi\.org/|doi:?\s*)?(10\.\d+/.+)", re.IGNORECASE)
 _OPENALEX = re.compile(r"https?://openalex\.org/(W\d+)", re.IGNORECASE)
-_NEEDLESS_ENDING = re.compile(r"(-?\d+)\.0|(.+)\.txt")  # a float's, or a text file's
+_WHOLE_FLOAT = re.compile(r"(-?\d+)\.0")
 
 
 def is_missing(value: Any) -> bool:
@@ -27,11 +27,11 @@ def id_text(value: Any) -> str:
 
 
 def id_key(text: str) -> str:
-    """What the spellings of one id share: a DOI has no case, and a prefix is optional."""
+    """What the spellings of one id share: a DOI has no case, and some affixes are optional."""
     if match := _DOI.fullmatch(text):
         return match[1].lower()
-    match = _OPENALEX.fullmatch(text) or _NEEDLESS_ENDING.fullmatch(text)
-    return (match[1] or match[2]) if match else text
+    match = _OPENALEX.fullmatch(text) or _WHOLE_FLOAT.fullmatch(text)
+    return match[1] if match else text.removesuffix(".txt")
 
 
 def _column(values: Any) -> Any:
@@ -62,14 +62,22 @@ def checked_ids(values: Any, size: int) -> pd.Index:
     return ids
 
 
+def factorised(values: Any) -> tuple[np.ndarray, pd.Index]:
+    """A code for each value, and the text of each code: a repeated id is spelled only once."""
+    try:
+        codes, distinct = pd.factorize(_column(values), use_na_sentinel=False)
+    except TypeError as error:
+        raise InputError(f"An id must be text or a number ({error}).") from error
+    return codes, as_text(distinct)
+
+
 def locate(ids: pd.Index, values: Any) -> np.ndarray:
-    """The position of each value in `ids`, or -1. Each distinct value is spelled only once."""
-    codes, distinct = pd.factorize(_column(values))
-    names = as_text(distinct)
+    """The position of each value in `ids`, or -1."""
+    codes, names = factorised(values)
     found = ids.get_indexer(names)
     if (unknown := found < 0).any():
         keys = pd.Series(np.arange(len(ids)), index=[id_key(name) for name in ids.tolist()])
         keys = keys[~keys.index.duplicated(keep=False)]
         wanted = [id_key(name) for name in names[unknown].tolist()]
         found[unknown] = keys.reindex(wanted, fill_value=-1)
-    return np.append(found, -1).astype(np.int32)[codes]  # a missing value has code -1
+    return found.astype(np.int32)[codes]

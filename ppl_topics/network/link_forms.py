@@ -1,7 +1,7 @@
 """Every form that links may be given in, brought to `Links`."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from os import PathLike
 from typing import Any
 
@@ -20,9 +20,9 @@ def as_link_sets(links: Any, ids: pd.Index, directed: bool) -> dict[str, Links]:
     """Named sets of links over `ids`. Whatever is dropped is counted in one warning."""
     if links is None:
         return {}
-    if isinstance(links, Mapping) and {"source", "target"} <= links.keys():
+    if isinstance(links, dict) and {"source", "target"} <= links.keys():
         links = pd.DataFrame(links)
-    named = links if isinstance(links, Mapping) else {"links": links}
+    named = links if isinstance(links, dict) else {"links": links}
     sets, losses = {}, []
     for name, form in named.items():
         if form is None:
@@ -57,8 +57,9 @@ def _as_links(form: Any, ids: pd.Index, directed: bool) -> tuple[Links, list[str
         _require_square(form.matrix.shape, size)
         return form, []
     if sparse.issparse(form) or _is_adjacency(form, size):
-        _require_square(form.shape, size)
-        return _from_matrix(checked_matrix(form, "link weights"), directed)
+        matrix = checked_matrix(form, "link weights")
+        _require_square(matrix.shape, size)
+        return _from_matrix(matrix, directed)
     if isinstance(form, str | PathLike):
         from ppl_topics.readers import read_links
 
@@ -71,6 +72,8 @@ def _as_links(form: Any, ids: pd.Index, directed: bool) -> tuple[Links, list[str
 
 
 def _is_adjacency(form: Any, size: int) -> bool:
+    if isinstance(form, list) and len(form) == size:  # two or three rows could also be links
+        return all(isinstance(r, list) and len(r) == size and r[n] == 0 for n, r in enumerate(form))
     if not (isinstance(form, np.ndarray) and form.ndim == 2 and form.dtype.kind in "biuf"):
         return False
     return form.shape == (size, size) or form.shape[1] > 3

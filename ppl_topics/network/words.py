@@ -4,21 +4,29 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from functools import cache
+from itertools import filterfalse
 
 Splitter = Callable[[str], list[str]]
 
 
+_ASCII = frozenset(map(chr, range(128)))
+_ASCII_SPACING = re.sub(rb"\W", b" ", bytes(range(256)))
+
+
 @cache
-def _pattern(shortest: int, marks: bool) -> re.Pattern[str]:
+def _pattern(shortest: int) -> re.Pattern[str]:
     # `\w` leaves out combining marks, which are the vowels of Devanagari and many other scripts.
-    codes = range(0x300, 0xFE00) if marks else []
+    codes = range(0x300, 0xFE00)
     extra = "".join(chr(code) for code in codes if unicodedata.category(chr(code))[0] == "M")
     return re.compile(rf"\w[\w{extra}]{{{shortest - 1},}}")
 
 
 def split_words(text: str, shortest: int = 2) -> list[str]:
     """scikit-learn's default words, except that a combining mark stays with its letter."""
-    return _pattern(shortest, not text.isascii()).findall(text)
+    if not text.isascii():
+        return _pattern(shortest).findall(text)
+    words = text.encode().translate(_ASCII_SPACING).decode().split()  # faster than a pattern
+    return words if shortest == 1 else list(filterfalse(_ASCII.__contains__, words))
 
 
 def joining_phrases(split: Splitter | None, phrases: Iterable[str]) -> Splitter:

@@ -13,8 +13,8 @@ LONGEST_REFERENCE = 3000
 
 Place = tuple[str, ...]  # first author, year, volume, page, and the venue if one of them is missing
 
-_DOI = re.compile(r"\b10\.\d+/[^\s,]+")
-_SEPARATOR = re.compile(r"(?<![Cc][Oo]);|;(?!2-)|[|\n]")  # old Wiley DOIs end in ".CO;2-X"
+_DOI = re.compile(r"10\.(?<!\w10\.)\d+/[^\s,]+")
+_SEPARATOR = re.compile(r"[;|\n](?<![Cc][Oo];(?=2-))")  # old Wiley DOIs end in ".CO;2-X"
 _BRACKETED_YEAR = re.compile(r"\((1[5-9]\d\d|20\d\d)[a-z]?\)")
 _YEAR = re.compile(r"\b(1[5-9]\d\d|20\d\d)[a-z]?\b")
 _STARTS_WITH_NAME = re.compile(r"[^\d,]{2,40},? (?:[A-Z]\.-? ?){1,4}(?:,|$)")
@@ -99,7 +99,7 @@ def split_references(cell: Any, ids: Container[str]) -> list[str]:
     if (items := list_items(cell)) is not None:
         return items
     text = id_text(cell)
-    if id_key(text) in ids:
+    if len(text) < LONGEST_REFERENCE and id_key(text) in ids:
         return [text]
     pieces = [piece for piece in map(str.strip, _SEPARATOR.split(text)) if piece]
     if _BRACKETED_YEAR.search(text) and not any(map(_TAGGED.match, pieces[:3])):

@@ -8,7 +8,7 @@ import pandas as pd
 from ppl_topics.errors import InputError
 from ppl_topics.network.columns import plain_name, typed
 from ppl_topics.network.edge_tables import COLUMN_NAMES, edge_table, end_columns
-from ppl_topics.network.ids import as_text, locate
+from ppl_topics.network.ids import factorised, locate
 from ppl_topics.network.link_forms import graph_edges
 from ppl_topics.readers.counts import read_matrix_market
 from ppl_topics.readers.delimited import read_grid
@@ -54,8 +54,8 @@ def read_links(
     if not isinstance(links, pd.DataFrame) and (taken := edges.attrs["taken"]):
         notes.append(f"In {file.name}, took {taken}.")
     for end in ("source", "target"):
-        codes, distinct = pd.factorize(edges[end], use_na_sentinel=False)
-        edges[end] = as_text(distinct).take(codes)
+        codes, names = factorised(edges[end])
+        edges[end] = names.take(codes)
     edges.attrs = {"directed": table.attrs.get("directed", False), "notes": notes}
     return edges
 

@@ -101,6 +101,7 @@ _NOTICE = re.compile(
     r"|(?:Crown )?(?:Copyright|COPYRIGHT):? (?:19|20)\d\d\b|All [Rr]ights [Rr]eserved"
     r"|Published by Elsevier"
 )
+_NOTICE_SIGNS = ("©", "Ⓒ", "(C)", "(c)", "Copyr", "COPYR", "All r", "All R", "Elsevier")  # quick
 _LONGEST_NOTICE = 700
 _OPENING_NOTICE = re.compile(  # up to a full stop that does not follow an author's initial
     r".{0,200}?(?<!\s[A-Z])\.\s*(?:All [Rr]ights [Rr]eserved\.\s*)?(?=[A-Z][^.])"
@@ -122,14 +123,14 @@ def export_of(columns: Iterable[Any]) -> Export | None:
 
 def without_notices(abstract: str) -> str:
     """An abstract without its publisher's copyright notice."""
-    if abstract.strip().lower() == "[no abstract available]":
+    if abstract[:30].lower() == "[no abstract available]":
         return ""
     if start := _NOTICE.match(abstract):  # some years of Scopus put it first
         opening = _OPENING_NOTICE.match(abstract)
         if opening is None and len(abstract) < 200:
             return ""
         abstract = abstract[(opening or start).end() :]
-    if not any(sign in abstract for sign in ("©", "Ⓒ", "(C)", "(c)", "ight", "IGHT", "Elsevier")):
+    if not any(map(abstract[-_LONGEST_NOTICE:].__contains__, _NOTICE_SIGNS)):
         return abstract
     for notice in _NOTICE.finditer(abstract, max(0, len(abstract) - _LONGEST_NOTICE)):
         if not abstract[notice.start() - 1 : notice.start()].isalnum():  # not a name's © mark

@@ -70,8 +70,8 @@ def with_header(grid: pd.DataFrame, file: File) -> pd.DataFrame:
                 continue
             if column > last_named:
                 raise InputError(
-                    f"In {file.name}, the row that starts {body.at[values.index[0], 0][:40]!r} has more "
-                    "cells than the header: put quotes around any cell that holds the separator."
+                    f"In {file.name}, the row that starts {body.at[values.index[0], 0][:40]!r} "
+                    "has more cells than the header: quote any cell that holds the separator."
                 )
             cell = f"Unnamed: {column}"
         names[column] = cell + "_" * seen[cell]  # still the same name, so taking it is ambiguous

@@ -1,6 +1,5 @@
 """The links of a network being read: those given, and those in the documents' own columns."""
 
-from collections.abc import Mapping
 from os import PathLike
 from typing import Any
 
@@ -22,14 +21,17 @@ def given_links(
     notes: list[str],
 ) -> dict[str, Any]:
     """Name -> links, with files read, and with documents' other ids turned into their own."""
-    if isinstance(links, Mapping) and {"source", "target"} <= links.keys():
+    if isinstance(links, dict) and {"source", "target"} <= links.keys():
         links = pd.DataFrame(links)
-    forms = dict(links) if isinstance(links, Mapping) else {"links": links}
+    forms = dict(links) if isinstance(links, dict) else {"links": links}
     for name, form in forms.items():
-        if not isinstance(form, str | PathLike | pd.DataFrame):
+        parts = form if isinstance(form, list) and form else [form]
+        if not all(isinstance(part, str | PathLike | pd.DataFrame) for part in parts):
             continue
-        edges = read_links(form, ids=ids, **options)
-        notes += edges.attrs["notes"]
+        tables = [read_links(part, ids=ids, **options) for part in parts]
+        notes += [note for table in tables for note in table.attrs["notes"]]
+        edges = pd.concat(tables, ignore_index=True)
+        edges.attrs = {"directed": all(table.attrs["directed"] for table in tables)}
         for end in ("source", "target") if aliases else ():
             others = edges[end][~edges[end].isin(ids)]
             own = {other: aliases.get(id_key(other), other) for other in others.unique()}

@@ -23,6 +23,11 @@ _IDS = ("paperId", "externalIds.DOI", "id", "doi", "DOI", "title")
 _SPACE = re.compile(r"[\s\x1e\ufeff]*")
 
 
+def _whole(text: str) -> str:
+    """JSON can hold half of a character, as where an emoji was cut in two."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
 def _uninverted(index: dict[str, Any]) -> str:
     """OpenAlex gives an abstract as word -> its positions."""
     placed = [(place, word) for word, places in index.items() for place in places or ()]
@@ -37,7 +42,7 @@ def _item(value: Any, name: str, depth: int) -> str:
         return next((id_text(flat[key]) for key in _NAMES + _IDS if flat.get(key)), "")
     if isinstance(value, list | tuple):
         return " ".join(_item(inner, name, depth + 1) for inner in value)
-    return id_text(value)
+    return _whole(id_text(value))
 
 
 def _flattened(record: dict[str, Any], name: str, depth: int = 1) -> dict[str, Any]:
@@ -55,7 +60,7 @@ def _flattened(record: dict[str, Any], name: str, depth: int = 1) -> dict[str, A
         elif isinstance(value, list):
             flat[key] = [text for item in value if (text := _item(item, name, depth + 1))]
         elif value is not None or key not in flat:
-            flat[key] = value
+            flat[key] = _whole(value) if isinstance(value, str) else value
     return flat
 
 
@@ -83,6 +88,14 @@ def _values(text: str) -> Iterator[Any]:
         yield value
 
 
+def _holds_columns(value: Any) -> bool:
+    """Whether this is {column: values}, as pandas saves a table, and not one record."""
+    if not isinstance(value, dict) or len(value) < 2:
+        return False
+    columns = value.values()
+    return all(isinstance(c, list | dict) for c in columns) and len(set(map(len, columns))) == 1
+
+
 def _records(values: Iterable[Any], depth: int = 0) -> Iterator[Any]:
     for value in values:
         page = value
@@ -91,7 +104,9 @@ def _records(values: Iterable[Any], depth: int = 0) -> Iterator[Any]:
         ):
             lists = (value[key] for key in _PAGES if isinstance(value.get(key), list))
             page = next(lists, value)
-        if isinstance(page, list) and depth < 3:
+        if depth == 0 and _holds_columns(page):
+            yield from pd.DataFrame(page, dtype=object).to_dict("records")
+        elif isinstance(page, list) and depth < 3:
             yield from _records(page, depth + 1)
         elif isinstance(page, list):
             yield {"": page}  # flattening refuses it if it is too deep

@@ -1,7 +1,7 @@
 """`read_network`: from whatever the user has to a `DocumentNetwork`."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -108,7 +108,7 @@ def read_network(
     ends = {"source": source, "target": target, "weight": weight, "encoding": encoding}
     forms = given_links(links, net.ids, aliases, directed, ends, notes)
     forms.update(own_links(net, references, authors, bool(forms), directed, notes))
-    if len(forms) == 1 and not isinstance(links, Mapping):
+    if len(forms) == 1 and not isinstance(links, dict):
         forms = {"links": forms.popitem()[1]}
     net.notes = notes
     for note in notes:
@@ -129,14 +129,14 @@ def _sources(documents: Any, encoding: str | None, notes: list[str]) -> Iterator
         if not documents:
             raise InputError("No files of documents were given.")
         for each in documents:
+            is_table = isinstance(each, pd.DataFrame)
+            if is_table and each.index.name is None and each.index.inferred_type == "integer":
+                each = each.reset_index(drop=True)  # row numbers, which tables would share
             yield from _sources(each, encoding, notes)
     elif isinstance(documents, pd.DataFrame):
-        named = documents.index.name is not None and documents.index.name not in documents
-        has_id = "id" in map(plain_name, documents)
-        if has_id or (not named and pd.api.types.is_integer_dtype(documents.index)):
-            yield documents
-        else:
-            yield documents.reset_index(names=documents.index.name if named else "id")
+        index = documents.index
+        is_column = index.name is not None and index.name not in documents
+        yield documents.reset_index().set_axis(index) if is_column else documents
     elif isinstance(documents, str | PathLike) and Path(documents).expanduser().is_dir():
         found = read_folder(Path(documents).expanduser(), encoding, notes)
         yield from found if isinstance(found, list) else [found]

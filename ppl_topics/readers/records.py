@@ -62,6 +62,9 @@ def records_of(
     elif not id_roles and table.columns[0] == "Unnamed: 0" and table.iloc[:, 0].is_unique:
         roles["id"] = table.columns[0]  # row names, as pandas and R save them
         fields["id"] = as_text(table.iloc[:, 0]).tolist()
+    elif not id_roles and table.index.is_unique and not table.index.equals(fields.index):
+        roles["id"] = table.index.name or "index"
+        fields["id"] = as_text(table.index).tolist()
     notes.append(_taken(source, export.name if export else None, roles, len(table)))
 
     dropped = [*roles["text"], roles.get("references"), roles.get("cited_by")]

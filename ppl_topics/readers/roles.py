@@ -7,7 +7,7 @@ import pandas as pd
 
 from ppl_topics.errors import InputError
 from ppl_topics.network.columns import column_named, listed, plain_name
-from ppl_topics.network.groups import cell_text
+from ppl_topics.network.groups import cell_text, is_list
 from ppl_topics.readers.exports import EXPORTS, Export
 
 # Role -> tiers of plain names. The first tier with a match decides; two matches are ambiguous.
@@ -18,7 +18,11 @@ _NAMES = {
     "title": ["title", "papertitle articletitle documenttitle", "headline"],
     "abstract": ["abstract", "body content contents fulltext texts summary description"],
     "keywords": ["keywords", "authorkeywords"],
-    "references": ["references", "citedreferences referencedworks refs cites citations outlinks"],
+    "references": [
+        "references",
+        "citedreferences referencedworks refs outlinks",
+        "cites citations",
+    ],
     "authors": ["authors", "author", "authornames"],
     "year": ["year", "publicationyear pubyear"],
     "venue": ["venue", "conference", "journal", "sourcetitle booktitle"],
@@ -57,29 +61,38 @@ def _sample(column: pd.Series) -> list[str]:
     return [text for cell in cells if (text := cell_text(cell))]
 
 
-def _suits(role: str, column: pd.Series, by_word: bool) -> bool:
-    """Whether a column's values could play the role that its name suggests."""
+def _suits(role: str, column: pd.Series) -> bool:
+    """Whether a column's values could play the role that a word of its name suggests."""
     cells = _sample(column)
     numbers = bool(cells) and all(re.fullmatch(r"\d+(\.0)?", cell) for cell in cells)
-    if role == "id" and by_word:
+    if role == "id":
         others = _words(column.name) & {"author", "authors", "cited", "reference", "references"}
         return not others and len(set(cells)) == len(cells) >= min(len(column), 1000)
-    if role == "references":  # "citations" is more often a count
-        return not numbers or plain_name(column.name) in ("references", "refs", "cites")
-    if role == "doi" and by_word:
+    if role == "doi":
         return all(cell.count("10.") == 1 for cell in cells) and len(set(cells)) == len(cells)
-    return not (numbers and by_word)
+    return not numbers
 
 
 def _candidates(table: pd.DataFrame, role: str, taken: list[Any]) -> list[Any]:
     free = [name for name in table if name not in taken]
     for tier in _NAMES[role]:
-        names = [name for name in free if plain_name(name) in tier.split()]
-        if names := [name for name in names if _suits(role, table[name], by_word=False)]:
+        if names := [name for name in free if plain_name(name) in tier.split()]:
             return names
     names = [name for name in free if _words(name) & _WORDS.get(role, set())]
     names = [name for name in names if not _words(name) & _OTHER_THINGS]
-    return [name for name in names if _suits(role, table[name], by_word=True)]
+    return [name for name in names if _suits(role, table[name])]
+
+
+def _counts_references(column: pd.Series, ids: pd.Series | None) -> bool:
+    """Whether a column of lone numbers says how many works are cited, rather than which one."""
+    cells = column.tolist()
+    texts = set(map(cell_text, cells))
+    if any(map(is_list, cells)) or not all(re.fullmatch(r"\d*(\.0)?", text) for text in texts):
+        return False
+    name = plain_name(column.name)
+    if ids is None or name == "citations":
+        return True
+    return "" not in texts and (name == "cites" or not texts <= set(map(cell_text, ids.tolist())))
 
 
 def _ambiguous(role: str, names: list[Any], source: str) -> InputError:
@@ -128,6 +141,9 @@ def _guess(table: pd.DataFrame, source: str, roles: dict[str, Any], chosen: dict
             continue
         taken = [] if role in ("title", "doi") else [v for k, v in roles.items() if k != "text"]
         names = _candidates(table, role, taken)
+        if role == "references":
+            ids = table[roles["id"]] if "id" in roles else None
+            names = [name for name in names if not _counts_references(table[name], ids)]
         exact_id = role == "id" and any(plain_name(name) in KNOWN_NAMES for name in names)
         if role == "id" and "doi" in roles and not exact_id:
             continue

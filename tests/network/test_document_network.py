@@ -54,7 +54,13 @@ def test_attributes_follow_their_links_through_a_subset(rows, directed, order):
 def test_every_form_gives_the_same_links():
     dense = np.array([[0, 2, 0, 0], [2, 0, 3, 0], [0, 3, 0, 0], [0, 0, 0, 0.0]])
     table = pd.DataFrame({"Weight": [2, 3], "TO": [1.0, 2.0], "From": ["0", "1"]})
-    forms = [dense, sparse.coo_matrix(np.triu(dense)), nx.from_numpy_array(dense), table]
+    forms = [
+        dense,
+        dense.tolist(),
+        sparse.coo_matrix(np.triu(dense)),
+        nx.from_numpy_array(dense),
+        table,
+    ]
     for form in [*forms, [(0, 1, 2), (2, 1, 3)], network(dense).link_sets["links"]]:
         assert np.array_equal(network(form).links.toarray(), dense)
 

@@ -61,6 +61,7 @@ SAVES = {
     "book.xlsx": lambda t: binary(lambda f: t.to_excel(f, index=False, startrow=2, startcol=1)),
     "table.parquet": lambda t: binary(t.to_parquet),
     "lines.jsonl": lambda t: t.to_json(orient="records", lines=True).encode(),
+    "columns.json": lambda t: t.to_json().encode(),
     "list.json": lambda t: t.to_json(orient="records", indent=2).encode(),
 }
 
@@ -167,6 +168,25 @@ def test_new_documents_are_read_like_the_old():
     new = pt.read_network(table[:1], like=net)
     assert (list(new.ids), new.counts.toarray().tolist()) == (["5"], [[1]])
     assert json.loads(json.dumps(net.columns)) == net.columns
+
+
+def test_a_count_of_references_is_not_a_link():
+    table = pd.DataFrame({"id": [0, 1, 2], "text": "fox", "cites": [2, 0, 1]})
+    assert not pt.read_network(table).link_sets
+    assert pt.read_network(table, references="cites").links.nnz == 6
+    assert pt.read_network(table.assign(cites=[2, None, None])).links.nnz == 2
+
+
+def test_a_data_frames_index_serves_as_its_ids():
+    table = pd.DataFrame({"text": ["fox", "hen", "owl"]}, index=[1, 2, 3])
+    assert pt.read_network(table, [(1, 2)]).links[0, 1] == 1
+    assert list(pt.read_network(TABLE.set_index("id")).ids) == IDS
+    assert list(pt.read_network(TABLE[2:]).ids) == IDS[2:]
+
+
+def test_half_an_emoji_in_json(write):
+    path = write('{"id": 1, "title": "fox \\ud83d"}', "a.json")
+    assert list(pt.read_network(path).titles) == ["fox ?"]
 
 
 def test_new_papers_cite_the_old():
