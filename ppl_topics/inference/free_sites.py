@@ -56,7 +56,8 @@ class FreeSites:
         if not self.watch.path:
             return ""
         evaluate = self.vector.evaluator(point, _MovingTerms(self.problem))
-        return self.watch.creep() or self.watch.plateau(evaluate, self.vector.read(point))
+        here = evaluate(self.vector.read(point))
+        return self.watch.creep(evaluate, here) or self.watch.plateau(evaluate, here)
 
 
 class _MovingTerms(Messenger):

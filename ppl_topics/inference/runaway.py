@@ -26,7 +26,7 @@ _CURE = "so fix it, bound it or give it a prior that vanishes there"
 class Watch:
     def __init__(self, problem: Problem, vector: FreeVector, search: QuasiNewton) -> None:
         self.problem, self.vector, self.search = problem, vector, search
-        self.real, self.scales = np.zeros((2, len(vector.origin)), bool)
+        self.real, self.scales, self.slack = np.zeros((3, len(vector.origin)), bool)
         for name, block in vector.blocks.items():
             self.real[block] = vector.is_real(name)
             few = block.stop - block.start <= problem.structure.topics**2
@@ -58,7 +58,7 @@ class Watch:
             return
         if self.path or settled or self.search.steps > _SETTLED_BY:
             self.path.append(here.x[self.scales])
-            self._check_drift()
+            self._check_drift(evaluate, here)
             if any(_peaks_at_edge(name, site) for name, site in sites.items()):
                 self._check_sites(base, here)
 
@@ -76,18 +76,26 @@ class Watch:
                 raise self._error(index, travel[index])
 
     def _drift(self, since: int) -> np.ndarray:
-        """How far the other sites have led each scale, though every M-step finds its optimum.
-
-        One that merely slides to a finite maximum on its boundary has no curvature left.
-        """
+        """How far the other sites have led each scale, though every M-step finds its optimum."""
         drift = np.zeros(len(self.scales))
         drift[self.scales] = self.path[-1] - self.path[since]
-        return drift * (self.search.scale < 0.5)
+        return drift * ~self.slack
 
-    def _check_drift(self) -> None:
+    def _first_firm(self, evaluate: Evaluate, here: Position, suspects: np.ndarray) -> int | None:
+        """One that only slides to a finite maximum on its boundary has no curvature left."""
         drift = self._drift(0)
-        if np.abs(drift).max() > np.log(_MOST_DRIFT):
-            index = np.abs(drift).argmax()
+        for index in np.flatnonzero(suspects):
+            further = here.x.copy()
+            further[index] += np.sign(drift[index])
+            if here.loss + 2 < evaluate(further).loss:
+                return int(index)
+            self.slack[index] = True
+        return None
+
+    def _check_drift(self, evaluate: Evaluate, here: Position) -> None:
+        drift = self._drift(0)
+        index = self._first_firm(evaluate, here, np.abs(drift) > np.log(_MOST_DRIFT))
+        if index is not None:
             raise self._error(index, drift[index])
 
     def _check_sites(self, base: Point, here: Position) -> None:
@@ -111,22 +119,23 @@ class Watch:
             f"The objective has no maximum: it keeps rising as {name!r} runs {goal}, {_CURE}."
         )
 
-    def creep(self) -> str:
+    def creep(self, evaluate: Evaluate, here: Position) -> str:
         """Whether a scale has moved tenfold, and was still on its way in the climb's last half."""
         whole, lately = self._drift(0), self._drift(len(self.path) // 2)
         creeping = (np.abs(whole) > np.log(10)) & (lately * np.sign(whole) > 0.1)
-        if len(self.path) < _LEAST_CREEP or not creeping.any():
+        index = self._first_firm(evaluate, here, creeping & (len(self.path) > _LEAST_CREEP))
+        if index is None:
             return ""
-        change = whole[creeping.argmax()]
+        change = whole[index]
         return (
-            f"the objective seems to have no maximum, as {self.vector.name_at(creeping.argmax())!r}"
+            f"the objective seems to have no maximum, as {self.vector.name_at(index)!r}"
             f" has {'grown' if change > 0 else 'shrunk'} {np.exp(abs(change)):.0f}-fold and has "
             f"not stopped, {_CURE}"
         )
 
-    def plateau(self, evaluate: Evaluate, x: np.ndarray) -> str:
+    def plateau(self, evaluate: Evaluate, here: Position) -> str:
         """Whether real values do as well a thousand times larger, as separating weights do."""
-        here, shortest = evaluate(x), min(self.problem.net.counts.shape)
+        shortest = min(self.problem.net.counts.shape)
         blocks = [b for name, b in self.vector.blocks.items() if self.vector.is_real(name)]
         indices = np.arange(len(here.x))
         groups = [indices[block] for block in blocks if here.x[block].any()]
