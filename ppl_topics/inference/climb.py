@@ -70,14 +70,13 @@ class Climb:
     def step(self) -> bool:
         """Move the simplex sites. False if no step, however short, keeps the objective up."""
         old = self.state
+        steps = {
+            name: site.aim(old.point.latents[name], old.gradients[name], self.guarded)
+            for name, site in self.sites.items()
+        }
         while self.size >= _SMALLEST_STEP:
             momentum = min(_MOST_MOMENTUM, self.streak / (self.streak + 3)) * self.guarded
-            updates = {
-                name: site.step(
-                    old.point.latents[name], old.gradients[name], self.size, momentum, self.guarded
-                )
-                for name, site in self.sites.items()
-            }
+            updates = {name: step(self.size, momentum) for name, step in steps.items()}
             self._require_finite_gradients(updates)
             new = self._evaluate(old.point, updates)
             if not self.guarded or new.objective == math.inf:

@@ -1,5 +1,6 @@
 """EM's update of one site whose rows are probability vectors."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -8,11 +9,16 @@ from torch import Tensor
 from ppl_topics.inference.problem import Problem
 from ppl_topics.inference.structure import Latent
 from ppl_topics.kernels.simplex import simplex_passes
-from ppl_topics.models import tensors
 from ppl_topics.models.distributions import log_normaliser, unexpanded
 
 # A guarded step leaves at least this share of each probability.
 _LEAST_RATIO = 0.1
+# A row whose gradient swings back by this share has overshot: its step halves, then recovers.
+_REVERSAL = 0.3
+_RECOVERY = 0.9
+_MOST_DAMPING = 1e4
+# Under heavy links, long first steps freeze rows in a poorer mode.
+_FIRST_DAMPING = 4.0
 
 
 class Update(NamedTuple):
@@ -26,13 +32,13 @@ class Update(NamedTuple):
 class SimplexSite:
     """x <- x (1 + size (g - Σxg) / m). With size 1 and m = Σxg, that is exactly the EM step.
 
+    Here m = Σ|xg|, times a damping that each row learns from its own overshoots.
     A constant Dirichlet prior enters as pseudo-counts rather than through autograd.
     """
 
     def __init__(self, problem: Problem, site: Latent, free: Tensor | None) -> None:
         self.shape, self.free = site.shape, free
         like = self._rows(site.initial)
-        self.analytic = site.concentration is not None
         prior, self.constant = like.new_zeros(()), 0.0
         if site.concentration is not None:
             concentration = self._rows(site.concentration)
@@ -41,13 +47,11 @@ class SimplexSite:
                 site.scale * log_normaliser(concentration).expand(len(like)).sum().item()
             )
         self.passes = simplex_passes(like, prior, by_column=site.name == problem.structure.beta)
-        # A potential can curve where its gradient is nil, so links also shorten a row's step.
-        self.stiffness: Tensor | None = None
-        for factor in problem.structure.links.values():
-            if factor.site == site.name:
-                degrees = tensors.edges(problem.net, factor.network, like).degrees
-                pull = degrees * (1.0 if factor.weight is None else factor.weight)
-                self.stiffness = pull if self.stiffness is None else self.stiffness + pull
+        structure = problem.structure
+        pulled = any(factor.site in (site.name, None) for factor in structure.links.values())
+        # Words and Dirichlet priors alone never make EM overshoot.
+        first = _FIRST_DAMPING if pulled and free is None else 1.0
+        self.damping = like.new_full((len(like),), first) if pulled or structure.others else None
 
     def _rows(self, value: Tensor) -> Tensor:
         return value if value.dim() == 2 else value.reshape(-1, self.shape[-1])
@@ -59,25 +63,32 @@ class SimplexSite:
         rows, log_prior = self.passes.place(self._rows(value))
         return Update(self._shaped(rows), log_prior + self.constant)
 
-    def step(
-        self, value: Tensor, gradient: Tensor, size: float, momentum: float, guarded: bool
-    ) -> Update:
+    def aim(
+        self, value: Tensor, gradient: Tensor, guarded: bool
+    ) -> Callable[[float, float], Update]:
+        """Work out each row's step from here. The result takes a size and a momentum."""
         x, gradient = self._rows(value), self._rows(gradient)
         net, mass = self.passes.count(x, gradient)
         guarded = guarded or bool((net < mass).any())  # negative counts have no plain step
-        if guarded and self.stiffness is not None:
-            mass = torch.maximum(mass, net + self.stiffness)
         if self.free is not None:
             mass = mass * self.free.repeat_interleave(len(mass) // len(self.free))
-        idle = mass == 0
-        keep = (1 - size * net / mass).masked_fill_(idle, 1)
-        gain = (size / mass).masked_fill_(idle, 0)
-        moved = self.passes.move(x, gradient, keep, gain, _LEAST_RATIO * guarded, momentum)
-        total = mass.sum().item()
-        return Update(
-            self._shaped(moved.value),
-            moved.log_prior + self.constant,
-            total,
-            (mass @ moved.distance).item() / (size * total) if total else 0.0,
-            moved.distance.max().item() / size,
-        )
+        rate = mass.reciprocal().masked_fill_(mass == 0, 0)
+        share = (net / mass).masked_fill_(mass == 0, 0)
+        if guarded and self.damping is not None:
+            dot, square = self.passes.turn(x, gradient, net)
+            change = torch.where(dot < -_REVERSAL * square, 2.0, _RECOVERY)
+            self.damping = (self.damping * change).clamp_(1, _MOST_DAMPING)
+            rate, share = rate / self.damping, share / self.damping
+        total, least = mass.sum().item(), _LEAST_RATIO * guarded
+
+        def step(size: float, momentum: float) -> Update:
+            moved = self.passes.move(x, gradient, 1 - size * share, size * rate, least, momentum)
+            return Update(
+                self._shaped(moved.value),
+                moved.log_prior + self.constant,
+                total,
+                (mass @ moved.distance).item() / (size * total) if total else 0.0,
+                moved.distance.max().item() / size,
+            )
+
+        return step

@@ -32,12 +32,6 @@ class Edges:
         device = self.weights.device
         return torch.tensor(self.sources, device=device), torch.tensor(self.targets, device=device)
 
-    @cached_property
-    def degrees(self) -> Tensor:
-        """The weight at each document: the mean of what goes out and what comes in."""
-        both = np.ravel(self.matrix.sum(axis=0)) + np.ravel(self.matrix.sum(axis=1))
-        return torch.tensor(both / 2, dtype=self.weights.dtype, device=self.weights.device)
-
     def fetch(self, matrix: Tensor, end: int, part: slice) -> Tensor:
         """The rows at the sources (`end` 0) or targets (1) of some links, outside autograd."""
         if not layout.is_fusable(matrix):

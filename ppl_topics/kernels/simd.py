@@ -215,6 +215,11 @@ def magnitude(_: Any, vector: Any) -> Any:
     return _emit(vector(vector), lambda builder, x: _llvm(builder, "fabs", x))
 
 
+@intrinsic
+def sqrt(_: Any, vector: Any) -> Any:
+    return _emit(vector(vector), lambda builder, x: _llvm(builder, "sqrt", x))
+
+
 def _define(function: Any, build: Callable[..., Any]) -> None:
     """Teach numba a binary function on vectors, so one formula serves vectors and tensors."""
 

@@ -86,6 +86,35 @@ def _count(
 
 
 @simd.kernel
+def _turn(
+    first: int,
+    last: int,
+    across: bool,
+    x: Any,
+    gradient: Any,
+    prior: Any,
+    nets: Any,
+    heading: Any,
+    dots: Any,
+    squares: Any,
+) -> None:
+    for run in range(first, last):
+        start, stop, stride, index = _run(run, x, across)
+        prior_at, prior_stride = _prior_walk(prior, start, stride, across)
+        net = _per_simplex(nets, index, across)
+        dot = square = splat(x, 0)
+        for at in range(start, stop, stride):
+            value, old = load(x, at), load(heading, at)
+            counts = simd.fma(value, load(gradient, at), load(prior, prior_at))
+            new = simd.where_positive(value, (counts - value * net) / simd.sqrt(value))
+            store(heading, at, new)
+            dot, square = simd.fma(new, old, dot), simd.fma(old, old, square)
+            prior_at += prior_stride
+        _put_sum(dots, run, dot, across)
+        _put_sum(squares, run, square, across)
+
+
+@simd.kernel
 def _move(
     first: int,
     last: int,
@@ -152,7 +181,8 @@ class PlainSimplex:
 
     def __init__(self, like: Tensor, prior: Tensor) -> None:
         self.prior, self.floor = prior, FLOOR[like.dtype]
-        self.anchor: Any = None
+        self.anchor: Any = None  # the previous target
+        self.heading: Any = None  # the previous gradient along the simplex, in the Fisher metric
 
     def place(self, x: Tensor) -> tuple[Tensor, float]:
         """A normalised copy of `x` off the boundary, and its log prior."""
@@ -164,6 +194,12 @@ class PlainSimplex:
         """Σn and Σ|n| of each row."""
         counts = x * gradient + self.prior
         return counts.sum(-1), counts.abs().sum(-1)
+
+    def turn(self, x: Tensor, gradient: Tensor, net: Tensor) -> tuple[Tensor, Tensor]:
+        """Each row's new heading times its previous one, and the previous one squared."""
+        new = (x * gradient + self.prior - x * net[:, None]) / x.sqrt()
+        old, self.heading = torch.zeros_like(x) if self.heading is None else self.heading, new
+        return (new * old).sum(-1), old.square().sum(-1)
 
     def move(
         self, x: Tensor, gradient: Tensor, keep: Tensor, gain: Tensor, least: float, momentum: float
@@ -227,6 +263,13 @@ class FusedSimplex(PlainSimplex):
         arrays = self._padded(x), self._padded(gradient), self.padded_prior
         net, gross = self._summing_pass(_count, *arrays)
         return torch.from_numpy(net), torch.from_numpy(gross)
+
+    def turn(self, x: Tensor, gradient: Tensor, net: Tensor) -> tuple[Tensor, Tensor]:
+        arrays = self._padded(x), self._padded(gradient), self.padded_prior
+        if self.heading is None:
+            self.heading = layout.zeros_like(arrays[0])
+        dot, square = self._summing_pass(_turn, *arrays, self._spread(net.numpy()), self.heading)
+        return torch.from_numpy(dot), torch.from_numpy(square)
 
     def move(
         self, x: Tensor, gradient: Tensor, keep: Tensor, gain: Tensor, least: float, momentum: float

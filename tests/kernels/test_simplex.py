@@ -27,6 +27,7 @@ def test_fused_passes_match_plain_torch(by_column, rows, columns, prior_kind):
         seen = [x, log_prior]
         for gradient, momentum in zip(gradients, [0, 0.5, 0.9], strict=True):
             net, gross = passes.count(x, gradient)
+            seen += passes.turn(x, gradient, net)
             x, *rest = passes.move(x, gradient, 1 - net / gross, 1 / gross, 0.1, momentum)
             seen += [net, gross, x, *rest]
         results.append(seen)
