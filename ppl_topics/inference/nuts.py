@@ -42,7 +42,7 @@ class NUTS(Method):
     """
 
     chains: int = 4
-    draws: int = 400
+    draws: int = 300
     warmup: int = 150
     target_accept: float = 0.8
     max_tree_depth: int = 10

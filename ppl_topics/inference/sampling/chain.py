@@ -35,7 +35,7 @@ class _Energy(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> Any:
-        return torch.from_numpy(ctx.gradient * -upstream.item()), None
+        return -upstream * torch.from_numpy(ctx.gradient), None
 
 
 class _Mass(BlockMassMatrix):

@@ -14,11 +14,11 @@ from torch import Tensor
 from torch.distributions import biject_to
 
 from ppl_topics.inference.structure import Latent
+from ppl_topics.kernels import gamma_roots
 
 Forward = tuple[Tensor, float, Callable[[Tensor], np.ndarray]]
 
 # Chosen so that z has a standard deviation of 1.1 to 1.5 for any count from 0.01 upwards.
-_SHIFT = -2.0
 _STRETCH = 0.25
 _DEVIATION = 1.36
 # The least probability that a model is shown: its reciprocal must leave room for a gradient.
@@ -41,56 +41,42 @@ class SimplexCoordinates:
     """
 
     def __init__(self, site: Latent, prior: Tensor | None, counts: Tensor) -> None:
-        self.like, self.counts, self.shape = site.initial, as_array(counts), tuple(counts.shape)
-        self.scores_prior = prior is not None
-        # The Jacobian adds 1 to each of the prior's exponents.
-        self.powers = np.ones(self.shape) if prior is None else as_array(prior)
+        """`prior` is the concentration, for a site whose prior the model need not score."""
+        self.like, self.shape = site.initial, tuple(counts.shape)
+        self.counts = as_array(counts).reshape(-1, self.shape[-1])
+        # The prior's exponents, each with 1 more from the Jacobian.
+        self.powers = np.ones_like(self.counts) if prior is None else self._rows(prior)
         self.stretch = _STRETCH / np.minimum(self.powers, 1)
-        self.radius = np.maximum(self.counts.sum(-1, keepdims=True), 1)
-        self.excess = self.radius - self.powers.sum(-1, keepdims=True)
+        self.radius = np.maximum(self.counts.sum(-1), 1)
         self.deviation = _DEVIATION
 
+    def _rows(self, tensor: Tensor) -> np.ndarray:
+        return as_array(tensor).reshape(self.counts.shape)
+
     def scattered(self, rng: np.random.Generator, spread: float) -> np.ndarray:
-        """A point `spread` standard deviations from the centre, in each coordinate."""
-        q = wrightomega(np.log(self.stretch / self.counts) + _SHIFT) / self.stretch
-        return q**-0.5 - q**0.5 + spread * self.deviation * rng.standard_normal(self.shape)
+        """A point `spread` standard deviations from g = counts, in each coordinate."""
+        q = wrightomega(np.log(self.stretch / self.counts) + gamma_roots.SHIFT) / self.stretch
+        return q**-0.5 - q**0.5 + spread * self.deviation * rng.standard_normal(q.shape)
 
     def forward(self, z: np.ndarray) -> Forward:
-        root = np.sqrt(z * z + 4)
-        square = (0.5 * (z + root)) ** 2
-        tail = self.stretch / square
-        log_g = np.log(square) - tail + _SHIFT
-        g = np.exp(log_g)
-        total = _row_sums(g)
-        x, slope = g / total, (1 + tail) / root  # d log g / dz is twice the slope
-        log_density = (
-            np.vdot(self.powers, log_g)
-            + np.vdot(self.excess, np.log(total))
-            - total.sum()
-            + np.log(slope).sum()
-        )
+        z = z.reshape(self.counts.shape)
+        x, slopes, gradient = np.empty((3, *z.shape))
+        own = gamma_roots.forward(z, self.powers, self.stretch, self.radius, x, slopes, gradient)
 
-        def backward(gradient: Tensor) -> np.ndarray:
-            shares = x * gradient.cpu().numpy()
-            by_log_g = shares + self.powers - g + x * (self.excess - _row_sums(shares))
-            return 2 * slope * by_log_g - (2 * tail / (1 + tail) + z / root) / root
+        def backward(by_x: Tensor) -> np.ndarray:
+            gamma_roots.backward(x, slopes, self._rows(by_x), gradient)
+            return gradient
 
-        value = torch.from_numpy(np.maximum(x, _LEAST[self.like.dtype])).to(self.like)
-        return value, log_density, backward
-
-
-def _row_sums(array: np.ndarray) -> np.ndarray:
-    return np.einsum("...k->...", array)[..., None]  # `sum` is slow on short rows
+        value = np.maximum(x, _LEAST[self.like.dtype]).reshape(self.shape)
+        return torch.from_numpy(value).to(self.like), own, backward
 
 
 class BijectedCoordinates:
     """Pyro's own unconstrained form, for a site of any other support."""
 
-    scores_prior = False
-
     def __init__(self, site: Latent, centre: Tensor) -> None:
         self.like, self.onto = site.initial, biject_to(site.support)
-        self.centre = np.nan_to_num(as_array(self.onto.inv(centre)), posinf=10, neginf=-10)
+        self.centre = as_array(self.onto.inv(centre).nan_to_num(0, 10, -10))
         self.shape = self.centre.shape
         self.deviation = 1.0
 
@@ -98,7 +84,7 @@ class BijectedCoordinates:
         return self.centre + spread * self.deviation * rng.standard_normal(self.shape)
 
     def forward(self, z: np.ndarray) -> Forward:
-        leaf = torch.from_numpy(z).to(self.like).requires_grad_()
+        leaf = torch.from_numpy(z.reshape(self.shape)).to(self.like).requires_grad_()
         value = self.onto(leaf)
         jacobian = self.onto.log_abs_det_jacobian(leaf, value).sum(dtype=torch.float64)
 

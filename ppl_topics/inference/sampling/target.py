@@ -1,8 +1,7 @@
 """Any model's posterior as a potential energy over one flat vector."""
 
 import math
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 import torch
@@ -14,12 +13,16 @@ from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.sampling.coordinates import (
     BijectedCoordinates,
     Coordinates,
+    Forward,
     SimplexCoordinates,
 )
+from ppl_topics.inference.sampling.shortcut import Scored, Shortcut
 from ppl_topics.inference.structure import Latent
 
 _SPREAD = 2.0  # how many times wider than the posterior the chains start
 _PROBE = 1e-2
+_CHECK_EVERY = 50  # evaluations between comparisons of the shortcut with the model
+_SLACK = 1e-4  # nats
 
 
 class Target:
@@ -34,8 +37,9 @@ class Target:
         self.rows = None if free is None else free.nonzero()[:, 0]
         sites = [s for s in problem.structure.latents.values() if free is None or s.per_document]
         self.unscored = {s.name for s in sites if s.concentration is not None}
-        pulls = self._model_gradients({s.name: self._own(centre.latents[s.name]) for s in sites})[1]
-        self.sites = {s.name: self._coordinates(s, g) for s, g in zip(sites, pulls, strict=True)}
+        (_, pulls), run = self._traced({s.name: self._own(centre.latents[s.name]) for s in sites})
+        self.sites = {s.name: self._coordinates(s, pulls.get(s.name, 0.0)) for s in sites}
+        self.shortcut, self.calls = Shortcut.of(run, self.unscored) if free is None else None, 0
         ends = np.cumsum([0, *(math.prod(site.shape) for site in self.sites.values())])
         self.slices = dict(zip(self.sites, map(slice, ends[:-1], ends[1:]), strict=True))
         self.size = int(ends[-1])
@@ -50,7 +54,7 @@ class Target:
         fixed = self.centre.latents
         return fixed | {n: fixed[n].index_copy(0, self.rows, x) for n, x in values.items()}
 
-    def _coordinates(self, site: Latent, gradient: Tensor) -> Coordinates:
+    def _coordinates(self, site: Latent, gradient: Tensor | float) -> Coordinates:
         x = self._own(self.centre.latents[site.name]).detach()
         if not site.is_simplex:
             return BijectedCoordinates(site, x)
@@ -61,27 +65,42 @@ class Target:
         weight = (x * gradient).nan_to_num(0, 0, 0).clamp(min=0).sum(-1, keepdim=True)
         return SimplexCoordinates(site, prior, x * weight + (1 if prior is None else prior))
 
-    def _model_gradients(self, values: dict[str, Tensor]) -> tuple[float, tuple[Tensor, ...]]:
+    def _traced(self, values: Mapping[str, Tensor]) -> tuple[Scored, tracing.Replay]:
         """The log joint, less the priors that the coordinates score, and its gradients."""
         leaves = {name: value.detach().requires_grad_() for name, value in values.items()}
-        sites = tracing.replay(self.problem, self._whole(leaves)).sites
-        terms = [tracing.log_density(s) for n, s in sites.items() if n not in self.unscored]
+        run = tracing.replay(self.problem, self._whole(leaves))
+        terms = [tracing.log_density(s) for n, s in run.sites.items() if n not in self.unscored]
         total = sum(terms[1:], terms[0])
-        found = torch.autograd.grad(total, list(leaves.values()), materialize_grads=True)
-        return total.item(), found
+        found = torch.autograd.grad(total, list(leaves.values()), None, True, allow_unused=True)
+        gradients = {name: g for name, g in zip(leaves, found, strict=True) if g is not None}
+        return (total.item(), gradients), run
 
-    def _forward(self, z: np.ndarray) -> Iterator[Any]:
-        return (s.forward(z[self.slices[n]].reshape(s.shape)) for n, s in self.sites.items())
+    def _scored(self, values: Mapping[str, Tensor]) -> Scored:
+        self.calls += 1
+        if self.shortcut is None:
+            return self._traced(values)[0]
+        quick = self.shortcut(values)
+        if self.calls % _CHECK_EVERY == 1:
+            traced = self._traced(values)[0]
+            if quick[1].keys() != traced[1].keys() or abs(quick[0] - traced[0]) > _SLACK:
+                self.shortcut = None
+                return traced
+        return quick
+
+    def _forward(self, z: np.ndarray) -> list[Forward]:
+        return [site.forward(z[self.slices[name]]) for name, site in self.sites.items()]
 
     @torch.enable_grad()
-    @np.errstate(all="ignore")  # a diverging trajectory overflows, and NUTS then drops it
     def log_density(self, z: np.ndarray) -> tuple[float, np.ndarray]:
         """Up to a constant, with its gradient."""
-        if not np.isfinite(z).all():
+        if not np.isfinite(z).all():  # a diverging trajectory, which NUTS then drops
             return math.nan, z
         values, own, backwards = zip(*self._forward(z), strict=True)
-        total, found = self._model_gradients(dict(zip(self.sites, values, strict=True)))
-        pieces = [back(gradient).ravel() for back, gradient in zip(backwards, found, strict=True)]
+        total, found = self._scored(dict(zip(self.sites, values, strict=True)))
+        pieces = [
+            back(found[name] if name in found else torch.zeros_like(value)).ravel()
+            for name, value, back in zip(self.sites, values, backwards, strict=True)
+        ]
         return total + sum(own), np.concatenate(pieces)
 
     def values(self, z: np.ndarray) -> Mapping[str, Tensor]:
