@@ -1,19 +1,111 @@
-"""Choosing the link weights that a model leaves unset."""
+"""Choosing the link weights that a model leaves unset.
 
+Each factor gets a pull: the pseudo-words that its links would add to the corpus under the paper's
+potential. Dividing by the factor's own scale turns that into a weight, so neither the units of
+the links nor those of the potential matter.
+"""
+
+import math
 from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
 
+import numpy as np
+import torch
+from scipy import sparse
+
+from ppl_topics.inference import tracing
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.starts import Start
+from ppl_topics.models.link_term import LinkTerm
+
+# The pull of fully trusted links, for each word and each document that they reach.
+_PULL_PER_WORD, _PULL_PER_DOCUMENT = 0.15, 0.7
+_MOST_STRAIN = 0.1  # pull across clusters, for each nat that the clusters gain on the words
+_NEUTRAL_TRUST = 0.5  # for a potential that does not simply reward likeness
+_PROBE_DOUBT = 0.1
+
+
+class _Probe(NamedTuple):
+    scale: float  # the factor's range, as the link weight that gives the paper's potential as much
+    wants_likeness: bool
+    is_learned: bool
 
 
 def choose_link_weights(
     problem: Problem, point: Point, evidence: Callable[[], Start]
 ) -> dict[str, float]:
     """A weight for each unset link factor. `evidence()` is the spectral start, computed once."""
-    length = problem.tokens / len(problem.net)
-    weights = {}
-    for name, factor in problem.structure.links.items():
-        if factor.weight is None:
-            degree = problem.net.link_sets[factor.network].matrix.sum() / len(problem.net)
-            weights[name] = float(evidence().trust[factor.network] * length / max(degree, 1e-30))
-    return weights
+    start, net = evidence(), problem.net
+    labels, lengths = start.theta.argmax(axis=1), net.counts.sum(axis=1)
+    probes = _probe_factors(problem, point, labels)
+    pulls, shares, strain = {}, 0.0, 0.0
+    for name, probe in probes.items():
+        network = problem.structure.links[name].network
+        links = net.link_sets[network].matrix
+        trust = start.trust[network] if probe.wants_likeness else _NEUTRAL_TRUST
+        share = max(trust, _NEUTRAL_TRUST * probe.is_learned) ** 2
+        reached = links.sum(axis=0) + links.sum(axis=1) > 0
+        full = _PULL_PER_WORD * lengths[reached].sum() + _PULL_PER_DOCUMENT * reached.sum()
+        pulls[name] = share * float(full)
+        shares += share
+        strain += pulls[name] * _share_across(links, labels)
+    # Networks share one full pull. And if crossing links cost more than topics gain, topics merge.
+    most_strain = _MOST_STRAIN * _gain(net.counts, labels) if strain else math.inf
+    easing = min(1 / max(shares, 1), most_strain / (strain or 1))
+    return {
+        name: float(f"{easing * pull / probes[name].scale:.4g}") if pull else 0.0
+        for name, pull in pulls.items()
+    }
+
+
+def _probe_factors(problem: Problem, point: Point, labels: np.ndarray) -> dict[str, _Probe]:
+    unset = [name for name, factor in problem.structure.links.items() if factor.weight is None]
+    problem.set_params(point.params)
+    leaves = {name: value.detach().requires_grad_() for name, value in point.latents.items()}
+    with tracing.Replay(leaves) as run:  # a potential may sample sites of its own
+        problem()
+        return {name: _probe(run.terms[name], labels) for name in unset}
+
+
+def _probe(term: LinkTerm, labels: np.ndarray) -> _Probe:
+    """Score three arrangements: one topic for all, topics at random, and the start's clusters."""
+    width = term.source.shape[-1]
+    corners = (1 - _PROBE_DOUBT) * torch.eye(width).to(term.source) + _PROBE_DOUBT / width
+    shuffled = np.random.default_rng(0).integers(width, size=len(labels))
+
+    def score(topics: np.ndarray) -> tuple[float, bool]:
+        rows = corners[torch.as_tensor(topics % width)]
+        total = replace(term, source=rows, target=rows, weight=None).total()
+        return total.item(), total.requires_grad
+
+    (same, is_learned), (chance, _), (actual, _) = map(score, (0 * labels, shuffled, labels))
+    spread = max(abs(same - chance), abs(actual - chance))
+    links = term.net.link_sets[term.network].matrix
+    mass, across = float(links.sum()), _share_across(links, shuffled)
+    if not across or not 1e-5 * abs(chance) < spread < math.inf:
+        return _Probe(mass, across == 0, is_learned)
+    papers = (1 - _PROBE_DOUBT) * math.log(corners.max() / corners.min()) * across
+    # A potential that is yet to be learned may start almost flat.
+    scale = max(spread / papers, mass * is_learned)
+    return _Probe(scale, same - chance > 0.8 * spread, is_learned)
+
+
+def _share_across(links: sparse.csr_array, labels: np.ndarray) -> float:
+    """The share of link weight that joins different clusters."""
+    across = np.repeat(labels, np.diff(links.indptr)) != labels[links.indices]
+    return float(links.data[across].sum() / (links.data.sum() or 1))
+
+
+def _gain(counts: sparse.csr_array, labels: np.ndarray) -> float:
+    """The log likelihood that a word distribution for each cluster gains over one for all."""
+    members = sparse.csr_array(
+        (np.ones(len(labels), counts.dtype), (labels, np.arange(len(labels))))
+    )
+    table = (members @ counts).astype(np.float64)
+
+    def x_log_x(values: np.ndarray) -> float:
+        return float(values[values > 0] @ np.log(values[values > 0]))
+
+    whole = x_log_x(table.data) + x_log_x(np.array([table.sum()]))
+    return max(0.0, whole - x_log_x(table.sum(axis=0)) - x_log_x(table.sum(axis=1)))

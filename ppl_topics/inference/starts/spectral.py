@@ -1,23 +1,25 @@
-"""Spherical k-means on the leading components of graph-smoothed tf-idf."""
+"""The default start: cluster the text, judge each network by it, smooth, and cluster again."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
-from ppl_topics.kernels.products import times
+from ppl_topics.inference.starts.clusters import cluster
+from ppl_topics.inference.starts.embedding import Text
+from ppl_topics.inference.starts.smoothing import Smoother, smoother_for, undirected
+from ppl_topics.inference.starts.trust import trust_in
+
+_DOUBT = 0.02  # the share of a document that starts outside its cluster
+_RARITY_POWER, _INFORMATION_POWER = 0.75, 0.25
 
 
 @dataclass(frozen=True)
 class Start:
-    """`theta` is [documents, topics]; `trust` says, from 0 to 1, how far a network helps."""
+    """`theta` is [documents, topics]. `trust` runs from 0, for a network to ignore, to 1."""
 
     theta: np.ndarray
     trust: dict[str, float]
-
-
-def _unit(rows: np.ndarray) -> np.ndarray:
-    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-20)
 
 
 def spectral_start(
@@ -26,31 +28,27 @@ def spectral_start(
     topics: int,
     rng: np.random.Generator,
 ) -> Start:
-    documents, words = counts.shape
-    text = sparse.csr_array(counts, dtype=np.float32, copy=True)
-    frequency = np.bincount(text.indices, minlength=words)
-    text.data = np.log1p(text.data) * np.log((1 + documents) / (0.5 + frequency))[text.indices]
-    text = sparse.diags_array(1 / np.sqrt((text * text).sum(1) + 1e-20)) @ text
-    transposed = text.T.tocsr()
-    points = rng.standard_normal((documents, min(2 * topics + 32, documents)))
-    for _ in range(3):
-        points = times(text, times(transposed, np.linalg.qr(points)[0]))
-    left, scales, _ = np.linalg.svd(points, full_matrices=False)
-    points = _unit(left * np.sqrt(scales))
-    if networks:
-        walk = sum((m + m.T for m in networks.values()), sparse.eye_array(documents, format="csr"))
-        walk = sparse.diags_array(1 / walk.sum(1)) @ walk
-        for _ in range(6):
-            points = times(walk, points)
-    left, scales, _ = np.linalg.svd(points - points.mean(0), full_matrices=False)
-    points = _unit((left * scales)[:, : 2 * topics])
-    best, labels = -np.inf, np.zeros(documents, int)
-    for _ in range(5):
-        centres = points[rng.choice(documents, topics, replace=topics > documents)]
-        for _ in range(20):
-            similarity = points @ centres.T
-            centres = _unit(np.eye(topics)[similarity.argmax(1)].T @ points)
-        if (score := similarity.max(1).sum()) > best:
-            best, labels = score, similarity.argmax(1)
-    theta = 0.9 * np.eye(topics)[labels] + 0.1 / topics
-    return Start(theta, dict.fromkeys(networks, 1.0))
+    """A start for `topics` topics. Networks that earn no trust leave no trace in it."""
+    text, smooth = Text(counts, rng), Smoother()
+    points = text.embed(text.idf, smooth, text.noise(topics, rng))
+    labels = cluster(points, topics, rng)
+
+    graphs = {name: undirected(matrix) for name, matrix in networks.items()}
+    trust = trust_in(graphs, text, labels, topics, rng.spawn(1)[0])
+    if any(trust.values()):
+        smooth = smoother_for(graphs, trust)
+        points = text.embed(text.idf, smooth, points[text.rows])
+        labels = cluster(points, topics, rng)
+
+    # Words that tell these clusters apart count for more in the last round.
+    weights = text.idf**_RARITY_POWER * text.information(labels, topics) ** _INFORMATION_POWER
+    points = text.embed(weights, smooth, points[text.rows])
+    labels = cluster(points, topics, rng, final=True)
+
+    # Unequal doubts keep two empty clusters from staying the same topic for ever.
+    theta = 0.9 + 0.2 * rng.random((len(labels), topics), dtype=np.float32)
+    theta *= _DOUBT / topics
+    known = np.flatnonzero(points.any(axis=1))
+    theta[known, labels[known]] += 1 - _DOUBT
+    theta /= theta.sum(axis=1, keepdims=True)
+    return Start(theta, trust)

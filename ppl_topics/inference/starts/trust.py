@@ -1,0 +1,50 @@
+"""How far to trust each network, from 0 (ignore it) to 1."""
+
+import numpy as np
+from scipy import sparse
+
+from ppl_topics.inference.starts.agreement import Guesses
+from ppl_topics.inference.starts.clusters import cluster
+from ppl_topics.inference.starts.embedding import Text
+from ppl_topics.inference.starts.smoothing import smoother_for
+
+# On how often links keep the topic, beyond chance. Trust grows in a line from the first figure to
+# the last, but under the middle one there is little to gain and much to lose.
+_USELESS, _DOUBTFUL, _SOUND = 0.2, 0.33, 0.65
+_WEAK_TEXT = 0.35  # halves of a document agree less often than this
+_SPLITS = 2
+
+
+def trust_in(
+    graphs: dict[str, sparse.csr_array],
+    text: Text,
+    labels: np.ndarray,
+    topics: int,
+    rng: np.random.Generator,
+) -> dict[str, float]:
+    """`graphs` are symmetric, and `labels` come from the text alone."""
+    if not graphs:
+        return {}
+    halves = [rng.permutation(len(text.idf)) % 2 == 0 for _ in range(_SPLITS)]
+    guesses, seed, trust = Guesses(text, labels, halves), rng.integers(2**63), {}
+    for name, graph in graphs.items():
+        own, linked, noise = guesses.agreement(graph)
+        keeps = linked / max(own, noise)
+        if own < _WEAK_TEXT and keeps < _SOUND and graph.nnz:
+            second = _second_look(graph, text, halves[0], topics, np.random.default_rng(seed))
+            keeps = max(keeps, second)
+        trust[name] = (
+            min(1.0, (keeps - _USELESS) / (_SOUND - _USELESS)) if keeps > _DOUBTFUL else 0.0
+        )
+    return trust
+
+
+def _second_look(
+    graph: sparse.csr_array, text: Text, half: np.ndarray, topics: int, rng: np.random.Generator
+) -> float:
+    """Text too weak to cluster alone may be clustered with the links, and the other half judge."""
+    smooth = smoother_for({"": graph}, {"": 1.0})
+    points = text.embed(text.idf * half, smooth, text.noise(topics, rng))
+    labels = cluster(points, topics, rng)
+    own, linked, noise = Guesses(text, labels, [half]).agreement(graph)
+    return (linked - noise) / max(own, noise)
