@@ -1,0 +1,188 @@
+"""E_q[log joint], term by term, from runs of the model.
+
+One run gives the terms that have a closed form: the words, Dirichlet priors, and potentials with
+an `expected`. Any term that still depends on a latent value is averaged over a run for each draw.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import torch
+from pyro.distributions.util import scale_and_mask
+from pyro.poutine.util import site_is_subsample
+from torch import Tensor
+from torch.distributions import biject_to
+
+from ppl_topics.errors import ModelError
+from ppl_topics.inference import tracing
+from ppl_topics.inference.problem import Point, Problem
+from ppl_topics.inference.structure import dirichlet_concentration
+from ppl_topics.inference.vb.draws import Noise
+from ppl_topics.inference.vb.guesses import Assigned, Guess, carrying, named
+from ppl_topics.inference.vb.moments import Averaged
+from ppl_topics.models.distributions import WordCounts, WordMixture, log_normaliser
+
+Guesses = dict[str, Guess]  # by site name; a zbar goes by the key of its `Assigned`
+
+
+def find_assignments(problem: Problem, point: Point) -> dict[str, Assigned]:
+    """Each `zbar` of two latent sites that the words are drawn from. Any other stays untilted."""
+    calls: list[Any] = []
+
+    class Finder(tracing.Replay):
+        def _pyro_zbar(self, msg: Any) -> None:
+            calls.append(msg["args"])
+
+    with Finder(point.latents) as run, torch.no_grad():
+        problem()
+    simplices = {n: point.latents[n] for n, s in problem.structure.latents.items() if s.is_simplex}
+    found = {}
+    for counts, theta, beta in calls:
+        names = named(simplices, theta), named(simplices, beta)
+        if names[0] and names[1]:
+            assigned = Assigned(names[0], names[1], counts)
+            if any(_words_of(site, simplices) == assigned for site in run.sites.values()):
+                found[f"zbar({names[0]}, {names[1]})"] = assigned
+    return found
+
+
+def _words_of(site: tracing.Site, values: dict[str, Tensor]) -> tuple[Any, ...] | None:
+    fn, value = site["fn"], site["value"]
+    if not isinstance(fn, WordMixture):
+        return None
+    counts = value.counts if isinstance(value, WordCounts) else None
+    return named(values, fn.theta), named(values, fn.beta), counts
+
+
+class _Run(tracing.Replay):
+    """One run at `latents`, which also holds the values of the zbars."""
+
+    def __init__(
+        self, owner: "Expectation", guesses: Guesses, latents: Any, wanted: Collection[str] | None
+    ) -> None:
+        super().__init__(latents)
+        self.owner, self.guesses, self.wanted = owner, guesses, wanted
+        self.simplices = {name: latents[name] for name in guesses}
+        self.keys = {assigned: key for key, assigned in owner.assignments.items()}
+
+    def _pyro_sample(self, msg: tracing.Site) -> None:
+        super()._pyro_sample(msg)
+        if words := _words_of(msg, self.simplices):
+            fn, names = msg["fn"], (self.keys.get(words, words[0]), words[1])
+            theta, beta = (
+                self.guesses[name].geometric if name else own
+                for name, own in zip(names, (fn.theta, fn.beta), strict=True)
+            )
+            msg["fn"] = WordMixture(theta, beta, fn.lengths)
+
+    def _pyro_zbar(self, msg: Any) -> None:
+        counts, theta, beta = msg["args"]
+        key = self.keys.get((named(self.simplices, theta), named(self.simplices, beta), counts))
+        if key is not None:
+            msg["value"] = self.latents[key]
+
+    def _pyro_links(self, msg: Any) -> None:
+        term = msg["args"][0]
+        if self.wanted is not None and term.name not in self.wanted:
+            msg["value"] = torch.zeros((), dtype=torch.float64)
+        elif hasattr(term.potential, "expected") and all(
+            hasattr(end, "moments") for end in (term.source, term.target)
+        ):
+            self.owner.averaged[term.name].rewrite(term)
+
+    def scores(self) -> dict[str, Tensor]:
+        with self:
+            self.owner.problem()
+        latents = self.owner.problem.structure.latents
+        return {
+            name: self._score(site)
+            for name, site in self.sites.items()
+            if self.wanted is None or name in self.wanted
+            if tracing.is_scored(site) and not site_is_subsample(site)
+            if name not in latents or latents[name].concentration is None
+        }
+
+    def _score(self, site: tracing.Site) -> Tensor:
+        concentration, guess = dirichlet_concentration(site), self.guesses.get(site["name"])
+        if concentration is None or guess is None:
+            return tracing.log_density(site)
+        rows = ((concentration - 1) * guess.log).sum(-1) + log_normaliser(concentration)
+        rows = rows.reshape(*site["fn"].batch_shape, -1).sum(-1)
+        return scale_and_mask(rows, site["scale"], site["mask"]).sum()
+
+
+class Expectation:
+    """Dirichlet priors that depend on nothing fitted are left to the caller."""
+
+    def __init__(self, problem: Problem, assignments: dict[str, Assigned], draws: int) -> None:
+        self.problem, self.assignments, self.noise = problem, assignments, Noise(draws)
+        self.averaged: dict[str, Averaged] = defaultdict(Averaged)
+        latents = problem.structure.latents
+        self.onto = {n: biject_to(s.support) for n, s in latents.items() if not s.is_simplex}
+        self.needs: dict[str, set[str]] = {}  # term -> the latent values that it depends on
+        self.with_params: set[str] = set()
+
+    def classify(self, guesses: Guesses, point: Point) -> None:
+        """Ask autograd what each term depends on, once the closed forms have been put in."""
+        self.problem.set_params(point.params)
+        values = {n: x.requires_grad_() for n, x in self._stand_ins(guesses, point).items()}
+        params = [leaf for leaf in self.problem.structure.params.values() if leaf.requires_grad]
+        for name, term in _Run(self, guesses, values, None).scores().items():
+            leaves = [*values.values(), *params]
+            found: Any = [None] * len(leaves)
+            if term.requires_grad:
+                found = torch.autograd.grad(term, leaves, retain_graph=True, allow_unused=True)
+            self.needs[name] = {n for n, g in zip(values, found, strict=False) if g is not None}
+            if any(gradient is not None for gradient in found[len(values) :]):
+                self.with_params.add(name)
+
+    def moved_by_free_sites(self) -> set[str]:
+        return self.with_params | {n for n, needs in self.needs.items() if needs & {*self.onto}}
+
+    def _stand_ins(self, guesses: Guesses, point: Point) -> dict[str, Tensor]:
+        """Values for the model's code to run on. No term that is scored depends on them."""
+        values = {name: point.latents[name].detach() for name in self.onto}
+        return values | {name: carrying(q.geometric, q) for name, q in guesses.items()}
+
+    def draws(self, guesses: Guesses, terms: Iterable[str]) -> dict[str, Tensor]:
+        needed = set().union(*(self.needs[name] for name in terms))
+        return {name: q.draws(name, self.noise) for name, q in guesses.items() if name in needed}
+
+    def terms(
+        self,
+        guesses: Guesses,
+        draws: dict[str, Tensor],
+        point: Point,
+        spreads: dict[str, Tensor],
+        wanted: Collection[str],
+    ) -> dict[str, Tensor]:
+        """`point` holds the parameters and the other sites' centres, `spreads` their log scales."""
+        self.problem.set_params(point.params)
+        stand_ins = self._stand_ins(guesses, point)
+        exact = {name for name in wanted if not self.needs[name]}
+        terms = _Run(self, guesses, stand_ins, exact).scores() if exact else {}
+        if len(exact) == len(wanted):
+            return terms
+        draws, drawn, count = dict(draws), set(wanted) - exact, self.noise.count
+        for name, onto in self.onto.items():
+            centre = onto.inv(point.latents[name])
+            normal = self.noise.of(name, "normal", centre.shape)
+            unconstrained = (centre + spreads[name].exp() * normal).to(centre.dtype)
+            draws[name] = onto(unconstrained)
+            stretch = onto.log_abs_det_jacobian(unconstrained, draws[name])
+            terms[name] = stretch.sum(dtype=torch.float64) / count
+        # A stand-in's moments would mix a closed form into a term that is not linear in it.
+        plain = {name: value.detach() for name, value in stand_ins.items()}
+        apart = {name: values.unbind() for name, values in draws.items()}
+        for index in range(count):
+            values = plain | {name: each[index] for name, each in apart.items()}
+            for name, term in _Run(self, guesses, values, drawn).scores().items():
+                terms[name] = terms.get(name, 0.0) + term / count
+        return terms
+
+
+def require_finite(terms: dict[str, Tensor]) -> None:
+    for name, term in terms.items():
+        if not term.isfinite():
+            raise ModelError(f"The expected log density of {name!r} is {term.item()}.")
