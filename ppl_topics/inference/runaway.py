@@ -82,12 +82,13 @@ class Watch:
         return drift * ~self.slack
 
     def _first_firm(self, evaluate: Evaluate, here: Position, suspects: np.ndarray) -> int | None:
-        """One that only slides to a finite maximum on its boundary has no curvature left."""
+        """The objective is flat around a value that is sliding onto its bound, or off it."""
         drift = self._drift(0)
         for index in np.flatnonzero(suspects):
-            further = here.x.copy()
+            further, back = here.x.copy(), here.x.copy()
+            back[index] -= drift[index]
             further[index] += np.sign(drift[index])
-            if here.loss + 2 < evaluate(further).loss:
+            if here.loss + 2 < evaluate(further).loss and abs(evaluate(back).gradient[index]) > 2:
                 return int(index)
             self.slack[index] = True
         return None
