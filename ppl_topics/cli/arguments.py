@@ -112,6 +112,20 @@ def add_model(parser: argparse.ArgumentParser, *, choose: bool = True) -> None:
     group.add_argument("--device", help="a torch device, such as cuda")
 
 
+def add_candidates(parser: argparse.ArgumentParser, default: str) -> None:
+    def numbers(text: str) -> list[int]:
+        """Such as 2-8 or 5,10,20."""
+        spans = [[int(end) for end in part.split("-", 1)] for part in text.split(",")]
+        if max(map(max, spans)) > 10**6:
+            raise ValueError(text)
+        return [number for span in spans for number in range(span[0], span[-1] + 1)]
+
+    about = f"the numbers of topics to try, such as 5,10,20; default {default}"
+    parser.add_argument(
+        "--candidates", "--topics", type=numbers, default=default, metavar="LIST", help=about
+    )
+
+
 def _add_option(group: Any) -> None:
     about = "any other model option; may repeat"
     group.add_argument("--option", action="append", default=[], metavar="NAME=VALUE", help=about)
@@ -145,10 +159,10 @@ def fit_options(args: argparse.Namespace) -> dict[str, Any]:
     return {"method": replace(method, **settings), **given, **_model_options(args)}
 
 
-def add_saved_fit(parser: argparse.ArgumentParser) -> None:
+def add_saved_fit(parser: argparse.ArgumentParser, documents: str = "+") -> None:
     """A saved fit, new documents for it, and a table to write."""
     parser.add_argument("fit", type=Path, help="the folder that `fit` wrote, or a saved fit")
-    parser.add_argument("documents", nargs="+", type=Path, help="the new documents")
+    parser.add_argument("documents", nargs=documents, type=Path, help="the new documents")
     parser.add_argument("--out", type=Path, metavar="FILE", help="a CSV file; by default, print")
     _add_columns(parser)
     group = parser.add_argument_group("your own code, which a fit does not save")

@@ -1,8 +1,9 @@
 """Results go to standard output, and everything else to standard error."""
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,3 +24,14 @@ def emit(table: "pd.DataFrame", out: Path | None) -> None:
     with files.replacing(out) as scratch:
         spreadsheets.write_csv(table, scratch)
     say(f"Wrote {len(table):,} rows to {out}.")
+
+
+def emit_figure(draw: Callable[[], Any], out: Path) -> None:
+    import matplotlib
+
+    from ppl_topics import files
+
+    matplotlib.use("agg")  # no window, with or without a screen
+    with files.replacing(out) as scratch:
+        draw().savefig(scratch, dpi=150)
+    say(f"Wrote {out}.")

@@ -1,0 +1,146 @@
+"""`pt.choose_topics`: how many topics, by modularity as in the paper's Section IV-A."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from html import escape
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ppl_topics import metrics
+from ppl_topics.errors import InputError
+from ppl_topics.inference import progress
+from ppl_topics.inference.method import require_count
+from ppl_topics.inference.problem import Model
+from ppl_topics.network import DocumentNetwork
+from ppl_topics.selection import trials
+from ppl_topics.selection.trials import Trial
+
+_CRITERIA = {"modularity": "modularity Q", "perplexity": "held-out perplexity"}
+_LEAST_MODULARITY = 0.1  # below it, the links hardly follow the topics
+_MODULARITY_TIE = 0.005
+_SMALLEST_TOPIC = 0.1  # of an even share of the documents
+
+
+@dataclass(frozen=True, repr=False)
+class TopicChoice:
+    """`best` is always a candidate; `clear` says whether the data single it out."""
+
+    best: int
+    clear: bool
+    criterion: str
+    message: str
+    table: pd.DataFrame
+
+    def plot(self) -> Any:
+        """A matplotlib figure with a panel for each measure."""
+        from ppl_topics.selection import figures
+
+        return figures.topic_choice(self.table, self.best, self.criterion)
+
+    def __repr__(self) -> str:
+        return f"{self.table.round(3)}\n\n{self.message}"
+
+    def _repr_html_(self) -> str:
+        return f"<p>{escape(self.message)}</p>{self.table.round(3).to_html()}"
+
+
+def choose_topics(
+    model: Model,
+    net: DocumentNetwork,
+    candidates: Iterable[int] = range(2, 13),
+    *,
+    criterion: str | None = None,
+    runs: int = 3,
+    held_out: float = 0.1,
+    seed: int = 0,
+    **options: Any,
+) -> TopicChoice:
+    """Fit each candidate `runs` times, holding out other words each time, and pick one.
+
+    The criterion is "modularity" (Eq 14), or "perplexity" where there are no links or they do not
+    follow the topics. Among candidates that tie within the noise, the smallest wins. `stability`
+    is the NMI between the runs' clusterings. `options` go to every `pt.fit`.
+    """
+    counts = _checked(candidates, net, criterion, runs)
+    results: dict[int, list[Trial]] = {count: [] for count in counts}
+    with progress.bar("choose topics", runs * len(counts), options.get("progress"), "fit") as bar:
+        for run in range(seed, seed + runs):
+            data = trials.split(net, held_out, run)
+            for count in counts:
+                results[count].append(trials.trial(model, data, topics=count, seed=run, **options))
+                bar.update()
+    table = pd.DataFrame([_summary(k, results[k]) for k in counts], pd.Index(counts, name="topics"))
+    reason = ""
+    if criterion is None:
+        criterion = "modularity" if table["modularity"].max() >= _LEAST_MODULARITY else "perplexity"
+        if criterion == "perplexity":
+            reason = (
+                " The links do not follow the topics." if net.links.nnz else " There are no links."
+            )
+    tied = table[_ties(results, criterion)]
+    best = int(tied.index[0])
+    doubt = _doubt(tied, counts, len(net))
+    verdict = f"{best} topics are best by {_CRITERIA[criterion]}."
+    if doubt:
+        verdict = f"There is no clear best by {_CRITERIA[criterion]}: {doubt}. Taking {best}."
+    return TopicChoice(best, not doubt, criterion, verdict + reason, table)
+
+
+def _checked(candidates: Any, net: DocumentNetwork, criterion: str | None, runs: int) -> list[int]:
+    counts = list(candidates) if isinstance(candidates, Iterable) else []
+    if not counts:
+        raise InputError("candidates must list some numbers of topics, such as range(2, 13).")
+    for count in counts:
+        require_count("A number of topics", count, 1)
+    require_count("runs", runs, 1)
+    if max(counts) > len(net):
+        raise InputError(f"There are more topics ({max(counts)}) than documents ({len(net)}).")
+    if criterion not in (None, *_CRITERIA):
+        raise InputError(f'criterion must be "modularity" or "perplexity", not {criterion!r}.')
+    if criterion == "modularity" and not net.links.nnz:
+        raise InputError("Modularity needs links, and these documents have none.")
+    return sorted({int(count) for count in counts})
+
+
+def _summary(count: int, runs: list[Trial]) -> dict[str, Any]:
+    agreement = [metrics.nmi(a.clusters, b.clusters) for a, b in combinations(runs, 2)]
+    sizes = [np.bincount(run.clusters) / len(run.clusters) for run in runs]
+    return {
+        "modularity": np.mean([run.modularity for run in runs]),
+        "perplexity": np.exp(np.mean(np.log([run.perplexity for run in runs]))),
+        "coherence": np.mean([run.coherence for run in runs]),
+        "stability": np.mean(agreement) if agreement else np.nan,
+        "topics_used": int(np.median([(s >= _SMALLEST_TOPIC / count).sum() for s in sizes])),
+        "converged": all(run.converged for run in runs),
+    }
+
+
+def _ties(results: dict[int, list[Trial]], criterion: str) -> np.ndarray:
+    """Which candidates are within the noise of the top score."""
+    if criterion == "modularity":
+        scores = np.array([[run.modularity for run in runs] for runs in results.values()])
+        means = scores.mean(axis=1)
+        noise = scores[means.argmax()].std() / np.sqrt(max(scores.shape[1] - 1, 1))
+        return means >= means.max() - max(noise, _MODULARITY_TIE)
+    by_document = np.array([sum(run.log_likelihood for run in runs) for runs in results.values()])
+    behind, error = trials.shortfall(by_document, 1.0)
+    return behind <= 2 * error
+
+
+def _doubt(tied: pd.DataFrame, counts: list[int], documents: int) -> str:
+    """Why the smallest of the tied candidates does not stand out, or "" if it does."""
+    best = tied.index[0]
+    # A larger candidate that only leaves its extra topics empty is no rival.
+    rivals = tied.index[tied["topics_used"] > best]
+    if len(counts) == 1:
+        return "there was only one candidate"
+    if len(rivals):
+        return f"{', '.join(map(str, [best, *rivals]))} topics score alike"
+    if best == counts[-1] < documents:
+        return "the score still improves at the largest candidate"
+    if best == counts[0] > 2:
+        return "the score is best at the smallest candidate"
+    return ""

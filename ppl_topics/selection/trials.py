@@ -1,0 +1,69 @@
+"""One fit to most of the words, scored on the rest."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ppl_topics import holdout, metrics
+from ppl_topics.errors import ConvergenceWarning, InputError
+from ppl_topics.fitting import fit
+from ppl_topics.inference.problem import Model
+from ppl_topics.network import DocumentNetwork
+from ppl_topics.result import Fit
+
+Split = tuple[DocumentNetwork, sparse.csr_array]
+
+
+@dataclass(frozen=True)
+class Trial:
+    clusters: np.ndarray
+    log_likelihood: np.ndarray  # of each document's held-out words
+    words: float  # how many were held out
+    modularity: float
+    coherence: float
+    converged: bool
+
+    @property
+    def perplexity(self) -> float:
+        return float(np.exp(-self.log_likelihood.sum() / self.words))
+
+
+def split(net: DocumentNetwork, share: float, seed: int) -> Split:
+    train, held = holdout.split_words(net, share, seed)
+    if not held.nnz or not train.counts.nnz:
+        raise InputError("There are too few words to hold some out.")
+    return train, held
+
+
+def whole_fit(model: Model, net: DocumentNetwork, **options: Any) -> Fit:
+    """`pt.fit`, for a loop of fits: Ctrl-C ends the loop, not just this one."""
+    result = fit(model, net, **options)
+    if result.interrupted:
+        raise KeyboardInterrupt
+    return result
+
+
+def trial(model: Model, data: Split, **options: Any) -> Trial:
+    train, held = data
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # see `converged`
+        result = whole_fit(model, train, **options)
+    return Trial(
+        metrics.hard_clusters(result),
+        holdout.document_log_likelihood(result.theta, result.beta, held),
+        float(held.sum()),
+        metrics.modularity(train, result),
+        float(metrics.coherence(result.beta, train.counts + held).mean()),
+        result.converged,
+    )
+
+
+def shortfall(scores: np.ndarray, words: float) -> tuple[np.ndarray, np.ndarray]:
+    """From log likelihoods [rivals, documents]: nats a word behind the best, and standard errors.
+
+    Rivals are scored on the same words, so the differences are paired by document.
+    """
+    behind = scores[scores.sum(axis=1).argmax()] - scores
+    return behind.sum(axis=1) / words, behind.std(axis=1) * np.sqrt(scores.shape[1]) / words
