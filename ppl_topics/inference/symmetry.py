@@ -46,7 +46,7 @@ class Symmetry:
     @cached_property
     def axes(self) -> Axes:
         """The topic axes of each site. Empty if no two topics can change places."""
-        # Fixed topics, such as seeded ones, are few in any pair that is tried early.
+        # Seeded topics tend to come first, so the last neighbours are tried first.
         pairs = sorted(combinations(range(self.topics), 2), key=lambda p: (p[1] - p[0], -p[0]))
         tries = product(pairs[: 2 * self.topics], islice(self._guesses(), _MOST_GUESSES))
         return next((axes for pair, axes in tries if self._can_swap(pair, axes)), {})
@@ -62,22 +62,22 @@ class Symmetry:
             group.append(topic)
         return groups
 
-    def order(self, beta: Tensor, reference: Tensor) -> list[int]:
-        """The allowed renumbering that brings `beta` closest to `reference`."""
-        ours, theirs = beta.cpu().numpy(), reference.cpu().numpy()
-        order = np.arange(self.topics)
-        if (align_topics(ours, theirs) != order).any():  # the usual draw needs no test at all
-            for group in self.groups:
-                order[group] = order[group][align_topics(ours[group], theirs[group])]
-        return order.tolist()
+    def aligned(self, draw: dict[str, Tensor], reference: Tensor) -> dict[str, Tensor]:
+        """The draw, renumbered as far as is allowed so that its beta matches `reference`."""
+        beta = self.problem.tables(Point(draw, self.params))[1].cpu().numpy()
+        wanted, order = reference.cpu().numpy(), np.arange(self.topics)
+        if (align_topics(beta, wanted) == order).all():  # the usual draw needs no test at all
+            return draw
+        for group in self.groups:
+            order[group] = order[group][align_topics(beta[group], wanted[group])]
+        return renumbered(draw, self.axes, order.tolist())
 
     def align(self, draws: Mapping[str, Tensor], reference: Tensor) -> None:
-        """Renumber each draw of sites [chains, draws, ...] in place, to match a `beta`."""
+        """Renumber each draw of sites [chains, draws, ...] in place."""
         for at in np.ndindex(next(iter(draws.values())).shape[:2]):
             draw = {name: values[at] for name, values in draws.items()}
-            order = self.order(self.problem.tables(Point(draw, self.params))[1], reference)
-            if order != sorted(order):
-                for name, value in renumbered(draw, self.axes, order).items():
+            if (moved := self.aligned(draw, reference)) is not draw:
+                for name, value in moved.items():
                     draws[name][at] = value
 
     def _guesses(self) -> Iterator[Axes]:
@@ -87,7 +87,7 @@ class Symmetry:
         for name, value in chain(self._point.latents.items(), self.moving.items()):
             long = [axis for axis, size in enumerate(value.shape) if size == self.topics]
             if name in named:
-                choices[name] = [tuple(axis for axis in long if named[name][axis] == "topic")]
+                choices[name] = [tuple(i for i, kind in enumerate(named[name]) if kind == "topic")]
             else:
                 sizes = range(len(long), -1, -1)
                 choices[name] = [part for size in sizes for part in combinations(long, size)]

@@ -271,6 +271,37 @@ class Fit:
 
         return Predictors(self.net, self.theta, self.beta)
 
+    def intervals(
+        self,
+        site: str = "theta",
+        level: float = 0.9,
+        *,
+        draws: int | None = None,
+        max_megabytes: float = 1000,
+    ) -> pd.DataFrame:
+        """Equal-tailed credible intervals: mean, sd, lower and upper for each entry of a site.
+
+        `site` is a latent or deterministic site, or "prevalence". Several chains add `r_hat`.
+        """
+        from ppl_topics.result.intervals import intervals
+
+        return intervals(self, site, level, draws, max_megabytes)
+
+    def to_arviz(
+        self, draws: int | None = None, *, sites: Any = None, max_megabytes: float = 1000
+    ) -> Any:
+        """The posterior for ArviZ, with its topics aligned across chains.
+
+        draws: for each chain; by default all that NUTS stored, or 1,000 in all from a guide.
+            A guide is one chain, and `VB(restarts=n)` gives n.
+        sites: the names to keep in the posterior group; by default all.
+        max_megabytes: the bound on the result. Draws are thinned to stay within it, and whole
+            count matrices are left out if they would take more than a quarter.
+        """
+        from ppl_topics.result.arviz_export import to_arviz
+
+        return to_arviz(self, draws, sites, max_megabytes)
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write one file, all or nothing. It holds the data and the numbers, and no code."""
         saving.save(self, path)

@@ -9,7 +9,7 @@ from scipy.special import ndtri
 from torch import Tensor
 
 MOST_RHAT = 1.05
-_LEAST_DRAWS = 4
+LEAST_DRAWS = 4
 _AT_ONCE = 2**20  # numbers
 
 
@@ -34,8 +34,8 @@ def _rhat_of_ranks(draws: np.ndarray) -> np.ndarray:
 
 def complaint(draws: Mapping[str, Tensor], divergences: int) -> str:
     """Why these draws cannot be trusted, or "" if nothing says so."""
-    if min(values.shape[1] for values in draws.values()) < _LEAST_DRAWS:
-        return f"R-hat needs at least {_LEAST_DRAWS} draws a chain"
+    if min(values.shape[1] for values in draws.values()) < LEAST_DRAWS:
+        return f"R-hat needs at least {LEAST_DRAWS} draws a chain"
     # An entry that is the same in every draw, such as a Cholesky factor's zero, has no R-hat.
     worst = {name: np.fmax.reduce(rhat(x), axis=None, initial=0) for name, x in draws.items()}
     name = max(worst, key=lambda name: worst[name])

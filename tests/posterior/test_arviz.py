@@ -1,0 +1,159 @@
+"""`to_arviz` and `intervals`. These tests hold on ArviZ 0.23 and on 1.x."""
+
+import arviz as az
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pyro
+import pyro.distributions as dist
+import pytest
+import torch
+from scipy import stats
+
+import ppl_topics as pt
+from ppl_topics import blocks
+from ppl_topics.inference import NUTS, SVI, VB
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+PRIORS = {"alpha": 1.0, "eta": 1.0}
+
+
+@pytest.fixture(scope="module")
+def net():
+    planted = pt.simulation.planted(15, 3, 12, length=80, degree=2, purity=0.95, seed=1)
+    counts = planted.net.counts.toarray()
+    counts[-1] = 0
+    y = planted.theta @ [-3.0, 0.0, 3.0]
+    y[0] = np.nan
+    labels = {"ids": [f"d{i}" for i in range(15)], "vocabulary": list("abcdefghijkl")}
+    return pt.DocumentNetwork.from_counts(counts, metadata=pd.DataFrame({"y": y}), **labels)
+
+
+@pytest.fixture(scope="module")
+def fits(net):
+    methods = {
+        "nuts": NUTS(chains=2, draws=60, warmup=30, max_tree_depth=4),
+        "vb": VB(restarts=3),
+        "svi": SVI(max_iter=30),
+    }
+    return {
+        name: pt.fit(pt.models.lda, net, topics=3, method=method, init="random", **PRIORS)
+        for name, method in methods.items()
+    }
+
+
+@pytest.fixture(scope="module")
+def exports(fits):
+    return {name: fit.to_arviz(60) for name, fit in fits.items()}
+
+
+@pytest.mark.parametrize(("method", "chains"), [("nuts", 2), ("vb", 3), ("svi", 1)])
+def test_every_group_holds_what_its_labels_say(net, fits, exports, method, chains):
+    data, counts = exports[method], net.counts.toarray()
+    theta, beta = data.posterior["theta"], data.posterior["beta"]
+    assert theta.dims == ("chain", "draw", "document", "topic") and len(theta) == chains
+    mean = beta.mean(["chain", "draw"]).to_pandas()
+    np.testing.assert_allclose(mean[list("abc")], fits[method].topic_words[list("abc")], atol=0.03)
+    chances = theta.values @ beta.values
+    expected = (counts * np.log(chances)).sum(-1)
+    np.testing.assert_allclose(data.log_likelihood["words"], expected[..., :-1], rtol=1e-5)
+    assert list(data.log_likelihood["document"].values) == list(net.ids[:-1])
+    np.testing.assert_array_equal(data.observed_data["words"], counts)
+    words = data.posterior_predictive["words"]
+    assert (words.sum("word") == counts.sum(1)).all()
+    assert (words.sum("document") == data.posterior_predictive["word_totals"]).all()
+    np.testing.assert_allclose(
+        words.mean(["chain", "draw"]), chances.mean((0, 1)) * counts.sum(1)[:, None], atol=2.5
+    )
+    assert np.isfinite(data.sample_stats["lp"]).all()
+
+
+@pytest.mark.parametrize("method", ["nuts", "vb"])
+def test_arviz_finds_the_aligned_chains_in_agreement(exports, method):
+    data = exports[method]
+    assert az.rhat(data)["beta"].max() < 1.3  # far more when topics are mixed up
+    assert az.ess(data)["prevalence"].min() > 10
+    assert len(az.summary(data, var_names=["prevalence"])) == 3
+    az.plot_trace(data, var_names=["prevalence"])
+    assert plt.get_fignums()
+    plt.close("all")
+
+
+def test_the_restarts_needed_aligning(fits):
+    restarts = fits["vb"].estimate.arrays["beta.restarts"]
+    assert len({tuple(pt.metrics.align_topics(x, fits["vb"].beta)) for x in restarts}) > 1
+
+
+def test_loo_ranks_three_topics_above_one(net, exports):
+    one = pt.fit(pt.models.lda, net, topics=1, method="vb", **PRIORS).to_arviz(120)
+    assert az.compare({"one": one, "three": exports["nuts"]}).index[0] == "three"
+    assert np.isfinite(az.loo(exports["svi"], pointwise=True).pareto_k).any()
+
+
+def test_sampler_statistics_are_those_of_hamiltonian_dynamics(exports):
+    sampler = exports["nuts"].sample_stats
+    assert 0.5 < sampler["acceptance_rate"].mean() <= 1
+    assert (sampler["n_steps"] < 2 ** sampler["tree_depth"]).all()
+    # The kinetic energy averages half the number of coordinates.
+    assert (sampler["energy"] + sampler["lp"]).mean() == pytest.approx(3 * (15 + 12) / 2, rel=0.1)
+
+
+def test_intervals_agree_with_arviz_and_with_the_beta_distribution(fits, exports):
+    table, data = fits["nuts"].intervals("beta", 0.8), exports["nuts"]
+    assert table.index.names == ["topic", "word"]
+    np.testing.assert_allclose(table["r_hat"], az.rhat(data)["beta"].values.ravel(), atol=2e-3)
+    upper = data.posterior["beta"].sel(topic=1, word="c").quantile(0.9).item()
+    assert table.loc[(1, "c"), "upper"] == pytest.approx(upper)
+
+    table, shape = fits["vb"].intervals(), fits["vb"].estimate.arrays["theta"].numpy()
+    exact = stats.beta(shape.ravel(), (shape.sum(1, keepdims=True) - shape).ravel())
+    np.testing.assert_allclose(exact.cdf(table["lower"]), 0.05, atol=0.03)
+    np.testing.assert_allclose(exact.cdf(table["upper"]), 0.95, atol=0.03)
+    assert "r_hat" not in table
+
+
+def test_a_response_is_exported_and_its_weights_follow_their_topics(net):
+    method = VB(restarts=3, max_iter=25)
+    fit = pt.fit(pt.models.slda, net, topics=3, response="y", method=method, init="random")
+    data = fit.to_arviz(10)
+    by_chain = data.posterior["coefficients"].mean("draw").transpose("chain", "topic").values
+    assert (by_chain.argsort() == fit.values["coefficients"].numpy().argsort()).all()
+    np.testing.assert_allclose(data.observed_data["response"], net.metadata["y"], rtol=1e-6)
+    assert data.posterior_predictive["response"].dims == ("chain", "draw", "document")
+
+
+def test_tables_that_a_model_computes_are_exported(net):
+    def logistic(net, topics):
+        logits = pyro.sample("logits", dist.Normal(0.0, 2.0).expand([len(net), topics]).to_event())
+        pyro.deterministic("largest", logits.max())
+        blocks.words(net, logits.softmax(-1), blocks.topic_words(net, topics, 1.0))
+
+    fit = pt.fit(logistic, net, topics=3, method=NUTS(2, 5, 5, max_tree_depth=2))
+    posterior = fit.to_arviz().posterior
+    assert posterior["logits"].dims == posterior["theta"].dims
+    theta = torch.tensor(posterior["logits"].values).softmax(-1)
+    np.testing.assert_allclose(fit.theta, theta.mean((0, 1)), atol=1e-6)
+    assert fit.intervals("largest")["mean"].item() == pytest.approx(posterior["largest"].mean())
+
+
+def test_an_export_stays_within_its_memory_bound(fits):
+    data = fits["nuts"].to_arviz(max_megabytes=0.03)
+    groups = data.posterior, data.log_likelihood, data.posterior_predictive, data.observed_data
+    assert sum(x.nbytes for group in groups for x in group.data_vars.values()) <= 30_000
+    assert 10 <= data.posterior.sizes["draw"] < 60
+    assert set(data.posterior_predictive.data_vars) == {"word_totals", "distinct_words"}
+    with pytest.raises(pt.InputError, match="max_megabytes"):
+        fits["nuts"].to_arviz(max_megabytes=0.001)
+    assert list(fits["vb"].to_arviz(2, sites="beta").posterior.data_vars) == ["beta"]
+
+
+def test_a_point_estimate_and_bad_arguments_are_refused(net, fits):
+    point = pt.fit(pt.models.lda, net, topics=3, **PRIORS)
+    for call in (point.to_arviz, point.intervals):
+        with pytest.raises(pt.InputError, match=r"vb.*nuts"):
+            call()
+    with pytest.raises(pt.InputError, match="theta, beta, prevalence"):
+        fits["vb"].intervals("gamma")
+    with pytest.raises(pt.InputError, match="level"):
+        fits["vb"].intervals(level=90)
