@@ -37,14 +37,14 @@ def compare(
             settings = {"topics": topics, "seed": seed, **options, **own}
             results.append(trials.trial(model, data, **settings))
             bar.update()
-    behind, error = trials.shortfall(
-        np.array([r.log_likelihood for r in results]), results[0].words
-    )
+    # Every model is scored on the same words, so differences are paired by document.
+    scores = np.array([r.log_likelihood / r.words for r in results])
+    behind = scores[scores.sum(axis=1).argmax()] - scores
     table = pd.DataFrame(
         {
             "perplexity": [r.perplexity for r in results],
-            "behind": behind,
-            "behind_se": error,
+            "behind": behind.sum(axis=1),
+            "behind_se": behind.std(axis=1) * np.sqrt(len(net)),
             "coherence": [r.coherence for r in results],
             "modularity": [r.modularity for r in results],
             "converged": [r.converged for r in results],

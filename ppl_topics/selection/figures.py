@@ -16,8 +16,10 @@ _TITLES = {
 
 def topic_choice(table: pd.DataFrame, best: int, criterion: str) -> Figure:
     shown = [name for name in _TITLES if table[name].notna().any()]
-    size = (2.8 * len(shown), 2.6)
-    figure, panels = plt.subplots(1, len(shown), figsize=size, layout="constrained", squeeze=False)
+    inches = (2.8 * len(shown), 2.6)
+    figure, panels = plt.subplots(
+        1, len(shown), figsize=inches, layout="constrained", squeeze=False
+    )
     for name, axes in zip(shown, panels[0], strict=True):
         axes.plot(table.index, table[name], "o-", color="C0" if name == criterion else "0.5", ms=4)
         axes.axvline(best, color="C1", linestyle="--", linewidth=1)
@@ -43,7 +45,8 @@ def tree(graph: nx.DiGraph, root: str, words: int) -> Figure:
         about = graph.nodes[node]
         colour = "0.3" if node == root else f"C{branches.index(node.partition('.')[0]) % 10}"
         axes.scatter(depth[node], line[node], s=70 / (1 + depth[node]), color=colour, zorder=2)
-        label = f"{node}  {', '.join(about['words'][:words])}  ({len(about['documents']):,} {about['kind']})"
+        size = f"{len(about['documents']):,} {about['kind']}"
+        label = f"{node}  {', '.join(about['words'][:words])}  ({size})"
         weight = "bold" if graph.out_degree(node) else "normal"
         axes.text(
             depth[node] + 0.35,

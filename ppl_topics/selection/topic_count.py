@@ -21,6 +21,8 @@ from ppl_topics.selection.trials import Trial
 _CRITERIA = {"modularity": "modularity Q", "perplexity": "held-out perplexity"}
 _LEAST_MODULARITY = 0.1  # below it, the links hardly follow the topics
 _MODULARITY_TIE = 0.005
+_KNEE = 0.1  # a further topic must add this share of what the earlier ones each did
+_LEAST_STABILITY = 0.5
 _SMALLEST_TOPIC = 0.1  # of an even share of the documents
 
 
@@ -80,9 +82,8 @@ def choose_topics(
             reason = (
                 " The links do not follow the topics." if net.links.nnz else " There are no links."
             )
-    tied = table[_ties(results, criterion)]
-    best = int(tied.index[0])
-    doubt = _doubt(tied, counts, len(net))
+    best, doubt = (_by_modularity if criterion == "modularity" else _by_perplexity)(results, table)
+    doubt = doubt or _at_an_edge(best, counts, len(net))
     verdict = f"{best} topics are best by {_CRITERIA[criterion]}."
     if doubt:
         verdict = f"There is no clear best by {_CRITERIA[criterion]}: {doubt}. Taking {best}."
@@ -118,29 +119,36 @@ def _summary(count: int, runs: list[Trial]) -> dict[str, Any]:
     }
 
 
-def _ties(results: dict[int, list[Trial]], criterion: str) -> np.ndarray:
-    """Which candidates are within the noise of the top score."""
-    if criterion == "modularity":
-        scores = np.array([[run.modularity for run in runs] for runs in results.values()])
-        means = scores.mean(axis=1)
-        noise = scores[means.argmax()].std() / np.sqrt(max(scores.shape[1] - 1, 1))
-        return means >= means.max() - max(noise, _MODULARITY_TIE)
-    by_document = np.array([sum(run.log_likelihood for run in runs) for runs in results.values()])
-    behind, error = trials.shortfall(by_document, 1.0)
-    return behind <= 2 * error
-
-
-def _doubt(tied: pd.DataFrame, counts: list[int], documents: int) -> str:
-    """Why the smallest of the tied candidates does not stand out, or "" if it does."""
-    best = tied.index[0]
+def _by_modularity(results: dict[int, list[Trial]], table: pd.DataFrame) -> tuple[int, str]:
+    """The smallest count within the noise of the top Q, and any reason to doubt it."""
+    top = [run.modularity for run in results[table["modularity"].idxmax()]]
+    noise = max(np.std(top) / np.sqrt(max(len(top) - 1, 1)), _MODULARITY_TIE)
+    tied = table[table["modularity"] >= np.mean(top) - noise]
+    best = int(tied.index[0])
     # A larger candidate that only leaves its extra topics empty is no rival.
     rivals = tied.index[tied["topics_used"] > best]
+    return best, f"{', '.join(map(str, [best, *rivals]))} topics score alike" if len(rivals) else ""
+
+
+def _by_perplexity(results: dict[int, list[Trial]], table: pd.DataFrame) -> tuple[int, str]:
+    """The knee: spare topics go on lowering perplexity a little, so its minimum overshoots."""
+    gains = {count: sum(run.gain for run in runs) for count, runs in results.items()}
+
+    def beats(larger: int, count: int) -> bool:
+        extra = gains[larger] - gains[count]
+        expected = (larger - count) * gains[count].sum() / max(count - 1, 1)
+        return extra.sum() > max(_KNEE * expected, 2 * extra.std() * np.sqrt(len(extra)))
+
+    best = next(k for k in gains if not any(beats(larger, k) for larger in gains if larger > k))
+    if best > 1 and gains[best].sum() <= 0:
+        return best, "topics predict no better than plain word frequencies"
+    unstable = table.loc[best, "stability"] < _LEAST_STABILITY
+    return best, "the runs disagree on the topics" if unstable else ""
+
+
+def _at_an_edge(best: int, counts: list[int], documents: int) -> str:
     if len(counts) == 1:
         return "there was only one candidate"
-    if len(rivals):
-        return f"{', '.join(map(str, [best, *rivals]))} topics score alike"
     if best == counts[-1] < documents:
         return "the score still improves at the largest candidate"
-    if best == counts[0] > 2:
-        return "the score is best at the smallest candidate"
-    return ""
+    return "the score is best at the smallest candidate" if best == counts[0] > 2 else ""

@@ -21,6 +21,7 @@ Split = tuple[DocumentNetwork, sparse.csr_array]
 class Trial:
     clusters: np.ndarray
     log_likelihood: np.ndarray  # of each document's held-out words
+    gain: np.ndarray  # the same, less that under plain word frequencies
     words: float  # how many were held out
     modularity: float
     coherence: float
@@ -50,20 +51,14 @@ def trial(model: Model, data: Split, **options: Any) -> Trial:
     train, held = data
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # see `converged`
         result = whole_fit(model, train, **options)
+    scores = holdout.document_log_likelihood(result.theta, result.beta, held)
+    frequencies = train.counts.sum(axis=0) + 0.5
     return Trial(
         metrics.hard_clusters(result),
-        holdout.document_log_likelihood(result.theta, result.beta, held),
+        scores,
+        scores - held @ np.log(frequencies / frequencies.sum()),
         float(held.sum()),
         metrics.modularity(train, result),
         float(metrics.coherence(result.beta, train.counts + held).mean()),
         result.converged,
     )
-
-
-def shortfall(scores: np.ndarray, words: float) -> tuple[np.ndarray, np.ndarray]:
-    """From log likelihoods [rivals, documents]: nats a word behind the best, and standard errors.
-
-    Rivals are scored on the same words, so the differences are paired by document.
-    """
-    behind = scores[scores.sum(axis=1).argmax()] - scores
-    return behind.sum(axis=1) / words, behind.std(axis=1) * np.sqrt(scores.shape[1]) / words
