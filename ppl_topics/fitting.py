@@ -3,6 +3,8 @@
 import inspect
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -10,11 +12,11 @@ import torch
 
 from ppl_topics.errors import ConvergenceWarning, InputError
 from ppl_topics.inference import METHODS, Method
-from ppl_topics.inference.beginning import Beginning, Init
+from ppl_topics.inference.beginning import Init
 from ppl_topics.inference.capacity import require_capacity
 from ppl_topics.inference.method import require_count
 from ppl_topics.inference.problem import Model, Problem
-from ppl_topics.inference.tuning import choose_link_weights
+from ppl_topics.jobs import Job, stays_on_disk
 from ppl_topics.models.link_term import name_of
 from ppl_topics.network import DocumentNetwork
 from ppl_topics.result import Fit
@@ -31,6 +33,7 @@ def fit(
     device: str | torch.device | None = None,
     dtype: torch.dtype | None = None,
     progress: bool | None = None,
+    checkpoint: str | PathLike[str] | None = None,
     **model_options: Any,
 ) -> Fit:
     """Fit the Pyro model `model(net, topics, **model_options)`.
@@ -40,6 +43,8 @@ def fit(
         whose topic numbers are kept.
     dtype: `torch.float32` or `torch.float64`; torch's default if not given.
     progress: whether long work shows a bar; by default, in notebooks and terminals.
+    checkpoint: a file that is kept up to date as the fit runs. If it exists, the fit resumes from
+        it, and ends exactly where an unbroken one would.
 
     Ctrl-C returns the fit so far, marked as interrupted and not converged.
     """
@@ -51,17 +56,17 @@ def fit(
     bound = Problem(
         model, net, int(topics), options, link_weights, {}, _dtype(dtype), where, progress
     )
+    bound = replace(bound, outlined=stays_on_disk(net, method))
     require_capacity(bound)
     with bound.opened(seed) as problem:
         method.check(problem)
         _check_link_weights(problem, model_options.get("link_weight"))
         start = _warm_values(init, problem) if isinstance(init, Fit) else init
-        starts = Beginning(problem, "spectral" if start is None else start, seed)
+        job = Job(problem, method, "spectral" if start is None else start, seed, checkpoint)
         if any(factor.weight is None for factor in problem.structure.links.values()):
             chosen = _inherited_weights(init, problem) if isinstance(init, Fit) else {}
-            chosen = chosen or choose_link_weights(problem, starts(0), lambda: starts.spectral)
-            problem = problem.with_link_weights(chosen)
-        result = Fit.of(problem, method, method.run(problem, starts), seed)
+            problem = problem.with_link_weights(chosen or job.link_weights())
+        result = Fit.of(problem, method, job.run(problem), seed)
     if not result.converged:
         reason = "it was interrupted" if result.interrupted else result.estimate.reason
         warnings.warn(f"The fit has not converged: {reason}.", ConvergenceWarning, stacklevel=2)

@@ -64,13 +64,18 @@ def add_input(parser: argparse.ArgumentParser) -> None:
 def network(args: argparse.Namespace, like: "DocumentNetwork | None" = None) -> "DocumentNetwork":
     """Read the documents, and say how. With `like`, `--links` is left to the caller."""
     from ppl_topics.readers import read_network
+    from ppl_topics.streaming.folder import holds_network, open_network
 
     options = _given(args, _COLUMN_FLAGS + _WORD_FLAGS)
     for name, value in _given(args, ("stop_words", "phrases")).items():
         named = {"none": None, "english": "english"}
         options[name] = named[value.lower()] if value.lower() in named else _lines(Path(value))
     documents = args.documents[0] if len(args.documents) == 1 else args.documents
-    if like is None:
+    if like is None and isinstance(documents, Path) and holds_network(documents):
+        if options or args.links or args.directed:
+            raise InputError(f"{documents} is a finished network, so reading flags do not apply.")
+        net = open_network(documents)
+    elif like is None:
         net = read_network(documents, args.links, directed=args.directed, **options)
     else:
         net = read_network(documents, like=like, directed=like.directed, **options)
@@ -105,6 +110,7 @@ def add_model(parser: argparse.ArgumentParser, *, choose: bool = True) -> None:
     _add_option(group)
     group.add_argument("--method", default="em", help="em (default), map, vb, svi or nuts")
     group.add_argument("--max-iter", type=int, metavar="N", help="the most steps to take")
+    group.add_argument("--batch-size", type=int, metavar="N", help="svi: documents a step")
     group.add_argument("--restarts", type=int, metavar="N", help="keep the best of N starts")
     group.add_argument("--neighbours", choices=["exact", "fixed"], help="fixed is the paper's EM")
     group.add_argument("--init", choices=["spectral", "random"], help="the kind of start")
@@ -150,7 +156,7 @@ def fit_options(args: argparse.Namespace) -> dict[str, Any]:
     from ppl_topics.fitting import as_method
 
     method: Any = as_method(args.method)
-    settings = _given(args, ("max_iter", "restarts", "neighbours"))
+    settings = _given(args, ("max_iter", "batch_size", "restarts", "neighbours"))
     if unknown := [name for name in settings if not hasattr(method, name)]:
         raise InputError(
             f"--{unknown[0].replace('_', '-')} does not apply to --method {args.method}."

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ppl_topics.cli import arguments, report, user_code
 from ppl_topics.cli.printing import say
 from ppl_topics.errors import InputError
+from ppl_topics.processes import is_main_process
 
 if TYPE_CHECKING:
     from ppl_topics.result import Fit
@@ -21,6 +22,8 @@ def add(commands: Any) -> None:
     parser = commands.add_parser("fit", help=about, description=about)
     parser.add_argument("--topics", type=int, required=True, metavar="K", help="how many topics")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="where results go")
+    about = "keep the fit's progress in this file, and resume from it if it exists"
+    parser.add_argument("--checkpoint", type=Path, metavar="FILE", help=about)
     arguments.add_input(parser)
     arguments.add_model(parser)
     report.add_columns(parser)
@@ -35,6 +38,9 @@ def run(args: argparse.Namespace) -> None:
     for name in _FILES:
         arguments.require_not_input(args.out / name, [*args.documents, args.links])
     model, options = user_code.model(args.model), arguments.fit_options(args)
+    options["checkpoint"] = args.checkpoint
+    if args.checkpoint and args.checkpoint.resolve() in [(args.out / n).resolve() for n in _FILES]:
+        raise InputError(f"--checkpoint cannot be {args.checkpoint}, which is one of the results.")
     net = arguments.network(args)
     if args.report_by:
         groupings(net, args.report_by)  # refuses an unknown column before the fit
@@ -56,6 +62,8 @@ def publish(fit: "Fit", folder: Path, report_by: list[str] | None = None) -> Non
 
     if fit.interrupted:
         raise KeyboardInterrupt
+    if not is_main_process():
+        return
     with ExitStack() as stack:
         paths = {name: stack.enter_context(files.replacing(folder / name)) for name in _FILES}
         write_csv(topic_columns(fit.doc_topics), paths["doc_topics.csv"])

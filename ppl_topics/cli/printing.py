@@ -5,11 +5,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ppl_topics.processes import is_main_process
+
 if TYPE_CHECKING:
     import pandas as pd
 
 
 def say(sentence: str) -> None:
+    if not is_main_process() and not sentence.startswith("error:"):
+        return  # under torchrun, every process would say the same
     # Sentences quote users' text, which could hold a terminal's control characters.
     print("".join(c if c.isprintable() else " " for c in sentence), file=sys.stderr)
 
@@ -18,6 +22,8 @@ def emit(table: "pd.DataFrame", out: Path | None) -> None:
     """Write a table's columns as CSV, to a file or to standard output."""
     from ppl_topics import files, spreadsheets
 
+    if not is_main_process():
+        return
     if out is None:
         spreadsheets.write_csv(table, sys.stdout)
         return

@@ -16,6 +16,7 @@ from ppl_topics.inference import tracing
 from ppl_topics.inference.free_sites import match_tables
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.starts import Start, spectral_start
+from ppl_topics.inference.tuning import choose_link_weights
 from ppl_topics.kernels.counts import Counts
 from ppl_topics.kernels.mixture import fused_pass
 from ppl_topics.kernels.simplex import FLOOR
@@ -41,6 +42,10 @@ class Beginning:
 
     def __call__(self, number: int) -> Point:
         return self.first if number == 0 else self._start(number)
+
+    def link_weights(self) -> dict[str, float]:
+        """A weight for each link factor that the model leaves unset."""
+        return choose_link_weights(self.problem, self.first, lambda: self.spectral)
 
     @cached_property
     def first(self) -> Point:

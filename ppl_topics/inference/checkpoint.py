@@ -12,8 +12,16 @@ class Checkpoint:
 
     saved: Saved | None = None
 
+    def is_due(self) -> bool:
+        return False
+
+    def write(self, state: Saved) -> None:
+        """Replace the saved state, all or nothing."""
+
     def offer(self, state: Callable[[], Saved], *, last: bool = False) -> None:
         """Call it between steps. `state()` is asked for only when it is time to write."""
+        if self.is_due() or (last and self is not NOWHERE):
+            self.write(state())
 
 
 NOWHERE = Checkpoint()

@@ -35,6 +35,7 @@ class Method(ABC):
     is_posterior: ClassVar[bool] = False  # whether `guide` is a distribution, and not a point
     in_batches: ClassVar[bool] = False  # whether it never needs the whole network at once
     resumable: ClassVar[bool] = False  # whether `run` also takes a `checkpoint`
+    shardable: ClassVar[bool] = False  # whether `run` works on one process's shard
 
     def check(self, problem: Problem) -> None:  # noqa: B027
         """Refuse a problem that this method cannot solve, before any work is done."""

@@ -1,6 +1,6 @@
 """A model bound to its data and options: what every inference method is given."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,6 +14,7 @@ from torch import Tensor
 from ppl_topics.inference import structure, tracing
 from ppl_topics.inference.handlers import Choices, DefaultsFrom
 from ppl_topics.inference.isolation import isolated
+from ppl_topics.models import tensors
 from ppl_topics.models.blocks import LinkWeight
 from ppl_topics.network import DocumentNetwork, pieces
 from ppl_topics.network.pieces import is_mapped
@@ -95,6 +96,14 @@ class Problem:
         if theta and beta:
             return point.latents[theta], point.latents[beta]
         return structure.find_tables(self.replay(point), len(self.net), len(self.net.vocabulary))
+
+    def degrees(self, network: str, like: Tensor) -> Tensor:
+        """The link weight at each document."""
+        return tensors.edges(self.net, network, like).degrees
+
+    def pooled(self, site: str, numbers: Sequence[float]) -> np.ndarray:
+        """Statistics of a site's rows, as a row for each process that holds some of them."""
+        return np.array([numbers], float)
 
     def with_link_weights(self, weights: Mapping[str, float]) -> "Problem":
         """The same problem with these link factors' weights set."""

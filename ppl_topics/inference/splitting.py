@@ -5,6 +5,7 @@ role under which its parts add up to the whole. A site with no such role means n
 """
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -33,13 +34,12 @@ def split(problem: Problem) -> Split:
     whole = _with_coded_columns(problem)
     rng = np.random.default_rng(0)
     rows = pieces.sample(whole.net, pieces.sample_size(whole.net), rng)
-    sampled, before = len(rows) < len(whole.net), problem.params()
+    sampled = len(rows) < len(whole.net)
     linked = any(factor.weight != 0 for factor in problem.structure.links.values())
     halos = [(False, False)] * (not linked) + [(True, False), (True, True)]
     try:
-        with torch.no_grad(), torch.random.fork_rng([]):
-            problem.set_params({n: x + 0.1 * torch.randn_like(x) for n, x in before.items()})
-            trial = _Trial(whole, rows, rng)
+        with jostled(problem, rows) as latents:
+            trial = _Trial(whole, rows, latents, rng)
             for halo, halo_words in halos:
                 roles, axes = trial.roles(halo, halo_words, sampled)
                 if not (unsplit := [name for name in trial.whole if name not in roles]):
@@ -49,12 +49,34 @@ def split(problem: Problem) -> Split:
         raise CannotSplitError(
             f"The model does not run on a part of the network ({type(error).__name__}: {cause})"
         ) from error
-    finally:
-        problem.set_params(before)
     raise CannotSplitError(
         f"The site {unsplit[0]!r} is not a sum over documents and their links, nor the same "
         "for every part of the network"
     )
+
+
+@contextmanager
+def jostled(problem: Problem, rows: np.ndarray) -> Iterator[dict[str, Tensor]]:
+    """Latent values for these rows at a fixed random point; the parameters are moved there too."""
+    before, latents = problem.params(), {}
+    with torch.no_grad(), torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(0)
+
+        def noise(like: Tensor) -> Tensor:
+            return torch.randn(like.shape, device="cpu").to(like)
+
+        for name, site in problem.structure.latents.items():
+            centre = site.initial[rows] if site.per_document else site.initial
+            if site.is_simplex:
+                latents[name] = noise(centre).softmax(-1)
+            else:
+                free = biject_to(site.support).inv(centre)
+                latents[name] = biject_to(site.support)(free + 0.3 * noise(free))
+        problem.set_params({name: x + 0.1 * noise(x) for name, x in before.items()})
+        try:
+            yield latents
+        finally:
+            problem.set_params(before)
 
 
 def _with_coded_columns(problem: Problem) -> Problem:
@@ -84,18 +106,16 @@ def _terms(problem: Problem, latents: dict[str, Tensor]) -> dict[str, Tensor]:
 
 
 class _Trial:
-    def __init__(self, problem: Problem, rows: np.ndarray, rng: np.random.Generator) -> None:
-        self.structure = problem.structure
+    def __init__(
+        self,
+        problem: Problem,
+        rows: np.ndarray,
+        latents: dict[str, Tensor],
+        rng: np.random.Generator,
+    ) -> None:
+        self.structure, self.latents = problem.structure, latents
         self.problem = problem.on(pieces.piece(problem.net, rows, len(rows), len(rows)), rows)
         vars(self.problem)["structure"] = self.structure  # parts ask only which sites have rows
-        self.latents = {}
-        for name, site in self.structure.latents.items():
-            centre, onto = site.initial[rows] if site.per_document else site.initial, site.support
-            if site.is_simplex:
-                self.latents[name] = torch.randn(centre.shape).softmax(-1)
-            else:
-                free = biject_to(onto).inv(centre)
-                self.latents[name] = biject_to(onto)(free + 0.3 * torch.randn_like(free))
         self.whole = _terms(self.problem, self.latents)
         cuts = np.unique([int(np.ceil(share * len(rows))) for share in _CUTS])
         self.groups = [np.sort(g) for g in np.split(rng.permutation(len(rows)), cuts) if len(g)]

@@ -61,7 +61,7 @@ class SVI(_Settings):
 
     def __init__(self, *, guide: own_guides.OwnGuide | None = None, **settings: Any) -> None:
         super().__init__(**{"own_guide": guide, **settings})
-        require_count("max_iter", self.max_iter, 0)
+        require_count("max_iter", self.max_iter, 1)
         require_count("batch_size", _BATCH if self.batch_size is None else self.batch_size, 1)
         require_amount("tol", self.tol)
         require_amount("learning_rate", self.learning_rate)
@@ -78,7 +78,7 @@ class SVI(_Settings):
     def run(self, problem: Problem, starts: Starts, checkpoint: Checkpoint = NOWHERE) -> Estimate:
         batches, optimiser = self._batches(problem), self.optimiser or self.learning_rate
         training = Training(problem, starts(0), batches, self.own_guide, optimiser)
-        course = _Course([], [], [])
+        course = _Course([], [], [], [])
         if checkpoint.saved:
             training.resume(checkpoint.saved["training"])
             course = _Course(**checkpoint.saved["course"])
@@ -96,7 +96,8 @@ class SVI(_Settings):
         reason = "" if converged else f"it reached max_iter={self.max_iter}"
         point = Point(training.means(), problem.params())
         arrays = training.guide_params()
-        return Estimate(point, course.history, converged, interrupted, reason, arrays)
+        history = [*course.first, *course.history]
+        return Estimate(point, history, converged, interrupted, reason, arrays)
 
     def _batches(self, problem: Problem) -> Batches | None:
         size, documents = self.batch_size or _BATCH, len(problem.net)
@@ -127,6 +128,7 @@ class SVI(_Settings):
                         f"The ELBO became {course.epoch[-1]} at step {training.steps} of SVI; "
                         "try a lower learning rate, or look for a factor with no upper bound."
                     )
+                course.first = course.first or course.epoch[:1]
                 bar.update()
                 if len(course.epoch) < length:
                     continue
@@ -169,6 +171,7 @@ class SVI(_Settings):
 
 @dataclass
 class _Course:
+    first: list[float]  # the first step's estimate of the ELBO at the start
     history: list[float]  # each finished epoch's mean ELBO
     epoch: list[float]  # the steps of the one under way
     plateaus: list[int]  # the epochs at which they were reached

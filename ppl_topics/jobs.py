@@ -1,0 +1,89 @@
+"""How a fit is run: with or without a checkpoint, in one process or in several."""
+
+from collections.abc import Callable
+from os import PathLike
+from typing import Any
+
+from ppl_topics import checkpoints, processes
+from ppl_topics.errors import InputError
+from ppl_topics.inference import METHODS, distributed
+from ppl_topics.inference.beginning import Beginning, Init
+from ppl_topics.inference.checkpoint import Checkpoint
+from ppl_topics.inference.method import Estimate, Method
+from ppl_topics.inference.problem import Problem
+from ppl_topics.inference.sampled_start import SampledBeginning
+from ppl_topics.network import DocumentNetwork, pieces
+
+
+def stays_on_disk(net: DocumentNetwork, method: Method) -> bool:
+    """Whether no step of the fit may hold all of the network's counts or links."""
+    return pieces.is_mapped(net) and (method.in_batches or processes.count() > 1)
+
+
+class Job:
+    def __init__(
+        self,
+        problem: Problem,
+        method: Method,
+        init: Init,
+        seed: int,
+        checkpoint: str | PathLike[str] | None,
+    ) -> None:
+        several, net = processes.count() > 1, problem.net
+        if checkpoint is not None:
+            if not isinstance(checkpoint, str | PathLike):
+                raise InputError(f"checkpoint must be the path of a file, not {checkpoint!r}.")
+            _require(method, "resumable", "keep a checkpoint")
+        if several:
+            _require(method, "shardable", "run on several processes")
+        self.method, self.group = method, distributed.joined() if several else None
+        self.keeps_checkpoint = checkpoint is not None
+        self.file: checkpoints.CheckpointFile | None = None  # the first process has it
+        if several or checkpoint is not None:
+            owner = checkpoints.identity(problem, method, init, seed)
+            self._require_one_fit(owner | {"another checkpoint": self.keeps_checkpoint})
+            if checkpoint is not None:
+                self._once(lambda: self._open(checkpoint, owner, problem))
+        sampled = (method.in_batches or pieces.is_mapped(net)) and pieces.sample_size(net) < len(
+            net
+        )
+        self.starts = (SampledBeginning if sampled else Beginning)(problem, init, seed)
+
+    def _open(self, path: str | PathLike[str], owner: dict[str, Any], problem: Problem) -> None:
+        self.file = checkpoints.CheckpointFile(path, owner, problem.device)
+
+    def _once(self, work: Callable[[], Any]) -> Any:
+        return self.group.first_says(work) if self.group else work()
+
+    def _require_one_fit(self, owner: dict[str, Any]) -> None:
+        if self.group is not None:
+            what = checkpoints.difference(self._once(lambda: owner), owner)
+            if self.group.each([bool(what)]).any():
+                raise InputError(
+                    "Every process must make the same call to pt.fit, but one has "
+                    f"{what or 'other arguments'}."
+                )
+
+    def link_weights(self) -> dict[str, float]:
+        """A weight for each unset link factor. They are chosen once, however often it resumes."""
+
+        def choose() -> dict[str, float]:
+            if self.file is None:
+                return self.starts.link_weights()
+            self.file.link_weights = self.file.link_weights or self.starts.link_weights()
+            return self.file.link_weights
+
+        return self._once(choose)
+
+    def run(self, problem: Problem) -> Estimate:
+        method: Any = self.method
+        checkpoint = self.file or Checkpoint() if self.keeps_checkpoint else None
+        if self.group is not None:
+            return distributed.run(method, problem, self.starts, checkpoint, self.group)
+        return method.run(problem, self.starts, *([checkpoint] if checkpoint else []))
+
+
+def _require(method: Method, ability: str, job: str) -> None:
+    if not getattr(method, ability):
+        able = ", ".join(name for name, kind in METHODS.items() if getattr(kind, ability))
+        raise InputError(f"The method {method.name!r} cannot {job}; these can: {able}.")
