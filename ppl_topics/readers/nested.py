@@ -28,8 +28,11 @@ def _whole(text: str) -> str:
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
-def _uninverted(index: dict[str, Any]) -> str:
-    """OpenAlex gives an abstract as word -> its positions."""
+def uninverted(index: Any) -> str:
+    """OpenAlex gives an abstract as word -> its positions. In a table's cell, that is JSON text."""
+    if not isinstance(index, dict | list) and not id_text(index):
+        return ""
+    index = dict((json.loads(index) if isinstance(index, str) else index) or {})
     placed = [(place, word) for word, places in index.items() for place in places or ()]
     return " ".join(word for _, word in sorted(placed))
 
@@ -52,8 +55,7 @@ def _flattened(record: dict[str, Any], name: str, depth: int = 1) -> dict[str, A
     flat: dict[str, Any] = {}
     for key, value in record.items():
         if key == "abstract_inverted_index":
-            index = json.loads(value) if isinstance(value, str) and value else value
-            flat["abstract"] = record.get("abstract") or _uninverted(dict(index or {}))
+            flat["abstract"] = record.get("abstract") or uninverted(value)
         elif isinstance(value, dict):
             prefix = "" if key in _WRAPPERS else f"{key}."
             flat.update((prefix + k, v) for k, v in _flattened(value, name, depth + 1).items())

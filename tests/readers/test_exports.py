@@ -175,6 +175,16 @@ def test_openalex(tmp_path, content):
     assert by_doi.links.nnz == 2
 
 
+def test_openalex_csv_with_inverted_abstracts(tmp_path):
+    table = pd.DataFrame(WORKS)[["id", "display_name", "publication_year"]]
+    table["abstract_inverted_index"] = [json.dumps(WORKS[0]["abstract_inverted_index"]), None]
+    table["referenced_works"] = ["|".join(work["referenced_works"]) for work in WORKS]
+    table.to_csv(tmp_path / "works.csv", index=False)
+    net = pt.read_network(tmp_path / "works.csv", directed=True)
+    assert "deep" in net.vocabulary
+    assert net.links.toarray().tolist() == [[0, 0], [1, 0]]
+
+
 def test_semantic_scholar(tmp_path):
     papers = [
         {"paperId": "a1", "title": "Foxes", "abstract": None, "citations": [{"paperId": "c3"}]},
@@ -209,9 +219,10 @@ def test_databases_merge_in_any_order(tmp_path_factory, names):
     assert net.metadata[net.columns["year"]].sum() == 2001 + 2002 + 2003 + 2002 + 2004 + 2005
 
 
-def test_namesakes_with_different_dois_stay_apart():
+def test_namesakes_with_different_dois_or_pages_stay_apart():
     table = scopus().assign(Title=FOXES, Year=2001, Authors="Author A", DOI=list("1234"))
     assert len(pt.read_network(table.assign(DOI="10.1000/" + table["DOI"]))) == 4
+    assert len(pt.read_network(table.assign(**{"Page start": [1, 1, 5, 9]}))) == 3
 
 
 def test_a_reference_is_compared_with_one_title_however_many_there_are(monkeypatch):
