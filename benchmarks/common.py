@@ -68,3 +68,20 @@ def main(measure: Callable[[bool], list[Row]]) -> None:
     print(table(rows))
     if args.json:
         args.json.write_text(json.dumps(rows))
+
+
+def step_time(model: Any, net: Any, topics: int, steps: int = 20, **options: Any) -> float:
+    """Seconds for one EM step through `pt.fit`: the median gap between runs of the model."""
+    import numpy as np
+
+    import ppl_topics as pt
+
+    moments = []
+
+    def clocked(net: Any, topics: int) -> None:
+        moments.append(time.perf_counter())
+        model(net, topics, **options)
+
+    with warnings.catch_warnings(action="ignore", category=pt.ConvergenceWarning):
+        pt.fit(clocked, net, topics=topics, method=pt.inference.EM(max_iter=steps, tol=0))
+    return float(np.median(np.diff(moments[-steps:])))
