@@ -11,12 +11,13 @@ import numpy as np
 import torch
 
 from ppl_topics.errors import ConvergenceWarning, InputError
-from ppl_topics.inference import METHODS, Method
+from ppl_topics.inference import EM, MAP, METHODS, Method, potential_checks
 from ppl_topics.inference.beginning import Init
-from ppl_topics.inference.capacity import require_capacity
+from ppl_topics.limits import check_fit_size
 from ppl_topics.inference.method import require_count
 from ppl_topics.inference.problem import Model, Problem
 from ppl_topics.jobs import Job, stays_on_disk
+from ppl_topics.models import hints
 from ppl_topics.models.link_term import name_of
 from ppl_topics.network import DocumentNetwork
 from ppl_topics.result import Fit
@@ -41,6 +42,7 @@ def fit(
     method: a name in `pt.inference.METHODS`, or an object such as `pt.inference.EM(restarts=5)`.
     init: "spectral" (the default), "random", a dict of values by site name, or an earlier `Fit`,
         whose topic numbers are kept.
+    seed_words, known_topics: for any model, {topic: words} and {id: topic}; see `pt.potentials`.
     dtype: `torch.float32` or `torch.float64`; torch's default if not given.
     progress: whether long work shows a bar; by default, in notebooks and terminals.
     checkpoint: a file that is kept up to date as the fit runs. If it exists, the fit resumes from
@@ -52,12 +54,13 @@ def fit(
     require_count("seed", seed, 0)
     _check_data(net, topics)
     options, link_weights = _split_options(model, model_options)
+    options = hints.as_potentials(model, net, options)
     where = _device(device)
     bound = Problem(
         model, net, int(topics), options, link_weights, {}, _dtype(dtype), where, progress
     )
     bound = replace(bound, outlined=stays_on_disk(net, method))
-    require_capacity(bound)
+    check_fit_size(len(net), len(net.vocabulary), topics, copies=2 * bound.dtype.itemsize)
     with bound.opened(seed) as problem:
         method.check(problem)
         _check_link_weights(problem, model_options.get("link_weight"))
@@ -66,7 +69,8 @@ def fit(
         if any(factor.weight is None for factor in problem.structure.links.values()):
             chosen = _inherited_weights(init, problem) if isinstance(init, Fit) else {}
             problem = problem.with_link_weights(chosen or job.link_weights())
-        result = Fit.of(problem, method, job.run(problem), seed)
+        with potential_checks.watching(problem, isinstance(method, EM | MAP)) as review:
+            result = Fit.of(problem, method, review(job.run(problem)), seed)
     if not result.converged:
         reason = "it was interrupted" if result.interrupted else result.estimate.reason
         warnings.warn(f"The fit has not converged: {reason}.", ConvergenceWarning, stacklevel=2)
@@ -102,11 +106,12 @@ def _split_options(model: Model, given: dict[str, Any]) -> tuple[dict[str, Any],
     takes_any = any(p.kind == p.VAR_KEYWORD for p in signature.parameters.values())
     options = dict(given)
     link_weights = None if "link_weight" in names else options.pop("link_weight", None)
-    if not takes_any and (unknown := [name for name in options if name not in names]):
+    own = hints.own_options(model, options)
+    if not takes_any and (unknown := [name for name in own if name not in names]):
         known = f"its options are {', '.join(names)}" if names else "it has none"
         raise InputError(f"{name_of(model)} has no option {unknown[0]!r}; {known}.")
     try:
-        signature.bind(None, None, **options)
+        signature.bind(None, None, **own)
     except TypeError as error:
         raise InputError(f"{name_of(model)}(net, topics, ...) cannot be called: {error}.") from None
     return options, link_weights

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ppl_topics.errors import InputError, ModelError
 from ppl_topics.inference import progress
-from ppl_topics.inference.capacity import require_memory
+from ppl_topics.limits import require_memory
 from ppl_topics.inference.method import Estimate, Method, Starts, require_amount, require_count
 from ppl_topics.inference.problem import Problem
 from ppl_topics.inference.sampling import convergence
