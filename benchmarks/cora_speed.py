@@ -42,7 +42,8 @@ def measure(quick: bool = False) -> list[Row]:
     labels, sampler = net.metadata["label"], peers.r_rtm(net, TOPICS)
     peer = "R is not installed"
     if sampler:
-        peer = f"R's RTM, 200 sweeps: {seconds(sampler[0])}, NMI {pt.metrics.nmi(labels, sampler[1]):.2f}"
+        score = pt.metrics.nmi(labels, sampler[1])
+        peer = f"R's RTM, 200 sweeps: {seconds(sampler[0])}, NMI {score:.2f}"
     rows = []
     for model in (pt.models.itopic, pt.models.rtm):
 

@@ -13,10 +13,10 @@ import torch
 from ppl_topics.errors import ConvergenceWarning, InputError
 from ppl_topics.inference import EM, MAP, METHODS, Method, potential_checks
 from ppl_topics.inference.beginning import Init
-from ppl_topics.limits import check_fit_size
 from ppl_topics.inference.method import require_count
 from ppl_topics.inference.problem import Model, Problem
 from ppl_topics.jobs import Job, stays_on_disk
+from ppl_topics.limits import check_fit_size
 from ppl_topics.models import hints
 from ppl_topics.models.link_term import name_of
 from ppl_topics.network import DocumentNetwork

@@ -13,7 +13,17 @@ if TYPE_CHECKING:
     from ppl_topics.network import DocumentNetwork
     from ppl_topics.result import Fit
 
-_COLUMN_FLAGS = ("id", "text", "references", "authors", "source", "target", "weight", "format")
+_COLUMN_FLAGS = (
+    "id",
+    "text",
+    "references",
+    "authors",
+    "source",
+    "target",
+    "weight",
+    "format",
+    "encoding",
+)
 _WORD_FLAGS = ("min_df", "max_df", "max_features", "token_pattern", "vocabulary")
 _MODEL_FLAGS = ("alpha", "eta", "link_weight", "lam", "link", "rho", "response", "family")
 
@@ -36,6 +46,7 @@ def _add_columns(parser: argparse.ArgumentParser) -> Any:
     group.add_argument("--id", metavar="COLUMN", help="the documents' ids")
     group.add_argument("--text", metavar="COLUMN", action="append", help="their text; may repeat")
     group.add_argument("--format", help="the documents' file format")
+    group.add_argument("--encoding", help="if not UTF-8, UTF-16 or Windows-1252")
     return group
 
 

@@ -12,7 +12,6 @@ from torch import Tensor
 
 from ppl_topics.errors import InputError, ModelError
 from ppl_topics.inference import progress
-from ppl_topics.limits import require_memory
 from ppl_topics.inference.method import Estimate, Method, Starts, require_amount, require_count
 from ppl_topics.inference.problem import Problem
 from ppl_topics.inference.sampling import convergence
@@ -21,6 +20,7 @@ from ppl_topics.inference.sampling.chain import Chain, Statistics
 from ppl_topics.inference.sampling.draws import DrawGuide, Record, each_draw, means, stored
 from ppl_topics.inference.sampling.target import Target
 from ppl_topics.inference.symmetry import Symmetry
+from ppl_topics.limits import require_memory
 
 _LEAST_KEPT = 50  # draws a chain, when they have to be thinned
 _WORKING_COPIES = 60  # of the position: a deep tree's ends, and a step's arrays

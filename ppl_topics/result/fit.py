@@ -177,6 +177,7 @@ class Fit:
         *,
         response: Any = None,
         family: str | None = None,
+        using: str = "combined",
         **options: Any,
     ) -> pd.Series | pd.DataFrame:
         """The expected response of new documents, by id. Their own responses are never read.
@@ -184,10 +185,13 @@ class Fit:
         A binary response gives the probability of its later label, and a categorical one a column
         of probabilities for each label. Naming a column that the model did not observe, as
         `response`, regresses it on the fitted proportions.
+
+        using: "topics" is the model's own expectation. For a `blocks.response`, as in `slda`,
+            "combined" adds what single words say beyond that, where cross-validation favours it.
         """
         from ppl_topics.result import prediction
 
-        return prediction.predict(self, new, links, response, family, options)
+        return prediction.predict(self, new, links, response, family, using, options)
 
     def coefficients(
         self, response: Any = None, *, family: str | None = None, words: int = 5

@@ -11,9 +11,9 @@ import torch
 
 from ppl_topics.errors import InputError
 from ppl_topics.inference import METHODS
-from ppl_topics.limits import require_memory
 from ppl_topics.inference.method import Estimate
 from ppl_topics.inference.problem import Model, Point, Problem
+from ppl_topics.limits import require_memory
 from ppl_topics.network.tokeniser import OPTIONS as TOKENISER_OPTIONS
 from ppl_topics.result.fit import Fit
 from ppl_topics.result.options import decode

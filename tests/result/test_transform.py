@@ -80,3 +80,13 @@ def test_an_id_that_names_two_documents_is_refused(fit):
 def test_a_network_in_other_words_is_refused(fit):
     with pytest.raises(pt.InputError, match="share no word"):
         fit.transform(pt.DocumentNetwork.from_texts(["apple"]))
+
+
+def test_references_to_fitted_papers_are_used_without_being_asked():
+    texts = ["red green blue", "red green green", "cat dog mouse", "dog cat cat"]
+    papers = pd.DataFrame({"id": list("abcd"), "text": texts, "references": ["b", "", "d", ""]})
+    fit = pt.fit(pt.models.itopic, pt.read_network(papers), topics=2, link_weight=3)
+    new = pd.DataFrame({"id": ["e"], "text": [""], "references": ["c"]})
+    found = fit.transform(new)
+    pd.testing.assert_frame_equal(found, fit.transform({"e": ""}, links=[("e", "c")]))
+    assert found.loc["e", fit.doc_topics.loc["c"].idxmax()] > 0.8
