@@ -41,12 +41,13 @@ def examples(
 def coefficients(parts: Iterable[Examples | None], prior: np.ndarray, pull: float) -> np.ndarray:
     """The posterior mode under a normal prior around `prior`; the first feature is constant.
 
-    `pull` is the prior's precision for a feature scaled to a standard deviation of 1.
+    `pull` is the prior's precision for a feature scaled to a standard deviation of 1. A feature
+    that hardly varies is held besides, or a handful of links would give it a huge weight.
     """
     if not (found := [part for part in parts if part is not None]):
         return prior
     table, linked, offset = (np.concatenate(column) for column in zip(*found, strict=True))
-    precision = pull * (table.var(axis=0) + 1e-6)
+    precision = pull * table.var(axis=0) + 1 / (1 + abs(prior)) ** 2
     precision[0] = 1e-3
 
     def cost(weights: np.ndarray) -> float:

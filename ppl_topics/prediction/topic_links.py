@@ -11,7 +11,6 @@ from torch import Tensor
 
 from ppl_topics.errors import ModelError
 from ppl_topics.models.link_term import LinkTerm, link_arguments, name_of
-from ppl_topics.network.matrices import entry_rows
 from ppl_topics.prediction import regression, trials
 from ppl_topics.prediction.search import Block
 
@@ -19,6 +18,7 @@ LogProbability = Callable[[Tensor, Tensor], Tensor]  # two [pairs, topics] tenso
 
 _NUMBERS_AT_ONCE = 1 << 18
 _PULL = 1.0
+_NEVER = -700.0
 
 
 @dataclass(frozen=True)
@@ -75,8 +75,7 @@ class TopicLink:
     def topics_given(self, linked: sparse.csr_array, prevalence: np.ndarray) -> np.ndarray:
         """[rows, topics]: the topic of a word in a document that has each row's links.
 
-        One link gives p(topic | link) by Bayes' rule, for a document wholly in that topic. Links
-        are taken to be about different parts of a document, so their answers are averaged.
+        By Bayes' rule for a document of one word: p(topic) Π p(link | topic), normalised.
         """
         topics = len(prevalence)
         targets, which = np.unique(linked.indices, return_inverse=True)
@@ -84,9 +83,9 @@ class TopicLink:
         if len(pure) != topics:
             raise ModelError("The model's link probability does not act on topic proportions.")
         scores = self.pairs(pure, np.tile(np.arange(topics), len(targets)), targets.repeat(topics))
-        each = softmax(scores.reshape(-1, topics) + np.log(prevalence + 1e-30), axis=1)
-        shape = linked.shape[0], len(targets)
-        return sparse.csr_array((linked.data, (entry_rows(linked), which)), shape) @ each
+        ends = sparse.csr_array((np.ones(linked.nnz), which, linked.indptr))
+        evidence = ends @ np.maximum(scores, _NEVER).reshape(-1, topics)
+        return softmax(evidence + np.log(prevalence + 1e-30), axis=1)
 
 
 def _without_columns(term: LinkTerm) -> LogProbability:

@@ -87,7 +87,6 @@ def suggest_words(fit: "Fit", linked_ids: Any, top: int, using: str) -> pd.DataF
 
 def word_probabilities(fit: "Fit", link: TopicLink | None, linked: sparse.csr_array) -> np.ndarray:
     """[rows, words] for documents with these [rows, fitted documents] links."""
-    shares = unit_rows(linked.astype(float), power=1)
     if link is None:
-        return fit.predictors.words.probabilities(shares)
-    return link.topics_given(shares, fit.theta.mean(axis=0)) @ fit.beta
+        return fit.predictors.words.probabilities(unit_rows(linked.astype(float), power=1))
+    return link.topics_given(linked, fit.theta.mean(axis=0)) @ fit.beta
