@@ -11,6 +11,8 @@ def add(commands: Any) -> None:
     about = "predict the response of new documents under a saved fit"
     parser = commands.add_parser("predict", help=about, description=about)
     arguments.add_saved_fit(parser)
+    about = "topics gives the model's own expectation; combined (default) also weighs single words"
+    parser.add_argument("--using", choices=["combined", "topics"], default="combined", help=about)
     # Under their usual names these two would be taken for the saved model's options.
     group = parser.add_argument_group("a regression on the topics, for a fit without a response")
     group.add_argument(
@@ -23,7 +25,9 @@ def add(commands: Any) -> None:
 def run(args: argparse.Namespace) -> None:
     fit = arguments.saved_fit(args)
     new = arguments.network(args, like=fit.net)
-    predicted: Any = fit.predict(new, args.links, response=args.column, family=args.kind)
+    predicted: Any = fit.predict(
+        new, args.links, response=args.column, family=args.kind, using=args.using
+    )
     if predicted.ndim == 2:
         name, likeliest = predicted.columns.name, predicted.idxmax(axis=1)
         predicted.columns = [f"P({name} = {label})" for label in predicted.columns]

@@ -1,6 +1,7 @@
 """A metadata column as numbers to regress on, coded once so that new documents agree."""
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,13 @@ def read(net: DocumentNetwork, response: Any, family: str | None = None) -> Resp
     placeholder = coding["centre"] if coding["family"] == "gaussian" else 0.0
     filled = torch.tensor(np.where(known, values, placeholder))
     return Response(values=filled, known=torch.tensor(known), **coding)
+
+
+def positive(option: str, value: Any) -> float | None:
+    """An option that may be unset."""
+    if value is not None and not (isinstance(value, Real) and 0 < float(value) < np.inf):
+        raise InputError(f"{option} must be a positive number, not {value!r}.")
+    return None if value is None else float(value)
 
 
 def _column(net: DocumentNetwork, name: Any) -> pd.Series:

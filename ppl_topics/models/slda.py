@@ -11,8 +11,8 @@ from ppl_topics.models import blocks, responses
 from ppl_topics.models.blocks import Concentration
 from ppl_topics.network import DocumentNetwork
 
-SCALE = {"gaussian": 1.0, "binary": 2.5, "categorical": 2.5, "count": 1.0}
-LEAST_NOISE = 0.3
+# As a share of the response's spread. With no floor, theta bends until it explains every error.
+LEAST_NOISE = 0.2
 
 
 def slda(
@@ -23,11 +23,15 @@ def slda(
     family: str | None = None,
     alpha: Concentration = None,
     eta: Concentration = None,
+    coefficient_scale: float | None = None,
+    noise: float | None = None,
 ) -> None:
     """LDA with a regression of the metadata column `response` on each document's `zbar`.
 
     family: "gaussian", "binary", "categorical" or "count". Unless given, numbers are Gaussian and
         anything else is labels. A missing response is masked.
+    coefficient_scale: of their normal prior, in standard deviations, log odds or log counts.
+    noise: a Gaussian response's standard deviation about its mean, in its units; else learned.
     """
     beta = blocks.topic_words(net, topics, eta)
     theta = blocks.doc_topics(net, topics, alpha)
@@ -35,14 +39,15 @@ def slda(
 
     y = responses.read(net, response, family)
     shape = (topics, len(y.labels)) if y.family == "categorical" else (topics,)
+    scale = responses.positive("coefficient_scale", coefficient_scale) or (5.0 if y.labels else 2.0)
     infer: Any = {"axes": ("topic", "label")[: len(shape)]}
-    prior = dist.Normal(0.0, SCALE[y.family]).expand(shape).to_event()
+    prior = dist.Normal(0.0, scale).expand(shape).to_event()
     coefficients = pyro.sample("coefficients", prior, infer=infer)
     score = (blocks.zbar(net, theta, beta) @ coefficients).double()
-    blocks.response("response", net, _distribution(y, score), y)
+    blocks.response("response", net, _distribution(y, score, noise), y)
 
 
-def _distribution(y: responses.Response, score: Tensor) -> Any:
+def _distribution(y: responses.Response, score: Tensor, noise: Any) -> Any:
     if y.family == "binary":
         return dist.Bernoulli(logits=score)
     if y.family == "categorical":
@@ -50,5 +55,6 @@ def _distribution(y: responses.Response, score: Tensor) -> Any:
     if y.family == "count":
         shape = 1 / pyro.sample("dispersion", dist.LogNormal(-1.0, 1.0)).double()
         return dist.NegativeBinomial(shape, logits=score + math.log(y.centre) - shape.log())
-    noise = pyro.sample("noise", dist.HalfNormal(1.0)).double()
-    return dist.Normal(y.centre + y.scale * score, y.scale * (noise**2 + LEAST_NOISE**2).sqrt())
+    if responses.positive("noise", noise) is None:
+        noise = pyro.sample("noise", dist.Pareto(LEAST_NOISE * y.scale, 1.0)).double()
+    return dist.Normal(y.centre + y.scale * score, noise)

@@ -6,6 +6,7 @@ Without one, the response is regressed on the fitted proportions afterwards.
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -16,39 +17,81 @@ from torch import distributions
 from ppl_topics.errors import InputError, ModelError
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.kernels.simplex import FLOOR
+from ppl_topics.models.responses import Response
 from ppl_topics.network.columns import listed, plain_name
-from ppl_topics.result import folding
+from ppl_topics.result import folding, newcomers
 from ppl_topics.result.regression import Regression
 from ppl_topics.result.unanswered import Unanswered
 
 if TYPE_CHECKING:
     from ppl_topics.result.fit import Fit
 
+_MOST_EXAMPLES = 20_000
+
+_corrections: WeakKeyDictionary["Fit", dict[str, Any]] = WeakKeyDictionary()
+
 
 class _Target(NamedTuple):
     site: str
-    name: str
-    family: str | None
-    labels: list[Any]
+    y: Response | None  # if the site is a `blocks.response`
+
+    @property
+    def name(self) -> str:
+        return self.y.name if self.y else self.site
+
+    @property
+    def labels(self) -> list[Any]:
+        return self.y.labels if self.y else []
 
 
 def predict(
-    fit: "Fit", new: Any, links: Any, response: Any, family: str | None, options: Mapping[str, Any]
+    fit: "Fit",
+    new: Any,
+    links: Any,
+    response: Any,
+    family: str | None,
+    using: str,
+    options: Mapping[str, Any],
 ) -> pd.Series | pd.DataFrame:
+    if using not in ("combined", "topics"):
+        raise InputError(f'using must be "combined" or "topics", not {using!r}.')
     targets = _targets(fit)
-    target = _chosen(fit, targets, response, family)
-    baseline = Regression(fit.net, fit.theta, response, family) if target is None else None
-    with (
-        Unanswered([each.site for each in targets]),
-        folding.folded_in(fit, new, links, options) as folded,
-    ):
-        if baseline is not None:
-            expected = baseline.expected(folded.theta)
-            return _labelled(expected, folded.ids, baseline.y.name, baseline.y.labels)
-        assert target is not None
+    target, new = _chosen(fit, targets, response, family), newcomers.as_network(new, fit.net)
+    unanswered = Unanswered([each.site for each in targets])
+    if target is None:
+        baseline = Regression(fit.net, fit.theta, response, family)
+        with unanswered:
+            expected = baseline.expected(fit.transform(new, links, **options).to_numpy())
+        return _labelled(expected, new.ids, baseline.y.name, baseline.y.labels)
+    with unanswered:
+        expected = _from_topics(fit, target, new, links, options)
+        if using == "combined" and target.y is not None:
+            expected = _correction(fit, target, target.y).applied(expected, new.counts)
+    return _labelled(expected, new.ids, target.name, target.labels)
+
+
+def _from_topics(
+    fit: "Fit", target: _Target, new: Any, links: Any, options: Mapping[str, Any]
+) -> np.ndarray:
+    with folding.folded_in(fit, new, links, options) as folded:
         fn = _predictive(folded.problem, folded.estimate.point, target)
-        expected = _expected(fn, target)[: len(folded.ids)]
-        return _labelled(expected, folded.ids, target.name, target.labels)
+        return _expected(fn, target)[: len(folded.ids)]
+
+
+def _correction(fit: "Fit", target: _Target, y: Response) -> Any:
+    """Learned once, from the errors made on fitted documents when they are treated as new."""
+    from ppl_topics.result.word_correction import WordCorrection
+
+    known = _corrections.setdefault(fit, {})
+    if target.site not in known:
+        rows = np.flatnonzero(y.known.cpu().numpy())
+        rows = np.sort(np.random.default_rng(0).permutation(rows)[:_MOST_EXAMPLES])
+        examples, values = fit.problem.on(fit.net.subset(rows), rows), y.values.cpu().numpy()[rows]
+        if y.family == "categorical":
+            values = np.eye(len(y.labels))[values.astype(int)]
+        expected = _from_topics(fit, target, examples.net, None, examples.per_document_options())
+        known[target.site] = WordCorrection(examples.net.counts, values - expected, y.family)
+    return known[target.site]
 
 
 def coefficients(fit: "Fit", response: Any, family: str | None, words: int) -> pd.DataFrame:
@@ -75,9 +118,9 @@ def _targets(fit: "Fit") -> list[_Target]:
     for name in others:
         site = sites[name]
         if (y := site["infer"].get("response")) is not None:
-            targets.append(_Target(name, y.name, y.family, y.labels))
+            targets.append(_Target(name, y))
         elif not isinstance(site["fn"], dist.Unit) and site["value"].shape[:1] == (len(fit.net),):
-            targets.append(_Target(name, name, None, []))
+            targets.append(_Target(name, None))
     return targets
 
 
@@ -86,7 +129,8 @@ def _chosen(fit: "Fit", targets: list[_Target], response: Any, family: Any) -> _
     if response is not None:
         wanted = plain_name(response)
         targets = [t for t in targets if wanted in (plain_name(t.site), plain_name(t.name))]
-    targets = [t for t in targets if family is None or str(family).lower() == t.family]
+    if family is not None:
+        targets = [t for t in targets if t.y and t.y.family == str(family).lower()]
     if len(targets) > 1:
         raise InputError(f"Choose a response= from {listed(t.name for t in targets)}.")
     if not targets and response is None:

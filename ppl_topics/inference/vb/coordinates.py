@@ -57,7 +57,7 @@ class Coordinate:
 
 
 class Concentration(Coordinate):
-    """A Dirichlet's: the prior's, plus the words' counts, plus the other terms' natural gradient."""
+    """A Dirichlet's: the prior's, plus the words' counts, plus other terms' natural gradient."""
 
     def __init__(self, site: Latent, free: Tensor | None) -> None:
         super().__init__(free)
