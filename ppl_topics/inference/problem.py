@@ -14,7 +14,7 @@ from torch import Tensor
 from ppl_topics.inference import structure, tracing
 from ppl_topics.inference.handlers import Choices, DefaultsFrom
 from ppl_topics.inference.isolation import isolated
-from ppl_topics.models import tensors
+from ppl_topics.models import hints, tensors
 from ppl_topics.models.blocks import LinkWeight
 from ppl_topics.network import DocumentNetwork, pieces
 from ppl_topics.network.pieces import is_mapped
@@ -46,7 +46,7 @@ class Problem:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         with Choices(self.link_weights, self.defaults):
-            return self.model(self.net, self.topics, **self.options)
+            return hints.run(self.model, self.net, self.topics, self.options)
 
     @contextmanager
     def opened(self, seed: int = 0) -> Iterator["Problem"]:

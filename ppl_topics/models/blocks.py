@@ -3,15 +3,15 @@
 Every block has a plate of its own, named after its site, so a model's own plates never clash.
 """
 
+import inspect
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
 import pyro
 import torch
 from pyro.distributions import Unit
-from pyro.nn import PyroModule
 from torch import Tensor
 
 from ppl_topics.errors import InputError
@@ -114,30 +114,36 @@ def _link_sites(
     if network is not None and network not in net.link_sets:
         known = ", ".join(net.link_sets) or "none"
         raise InputError(f"There is no network named {network!r}; the networks are: {known}.")
-    _register(name, potential)
     networks = list(net.link_sets) if network is None else [network]
     if not networks:
         pyro.factor(name, theta.new_zeros(()))
-    for each in networks:
-        site = name if len(networks) == 1 else f"{name}:{each}"
-        term = LinkTerm(site, net, each, theta, theta, potential, weight_for(weight, site, each))
-        term.likelihood = likelihood
-        infer: Any = {"is_auxiliary": True, "network": each, "tunable": term.weight is None}
-        factor = Unit(link_term.evaluate(term), validate_args=False)
-        pyro.sample(site, factor, obs=factor.sample(), infer=infer)
+    with link_term.registered(name, potential):
+        for each in networks:
+            site = name if len(networks) == 1 else f"{name}:{each}"
+            term = LinkTerm(
+                site, net, each, theta, theta, potential, weight_for(weight, site, each)
+            )
+            term.likelihood = likelihood
+            infer: Any = {"is_auxiliary": True, "network": each, "tunable": term.weight is None}
+            factor = Unit(link_term.evaluate(term), validate_args=False)
+            pyro.sample(site, factor, obs=factor.sample(), infer=infer)
 
 
 def node_factor(
     name: str,
     net: DocumentNetwork,
     theta: Tensor,
-    potential: Callable[[Tensor], Tensor],
+    potential: Potential,
     *,
     weight: float | Tensor = 1.0,
 ) -> None:
-    """Add weight * Σ_i potential(theta)_i to the log joint; it maps [rows, n] to [rows]."""
-    _register(name, potential)
-    values = potential(theta)
+    """Add weight * Σ_i potential(theta)_i to the log joint; it maps [rows, n] to [rows].
+
+    `theta` may be any table, such as beta. A potential with an argument `net` gets the network,
+    and so can find its rows by id when the model is run on only some of the documents.
+    """
+    with link_term.registered(name, potential):
+        values = potential(theta, net=net) if _reads_net(potential) else potential(theta)
     link_term.check_shape(potential, values, theta)
     with pyro.plate(f"{name}_rows", theta.shape[-2], dim=-1):
         pyro.factor(name, weight * values)
@@ -166,8 +172,6 @@ def weight_for(weight: LinkWeight, site: str, network: str) -> float | Tensor | 
     return float(weight)
 
 
-def _register(name: str, potential: Any) -> None:
-    if not callable(potential):
-        raise InputError(f"A potential must be a function or a module, not {potential!r}.")
-    if isinstance(potential, torch.nn.Module) and not isinstance(potential, PyroModule):
-        pyro.module(name, potential)
+def _reads_net(potential: Potential) -> bool:
+    function = potential.forward if isinstance(potential, torch.nn.Module) else potential
+    return "net" in inspect.signature(function).parameters

@@ -1,15 +1,18 @@
 """One link factor, as a Pyro effect of type "links" that handlers can read and change."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import pyro
 import torch
+from pyro.nn import PyroModule
 from pyro.poutine.runtime import effectful
 from torch import Tensor
 
-from ppl_topics.errors import ModelError
+from ppl_topics.errors import InputError, ModelError
 from ppl_topics.kernels.edges import Edges
 from ppl_topics.kernels.links import link_sum
 from ppl_topics.models import tensors
@@ -33,6 +36,22 @@ def link_arguments(potential: Potential) -> dict[str, bool]:
         return {}
     named = (p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD))
     return {p.name: p.default is p.empty for p in named}
+
+
+@contextmanager
+def registered(name: str, potential: Any) -> Iterator[None]:
+    """Make a module's parameters known to Pyro, and sample its sites once for all calls."""
+    if not callable(potential):
+        raise InputError(f"A potential must be a function or a module, not {potential!r}.")
+    with ExitStack() as stack:
+        if isinstance(potential, PyroModule):
+            stack.enter_context(potential._pyro_context)
+        elif isinstance(potential, torch.nn.Module):
+            pyro.module(name, potential)
+        else:
+            for number, part in enumerate(getattr(potential, "summands", ()), 1):
+                stack.enter_context(registered(f"{name}.{number}", part))
+        yield
 
 
 @dataclass

@@ -70,6 +70,8 @@ def _encode_container(value: Any, arrays: Arrays) -> dict[str, Any] | None:
         kind, parts = "frame", [value.to_numpy(), value.index.tolist(), value.columns.tolist()]
     elif isinstance(value, pd.Series):
         kind, parts = "series", [value.to_numpy(), value.index.tolist()]
+    elif type(value) in _library().values():
+        kind, parts = "made", [type(value), *value.arguments()]
     elif isinstance(value, Mapping):
         kind, parts = "dict", [list(value), list(value.values())]
     elif type(value) in (list, tuple, set):
@@ -86,6 +88,7 @@ _BUILDERS: dict[str, Any] = {
     "frame": lambda items: pd.DataFrame(*items),
     "series": lambda items: pd.Series(*items),
     "dict": lambda items: dict(zip(*items, strict=True)),
+    "made": lambda items: items[0](*items[1:]),  # only a class of the library's is callable here
     "list": list,
     "tuple": tuple,
     "set": set,

@@ -20,7 +20,7 @@ from ppl_topics.fitting import _check_data, _split_options
 from ppl_topics.inference import tracing
 from ppl_topics.inference.method import require_count
 from ppl_topics.inference.problem import Model, Point, Problem
-from ppl_topics.models import tensors
+from ppl_topics.models import hints, tensors
 from ppl_topics.models.distributions import WordMixture
 from ppl_topics.network import DocumentNetwork
 from ppl_topics.simulation.communities import Simulated
@@ -76,6 +76,7 @@ def _opened(
 ) -> Iterator[Problem]:
     _check_data(net, topics)
     options, link_weights = _split_options(model, given)
+    options = hints.as_potentials(model, net, options)
     bound = Problem(model, net, topics, options, link_weights, dtype=torch.float64)
     with bound.opened(seed) as problem:
         yield problem

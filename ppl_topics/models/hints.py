@@ -1,0 +1,81 @@
+"""`seed_words=` and `known_topics=`, for any model that does not take them itself."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from pyro.poutine.messenger import Messenger
+from torch import Tensor
+
+from ppl_topics.errors import InputError
+from ppl_topics.models import blocks
+from ppl_topics.models.distributions import WordMixture
+from ppl_topics.models.potentials import KnownTopics, SeedWords
+from ppl_topics.network import DocumentNetwork
+from ppl_topics.network.columns import plain_name
+
+KINDS: dict[str, Any] = {"seed_words": SeedWords, "known_topics": KnownTopics}
+
+
+def _added(model: Callable[..., Any], options: Mapping[str, Any]) -> list[str]:
+    function = model.forward if isinstance(model, torch.nn.Module) else model
+    return [n for n in KINDS if n in options and n not in inspect.signature(function).parameters]
+
+
+def own_options(model: Callable[..., Any], options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that the model itself is given."""
+    added = _added(model, options)
+    return {name: value for name, value in options.items() if name not in added}
+
+
+def as_potentials(
+    model: Callable[..., Any], net: DocumentNetwork, options: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The options, with each hint as a node potential. `known_topics` may name a column."""
+    result = own_options(model, options)
+    for name in _added(model, options):
+        value, kind = options[name], KINDS[name]
+        if kind is KnownTopics and isinstance(value, str):
+            columns = {plain_name(column): column for column in net.metadata}
+            if plain_name(value) not in columns:
+                raise InputError(f"known_topics names a column {value!r}, which is not there.")
+            value = net.metadata[value if value in net.metadata else columns[plain_name(value)]]
+        if value is not None:
+            result[name] = hint = value if isinstance(value, kind) else kind(value)
+            if kind is KnownTopics and not hint.labels.isin(net.ids).any():
+                raise InputError(
+                    f"known_topics has ids such as {hint.labels[0]!r}, but the documents have "
+                    f"ids such as {net.ids[0]!r}."
+                )
+    return result
+
+
+def run(
+    model: Callable[..., Any], net: DocumentNetwork, topics: int, options: Mapping[str, Any]
+) -> Any:
+    """Run the model, then add a node factor for each hint."""
+    if not (added := _added(model, options)):
+        return model(net, topics, **options)
+    with _Tables() as tables:
+        result = model(net, topics, **own_options(model, options))
+    for name in added:
+        if options[name].table in tables.found:  # a model without one is refused when traced
+            blocks.node_factor(name, net, tables.found[options[name].table], options[name])
+    return result
+
+
+class _Tables(Messenger):
+    """The sites named theta and beta, or else what the words are drawn from."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.found: dict[str, Tensor] = {}
+
+    def _pyro_sample(self, msg: Any) -> None:
+        if isinstance(msg["fn"], WordMixture):
+            self.found = {"theta": msg["fn"].theta, "beta": msg["fn"].beta} | self.found
+
+    def _pyro_post_sample(self, msg: Any) -> None:
+        if msg["name"] in ("theta", "beta"):
+            self.found[msg["name"]] = msg["value"]
