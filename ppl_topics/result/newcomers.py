@@ -21,7 +21,8 @@ def as_network(new: Any, like: DocumentNetwork) -> DocumentNetwork:
     """Texts, a dict or Series of texts by id, a table, a path or a network, in `like`'s words."""
     if isinstance(new, DocumentNetwork):
         matched = new.with_vocabulary(like.vocabulary)
-        if new.counts.nnz and not new.vocabulary.isin(like.vocabulary).any():
+        emptied = new.counts.nnz and not matched.counts.nnz
+        if emptied and not new.vocabulary.isin(like.vocabulary).any():
             raise InputError(
                 f"The new documents share no word with the fitted ones: they have words such as "
                 f"{new.vocabulary[0]!r}, and the fit has words such as {like.vocabulary[0]!r}."
