@@ -12,7 +12,7 @@ _FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
     "--disable-component-update --disable-sync --disable-dev-shm-usage --window-size=1360,900"
 )
-# Resolves once the map is drawn and a frame has been shown since; gives milliseconds from the start.
+# Resolves once the map is drawn and a frame has been shown since, in milliseconds.
 _WHEN_DRAWN = """
 const done = arguments[0];
 const drawn = () => document.getElementById("stage").dataset.lit;

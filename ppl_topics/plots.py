@@ -8,7 +8,7 @@ from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from ppl_topics.errors import InputError
 from ppl_topics.report import grouping, layout, linking
@@ -66,7 +66,8 @@ def network_map(fit: Fit, *, ax: Axes | None = None) -> Axes:
     ax.add_collection(LineCollection(list(lines), colors="0.3", linewidths=0.4, alpha=faint))
     palette = np.array([colour(topic) for topic in range(fit.topics)])
     size = np.clip(25_000 / len(chart.rows), 0.5, 60)
-    ax.scatter(*chart.places.T, size, palette[chart.topics[:, 0]], linewidths=0, zorder=3)
+    across, down = chart.places.T
+    ax.scatter(across, down, size, palette[chart.topics[:, 0]], linewidths=0, zorder=3)
     names = _names(fit, 2) if fit.topics <= _MOST_NAMES_ON_MAP else range(fit.topics)
     for topic, (x, y) in chart.centres().items():
         box = {"boxstyle": "round,pad=0.2", "fc": "white", "ec": colour(topic), "alpha": 0.85}
@@ -95,7 +96,7 @@ def prevalence(fit: Fit, by: Any = None, *, topics: Iterable[int] | None = None)
     found = grouping.groupings(fit.net, by)
     if not found:
         raise InputError("The documents have no year or venue, so name a metadata column in by=.")
-    group, names = found[0], _names(fit)
+    group, names = found[0], _names(fit, 2 if found[0].ordered else 3)
     means, labels = group.prevalence(fit).to_numpy(), [_plain(label, 24) for label in group.labels]
     if group.ordered:
         figure, panels = _panels(fit, topics, 1.8)
@@ -103,7 +104,7 @@ def prevalence(fit: Fit, by: Any = None, *, topics: Iterable[int] | None = None)
         for topic, ax in panels:
             ax.bar(range(len(labels)), np.nan_to_num(means[:, topic]), color=colour(topic))
             ax.set_xticks(ticks, [labels[tick] for tick in ticks], fontsize="small")
-            ax.yaxis.set_major_formatter(PercentFormatter(1))
+            ax.yaxis.set_major_formatter(_percent)
             ax.set_title(names[topic], loc="left", fontsize="small")
     else:
         chosen = _chosen(fit, topics)
@@ -146,6 +147,10 @@ def _plain(text: str, longest: int = 40) -> str:
     """Between two dollar signs, matplotlib would read mathematics."""
     printable = "".join(c if c.isprintable() else " " for c in shortened(text, longest))
     return printable.replace("$", r"\$")
+
+
+def _percent(share: float, _: Any) -> str:
+    return f"{100 * share:g}%"
 
 
 def _names(fit: Fit, n: int = 3) -> list[str]:
@@ -191,7 +196,7 @@ def _bars(ax: Axes, labels: list[str], values: Any, colours: Any) -> None:
     ax.barh(range(len(labels)), values, color=colours, tick_label=labels)
     ax.set_ylim(len(labels) - 0.4, -0.6)
     ax.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
-    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.xaxis.set_major_formatter(_percent)
 
 
 def _heat(ax: Axes, values: np.ndarray, rows: list[str], columns: list[str], meaning: str) -> None:
@@ -199,4 +204,4 @@ def _heat(ax: Axes, values: np.ndarray, rows: list[str], columns: list[str], mea
     size = "medium" if len(rows) <= 40 else "x-small"
     ax.set_yticks(range(len(rows)), rows, fontsize=size)
     ax.set_xticks(range(len(columns)), columns, fontsize=size, rotation=90 * (len(columns) > 25))
-    ax.figure.colorbar(image, ax=ax, format=PercentFormatter(1), label=meaning)
+    ax.figure.colorbar(image, ax=ax, format=FuncFormatter(_percent), label=meaning)

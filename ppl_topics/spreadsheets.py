@@ -1,30 +1,60 @@
 """CSV files in which users' text stays text when a spreadsheet opens them."""
 
-import csv
-import re
 from os import PathLike
-from typing import IO, Any
+from pathlib import Path
+from typing import IO
 
 import pandas as pd
+import pyarrow as pa
+from pyarrow import compute, csv
 
-_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
-
-
-def inert(value: Any) -> Any:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
-        return "'" + value
-    return value
+_TRIGGER = "[=+@＝＋－＠-]"
+_FORMULA = rf"^(?:[\s\p{{Z}}\p{{C}}]*{_TRIGGER}|[\t\r])"
+_NUMBER = r"^[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?$"
+# Where the list separator is not a comma, quotes are no help: "a;=1+1" splits into two cells.
+_INNER_FORMULA = rf'([;\t\r\n])("*{_TRIGGER})'
+# There, too, a bare -1 would make one formula of the rest of its line.
+_NEEDS_QUOTES = r'[,";\t\r\n]|^[+-]'
+_ROWS_AT_ONCE = 50_000
 
 
 def write_csv(table: pd.DataFrame, target: str | PathLike[str] | IO[str]) -> None:
-    """Write the columns, without the index, as UTF-8."""
-    texts = [name for name, column in table.items() if column.dtype.kind not in "biufMm"]
-    safe = table.copy(deep=False)
-    for name in texts:
-        safe[name] = table[name].astype(object).map(inert)
-    # Where the list separator is a semicolon, only quotes keep "a;=1+1" in one cell.
-    risky = any(safe[name].astype(str).str.contains(r"[;\t\r]").any() for name in texts)
-    quoting = csv.QUOTE_NONNUMERIC if risky else csv.QUOTE_MINIMAL
-    safe.rename(columns=inert).to_csv(target, index=False, quoting=quoting, lineterminator="\n")
+    """Write the columns, without the index, as UTF-8. Numbers read back exactly.
+
+    Text that a spreadsheet would run as a formula gets an apostrophe in front.
+    """
+    if isinstance(target, str | PathLike):
+        with Path(target).open("w", encoding="utf-8", newline="") as file:
+            write_csv(table, file)
+        return
+    names = _inert(pd.Series(table.columns.map(str)))
+    columns = [
+        pa.array(column) if column.dtype.kind in "iuf" else _inert(column)
+        for _, column in table.items()
+    ]
+    _write_rows([names[i : i + 1] for i in range(len(names))], target)
+    _write_rows(columns, target)
+
+
+def _inert(column: pd.Series) -> pa.Array:
+    texts = pa.array(column.astype("string[pyarrow]")).cast(pa.large_string())
+    is_formula = compute.and_not(
+        compute.match_substring_regex(texts, _FORMULA),
+        compute.match_substring_regex(texts, _NUMBER),
+    )
+    texts = compute.replace_substring_regex(texts, _INNER_FORMULA, r"\1'\2")
+    return compute.if_else(is_formula, compute.utf8_replace_slice(texts, 0, 0, "'"), texts)
+
+
+def _write_rows(columns: list[pa.Array], file: IO[str]) -> None:
+    """Arrow quotes all text or none."""
+    quoted = any(
+        compute.any(compute.match_substring_regex(column, _NEEDS_QUOTES)).as_py()
+        for column in columns
+        if pa.types.is_large_string(column.type)
+    )
+    options = csv.WriteOptions(include_header=False, quoting_style="needed" if quoted else "none")
+    for rows in pa.table(columns, [""] * len(columns)).to_batches(_ROWS_AT_ONCE):
+        text = pa.BufferOutputStream()
+        csv.write_csv(rows, text, options)
+        file.write(text.getvalue().to_pybytes().decode())

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ppl_topics import holdout, metrics
+from ppl_topics import metrics
+from ppl_topics.kernels.mixture import fused_pass
 from ppl_topics.report import linking
 from ppl_topics.result import Fit
 
@@ -35,8 +36,9 @@ def topic_table(fit: Fit) -> pd.DataFrame:
 def figures(fit: Fit, table: pd.DataFrame, text: np.ndarray) -> list[Figure]:
     """`table` is `topic_table`, and `text` is `linking.text_topics`."""
     net = fit.net
-    # Fitted in single precision, a rare word's probability can round to nothing.
-    perplexity = holdout.perplexity(fit.theta, fit.beta + 1e-30, net.counts)
+    counts, beta = linking.kernel_inputs(fit)
+    by_document, *_ = fused_pass(counts, beta.new_tensor(fit.theta), beta, (False, False))
+    perplexity = np.exp(-by_document.sum().item() / net.counts.sum())
     found = [
         Figure(
             "Coherence",
@@ -68,7 +70,7 @@ def figures(fit: Fit, table: pd.DataFrame, text: np.ndarray) -> list[Figure]:
             Figure(
                 "Links that match the text",
                 f"{agreeing:.0%}",
-                f"Their two ends have the same largest topic by words alone; chance is {chance:.0%}.",
+                f"Both ends have the same largest topic by words alone; chance is {chance:.0%}.",
             ),
             Figure(
                 "Without links",

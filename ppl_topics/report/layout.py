@@ -15,7 +15,7 @@ from ppl_topics.report import linking, topics
 from ppl_topics.result import Fit
 
 MOST_DOCUMENTS = 100_000
-MOST_LINES = 15_000
+MOST_LINES = 12_000
 
 _ROUNDS = 200
 _NEIGHBOURS_KEPT = 16

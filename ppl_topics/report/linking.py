@@ -35,11 +35,16 @@ def row_shares(weights: np.ndarray) -> np.ndarray:
     return weights / np.where(totals > 0, totals, 1)
 
 
+def kernel_inputs(fit: Fit) -> tuple[Counts, torch.Tensor]:
+    """The counts and beta in the fit's own precision, for which the kernel is already compiled."""
+    dtype, cpu = fit.problem.dtype, torch.device("cpu")
+    beta = torch.tensor(fit.beta, dtype=dtype, device=cpu).clamp(min=1e-20)
+    return Counts(fit.net.counts, dtype, cpu), beta
+
+
 def text_topics(fit: Fit) -> np.ndarray:
     """Each document's topic shares from its words alone, with no prior and no links."""
-    dtype, cpu = fit.problem.dtype, torch.device("cpu")
-    counts = Counts(fit.net.counts, dtype, cpu)
-    beta = torch.tensor(fit.beta, dtype=dtype, device=cpu).clamp(min=1e-20)
+    counts, beta = kernel_inputs(fit)
     theta = beta.new_full(fit.theta.shape, 1 / fit.topics)
     for _ in range(_TEXT_STEPS):
         _, gradient, _ = fused_pass(counts, theta, beta, (True, False))

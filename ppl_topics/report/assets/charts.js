@@ -1,5 +1,7 @@
 // The charts: prevalence, the links between topics and the objective.
 
+const FEW = 5;
+
 function roundedUp(value) {
   const unit = 10 ** Math.floor(Math.log10(value || 1));
   return unit * [1, 1.5, 2, 3, 4, 5, 6, 8, 10].find((step) => step * unit >= value * 0.9999);
@@ -38,7 +40,6 @@ function columnChart(grouping, values, colour, top, written, width = 290) {
   return chart;
 }
 
-const FEW = 5;
 const shortPercent = (share) => `${+(100 * share).toFixed(1)}%`;
 
 // The top of a scale. One document in a year should not flatten every other year.
@@ -89,11 +90,11 @@ function showPrevalence(grouping) {
     button.setAttribute("aria-pressed", groupings[i] === grouping));
 }
 
-function historyChart(history) {
+function historyChart(history, width) {
   const values = history.map(([, value]) => value), last = history.at(-1)[0];
   const low = Math.min(...values), range = Math.max(...values) - low || 1;
   const { chart, x, y } = frame({
-    width: 520, height: 230, left: 14 + 6 * number(low).length, label: "The objective at each step",
+    width, height: 230, left: 14 + 6 * number(low).length, label: "The objective at each step",
     rules: [0, 0.5, 1].map((share) => [share, number(low + share * range)]),
     ticks: [[0, "start"], [1, `step ${number(last)}`]],
   });
@@ -114,5 +115,5 @@ function showCharts() {
     byId("matrix").append(
       heatTable(shown, shown.map(chip), shown.map((t) => t.name), data.matrix.shares, (i, j) => i === j));
   }
-  byId("history")?.append(historyChart(data.history));
+  byId("history")?.append(historyChart(data.history, Math.min(560, innerWidth - 50)));
 }

@@ -84,7 +84,10 @@ function redraw() {
 // Larger topics get their names first; one without room keeps its number, or else gives way.
 function placeLabels() {
   const shining = lit && new Set([...lit].map(mainTopic));
-  const spots = labels.map(({ topic }) => [screenX(65535 * topic.centre[0]), screenY(65535 * topic.centre[1])]);
+  const spots = labels.map(({ topic: { centre: [x, y], documents } }) => {
+    const aside = documents > 15 ? 0 : screenY(65535 * y) > 40 ? -21 : 21; // not on top of a few dots
+    return [screenX(65535 * x), screenY(65535 * y) + aside];
+  });
   const boxes = spots.map(() => null);
   const isFree = (i, [left, right, y]) => boxes.every((box, j) =>
     j === i || !box || Math.abs(box[2] - y) > 23 || box[0] > right + 2 || box[1] < left - 2);

@@ -1,0 +1,203 @@
+"""`TopicModel`: any of the models as a scikit-learn transformer."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from numbers import Integral
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+from torch import Tensor
+
+from ppl_topics import fitting, holdout, models
+from ppl_topics.errors import InputError
+from ppl_topics.inference import EM
+from ppl_topics.inference.climb import Climb
+from ppl_topics.inference.method import Estimate, require_count
+from ppl_topics.inference.problem import Problem
+from ppl_topics.network import DocumentNetwork
+from ppl_topics.network.link_forms import is_graph
+
+_SETTLED_MOVE = 1e-4
+_MOST_STEPS = 500
+
+
+class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """From word counts [documents, words] to topic shares [documents, n_components].
+
+    model: a name in `pt.models.BUILT_IN`, or a Pyro model.
+    method, alpha, eta, potential, link_weight: as for `pt.fit`; None leaves the model's default.
+    options: a dict of any further arguments for `pt.fit`.
+
+    After fitting, `components_` [topics, words] has rows that sum to 1, and `fit_` is the `Fit`.
+    """
+
+    def __init__(
+        self,
+        n_components: int = 10,
+        *,
+        model: Any = "itopic",
+        method: Any = "em",
+        alpha: Any = None,
+        eta: Any = None,
+        potential: Any = None,
+        link_weight: Any = None,
+        options: Mapping[str, Any] | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.model = model
+        self.method = method
+        self.alpha = alpha
+        self.eta = eta
+        self.potential = potential
+        self.link_weight = link_weight
+        self.options = options
+        self.random_state = random_state
+
+    def fit(
+        self, X: Any, y: Any = None, *, links: Any = None, ids: Any = None, directed: bool = False
+    ) -> Self:
+        """Fit the topics; `y` is ignored.
+
+        links: a square matrix over the rows; or an edge list or graph over `ids`.
+        ids: the rows' ids, by default a DataFrame's index. Cross-validation splits them with the
+            rows, so each fold keeps the links among its own documents.
+        """
+        require_count("n_components", self.n_components, 1)
+        net = self._network(X, ids, links, reset=True)
+        if links is not None:
+            net = net.with_links(links, directed=directed)
+        named = {name: getattr(self, name) for name in ("alpha", "eta", "potential", "link_weight")}
+        options = {name: value for name, value in named.items() if value is not None}
+        self.fit_ = fitting.fit(
+            self._model(),
+            net,
+            topics=self.n_components,
+            method=self.method,
+            **{"seed": self._seed(), **options, **(self.options or {})},
+        )
+        if self.fit_.interrupted:
+            raise KeyboardInterrupt  # or a search would go on to its next candidate
+        self.components_ = self.fit_.beta
+        self.n_iter_ = max(len(self.fit_.estimate.history) - 1, 0)
+        self._n_features_out = self.fit_.topics
+        return self
+
+    def fit_transform(
+        self, X: Any, y: Any = None, *, links: Any = None, ids: Any = None, directed: bool = False
+    ) -> np.ndarray:
+        """With links, the fitted shares that they have shaped; without, `transform(X)`."""
+        self.fit(X, links=links, ids=ids, directed=directed)
+        return self._shares(self.fit_.net) if links is None else self.fit_.theta.copy()
+
+    def transform(self, X: Any, *, links: Any = None, ids: Any = None) -> np.ndarray:
+        """The shares of new documents. An edge list may name their `ids` and the fitted ones."""
+        check_is_fitted(self)
+        return self._shares(self._network(X, ids, links, reset=False), links)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The log likelihood per word of half of each document, given its other half.
+
+        Scoring the words that set the shares would always favour more topics.
+        """
+        check_is_fitted(self)
+        known, held = holdout.split_words(self._network(X, None, None, reset=False), 0.5)
+        return float(-np.log(holdout.perplexity(self._shares(known), self.components_, held)))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.positive_only = True
+        return tags
+
+    def _network(self, X: Any, ids: Any, links: Any, *, reset: bool) -> DocumentNetwork:
+        if ids is None and isinstance(X, pd.DataFrame) and X.index.is_unique:
+            ids = X.index
+        counts = validate_data(self, X, reset=reset, accept_sparse="csr", ensure_non_negative=True)
+        _require_aligned(links, counts.shape[0], ids is not None)
+        words = getattr(self, "feature_names_in_", None) if reset else self.fit_.net.vocabulary
+        return DocumentNetwork.from_counts(counts, vocabulary=words, ids=ids)
+
+    def _shares(self, net: DocumentNetwork, links: Any = None) -> np.ndarray:
+        fit = self.fit_
+        if links is None and isinstance(fit.method, EM):
+            fit = replace(fit, method=_RowByRow())
+        return fit.transform(net, links).to_numpy(copy=True)
+
+    def _model(self) -> Any:
+        if not isinstance(self.model, str):
+            return self.model
+        if self.model not in models.BUILT_IN:
+            names = ", ".join(models.BUILT_IN)
+            raise InputError(f"model must be one of {names} or a function, not {self.model!r}.")
+        return models.BUILT_IN[self.model]
+
+    def _seed(self) -> int:
+        if isinstance(self.random_state, Integral):
+            return int(self.random_state)
+        if self.random_state is None:  # without drawing on NumPy's global state
+            return int(np.random.default_rng().integers(2**31))
+        return int(check_random_state(self.random_state).randint(2**31 - 1))
+
+
+def _require_aligned(links: Any, size: int, has_ids: bool) -> None:
+    """Cross-validation passes on rows of any argument as long as X, and all of any other."""
+    if isinstance(links, Mapping) and "source" not in links:
+        forms = list(links.values())
+    else:
+        forms = [links]
+    for form in forms:
+        shape: tuple[int, ...] = getattr(form, "shape", ())
+        is_matrix = isinstance(form, np.ndarray) and len(shape) == 2
+        if form is None or (is_matrix and shape == (size, size)):
+            continue
+        if sparse.issparse(form) or (is_matrix and shape[1] > 3):
+            if shape != (size, size):
+                raise InputError(
+                    f"A link matrix must be square, {size:,} by {size:,}, not {shape}; "
+                    "cross-validation cuts only its rows, so give it an edge list and ids= instead."
+                )
+        elif not has_ids and not (is_graph(form) and len(form) == size):
+            raise InputError(
+                "Links by id need ids= for the rows, such as ids=np.arange(n), since "
+                "cross-validation renumbers them."
+            )
+        elif form is links and _could_be_cut(form, size):
+            raise InputError(
+                f"There are as many links as rows ({size:,}), so cross-validation would cut them "
+                "as if they were rows: pass links={'links': edges}."
+            )
+
+
+def _could_be_cut(form: Any, size: int) -> bool:
+    whole = is_graph(form) or isinstance(form, str | PathLike | Mapping)
+    return not whole and hasattr(form, "__len__") and len(form) == size
+
+
+@dataclass(frozen=True)
+class _RowByRow(EM):
+    """Each row stops on its own, so a document's result does not depend on its batch."""
+
+    def fold_in(self, problem: Problem, start: Estimate, free: Tensor) -> Estimate:
+        name = problem.structure.theta
+        if name is None or problem.structure.others:  # plain steps suit only words and a prior
+            return super().fold_in(problem, start, free)
+        climb = Climb(problem, start.point, guarded=False, free=free)
+        if climb.free_sites or len(climb.sites) > 1:
+            return super().fold_in(problem, start, free)
+        theta, moving = climb.state.point.latents[name].clone(), free.clone()
+        for _ in range(_MOST_STEPS):
+            climb.step()
+            latest = climb.state.point.latents[name]
+            moved = (latest - theta).abs().sum(-1)
+            theta[moving] = latest[moving]
+            moving &= moved >= _SETTLED_MOVE
+            if not moving.any():
+                break
+        point = start.point._replace(latents={**start.point.latents, name: theta})
+        return Estimate(point, [], not moving.any())

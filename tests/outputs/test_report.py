@@ -1,0 +1,115 @@
+"""The report as a file."""
+
+import json
+import re
+import subprocess
+import sys
+from base64 import b64decode
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import ppl_topics as pt
+from ppl_topics.cli import main
+from ppl_topics.report import layout
+
+
+def data_of(path):
+    page = path.read_text(encoding="utf-8")
+    return json.loads(re.search(r'type="application/json">(.*?)</script>', page, re.DOTALL)[1])
+
+
+def test_the_page_holds_the_fit_and_is_the_same_each_time(fit, tmp_path):
+    path = pt.write_report(fit, tmp_path)
+    assert path == tmp_path / "report.html"
+    assert fit.report(tmp_path / "new/again.html").read_bytes() == path.read_bytes()
+    data, best = data_of(path), fit.top_documents(10)
+    for k, topic in enumerate(data["topics"]):
+        assert [word for word, _ in topic["probable"]] == fit.top_words(15).loc[k].tolist()
+        shown = [data["documents"]["ids"][at] for at in topic["best"]]
+        assert shown == best["id"][best["topic"] == k].tolist()
+
+
+def test_private_columns_and_paths_stay_out(fit, tmp_path):
+    def mine(net, topics, lexicon=None):
+        pt.models.lda(net, topics)
+
+    own = pt.fit(mine, fit.net, topics=3, lexicon="/home/somebody/words.txt")
+    page = own.report(tmp_path).read_text(encoding="utf-8")
+    for secret in ("example.org", "Contact", "shortlisted", "confidential", "somebody"):
+        assert secret not in page
+    assert "Paper 149 on Пчёлы" in page and "North" in page
+    asked = own.report(tmp_path, by="decision").read_text(encoding="utf-8")
+    assert "shortlisted" in asked and "North" not in asked
+
+
+def test_a_loaded_fit_needs_no_model(fit, tmp_path):
+    own = pt.fit(pt.models.itopic, fit.net, topics=3, potential=lambda a, b: (a * b).sum(-1))
+    own.save(tmp_path)
+    loaded = pt.load(tmp_path).report(tmp_path / "loaded.html")
+    assert data_of(loaded) == data_of(own.report(tmp_path))
+
+
+def test_a_large_collection_is_sampled_and_says_so(fit, tmp_path, monkeypatch):
+    whole = data_of(fit.report(tmp_path))
+    monkeypatch.setattr(layout, "MOST_DOCUMENTS", 40)
+    data = data_of(fit.report(tmp_path))
+    ids = np.array(data["documents"]["ids"])
+    assert 40 < len(ids) < 75
+    assert f"a sample of {len(ids)} documents" in (tmp_path / "report.html").read_text("utf-8")
+    assert data["matrix"] == whole["matrix"]
+    assert ids[data["disagreements"][0]["document"]] == "000"
+    assert ids[data["topics"][0]["best"][0]] == fit.top_documents(1)["id"][0]
+    ends = ids[np.frombuffer(b64decode(data["links"]), "<u4")].astype(int).reshape(-1, 2)
+    assert len(ends) == fit.net.subset(ids.astype(int)).links.nnz / 2
+    assert fit.net.links[ends[:, 0], ends[:, 1]].all()
+
+
+CELLS = st.one_of(
+    st.none(), st.integers(1990, 1995), st.floats(), st.text(max_size=4), st.booleans(), st.dates()
+)
+
+
+@settings(max_examples=15)
+@given(st.lists(CELLS, min_size=1, max_size=7), st.integers(1, 4), st.integers(0, 2**16))
+def test_any_small_network_and_metadata_give_a_page(fit, tmp_path_factory, cells, topics, seed):
+    rng, size = np.random.default_rng(seed), len(cells)
+    counts = rng.poisson(0.7, (size, rng.integers(1, 5)))
+    counts[0, 0] += 1
+    net = pt.DocumentNetwork.from_counts(
+        counts,
+        np.triu(rng.poisson(0.4, (size, size)), 1),
+        metadata=dict.fromkeys(["year", "title", "label"], cells),
+        directed=bool(seed % 2),
+    )
+    theta, beta = rng.dirichlet([1] * topics, size), rng.dirichlet(counts[0] + 1, topics)
+    small = replace(fit, problem=replace(fit.problem, net=net), theta=theta, beta=beta)
+    data = data_of(small.report(tmp_path_factory.mktemp("report")))
+    assert data["documents"]["ids"] == net.ids.tolist()
+    assert sum(topic["documents"] for topic in data["topics"]) == size
+
+
+def test_a_refusal_leaves_the_earlier_report(fit, tmp_path):
+    before = fit.report(tmp_path).read_bytes()
+    with pytest.raises(pt.InputError, match="no column 'Month'"):
+        fit.report(tmp_path, by="Month")
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
+
+
+def test_the_commands_write_the_report_without_heavy_imports(tmp_path, capsys):
+    rows = [f"d{i},{'ant bee' if i % 2 else 'oak elm'},{i % 3}" for i in range(12)]
+    (tmp_path / "in.csv").write_text("\n".join(["id,text,plot", *rows]))
+    arguments = ["fit", str(tmp_path / "in.csv"), "--topics", "2", "--out", str(tmp_path)]
+    code = (
+        f"import sys; from ppl_topics.cli import main; main({[*arguments, '--report-by', 'plot']});"
+        "assert not {'matplotlib', 'networkx', 'sklearn.manifold'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
+    assert data_of(tmp_path / "report.html")["groupings"][0]["labels"] == ["0", "1", "2"]
+    assert main(["report", str(tmp_path), "--title", "Woods"]) == 0
+    assert "<title>Woods</title>" in (tmp_path / "report.html").read_text("utf-8")
+    assert main([*arguments, "--report-by", "field"]) != 0
+    assert "no column 'field'" in capsys.readouterr().err
