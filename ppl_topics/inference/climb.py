@@ -35,6 +35,8 @@ class Climb:
     of the per-document sites move, and the objective leaves out the other sites' priors.
     """
 
+    kept = ("sites", "free_sites", "size", "streak", "state")  # by a checkpoint
+
     def __init__(
         self, problem: Problem, start: Point, *, guarded: bool = True, free: Tensor | None = None
     ) -> None:

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar, Literal
 
 from torch import Tensor
 
 from ppl_topics.errors import InputError
 from ppl_topics.inference import progress
+from ppl_topics.inference.checkpoint import NOWHERE, Checkpoint
 from ppl_topics.inference.climb import Climb
 from ppl_topics.inference.handlers import fixed_neighbours
 from ppl_topics.inference.method import (
@@ -20,6 +22,7 @@ from ppl_topics.inference.method import (
     require_mode,
 )
 from ppl_topics.inference.problem import Point, Problem
+from ppl_topics.inference.resuming import Pace, Record
 
 _WINDOW = 5
 _FOLD_IN_MOVE = 2e-4
@@ -48,6 +51,8 @@ class EM(Method):
     neighbours: Literal["exact", "fixed"] = "exact"
 
     name: ClassVar[str] = "em"
+    resumable: ClassVar[bool] = True
+    shardable: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         require_count("max_iter", self.max_iter, 0)
@@ -59,16 +64,18 @@ class EM(Method):
     def check(self, problem: Problem) -> None:
         require_mode(problem)
 
-    def run(self, problem: Problem, starts: Starts) -> Estimate:
+    def run(self, problem: Problem, starts: Starts, checkpoint: Checkpoint = NOWHERE) -> Estimate:
+        record = Record(checkpoint)
         settled = (
             _gains_below(self.tol) if self.neighbours == "exact" else _moves_below(10 * self.tol)
         )
-        best = self._climb(problem, starts(0), self.max_iter, settled)
+        climb = partial(self._climb, problem, steps=self.max_iter, settled=settled, record=record)
+        best = record.climb(0, starts, climb)
         for number in range(1, self.restarts):
             if best.interrupted:
                 break
             try:
-                other = self._climb(problem, starts(number), self.max_iter, settled)
+                other = record.climb(number, starts, climb)
             except KeyboardInterrupt:
                 other = Estimate(best.point, best.history, False, interrupted=True)
             if other.history[-1] > best.history[-1]:
@@ -87,13 +94,16 @@ class EM(Method):
         steps: int,
         settled: Settled,
         free: Tensor | None = None,
+        record: Record | None = None,
     ) -> Estimate:
         exact = self.neighbours == "exact"
         with nullcontext() if exact else fixed_neighbours():
             climb = Climb(problem, start, guarded=exact, free=free)
             history = [climb.state.objective]
             try:
-                reason = _iterate(climb, history, steps, settled, self.tol * problem.tokens)
+                reason = _iterate(
+                    climb, history, steps, settled, self.tol * problem.tokens, record or Record()
+                )
             except KeyboardInterrupt:
                 if history[-1] != climb.state.objective:
                     history.append(climb.state.objective)
@@ -103,21 +113,22 @@ class EM(Method):
 
 
 def _iterate(
-    climb: Climb, history: list[float], steps: int, settled: Settled, slight: float
+    climb: Climb, history: list[float], steps: int, settled: Settled, slight: float, record: Record
 ) -> str:
     """Climb, adding to `history`. Returns why it has not converged, or "" if it has."""
-    wait, pause, last_gain = 0, 0, 0.0
+    pace = Pace(history)
     with progress.bar("EM", None, climb.problem.progress) as bar:
-        for _ in range(steps):
+        for _ in record.steps(climb, pace, steps):
             # An M-step costs a few steps, so it comes often only while it gains as much.
-            if climb.free_sites and (wait := wait - 1) < 0:
-                enough = max(last_gain, slight / 10)
+            pace.wait -= 1
+            if climb.free_sites and pace.wait < 0:
+                enough = max(pace.last_gain, slight / 10)
                 paid = climb.improve_free_sites(enough / 2) > enough or not climb.sites
-                wait = pause = 0 if paid else min(2 * pause + 1, 8)
+                pace.wait = pace.pause = 0 if paid else min(2 * pace.pause + 1, 8)
             before = climb.state.objective
             moved = climb.step()
             history.append(climb.state.objective)
-            last_gain = history[-1] - before
+            pace.last_gain = history[-1] - before
             bar.set_postfix_str(f"objective {history[-1]:,.1f}", refresh=False)
             bar.update()
             if moved and not settled(climb, history):

@@ -19,6 +19,7 @@ _STEPS = 4
 _THOROUGH_STEPS = 40
 _PRECISION = 1e-4  # nats for each value
 _TABLE_STEPS = 25
+_LEAST_COUNT = 0.02  # a logit that starts far out has no gradient to bring it back
 
 
 class FreeSites:
@@ -26,6 +27,8 @@ class FreeSites:
 
     With a mask `free`, only those rows of the per-document sites move.
     """
+
+    kept = ("vector.origin", "search", "watch.path", "watch.slack")  # by a checkpoint
 
     def __init__(self, problem: Problem, start: Point, free: Tensor | None) -> None:
         self.problem, self.vector = problem, FreeVector(problem, start, free)
@@ -99,19 +102,25 @@ class _MovingTerms(Messenger):
 def match_tables(problem: Problem, point: Point, theta: Tensor, beta: Tensor) -> Point:
     """Where theta or beta is derived from free sites, set those sites to give these tables.
 
-    The tables' expected counts stand in for the words, beside the sites' own priors.
+    Least squares on the logarithms, weighted by the expected counts, stands in for the words: it
+    has their curvature, and is nearly quadratic in logits. The sites keep their own priors.
     """
     structure = problem.structure
     if structure.theta and structure.beta:
         return point
     lengths = torch.tensor(problem.net.counts.sum(axis=1)).to(theta)
-    counts = theta * (lengths[:, None] + 1), beta * (lengths @ theta + 1)[:, None]
-    tiny = torch.finfo(theta.dtype).tiny
+    totals = lengths + 1, lengths @ theta + 1
+    counts = [x * n[:, None] + _LEAST_COUNT for x, n in zip((theta, beta), totals, strict=True)]
+    goals = [(n / n.sum(-1, keepdim=True)).log() for n in counts]
+    barred = [table == 0 for table in problem.tables(point)]  # by the model itself
 
     def match(at: Point, priors: Collection[str] = ()) -> Tensor:
         run = problem.replay(at)
         tables = find_tables(run, *problem.net.counts.shape)
-        terms = [n * (x + tiny).log() for n, x in zip(counts, tables, strict=True)]
+        terms = [
+            -0.5 * n * (x.masked_fill(zeros, 1).log() - goal).square()
+            for x, goal, n, zeros in zip(tables, goals, counts, barred, strict=True)
+        ]
         terms += [tracing.log_density(run.sites[name]) for name in priors]
         return torch.stack([term.sum(dtype=torch.float64) for term in terms]).sum()
 

@@ -14,7 +14,7 @@ from torch import Tensor
 from ppl_topics.inference import structure, tracing
 from ppl_topics.inference.handlers import Choices, DefaultsFrom
 from ppl_topics.inference.isolation import isolated
-from ppl_topics.models import hints, tensors
+from ppl_topics.models import hints
 from ppl_topics.models.blocks import LinkWeight
 from ppl_topics.network import DocumentNetwork, pieces
 from ppl_topics.network.pieces import is_mapped
@@ -96,10 +96,6 @@ class Problem:
         if theta and beta:
             return point.latents[theta], point.latents[beta]
         return structure.find_tables(self.replay(point), len(self.net), len(self.net.vocabulary))
-
-    def degrees(self, network: str, like: Tensor) -> Tensor:
-        """The link weight at each document."""
-        return tensors.edges(self.net, network, like).degrees
 
     def pooled(self, site: str, numbers: Sequence[float]) -> np.ndarray:
         """Statistics of a site's rows, as a row for each process that holds some of them."""

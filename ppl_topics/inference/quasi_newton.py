@@ -27,6 +27,8 @@ Evaluate = Callable[[np.ndarray], Position]
 class QuasiNewton:
     """Minimises inside a box. `blocks` are the stretches of the vector that share their units."""
 
+    kept = ("lower", "upper", "scale", "pairs", "steps", "next_probe", "rng")  # by a checkpoint
+
     def __init__(self, lower: np.ndarray, upper: np.ndarray, blocks: list[slice]) -> None:
         self.lower, self.upper, self.blocks = lower, upper, blocks
         self.scale = np.ones(len(lower))  # about 1 / √curvature

@@ -1,6 +1,7 @@
 """EM's update of one site whose rows are probability vectors."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -36,8 +37,11 @@ class SimplexSite:
     A constant Dirichlet prior enters as pseudo-counts rather than through autograd.
     """
 
+    kept = ("damping", "passes.anchor", "passes.heading")  # by a checkpoint
+
     def __init__(self, problem: Problem, site: Latent, free: Tensor | None) -> None:
         self.shape, self.free = site.shape, free
+        self.pooled = partial(problem.pooled, site.name)  # over the processes that share the rows
         like = self._rows(site.initial)
         prior, self.constant = like.new_zeros(()), 0.0
         if site.concentration is not None:
@@ -61,7 +65,7 @@ class SimplexSite:
 
     def place(self, value: Tensor) -> Update:
         rows, log_prior = self.passes.place(self._rows(value))
-        return Update(self._shaped(rows), log_prior + self.constant)
+        return Update(self._shaped(rows), self.pooled([log_prior + self.constant]).sum().item())
 
     def aim(
         self, value: Tensor, gradient: Tensor, guarded: bool
@@ -69,7 +73,8 @@ class SimplexSite:
         """Work out each row's step from here. The result takes a size and a momentum."""
         x, gradient = self._rows(value), self._rows(gradient)
         net, mass = self.passes.count(x, gradient)
-        guarded = guarded or bool((net < mass).any())  # negative counts have no plain step
+        # Negative counts have no plain step.
+        guarded = guarded or bool(self.pooled([(net < mass).any().item()]).any())
         if self.free is not None:
             mass = mass * self.free.repeat_interleave(len(mass) // len(self.free))
         rate = mass.reciprocal().masked_fill_(mass == 0, 0)
@@ -83,12 +88,11 @@ class SimplexSite:
 
         def step(size: float, momentum: float) -> Update:
             moved = self.passes.move(x, gradient, 1 - size * share, size * rate, least, momentum)
-            return Update(
-                self._shaped(moved.value),
-                moved.log_prior + self.constant,
-                total,
-                (mass @ moved.distance).item() / (size * total) if total else 0.0,
-                moved.distance.max().item() / size,
-            )
+            sums = moved.log_prior + self.constant, total, (mass @ moved.distance).item()
+            each = self.pooled([*sums, moved.distance.max().item()])
+            log_prior, counts, travel = each[:, :3].sum(0).tolist()
+            mean_move = travel / (size * counts) if counts else 0.0
+            largest_move = each[:, 3].max().item() / size
+            return Update(self._shaped(moved.value), log_prior, counts, mean_move, largest_move)
 
         return step

@@ -26,7 +26,7 @@ def _together() -> Iterator[None]:
 
 
 class Group:
-    """Every process must make the same calls in the same order. Tensors travel by way of the CPU."""
+    """Every process must make the same calls in the same order. Tensors go by way of the CPU."""
 
     def __init__(self, handle: Any) -> None:
         self.handle, self.rank, self.size = handle, dist.get_rank(), dist.get_world_size()

@@ -45,37 +45,43 @@ def run(
     return estimate
 
 
-def _each_leaf(tree: Any, change: Callable[[Any, Any], Any], key: Any = None) -> Any:
-    """`tree` with `change(key, leaf)` for each leaf. The key is a site's name, if it has one."""
+def _each_leaf(
+    tree: Any, change: Callable[[Any, bool], Any], shard: Shard, sharded: bool = False
+) -> Any:
+    """`tree` with each leaf changed. Whatever lies under a sharded site's name is sharded."""
     if isinstance(tree, dict):
-        return {name: _each_leaf(value, change, name) for name, value in tree.items()}
+        return {
+            k: _each_leaf(x, change, shard, sharded or k in shard.sharded) for k, x in tree.items()
+        }
     if isinstance(tree, list | tuple):
-        return [_each_leaf(value, change) for value in tree]
-    return change(key, tree)
+        return [_each_leaf(x, change, shard, sharded) for x in tree]
+    return change(tree, sharded)
 
 
 def _from_first(shard: Shard, make: Callable[[], Any]) -> Any:
     """What the first process makes, with each process given its own rows of the sharded sites."""
     group, arrays = shard.boundary.group, []
 
-    def describe(key: Any, leaf: Any) -> Any:
+    def describe(leaf: Any, sharded: bool) -> Any:
         if not isinstance(leaf, Tensor | np.ndarray):
-            return f"={leaf}" if isinstance(leaf, str) else leaf
-        arrays.append(tensor := torch.as_tensor(leaf))
+            return f"text {leaf}" if isinstance(leaf, str) else leaf
+        tensor = torch.as_tensor(leaf)
+        arrays.append(tensor := tensor.unflatten(0, (len(shard.net), -1)) if sharded else tensor)
         kind = "tensor" if isinstance(leaf, Tensor) else "array"
-        return " ".join(map(str, [kind, str(tensor.dtype).removeprefix("torch."), *tensor.shape]))
+        shape = (0, *tensor.shape[1:]) if sharded else tensor.shape
+        return " ".join(map(str, [kind, str(tensor.dtype).removeprefix("torch."), *shape]))
 
-    def receive(key: Any, leaf: Any) -> Any:
-        if not isinstance(leaf, str) or leaf[0] == "=":
-            return leaf[1:] if isinstance(leaf, str) else leaf
-        kind, dtype, *sizes = leaf.split()
-        shape, sharded = [int(size) for size in sizes], key in shard.sharded
-        shape = [0, *shape[1:]] if sharded else shape
-        held = arrays.pop(0) if group.rank == 0 else torch.empty(shape, dtype=getattr(torch, dtype))
-        mine = shard.boundary.dealt(held) if sharded else group.from_first(held)
+    def receive(leaf: Any, sharded: bool) -> Any:
+        if not isinstance(leaf, str) or leaf.startswith("text "):
+            return leaf.removeprefix("text ") if isinstance(leaf, str) else leaf
+        kind, dtype, *shape = leaf.split()
+        held = (
+            arrays.pop(0) if arrays else torch.empty([*map(int, shape)], dtype=vars(torch)[dtype])
+        )
+        mine = shard.boundary.dealt(held).flatten(0, 1) if sharded else group.from_first(held)
         return mine if kind == "tensor" else mine.cpu().numpy()
 
-    return _each_leaf(group.first_says(lambda: _each_leaf(make(), describe)), receive)
+    return _each_leaf(group.first_says(lambda: _each_leaf(make(), describe, shard)), receive, shard)
 
 
 class _SharedCheckpoint(Checkpoint):
@@ -83,14 +89,16 @@ class _SharedCheckpoint(Checkpoint):
 
     def __init__(self, shard: Shard, file: Checkpoint) -> None:
         self.shard, self.file = shard, file
-        self.saved = _from_first(shard, lambda: file.saved)
+        self.saved, file.saved = _from_first(shard, lambda: file.saved), None
 
     def is_due(self) -> bool:
         return bool(self.shard.boundary.group.from_first(torch.tensor(self.file.is_due())))
 
     def write(self, state: Saved) -> None:
-        def collect(key: Any, leaf: Any) -> Any:
-            sharded = key in self.shard.sharded and isinstance(leaf, Tensor)
-            return self.shard.boundary.collected(leaf) if sharded else leaf
+        def collect(leaf: Any, sharded: bool) -> Any:
+            if not sharded or not isinstance(leaf, Tensor | np.ndarray):
+                return leaf
+            whole = self.shard.boundary.collected(torch.as_tensor(leaf))
+            return whole if isinstance(leaf, Tensor) else whole.cpu().numpy()
 
-        self.file.write(_each_leaf(state, collect))
+        self.file.write(_each_leaf(state, collect, self.shard))

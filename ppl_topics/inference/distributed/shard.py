@@ -18,7 +18,6 @@ from ppl_topics.inference import tracing
 from ppl_topics.inference.distributed.group import Group
 from ppl_topics.inference.parts import Part, Split
 from ppl_topics.inference.problem import Point, Problem
-from ppl_topics.models import tensors
 
 
 class Boundary:
@@ -50,10 +49,11 @@ class Boundary:
         """All the documents' rows on the first process, and none on the others."""
         nothing = [0] * self.group.size
         getting = np.diff(self.edges).tolist() if self.group.rank == 0 else nothing
-        return self.group.swap(own, [len(own), *nothing[1:]], getting)
+        rows = own.unflatten(0, (len(self.part.own), -1))  # a document may have several
+        return self.group.swap(rows, [len(rows), *nothing[1:]], getting).flatten(0, 1)
 
     def dealt(self, whole: Tensor) -> Tensor:
-        """The reverse of `collected`."""
+        """The reverse of `collected`, for a row for each document."""
         nothing = [0] * self.group.size
         giving = np.diff(self.edges).tolist() if self.group.rank == 0 else nothing
         return self.group.swap(whole, giving, [len(self.part.own), *nothing[1:]])
@@ -85,10 +85,6 @@ class Shard(Problem):
         if site not in self.sharded:
             return super().pooled(site, numbers)
         return self.boundary.group.each(numbers).numpy()
-
-    def degrees(self, network: str, like: Tensor) -> Tensor:
-        local = tensors.edges(self.boundary.part.problem.net, network, like)
-        return self.boundary.returned(local.degrees)
 
     def replay(self, point: Point) -> tracing.Replay:
         self.set_params(point.params)

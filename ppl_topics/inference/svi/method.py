@@ -36,7 +36,7 @@ class _Settings(Method):
     batch_size: int | None = None
     max_iter: int = 3000
     tol: float = 1e-4
-    learning_rate: float = 0.2
+    learning_rate: float = 0.1
     optimiser: Any = None
     own_guide: own_guides.OwnGuide | None = None  # `guide` is the name of a method
 
@@ -46,7 +46,7 @@ class SVI(_Settings):
 
     batch_size: documents a step. By default 1,024, or all of them for a model whose log joint
         cannot be split; if it is given, such a model is refused.
-    max_iter: the most epochs, that is, passes over the documents. `history` has each one's ELBO.
+    max_iter: the most epochs, that is, passes over the documents. `history` has their ELBOs.
     tol: a plateau is a window of epochs that gains under `tol` nats a word an epoch. Each
         divides the learning rate by three, and the third means convergence.
     guide: a Pyro guide `guide(net, topics)`, written for the whole network. Sites that it leaves
@@ -61,7 +61,7 @@ class SVI(_Settings):
 
     def __init__(self, *, guide: own_guides.OwnGuide | None = None, **settings: Any) -> None:
         super().__init__(**{"own_guide": guide, **settings})
-        require_count("max_iter", self.max_iter, 1)
+        require_count("max_iter", self.max_iter, 0)
         require_count("batch_size", _BATCH if self.batch_size is None else self.batch_size, 1)
         require_amount("tol", self.tol)
         require_amount("learning_rate", self.learning_rate)
@@ -78,10 +78,11 @@ class SVI(_Settings):
     def run(self, problem: Problem, starts: Starts, checkpoint: Checkpoint = NOWHERE) -> Estimate:
         batches, optimiser = self._batches(problem), self.optimiser or self.learning_rate
         training = Training(problem, starts(0), batches, self.own_guide, optimiser)
-        course = _Course([], [], [], [])
+        course = _Course([], [], [])
         if checkpoint.saved:
             training.resume(checkpoint.saved["training"])
             course = _Course(**checkpoint.saved["course"])
+            checkpoint.saved = None  # it is as large as the fit
 
         def state() -> Saved:
             return {"training": training.state(), "course": vars(course)}
@@ -96,8 +97,7 @@ class SVI(_Settings):
         reason = "" if converged else f"it reached max_iter={self.max_iter}"
         point = Point(training.means(), problem.params())
         arrays = training.guide_params()
-        history = [*course.first, *course.history]
-        return Estimate(point, history, converged, interrupted, reason, arrays)
+        return Estimate(point, course.history, converged, interrupted, reason, arrays)
 
     def _batches(self, problem: Problem) -> Batches | None:
         size, documents = self.batch_size or _BATCH, len(problem.net)
@@ -120,7 +120,8 @@ class SVI(_Settings):
         window = max(_WINDOW_EPOCHS, -(-_WINDOW_STEPS // length))
         scheduled = isinstance(self.optimiser, PyroLRScheduler)
         with progress.bar("SVI", None, problem.progress) as bar:
-            while len(course.history) < self.max_iter and len(course.plateaus) < _PLATEAUS:
+            course.history = course.history or [training.elbo()]
+            while len(course.history) <= self.max_iter and len(course.plateaus) < _PLATEAUS:
                 between()
                 course.epoch.append(training.step())
                 if not math.isfinite(course.epoch[-1]):
@@ -128,7 +129,6 @@ class SVI(_Settings):
                         f"The ELBO became {course.epoch[-1]} at step {training.steps} of SVI; "
                         "try a lower learning rate, or look for a factor with no upper bound."
                     )
-                course.first = course.first or course.epoch[:1]
                 bar.update()
                 if len(course.epoch) < length:
                     continue
@@ -136,7 +136,7 @@ class SVI(_Settings):
                 course.epoch = []
                 bar.set_postfix_str(f"ELBO {course.history[-1]:,.1f}", refresh=False)
                 if scheduled:
-                    training.optimiser.step()  # type: ignore[attr-defined]
+                    training.advance_schedule(-course.history[-1])
                 if course.is_level(window, self.tol * problem.tokens):
                     course.plateaus.append(len(course.history))
                     training.slow_down(1.0 if scheduled else _SLOWING)
@@ -171,8 +171,7 @@ class SVI(_Settings):
 
 @dataclass
 class _Course:
-    first: list[float]  # the first step's estimate of the ELBO at the start
-    history: list[float]  # each finished epoch's mean ELBO
+    history: list[float]  # the ELBO at the start, then each finished epoch's mean
     epoch: list[float]  # the steps of the one under way
     plateaus: list[int]  # the epochs at which they were reached
 

@@ -9,10 +9,12 @@ import pyro
 import torch
 from pyro import poutine
 from pyro.optim import PyroOptim
+from pyro.optim.optim import _load_state_dict
 from pyro.params.param_store import normalize_param_name
 from torch import Tensor
 from torch.distributions import constraints
 
+from ppl_topics.errors import InputError
 from ppl_topics.inference import tracing
 from ppl_topics.inference.checkpoint import Saved
 from ppl_topics.inference.parts import Part
@@ -125,6 +127,19 @@ class Training:
         self.steps += 1
         return -loss
 
+    @torch.no_grad()
+    def elbo(self) -> float:
+        """The whole network's, from one draw for each batch."""
+        total = 0.0
+        for number in range(self.epoch_length):
+            self.part = self._part(number)
+            total -= elbo.loss(self._model, self._guide).item()
+        return total / self.epoch_length
+
+    def advance_schedule(self, loss: float) -> None:
+        for each in self.optimiser.optim_objs.values():
+            each.step(*[loss] * isinstance(each, torch.optim.lr_scheduler.ReduceLROnPlateau))
+
     def slow_down(self, factor: float) -> None:
         for each in self.optimiser.optim_objs.values():
             for group in getattr(each, "optimizer", each).param_groups:
@@ -134,21 +149,30 @@ class Training:
         return dict(pyro.get_param_store().named_parameters())
 
     def state(self) -> Saved:
-        unstepped = self.optimiser._state_waiting_to_be_consumed
         return {
             "steps": self.steps,
             "params": self._leaves(),
             "waiting": self.rows.waiting if self.rows else {},
-            "optimiser": unstepped | self.optimiser.get_state(),
+            "optimiser": self.optimiser.get_state(),
         }
 
     def resume(self, state: Saved) -> None:
+        shapes = [{n: x.shape for n, x in p.items()} for p in (state["params"], self._leaves())]
+        if shapes[0] != shapes[1]:
+            raise InputError(
+                "The checkpoint belongs to a fit with another guide; "
+                "remove it or name another file to start afresh."
+            )
         self.steps = state["steps"]
         for name, leaf in self._leaves().items():
             leaf.data.copy_(state["params"][name])
         for name, waiting in self.rows.waiting.items() if self.rows else ():
             waiting.copy_(state["waiting"][name])
-        self.optimiser.set_state(state["optimiser"])
+        # `set_state` would wait for each parameter's next step, and so miss a `slow_down`.
+        leaves = self._leaves()
+        for name, saved in state["optimiser"].items():
+            self.optimiser([leaves[name]])  # with no gradient, this only makes its optimiser
+            _load_state_dict(self.optimiser.optim_objs[leaves[name]], saved)
 
     def guide_params(self) -> dict[str, Tensor]:
         """Unconstrained values by name, with per-document ones in the network's order."""

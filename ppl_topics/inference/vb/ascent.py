@@ -36,6 +36,8 @@ class State(NamedTuple):
 class Ascent:
     """With a mask `free`, only those rows of the per-document sites move."""
 
+    kept = ("coordinates", "vector.origin", "search", "size", "streak", "state")  # by a checkpoint
+
     def __init__(
         self,
         problem: Problem,

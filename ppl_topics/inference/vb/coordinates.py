@@ -30,6 +30,8 @@ class Pull(NamedTuple):
 class Coordinate:
     """With a mask `free`, only those rows move."""
 
+    kept = ("rate", "last_change", "anchor")  # by a checkpoint
+
     def __init__(self, free: Tensor | None) -> None:
         self.free = free
         self.rate: Tensor | float = 1.0

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar
 
 import torch
@@ -11,10 +12,12 @@ from torch.distributions import biject_to, constraints
 
 from ppl_topics.errors import ModelError
 from ppl_topics.inference import progress
+from ppl_topics.inference.checkpoint import NOWHERE, Checkpoint
 from ppl_topics.inference.em import EM
 from ppl_topics.inference.guides import Family, Guide
 from ppl_topics.inference.method import Estimate, Method, Starts, require_amount, require_count
 from ppl_topics.inference.problem import Point, Problem
+from ppl_topics.inference.resuming import Pace, Record
 from ppl_topics.inference.svi import families
 from ppl_topics.inference.vb.ascent import Ascent, State
 
@@ -49,18 +52,21 @@ class VB(Method):
 
     name: ClassVar[str] = "vb"
     is_posterior: ClassVar[bool] = True
+    resumable: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         for name, least in {"max_iter": 0, "restarts": 1, "draws": 2, "warm_up": 0}.items():
             require_count(name, getattr(self, name), least)
         require_amount("tol", self.tol)
 
-    def run(self, problem: Problem, starts: Starts) -> Estimate:
-        runs = [self._from(problem, starts(0))]
+    def run(self, problem: Problem, starts: Starts, checkpoint: Checkpoint = NOWHERE) -> Estimate:
+        record = Record(checkpoint)
+        climb = partial(self._from, problem, record=record)
+        runs = [record.climb(0, starts, climb)]
         interrupted = runs[0].interrupted
         while len(runs) < self.restarts and not interrupted:
             try:
-                runs.append(self._from(problem, starts(len(runs))))
+                runs.append(record.climb(len(runs), starts, climb))
                 interrupted = runs[-1].interrupted
             except KeyboardInterrupt:
                 interrupted = True
@@ -70,12 +76,12 @@ class VB(Method):
             best.arrays |= each
         return replace(best, converged=best.converged and not interrupted, interrupted=interrupted)
 
-    def _from(self, problem: Problem, start: Point) -> Estimate:
+    def _from(self, problem: Problem, start: Point, record: Record) -> Estimate:
         warmed = _warmed(problem, start, self.warm_up)
         ascent = Ascent(problem, _first_values(problem, warmed.point), warmed.point, self.draws)
         if warmed.interrupted:
             return replace(_estimate(ascent, [], "it was interrupted"), interrupted=True)
-        return self._ascend(ascent, self.max_iter, _gains_below(self.tol, problem.tokens))
+        return self._ascend(ascent, self.max_iter, _gains_below(self.tol, problem.tokens), record)
 
     def fold_in(self, problem: Problem, start: Estimate, free: Tensor) -> Estimate:
         values = _first_values(problem, start.point)
@@ -92,10 +98,19 @@ class VB(Method):
         ascent = Ascent(problem, values, start.point, self.draws, free)
         return self._ascend(ascent, _FOLD_IN_STEPS, settled)
 
-    def _ascend(self, ascent: Ascent, steps: int, settled: Settled) -> Estimate:
+    def _ascend(
+        self, ascent: Ascent, steps: int, settled: Settled, record: Record | None = None
+    ) -> Estimate:
         history = [ascent.state.elbo]
         try:
-            reason = _iterate(ascent, history, steps, settled, self.tol * ascent.problem.tokens)
+            reason = _iterate(
+                ascent,
+                history,
+                steps,
+                settled,
+                self.tol * ascent.problem.tokens,
+                record or Record(),
+            )
         except KeyboardInterrupt:
             return replace(_estimate(ascent, history, "it was interrupted"), interrupted=True)
         return _estimate(ascent, history, reason)
@@ -158,19 +173,25 @@ def _estimate(ascent: Ascent, history: list[float], reason: str) -> Estimate:
 
 
 def _iterate(
-    ascent: Ascent, history: list[float], steps: int, settled: Settled, slight: float
+    ascent: Ascent,
+    history: list[float],
+    steps: int,
+    settled: Settled,
+    slight: float,
+    record: Record,
 ) -> str:
     """Ascend, adding to `history`. Returns why it has not converged, or "" if it has."""
-    wait, last_gain = 0, 0.0
+    pace = Pace(history)
     with progress.bar("VB", None, ascent.problem.progress) as bar:
-        for _ in range(steps):
-            if ascent.has_free_sites and (wait := wait - 1) < 0:
-                enough = max(last_gain, slight / 10)
-                wait = 0 if ascent.improve_free_sites(enough / 2) > 3 * enough else _WINDOW
+        for _ in record.steps(ascent, pace, steps):
+            pace.wait -= 1
+            if ascent.has_free_sites and pace.wait < 0:
+                enough = max(pace.last_gain, slight / 10)
+                pace.wait = 0 if ascent.improve_free_sites(enough / 2) > 3 * enough else _WINDOW
             before = ascent.state.elbo
             moved = ascent.step()
             history.append(ascent.state.elbo)
-            last_gain = history[-1] - before
+            pace.last_gain = history[-1] - before
             bar.set_postfix_str(f"ELBO {history[-1]:,.1f}", refresh=False)
             bar.update()
             if moved and not settled(ascent.state, history):

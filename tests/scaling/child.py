@@ -1,0 +1,92 @@
+"""Real processes for the tests: `python -m tests.scaling.child FOLDER`.
+
+The library is imported once and then forked, since importing it costs more than these fits.
+Each line of standard input is a JSON job, answered by a line with the processes' exit codes.
+"""
+
+import json
+import os
+import signal
+import socket
+import sys
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import ppl_topics as pt
+from ppl_topics import checkpoints, processes
+from ppl_topics.inference import METHODS, distributed
+from tests.scaling import zoo
+
+
+def fit(name, method="em", settings=None, **arguments):
+    model, options = zoo.splittable().get(name) or (getattr(zoo, name), {})
+    method = METHODS[method](**settings or {})
+    net = pt.open_network(arguments.pop("folder")) if "folder" in arguments else zoo.network()
+    arguments = {"topics": 3, "dtype": torch.float64} | options | arguments
+    return pt.fit(model, net, method=method, **arguments)
+
+
+def work(job, folder):
+    checkpoints.LEAST_SECONDS = checkpoints.WORK_PER_WRITE = 0
+    for number, arguments in enumerate(job["fits"]):
+        out = folder / f"{job['name']}-{number}-{processes.rank()}"
+        if job.get("own_seeds"):
+            arguments["seed"] = processes.rank()
+        before = distributed.joined().sent if processes.count() > 1 else 0
+        try:
+            result = fit(**arguments)
+        except (pt.InputError, pt.ModelError, ConnectionError) as error:
+            out.with_suffix(".txt").write_text(str(error))
+            continue
+        sent = distributed.joined().sent - before if processes.count() > 1 else 0
+        np.savez(out, theta=result.theta, beta=result.beta, history=result.history, sent=sent)
+
+
+def start(job, folder):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    children = []
+    for rank in range(job["processes"]):
+        if child := os.fork():
+            children.append(child)
+            continue
+        place = {"RANK": rank, "WORLD_SIZE": job["processes"], "MASTER_PORT": port}
+        os.environ |= {name: str(value) for name, value in place.items()}
+        os.environ["MASTER_ADDR"] = "127.0.0.1"
+        signal.alarm(240)  # a deadlock must not outlive the tests
+        try:
+            work(job, folder)
+        except BaseException:
+            sys.excepthook(*sys.exc_info())
+            os._exit(1)
+        os._exit(0)
+    return children
+
+
+def kill_after_writes(child, path, writes, delay):
+    """`kill -9`, once the checkpoint has been replaced some times and a moment has passed."""
+    seen, deadline = set(), time.monotonic() + 120
+    while len(seen) < writes and time.monotonic() < deadline:
+        if path.exists():
+            seen.add(path.stat().st_mtime_ns)
+        time.sleep(0.001)
+    time.sleep(delay)
+    os.kill(child, signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", pt.ConvergenceWarning)
+    fit("rtm", settings={"max_iter": 1})  # loads the kernels
+    fit("itopic", "svi", {"max_iter": 1})
+    for line in sys.stdin:
+        job = json.loads(line)
+        children = start(job, Path(sys.argv[1]))
+        if "kill" in job:
+            kill_after_writes(children[-1], Path(job["fits"][0]["checkpoint"]), *job["kill"])
+        codes = [os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) for child in children]
+        print(json.dumps(codes), flush=True)
