@@ -1,7 +1,7 @@
 """Keeping a fit and the user's global state apart."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
 
 import pyro
@@ -18,6 +18,10 @@ def _native_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
+def one_blas_thread() -> AbstractContextManager[object]:
+    return _native_pools().limit(limits=1, user_api="blas")
+
+
 @contextmanager
 def isolated(seed: int, dtype: torch.dtype, device: torch.device) -> Iterator[None]:
     """An empty parameter store, seeded generators, and a precision and device; all put back.
@@ -30,7 +34,7 @@ def isolated(seed: int, dtype: torch.dtype, device: torch.device) -> Iterator[No
         stack.callback(pyro.util.set_rng_state, pyro.util.get_rng_state())
         stack.callback(torch.set_default_dtype, torch.get_default_dtype())
         stack.enter_context(threads.borrowed_from_torch())
-        stack.enter_context(_native_pools().limit(limits=1, user_api="blas"))
+        stack.enter_context(one_blas_thread())
         stack.enter_context(pyro.validation_enabled(False))
         stack.enter_context(torch.enable_grad())
         if device != torch.get_default_device():
