@@ -27,9 +27,13 @@ _COEFFICIENT_SCALE = 10.0
 
 
 def non_links(net: DocumentNetwork, topics: int, alpha: Concentration, rho: float | None) -> Tensor:
-    """[topics, topics]: `rho` shared out by the prior's mean. Unset, it is the number of links."""
+    """[topics, topics]: `rho` shared out by the prior's mean.
+
+    Unset, it is the links times the topics. A topic has about 1 / K of the links but 1 / K² of the
+    non-links, so with fewer its probability sits near 1 and the links barely shape the topics.
+    """
     if rho is None:
-        rho = priors.default("rho", _link_total, net)
+        rho = priors.default("rho", _default_rho, net, topics)
     if isinstance(rho, bool) or not isinstance(rho, Real) or not 0 <= rho < math.inf:
         raise InputError(f"rho must be a finite number of 0 or more, not {rho!r}.")
     shares = torch.full((topics,), 1 / topics)
@@ -40,8 +44,9 @@ def non_links(net: DocumentNetwork, topics: int, alpha: Concentration, rho: floa
     return float(rho) * torch.outer(shares, shares)
 
 
-def _link_total(net: DocumentNetwork) -> float:
-    return float(sum(s.matrix.sum() / (1 if s.directed else 2) for s in net.link_sets.values()))
+def _default_rho(net: DocumentNetwork, topics: int) -> float:
+    links = sum(s.matrix.sum() / (1 if s.directed else 2) for s in net.link_sets.values())
+    return float(links * topics)
 
 
 def exponential(non_links: Tensor, directed: bool) -> Potential:
@@ -68,7 +73,7 @@ def sigmoid(non_links: Tensor, directed: bool) -> Potential:
     coefficients = pyro.sample("link_coefficients", prior.expand(shape).to_event(), infer=infer)
     intercept = pyro.sample("link_intercept", prior)
     pure_pairs = (coefficients if directed else coefficients.diag_embed()) + intercept
-    pyro.factor("non_links", (non_links * logsigmoid(-pure_pairs)).sum())
+    pyro.factor("non_links", (non_links * logsigmoid(-pure_pairs.double())).sum())
     logit = _form(coefficients, intercept)
 
     def log_probability(source: Tensor, target: Tensor) -> Tensor:

@@ -20,7 +20,7 @@ def rtm(
     """LDA in which each link is observed with a probability set by its two ends' `zbar`.
 
     link: "exponential" or "sigmoid". Directed links get a full topic-by-topic matrix.
-    rho: pseudo-observations of a non-link; by default as many as there are links.
+    rho: pseudo-observations of a non-link; by default the links times the topics.
     potential, link_weight: either one adds iTopicModel's Markov random field on theta.
     """
     beta = blocks.topic_words(net, topics, eta)
