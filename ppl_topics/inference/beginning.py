@@ -12,7 +12,7 @@ from scipy import sparse
 from torch import Tensor
 
 from ppl_topics.errors import InputError
-from ppl_topics.inference import tracing
+from ppl_topics.inference import preferences
 from ppl_topics.inference.free_sites import match_tables
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.starts import Start, spectral_start
@@ -21,7 +21,6 @@ from ppl_topics.kernels.counts import Counts
 from ppl_topics.kernels.mixture import fused_pass
 from ppl_topics.kernels.simplex import FLOOR
 from ppl_topics.models import tensors
-from ppl_topics.models.distributions import unexpanded
 
 KINDS = ("spectral", "random")
 _WORD_SMOOTHING = 0.05
@@ -72,8 +71,15 @@ class Beginning:
             beta = self._words_of(theta)
         theta[torch.tensor(self._silent(), device=theta.device)] = 1 / topics
         theta, beta = self._distribution(theta), self._distribution(beta)
-        order = _order_asked_for(self.problem, theta, beta)
-        return self._point(theta[:, order], beta[order]) if order else self._point(theta, beta)
+        asked = preferences.pseudo_counts(self.problem)
+        if order := preferences.order_asked_for(asked, theta, beta):
+            theta, beta = theta[:, order], beta[order]
+            if "beta" in asked and self.init != "random":
+                seeded = preferences.room_for_seeds(asked["beta"], net.counts, theta)
+                if seeded is not None:
+                    beta = self._distribution(self._words_of(seeded))
+                    theta = self._distribution(seeded + 0.1 / topics)
+        return self._point(theta, beta)
 
     def _given(self, values: Mapping[str, Any]) -> Point:
         structure, net = self.problem.structure, self.problem.net
@@ -164,33 +170,3 @@ def _reads_links(problem: Problem) -> bool:
     with suppress(Exception):  # a model that breaks without links needs them
         return replace(problem, net=problem.net.with_links(None)).shares(point) != with_links
     return True
-
-
-def _order_asked_for(problem: Problem, theta: Tensor, beta: Tensor) -> list[int]:
-    """Number the start's topics as the priors and node factors do (seed words, known topics).
-
-    At the centre of the simplex, x * dlogp/dx acts as pseudo-counts, which score each numbering.
-    An empty list means that the model has no preference.
-    """
-    structure = problem.structure
-    tables = {name: x for name, x in ((structure.theta, theta), (structure.beta, beta)) if name}
-    priors = [structure.latents[name].concentration for name in tables]
-    if not tables or (
-        not structure.others and all(p is not None and unexpanded(p).numel() == 1 for p in priors)
-    ):
-        return []
-    from scipy.optimize import linear_sum_assignment
-
-    centre = {name: site.initial for name, site in structure.latents.items()}
-    leaves = {name: centre[name].clone().requires_grad_() for name in tables}
-    sites = problem.replay(Point({**centre, **leaves}, {})).sites
-    total = torch.stack([tracing.log_density(sites[n]) for n in (*tables, *structure.others)]).sum()
-    score = torch.zeros(len(beta), len(beta))
-    for name, gradient in zip(
-        tables, torch.autograd.grad(total, list(leaves.values())), strict=True
-    ):
-        pseudo_counts, logs = (centre[name] * gradient).nan_to_num(0, 0, 0), tables[name].log()
-        score += pseudo_counts.T @ logs if name == structure.theta else pseudo_counts @ logs.T
-    if (score - score[0]).abs().max() <= 1e-4 * score.abs().max():
-        return []
-    return linear_sum_assignment(score.cpu().numpy(), maximize=True)[1].tolist()

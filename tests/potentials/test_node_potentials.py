@@ -109,3 +109,14 @@ def test_a_few_unknown_words_or_ids_are_a_warning(truth, seeds):
         pt.fit(lda, truth.net, topics=3, seed_words=[[*seeds[0], "zebra"]])
     with pytest.warns(pt.DataWarning, match="nobody"):
         pt.fit(lda, truth.net, topics=3, known_topics=KnownTopics({"nobody": 1, 0: 2}))
+
+
+def test_seeds_split_themes_that_would_share_a_topic():
+    truth = pt.simulation.planted(200, 5, 120, purity=0.95)
+    keep = (truth.communities < 3) | (np.arange(200) < 40)
+    net, communities = truth.net.subset(keep), truth.communities[keep]
+    distinct = (2 * truth.beta - truth.beta.sum(0)).argsort(1)[:, -1:]
+    seeds = {0: net.vocabulary[distinct[3]], 1: net.vocabulary[distinct[4]]}
+    found = pt.fit(lda, net, topics=4, seed_words=SeedWords(seeds, 0.1)).theta.argmax(1)
+    assert (found[communities == 3] == 0).all()
+    assert (found[communities == 4] == 1).all()
