@@ -19,7 +19,7 @@ from ppl_topics.inference.method import Estimate, Method, require_count
 from ppl_topics.inference.problem import Problem
 from ppl_topics.models.link_term import name_of
 from ppl_topics.network import DocumentNetwork
-from ppl_topics.result import display, exports, folding, saving
+from ppl_topics.result import display, exports, folding, newcomers, saving
 from ppl_topics.result.options import require_supplied
 
 if TYPE_CHECKING:
@@ -166,7 +166,10 @@ class Fit:
 
         Words are matched by spelling. `links` may name new and fitted ids; fitted documents and
         the topics stay as they are. `options` gives per-document model options for the new rows.
+        Without `links`, a table's references to fitted documents are used.
         """
+        new = newcomers.as_network(new, self.net)
+        links = newcomers.citations(new, self.net) if links is None else links
         with folding.folded_in(self, new, links, options) as folded:
             return folding.by_document(folded.theta, folded.ids)
 

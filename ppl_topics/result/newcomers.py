@@ -40,6 +40,18 @@ def as_network(new: Any, like: DocumentNetwork) -> DocumentNetwork:
     return DocumentNetwork.from_texts([new] if isinstance(new, str) else new, like=like)
 
 
+def citations(new: DocumentNetwork, fitted: DocumentNetwork) -> dict[str, pd.DataFrame] | None:
+    """The new documents' references to fitted ones, if the fit's links are citations."""
+    if new.references is None or new.references.earlier is None or fitted.references is None:
+        return None
+    cited, known = new.references.earlier, fitted.references.citations()
+    cited = cited[~cited["source"].isin(fitted.ids) & ~cited["target"].isin(new.ids)]
+    for name, links in fitted.link_sets.items():
+        if len(cited) and (links.matrix * (known + known.T)).nnz == links.matrix.nnz:
+            return {name: cited}
+    return None
+
+
 def _names_file(text: str) -> bool:
     return text.lower().endswith(_FILE_SUFFIXES) or (
         len(text) < 250 and "/" in text and Path(text).exists()
