@@ -75,7 +75,7 @@ def with_extras(net, topics):
 
 def test_extra_sites_of_any_support_and_scale_have_their_conjugate_posteriors():
     net = pt.DocumentNetwork.from_counts(np.array([[3, 1], [1, 3]]))
-    fit = pt.fit(with_extras, net, topics=2, method=NUTS(chains=1, draws=250, warmup=60))
+    fit = pt.fit(with_extras, net, topics=2, method=NUTS(1, 200, 40, max_tree_depth=3))
     draws = {name: x[0].double().numpy() for name, x in fit.estimate.arrays.items()}
     exact = [
         (draws["rate.draws"], stats.gamma(6, scale=0.5)),
@@ -166,6 +166,7 @@ def test_only_agreeing_chains_without_divergences_pass():
     draws = torch.randn(4, 300, 5, generator=torch.Generator().manual_seed(0))
     assert convergence.complaint({"x": draws, "constant": 0 * draws}, 0) == ""
     assert "diverged" in convergence.complaint({"x": draws}, 1)
+    assert "moved" in convergence.complaint({"x": 0 * draws}, 0)
     draws[0, :, 3] *= 4  # the same mean, so only the tails differ
     assert "'x'" in convergence.complaint({"x": draws}, 0)
 

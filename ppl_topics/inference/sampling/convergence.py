@@ -39,7 +39,7 @@ def complaint(draws: Mapping[str, Tensor], divergences: int) -> str:
     # An entry that is the same in every draw, such as a Cholesky factor's zero, has no R-hat.
     worst = {name: np.fmax.reduce(rhat(x), axis=None, initial=0) for name, x in draws.items()}
     name = max(worst, key=lambda name: worst[name])
-    found = []
+    found = [] if worst[name] else ["no chain has moved"]
     if worst[name] >= MOST_RHAT:
         found.append(f"R-hat reaches {worst[name]:.2f} in {name!r}, so ask for more draws")
     if divergences:
