@@ -18,9 +18,11 @@ from ppl_topics.inference import tracing
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.starts import Start
 from ppl_topics.models.link_term import LinkTerm
+from ppl_topics.network.links import Links
 
-# The pull of fully trusted links, for each word and each document that they reach.
-_PULL_PER_WORD, _PULL_PER_DOCUMENT = 0.15, 0.7
+# A trusted neighbour is worth a share of a document's own words, and a little besides.
+_PULL_PER_WORD, _PULL_BESIDES = 0.05, 0.1
+_MOST_NEIGHBOURS = 6  # more than these share their pull
 _MOST_STRAIN = 0.1  # pull across clusters, for each nat that the clusters gain on the words
 _NEUTRAL_TRUST = 0.5  # for a potential that does not simply reward likeness
 _PROBE_DOUBT = 0.1
@@ -42,21 +44,28 @@ def choose_link_weights(
     pulls, shares, strain = {}, 0.0, 0.0
     for name, probe in probes.items():
         network = problem.structure.links[name].network
-        links = net.link_sets[network].matrix
+        links = net.link_sets[network]
         trust = start.trust[network] if probe.wants_likeness else _NEUTRAL_TRUST
         share = max(trust, _NEUTRAL_TRUST * probe.is_learned) ** 2
-        reached = links.sum(axis=0) + links.sum(axis=1) > 0
-        full = _PULL_PER_WORD * lengths[reached].sum() + _PULL_PER_DOCUMENT * reached.sum()
-        pulls[name] = share * float(full)
+        pulls[name] = share * _full_pull(links, lengths)
         shares += share
-        strain += pulls[name] * _share_across(links, labels)
+        strain += pulls[name] * _share_across(links.matrix, labels)
     # Networks share one full pull. And if crossing links cost more than topics gain, topics merge.
-    most_strain = _MOST_STRAIN * _gain(net.counts, labels) if strain else math.inf
-    easing = min(1 / max(shares, 1), most_strain / (strain or 1))
+    easing = 1 / max(shares, 1)
+    if strain:
+        easing = min(easing, _MOST_STRAIN * _gain(net.counts, labels) / strain)
     return {
         name: float(f"{easing * pull / probes[name].scale:.4g}") if pull else 0.0
         for name, pull in pulls.items()
     }
+
+
+def _full_pull(links: Links, lengths: np.ndarray) -> float:
+    """The pull of a network that is trusted fully."""
+    matrix = links.matrix
+    reached = lengths[matrix.sum(axis=0) + matrix.sum(axis=1) > 0]
+    ends = min(2 * links.count, _MOST_NEIGHBOURS * len(reached))
+    return ends * (_PULL_PER_WORD * float(reached.mean()) + _PULL_BESIDES) if ends else 0.0
 
 
 def _probe_factors(problem: Problem, point: Point, labels: np.ndarray) -> dict[str, _Probe]:
@@ -99,9 +108,8 @@ def _share_across(links: sparse.csr_array, labels: np.ndarray) -> float:
 
 def _gain(counts: sparse.csr_array, labels: np.ndarray) -> float:
     """The log likelihood that a word distribution for each cluster gains over one for all."""
-    members = sparse.csr_array(
-        (np.ones(len(labels), counts.dtype), (labels, np.arange(len(labels))))
-    )
+    rows = np.arange(len(labels), dtype=np.int32)  # wider indices would copy those of the counts
+    members = sparse.csr_array((np.ones(len(rows), counts.dtype), (labels.astype(np.int32), rows)))
     table = (members @ counts).astype(np.float64)
 
     def x_log_x(values: np.ndarray) -> float:

@@ -1,16 +1,21 @@
-"""Dirichlet concentrations for when none is given. They are the same under every method."""
+"""Dirichlet concentrations for when none is given. They are the same under every method.
+
+Both are 1 plus a pseudo-count. docs/defaults.md gives the reasons.
+"""
 
 from ppl_topics.network import DocumentNetwork
 
-_A = 0.01
-_PRIOR_WORDS = 1000
-_MOST_SHARE = 0.15
+_TOPIC_PSEUDO_COUNT = 0.001
+_MOST_PSEUDO_WORDS = 2000  # in a topic, over the whole vocabulary
+_MOST_PSEUDO_SHARE = 0.25  # of the real words in an average topic
 
 
 def alpha(net: DocumentNetwork, topics: int) -> float:
-    return 1 + _A
+    """Almost flat, so that a document can all but rule a topic out."""
+    return 1 + _TOPIC_PSEUDO_COUNT
 
 
 def eta(net: DocumentNetwork, topics: int) -> float:
-    words = min(_PRIOR_WORDS, _MOST_SHARE * float(net.counts.sum()) / topics)
-    return 1 + words / len(net.vocabulary)
+    """Add-one smoothing, or less where that would drown the words of a topic."""
+    most = min(_MOST_PSEUDO_WORDS, _MOST_PSEUDO_SHARE * float(net.counts.sum()) / topics)
+    return round(1 + min(1.0, max(1e-4, most / len(net.vocabulary))), 4)

@@ -1,4 +1,6 @@
-"""Clustering points by direction. Scores and memberships are laid out [clusters, points]."""
+"""Clustering embedded documents by their direction."""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,56 +13,43 @@ _SETTLED = 0.003  # the share of points that may still be changing cluster
 _MIXTURE_STEPS = 15
 _RIDGE = 1e-4
 _POINTS = 3_000
-_PER_CLUSTER = 100
+_POINTS_PER_CLUSTER = 60
+_RESTARTS, _CLUSTERS_TRIED = 6, 80
 
 
-def unit(points: np.ndarray) -> np.ndarray:
+class View(NamedTuple):
+    """Which part of an embedding to cluster."""
+
+    components: int  # for each cluster
+    emphasis: float  # each is multiplied by its strength to this power
+
+
+ROUGH, FINE = View(2, 0.0), View(3, 0.5)
+
+
+def _unit(points: np.ndarray) -> np.ndarray:
     lengths = np.sqrt(np.einsum("ij,ij->i", points, points))
     return points / np.maximum(lengths, np.float32(1e-20))[:, None]
 
 
-_VIEWS = ((4, 1.5), (3, 1.0), (2, 1.0))
-_FIRST = ((3, 1.0),)
-_RESTARTS = 5
-
-
-def cluster(points, clusters, rng, final=False):
-    strengths = np.linalg.norm(points, axis=0)
-    strengths /= strengths[0] + np.float32(1e-20)
-    found = []
-    for each, power in _VIEWS if final else _FIRST:
-        kept = slice(each * clusters)
-        view = unit(points[:, kept] * strengths[kept] ** (power - 1))
-        found.append(_cluster(view, clusters, _RESTARTS, rng))
-    return consensus(found, clusters, some(np.arange(len(points)), 20000, rng))
-
-
-def _cluster(
-    points: np.ndarray, clusters: int, restarts: int, rng: np.random.Generator
-) -> np.ndarray:
-    """A label for each unit-length point: the best of several k-means runs, then a mixture."""
+def cluster(points: np.ndarray, clusters: int, view: View, rng: np.random.Generator) -> np.ndarray:
+    """A label for each row of an embedding: the best of several k-means runs, then a mixture."""
+    points = points[:, : view.components * clusters]
+    strengths = np.sqrt(np.einsum("ij,ij->j", points, points))
+    points = _unit(points * (strengths / (strengths.max() or 1)) ** view.emphasis)
     known = np.flatnonzero(points.any(axis=1))
     if len(known) == 0:
         return rng.permutation(len(points)) % clusters
-    sample = points[some(known, max(_POINTS, _PER_CLUSTER * clusters), rng)]
+    sample = points[some(known, max(_POINTS, _POINTS_PER_CLUSTER * clusters), rng)]
+    # With many clusters, each run has some bad ones, and the best run is little better.
+    restarts = min(_RESTARTS, -(-_CLUSTERS_TRIED // clusters))
     runs = threads.run(
         lambda own: _k_means(sample, _spread_centres(sample, clusters, own)), rng.spawn(restarts)
     )
     centres = max(runs, key=lambda run: run[0])[1]
-    sample = points[some(known, 10 * len(sample), rng)]
+    sample = points[some(known, 2 * len(sample), rng)]
     slopes, offsets = _shared_shape_mixture(sample, centres)
     return (points @ slopes.T + offsets).argmax(axis=1)
-
-
-def consensus(labellings: list[np.ndarray], clusters: int, rows: np.ndarray) -> np.ndarray:
-    """The labelling nearest to them all, judged on `rows`: k-means on the labels themselves."""
-    if len(labellings) == 1:
-        return labellings[0]
-    indicator = np.eye(clusters, dtype=np.float32)
-    votes = np.hstack([indicator[labels[rows]] for labels in labellings])
-    runs = [_k_means(votes, unit(indicator[labels[rows]].T @ votes)) for labels in labellings]
-    tables = np.split(max(runs, key=lambda run: run[0])[1].T, len(labellings))
-    return np.argmax(sum(t[labels] for t, labels in zip(tables, labellings, strict=True)), axis=1)
 
 
 def _spread_centres(points: np.ndarray, clusters: int, rng: np.random.Generator) -> np.ndarray:
@@ -84,7 +73,7 @@ def _k_means(points: np.ndarray, centres: np.ndarray) -> tuple[float, np.ndarray
     for _ in range(_MOST_MOVES):
         before, labels = labels, (points @ centres.T).argmax(axis=1)
         sums = indicator.take(labels, axis=0).T @ points
-        centres = np.where(sums.any(axis=1, keepdims=True), unit(sums), centres)
+        centres = np.where(sums.any(axis=1, keepdims=True), _unit(sums), centres)
         if np.count_nonzero(labels != before) <= _SETTLED * len(points):
             break
     return float((sums * centres).sum()), centres

@@ -16,7 +16,7 @@ class Text:
     """Log counts, to be read under any word weights with each document scaled to unit length."""
 
     def __init__(self, counts: sparse.csr_array, rng: np.random.Generator) -> None:
-        documents, words = counts.shape
+        documents = counts.shape[0]
         self.logs = _with_values(counts, np.log1p(counts.data, dtype=np.float32))
         self.is_sampled = documents > SAMPLE
         self.rows = some(np.arange(documents), SAMPLE, rng)

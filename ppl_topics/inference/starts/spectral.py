@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from ppl_topics.inference.starts.clusters import cluster
+from ppl_topics.inference.starts.clusters import FINE, ROUGH, cluster
 from ppl_topics.inference.starts.embedding import Text
 from ppl_topics.inference.starts.smoothing import Smoother, smoother_for, undirected
 from ppl_topics.inference.starts.trust import trust_in
 
-_DOUBT = 0.02  # the share of a document that starts outside its cluster
-_RARITY_POWER, _INFORMATION_POWER = 0.75, 0.25
+# The share of a document that starts outside its cluster. Links wear soft clusters away.
+_DOUBT, _DOUBT_WITH_LINKS = 0.02, 0.002
+_RARITY_POWER, _INFORMATION_POWER = 0.9, 0.25
 
 
 @dataclass(frozen=True)
@@ -31,24 +32,25 @@ def spectral_start(
     """A start for `topics` topics. Networks that earn no trust leave no trace in it."""
     text, smooth = Text(counts, rng), Smoother()
     points = text.embed(text.idf, smooth, text.noise(topics, rng))
-    labels = cluster(points, topics, rng)
+    labels = cluster(points, topics, ROUGH, rng)
 
     graphs = {name: undirected(matrix) for name, matrix in networks.items()}
     trust = trust_in(graphs, text, labels, topics, rng.spawn(1)[0])
     if any(trust.values()):
         smooth = smoother_for(graphs, trust)
         points = text.embed(text.idf, smooth, points[text.rows])
-        labels = cluster(points, topics, rng)
+        labels = cluster(points, topics, ROUGH, rng)
 
     # Words that tell these clusters apart count for more in the last round.
     weights = text.idf**_RARITY_POWER * text.information(labels, topics) ** _INFORMATION_POWER
     points = text.embed(weights, smooth, points[text.rows])
-    labels = cluster(points, topics, rng, final=True)
+    labels = cluster(points, topics, FINE, rng)
 
     # Unequal doubts keep two empty clusters from staying the same topic for ever.
+    doubt = _DOUBT_WITH_LINKS if smooth.hops else _DOUBT
     theta = 0.9 + 0.2 * rng.random((len(labels), topics), dtype=np.float32)
-    theta *= _DOUBT / topics
+    theta *= doubt / topics
     known = np.flatnonzero(points.any(axis=1))
-    theta[known, labels[known]] += 1 - _DOUBT
+    theta[known, labels[known]] += 1 - doubt
     theta /= theta.sum(axis=1, keepdims=True)
     return Start(theta, trust)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from ppl_topics.inference.starts.agreement import Guesses
-from ppl_topics.inference.starts.clusters import cluster
+from ppl_topics.inference.starts.clusters import ROUGH, cluster
 from ppl_topics.inference.starts.embedding import Text
 from ppl_topics.inference.starts.smoothing import smoother_for
 
@@ -45,6 +45,6 @@ def _second_look(
     """Text too weak to cluster alone may be clustered with the links, and the other half judge."""
     smooth = smoother_for({"": graph}, {"": 1.0})
     points = text.embed(text.idf * half, smooth, text.noise(topics, rng))
-    labels = cluster(points, topics, rng)
+    labels = cluster(points, topics, ROUGH, rng)
     own, linked, noise = Guesses(text, labels, [half]).agreement(graph)
     return (linked - noise) / max(own, noise)
