@@ -12,7 +12,7 @@ from ppl_topics.errors import InputError
 from ppl_topics.inference import progress
 from ppl_topics.inference.checkpoint import NOWHERE, Checkpoint
 from ppl_topics.inference.climb import Climb
-from ppl_topics.inference.handlers import fixed_neighbours
+from ppl_topics.inference.handlers import SkipEmptyLinks, fixed_neighbours
 from ppl_topics.inference.method import (
     Estimate,
     Method,
@@ -85,7 +85,9 @@ class EM(Method):
         return best
 
     def fold_in(self, problem: Problem, start: Estimate, free: Tensor) -> Estimate:
-        return self._climb(problem, start.point, _FOLD_IN_STEPS, _moves_below(_FOLD_IN_MOVE), free)
+        settled = _moves_below(_FOLD_IN_MOVE)
+        with SkipEmptyLinks():
+            return self._climb(problem, start.point, _FOLD_IN_STEPS, settled, free)
 
     def _climb(
         self,

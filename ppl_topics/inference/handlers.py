@@ -34,6 +34,15 @@ class DefaultsFrom(Messenger):
         msg["args"] = tuple(self.real if x is self.stand_in else x for x in msg["args"])
 
 
+class SkipEmptyLinks(Messenger):
+    """Spares a potential the call on no links, which is a large part of a small step."""
+
+    def _pyro_links(self, msg: Any) -> None:
+        term = msg["args"][0]
+        if not len(term.edges):
+            msg["value"] = term.source.new_zeros(())
+
+
 class Choices(Messenger):
     """Fills in what a model leaves unset: link weights, and defaults, which it also records."""
 

@@ -1,9 +1,11 @@
 """Keeping a fit and the user's global state apart."""
 
+import random
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
 
+import numpy as np
 import pyro
 import torch
 from threadpoolctl import ThreadpoolController
@@ -40,5 +42,15 @@ def isolated(seed: int, dtype: torch.dtype, device: torch.device) -> Iterator[No
         if device != torch.get_default_device():
             stack.enter_context(device)
         torch.set_default_dtype(dtype)
-        pyro.set_rng_seed(seed % 2**32)
+        reseed(seed, device)
         yield
+
+
+def reseed(seed: int, device: torch.device) -> None:
+    """Seed only the generators that `isolated` puts back; `torch.manual_seed` seeds every GPU."""
+    random.seed(int(seed))
+    np.random.seed(seed % 2**32)  # noqa: NPY002  # a user's model may draw from it
+    torch.default_generator.manual_seed(seed % 2**32)
+    if device.type == "cuda":
+        with torch.cuda.device(device):
+            torch.cuda.manual_seed(seed % 2**32)

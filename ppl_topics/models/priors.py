@@ -1,6 +1,7 @@
 """Turning a user's `alpha` or `eta` into a Dirichlet prior."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -23,10 +24,17 @@ def default(key: str, rule: Callable[..., Any], *args: Any) -> Any:
 
 def dirichlet(name: str, value: Concentration, shape: tuple[int, int]) -> Dirichlet:
     """A Dirichlet for each of `shape[0]` rows; `value` broadcasts to `shape`."""
+    build = _built_once if isinstance(value, int | float) else _built
+    return build(name, value, shape, torch.get_default_dtype(), torch.get_default_device())
+
+
+def _built(
+    name: str, value: Any, shape: tuple[int, int], dtype: torch.dtype, device: torch.device
+) -> Dirichlet:
     try:
         if not isinstance(value, Tensor):
-            value = torch.tensor(np.asarray(value, float), dtype=torch.get_default_dtype())
-        concentration = value.to(torch.get_default_device(), torch.get_default_dtype())
+            value = torch.tensor(np.asarray(value, float), dtype=dtype)
+        concentration = value.to(device, dtype)
         expanded = concentration.expand(*np.broadcast_shapes(value.shape, shape))
     except (TypeError, ValueError):
         raise InputError(
@@ -38,6 +46,10 @@ def dirichlet(name: str, value: Concentration, shape: tuple[int, int]) -> Dirich
     ):
         raise InputError(f"{name} must be positive and finite.")
     return Dirichlet(expanded, validate_args=False)
+
+
+# A model is run at every step, and a number's prior is one shared scalar.
+_built_once = lru_cache(64)(torch.inference_mode(False)(_built))
 
 
 def by_label(name: str, value: Concentration, labels: pd.Index, axis: int) -> Concentration:
