@@ -29,7 +29,7 @@ def content(fit: Fit, by: Any, table: pd.DataFrame, text: np.ndarray) -> dict[st
     `table` is `health.topic_table`, and `text` is `linking.text_topics`.
     """
     net, groups = fit.net, grouping.groupings(fit.net, by)
-    best = net.positions(fit.top_documents(_TOP_DOCUMENTS)["id"]).reshape(fit.topics, -1)
+    best = topics.typical_documents(fit, _TOP_DOCUMENTS)
     odd = linking.disagreements(fit, text=text)
     odd_rows = net.ids.get_indexer(odd.index)
     chart = layout.network_map(fit, np.union1d(best, odd_rows))

@@ -53,6 +53,18 @@ def _columns(fit: Fit, words: np.ndarray) -> np.ndarray:
     return fit.net.vocabulary.get_indexer(words.ravel()).reshape(words.shape)
 
 
+def typical_documents(fit: Fit, n: int) -> np.ndarray:
+    """[topics, n]: the rows with the highest share of a topic times likeness to its own words.
+
+    Shares alone would put first any odd little group that links only to itself.
+    """
+    counts = fit.net.counts
+    uses = fit.theta.mean(axis=0)[:, None] * fit.beta
+    telling = np.sqrt(fit.beta) * uses / np.maximum(uses.sum(axis=0), 1e-300)
+    likeness = counts.sqrt() @ telling.T / np.sqrt(counts.sum(axis=1) + 1)[:, None]
+    return np.array([np.argsort(-row, kind="stable")[:n] for row in (fit.theta * likeness).T])
+
+
 def leading(theta: np.ndarray, n: int = 3) -> tuple[np.ndarray, np.ndarray]:
     """Each document's `n` largest topics, largest first, and their shares."""
     rest, rows = theta.copy(), np.arange(len(theta))

@@ -26,11 +26,11 @@ def test_the_page_holds_the_fit_and_is_the_same_each_time(fit, tmp_path):
     path = pt.write_report(fit, tmp_path)
     assert path == tmp_path / "report.html"
     assert fit.report(tmp_path / "new/again.html").read_bytes() == path.read_bytes()
-    data, best = data_of(path), fit.top_documents(10)
+    data = data_of(path)
     for k, topic in enumerate(data["topics"]):
         assert [word for word, _ in topic["probable"]] == fit.top_words(15).loc[k].tolist()
         shown = [data["documents"]["ids"][at] for at in topic["best"]]
-        assert shown == best["id"][best["topic"] == k].tolist()
+        assert len(set(shown)) == 10 and (fit.doc_topics.loc[shown, k] > 0.8).all()
 
 
 def test_private_columns_and_paths_stay_out(fit, tmp_path):
@@ -62,7 +62,7 @@ def test_a_large_collection_is_sampled_and_says_so(fit, tmp_path, monkeypatch):
     assert f"a sample of {len(ids)} documents" in (tmp_path / "report.html").read_text("utf-8")
     assert data["matrix"] == whole["matrix"]
     assert ids[data["disagreements"][0]["document"]] == "000"
-    assert ids[data["topics"][0]["best"][0]] == fit.top_documents(1)["id"][0]
+    assert ids[data["topics"][0]["best"]].astype(int).tolist() == whole["topics"][0]["best"]
     ends = ids[np.frombuffer(b64decode(data["links"]), "<u4")].astype(int).reshape(-1, 2)
     assert len(ends) == fit.net.subset(ids.astype(int)).links.nnz / 2
     assert fit.net.links[ends[:, 0], ends[:, 1]].all()

@@ -8,6 +8,7 @@ import pytest
 
 import ppl_topics as pt
 from benchmarks import browser
+from ppl_topics.report.topics import typical_documents
 
 pytestmark = pytest.mark.skipif(bool(browser.missing()), reason=browser.missing())
 
@@ -69,10 +70,10 @@ def test_choosing_a_topic_then_a_document_then_going_back(page, fit):
     page.click("#panel [data-topic='1']")
     assert page.texts(".words > :first-child bdi") == fit.top_words(15).loc[1].tolist()
     assert page.lit == (fit.theta.argmax(axis=1) == 1).sum()
-    best = fit.top_documents(1).iloc[1]
+    best = typical_documents(fit, 1)[1, 0]
     page.click("#panel [data-document]")
-    assert page.texts("#panel h3") == [best["title"]]
-    neighbours = fit.net.titles.iloc[fit.net.links[[int(best["id"])]].indices]
+    assert page.texts("#panel h3") == [fit.net.titles.iloc[best]]
+    neighbours = fit.net.titles.iloc[fit.net.links[[best]].indices]
     assert sorted(page.texts("#panel .documents bdi")) == sorted(neighbours)
     page.driver.back()
     page.settle()
@@ -111,7 +112,8 @@ def test_a_dot_has_its_topics_colour_and_opens_on_a_click(page, fit):
     ActionChains(page.driver).move_to_element_with_offset(canvas, *offsets[at]).click().perform()
     page.settle()
     assert page.texts("#panel h3") == [fit.net.titles.iloc[at]]
-    script = "return [...document.getElementById('picture').getContext('2d').getImageData(...arguments, 1, 1).data]"
+    script = """const pen = document.getElementById("picture").getContext("2d");
+        return [...pen.getImageData(...arguments, 1, 1).data]"""
     pixel = page.run(script, *(offsets[at] + size / 2).round().tolist())
     colour = data["topics"][fit.theta[at].argmax()]["colour"]
     np.testing.assert_allclose(pixel[:3], list(bytes.fromhex(colour[1:])), atol=15)

@@ -94,6 +94,15 @@ def test_distinctive_words_are_more_a_topics_own(fit):
     assert found.values.mean() > np.mean([own.loc[k, probable.words[k]] for k in range(3)])
 
 
+def test_a_pure_document_with_untypical_words_is_not_a_top_one(fit):
+    theta, topic = fit.theta.copy(), fit.theta[3].argmax()
+    theta[0] = np.eye(3)[topic]  # its words belong to another topic
+    pure = replace(fit, theta=theta)
+    assert pure.top_documents(1)["id"][topic] == "000"
+    best = topics.typical_documents(pure, 10)[topic]
+    assert 0 not in best and (best % 3 == 0).all()
+
+
 def test_key_words_stand_in_for_titles_and_leave_out_rare_words(fit):
     texts = ["ant ant ant bee surname surname", "", "bee ant", "bee bee ant", "surname"]
     net = pt.DocumentNetwork.from_texts(texts, metadata={"title": [None, "", "Kept", None, None]})
