@@ -76,7 +76,8 @@ def _given_scores(scores: np.ndarray, split: Split) -> Search:
     if scores.shape != split.hidden.shape or not np.isfinite(scores).all():
         raise InputError(f"The scores must be finite numbers of shape {split.hidden.shape}.")
     known = None if split.test is not None else _with_selves(split.train)
-    return Search(lambda part: scores[part].copy(), *scores.shape, np.asarray, known)
+    sources, targets = scores.shape
+    return Search(lambda part: scores[part].copy(), sources, targets, np.asarray, known)
 
 
 def _with_selves(net: DocumentNetwork) -> sparse.csr_array:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from numbers import Integral
 
 import numpy as np
 import pandas as pd
@@ -88,7 +87,7 @@ def _own_vocabulary(train: DocumentNetwork) -> pd.Index:
     """The words that these documents use, within the tokeniser's `min_df` and `max_df`."""
     options = train.tokeniser.options if train.tokeniser else {}
     limits = options.get("min_df", 1), options.get("max_df", 1.0)
-    least, most = (x if isinstance(x, Integral) else x * len(train) for x in limits)
+    least, most = (x * len(train) if isinstance(x, float) else x for x in limits)
     holding = np.bincount(train.counts.indices, minlength=len(train.vocabulary))
     return train.vocabulary[(holding > 0) & (holding >= least) & (holding <= most)]
 

@@ -7,6 +7,9 @@ from ppl_topics.kernels import simd, threads
 
 # Pointers, columns and values. Unsigned columns spare numba a test for negative indices.
 Csr = tuple[np.ndarray, np.ndarray, np.ndarray]
+Inverted = tuple[Csr, np.ndarray, np.ndarray]  # sparse rows; each row's dense row or -1; those
+
+_GROUPS = 128
 
 
 def arrays(matrix: sparse.csr_array) -> Csr:
@@ -147,15 +150,31 @@ def row_dots(
     return dots, places
 
 
+def inverted(matrix: sparse.csr_array) -> Inverted:
+    """The transpose, for `add_product`. Well-filled columns are held dense, which is faster."""
+    filled = np.bincount(matrix.indices, minlength=matrix.shape[1]) > matrix.shape[0] / 5
+    slots = np.where(filled, filled.cumsum() - 1, -1)
+    columns = matrix.T.tocsr()
+    dense = np.asarray(columns[filled].toarray(), np.float32, order="C")
+    columns.data[filled.repeat(np.diff(columns.indptr))] = 0
+    columns.eliminate_zeros()
+    return arrays(columns), slots, dense
+
+
 @simd.kernel
-def add_product(left: Csr, right: Csr, first: int, out: np.ndarray) -> None:
+def add_product(left: Csr, right: Inverted, first: int, out: np.ndarray) -> None:
     """Add the rows of `left @ right` from `first` on to `out`."""
+    (pointers, columns, values), slots, dense = right
     for row in range(len(out)):
         sums = out[row]
         for at in range(left[0][first + row], left[0][first + row + 1]):
             other, weight = left[1][at], left[2][at]
-            for entry in range(np.uint64(right[0][other]), np.uint64(right[0][other + 1])):
-                sums[right[1][entry]] += weight * right[2][entry]
+            if slots[other] >= 0:
+                line = dense[slots[other]]
+                for column in range(len(sums)):
+                    sums[column] += weight * line[column]
+            for entry in range(np.uint64(pointers[other]), np.uint64(pointers[other + 1])):
+                sums[columns[entry]] += weight * values[entry]
 
 
 @simd.kernel
@@ -173,11 +192,15 @@ def largest(scores: np.ndarray, top: int) -> tuple[np.ndarray, np.ndarray]:
 
     A score of -inf is never chosen: its column is given as -1.
     """
-    if top > 100:  # insertion is quadratic in `top`
+    if top > _GROUPS:  # insertion is quadratic in `top`
         places = np.argsort(-scores, axis=1, kind="stable")[:, :top]
         values = np.take_along_axis(scores, places, axis=1)
         return values, np.where(values > -np.inf, places, -1)
     values = np.full((len(scores), top), -np.inf, scores.dtype)
+    if whole := scores.shape[1] // _GROUPS * _GROUPS:
+        # The largest of each group set a bar that few scores pass, and at least `top` do.
+        peaks = scores[:, :whole].reshape(len(scores), -1, _GROUPS).max(axis=1)
+        values[:] = np.nextafter(np.sort(peaks)[:, -top, None], -np.inf)
     places = np.full(values.shape, -1, np.int64)
     _largest(scores, values, places)
     return values, places

@@ -12,7 +12,7 @@ _WORD_SMOOTHING = 0.05
 _TOPIC_SMOOTHING = 0.1
 
 
-@njit(nogil=True, cache=True, error_model="numpy", fastmath=True, _nrt=False)
+@njit(nogil=True, cache=True, error_model="numpy", fastmath=True)
 def _shares(
     first: int,
     last: int,

@@ -38,11 +38,11 @@ class Reader:
     def of(cls, counts: sparse.csr_array, theta: np.ndarray, beta: np.ndarray) -> Self:
         holding = np.bincount(counts.indices, minlength=counts.shape[1])
         idf = 1 + np.log((1 + counts.shape[0]) / (1 + holding))
-        tables = [torch.from_numpy(np.maximum(x, 1e-15, dtype=np.float32)) for x in (theta, beta)]
+        rows, topics = (torch.from_numpy(np.maximum(x, 1e-15, dtype="f4")) for x in (theta, beta))
         words = Counts(counts, torch.float32, torch.device("cpu"))
-        _, _, gradient = fused_pass(words, *tables, wanted=(False, True))
+        _, _, gradient = fused_pass(words, rows, topics, wanted=(False, True))
         assert gradient is not None
-        return cls(idf.astype(np.float32), np.ascontiguousarray((tables[1] * gradient).numpy().T))
+        return cls(idf.astype(np.float32), np.ascontiguousarray((topics * gradient).numpy().T))
 
     def read(
         self, counts: sparse.csr_array, own: tuple[np.ndarray, np.ndarray] | None = None

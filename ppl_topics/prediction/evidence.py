@@ -89,14 +89,14 @@ class Scorer:
         return scores
 
     @cached_property
-    def _index(self) -> tuple[dict[str, sparse_rows.Csr], dict[str, np.ndarray]]:
+    def _index(self) -> tuple[dict[str, sparse_rows.Inverted], dict[str, np.ndarray]]:
         """For each view of a source, the weighted sum of the target views that it meets."""
         sums: dict[str, Any] = {}
         for (source, target), weight in self.weights.items():
             view = np.float32(weight) * self.views[target]
             sums[source] = sums[source] + view if source in sums else view
         postings = {
-            name: sparse_rows.arrays(sums.pop(name).T.tocsr())
+            name: sparse_rows.inverted(sums.pop(name))
             for name in list(sums)
             if sparse.issparse(sums[name])
         }

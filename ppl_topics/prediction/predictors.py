@@ -18,6 +18,10 @@ class Predictors:
     theta: np.ndarray
     beta: np.ndarray
 
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """A copy or a pickle leaves behind what can be learned again."""
+        return type(self), (self.net, self.theta, self.beta)
+
     @cached_property
     def combined(self) -> Combined:
         return Combined(self.net, self.theta, self.beta)

@@ -6,23 +6,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from ppl_topics.kernels.sparse_rows import largest, row_dots
+from ppl_topics.kernels.sparse_rows import row_dots
 
 _WORDS = 5
-_TOPICS = 2
-_PAIRS_AT_ONCE = 1 << 12
+_PAIRS_AT_ONCE = 1 << 10
 
 
 def shared_topics(
     left: np.ndarray, right: np.ndarray, sources: np.ndarray, targets: np.ndarray
 ) -> pd.Series:
     """The topic that a pair shares most, and a second if it comes near that."""
-    places = np.empty((len(sources), _TOPICS), np.int32)
+    places = np.empty((len(sources), 2), np.int32)
     for start in range(0, len(sources), _PAIRS_AT_ONCE):
         part = slice(start, start + _PAIRS_AT_ONCE)
         shared = left.take(sources[part], axis=0) * right.take(targets[part], axis=0)
-        values, found = largest(shared, _TOPICS)
-        places[part] = np.where(values > values[:, :1] / 3, found, -1)
+        rows, first = np.arange(len(shared)), shared.argmax(axis=1)
+        most, shared[rows, first] = shared[rows, first], 0
+        second = shared.argmax(axis=1)
+        places[part, 0] = np.where(most > 0, first, -1)
+        places[part, 1] = np.where(shared[rows, second] > most / 3, second, -1)
     return _joined(pa.array([str(topic) for topic in range(left.shape[1])]), places)
 
 

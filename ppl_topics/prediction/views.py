@@ -14,7 +14,7 @@ from ppl_topics.kernels.products import times
 from ppl_topics.kernels.sparse_rows import pruned_product
 from ppl_topics.prediction.content import Content, unit_rows
 
-_ENTRIES = 30_000_000  # in one sparse view, unless rows would be narrower than the least
+_ENTRIES = 8_000_000  # in one sparse view, unless rows would be narrower than the least
 _LEAST_WIDTH, _MOST_WIDTH = 24, 160
 _TOPIC_HOPS = 4
 

@@ -26,8 +26,7 @@ class WordsFromLinks:
 
     def probabilities(self, linked: sparse.csr_array) -> np.ndarray:
         """[rows, words], where each row of `linked` shares 1 out among fitted documents."""
-        parts = self._parts(linked)
-        return sum(weight * part for weight, part in zip(self.weights, parts, strict=True))
+        return np.tensordot(self.weights, self._parts(linked), axes=1)
 
     @cached_property
     def _background(self) -> np.ndarray:

@@ -11,8 +11,9 @@ from scipy import sparse
 from scipy.special import expit
 
 from ppl_topics.errors import InputError
-from ppl_topics.inference.isolation import isolated
+from ppl_topics.inference.isolation import one_blas_thread
 from ppl_topics.inference.problem import Point, Problem
+from ppl_topics.kernels import threads
 from ppl_topics.models.link_term import LinkTerm
 from ppl_topics.network import DocumentNetwork
 from ppl_topics.network.matrices import compact
@@ -42,7 +43,7 @@ def predicting(fit: "Fit", using: str) -> Iterator[TopicLink | None]:
     if using not in USING:
         raise InputError(f'using must be "combined" or "topics", not {using!r}.')
     if using == "combined":
-        with isolated(0, torch.float32, torch.device("cpu")):
+        with threads.borrowed_from_torch(), one_blas_thread():
             yield None
         return
     with fit.opened() as problem:
