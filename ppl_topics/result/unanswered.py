@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from pyro.poutine.messenger import Messenger
+from torch import Tensor
 
 
 class Unanswered(Messenger):
@@ -22,6 +23,9 @@ class Unanswered(Messenger):
 
     def _pyro_sample(self, msg: Any) -> None:
         infer = msg["infer"]
-        if (msg["name"] in self.names or "response" in infer) and "predictive" not in infer:
+        value = msg["value"] if msg["is_observed"] else None
+        blank = type(value) is Tensor and bool(value.isnan().any())  # a column that they lack
+        silent = blank or msg["name"] in self.names or "response" in infer
+        if silent and "predictive" not in infer:
             msg["infer"] = {**infer, "predictive": msg["fn"]}
             msg["fn"] = msg["fn"].mask(False)

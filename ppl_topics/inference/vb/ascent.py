@@ -17,7 +17,7 @@ from ppl_topics.inference.vb.expectation import (
     find_assignments,
     require_finite,
 )
-from ppl_topics.inference.vb.guesses import AssignmentGuess, SimplexGuess
+from ppl_topics.inference.vb.guesses import AssignmentGuess, SimplexGuess, sharpness_of
 
 _MOST_MOMENTUM = 0.9
 _SMALLEST_STEP = 1e-3
@@ -57,6 +57,12 @@ class Ascent:
                 self.coordinates[name] = moving
             elif site.is_simplex:
                 self.fixed[name] = SimplexGuess(values[name], problem.dtype)
+        self.sharpness = {
+            key: sharpness_of(
+                counts, *(SimplexGuess(values[name], problem.dtype) for name in sites)
+            )
+            for key, (*sites, counts) in self.assignments.items()
+        }
         tilts = {key: torch.zeros_like(values[a.theta]) for key, a in self.assignments.items()}
         self.expectation.classify(self._guesses(values | tilts, False), point)
         self.vector = FreeVector(problem, point, free)
@@ -76,7 +82,7 @@ class Ascent:
         guesses: Guesses = dict(simplices)
         for key, (theta, beta, counts) in self.assignments.items():
             ends = simplices[theta], simplices[beta]
-            guesses[key] = AssignmentGuess(counts, *ends, values[key], track)
+            guesses[key] = AssignmentGuess(counts, *ends, values[key], self.sharpness[key], track)
         return guesses
 
     def _evaluate(self, values: dict[str, Tensor], point: Point, strict: bool = False) -> State:

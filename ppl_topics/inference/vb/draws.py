@@ -1,44 +1,61 @@
-"""A few fixed, stratified draws that are smooth in a distribution's parameters.
+"""A few fixed, balanced draws that are smooth in a distribution's parameters.
 
 With them the ELBO is a deterministic function, so a step can be tested and convergence is real.
-Each entry gets every one of `count` strata once, in its own order.
 """
+
+import math
 
 import torch
 from torch import Tensor
 
-_ORDERS = 1024
+_PATTERNS = 512
 
 
 class Noise:
+    """Each method returns [count, *shape] in float64, the same every time it is asked."""
+
     def __init__(self, count: int) -> None:
         self.count = count
-        edges = torch.linspace(0, 1, count + 1, dtype=torch.float64)
-        normal = torch.special.ndtri((edges[1:] + edges[:-1]) / 2)
-        self.strata = {
-            "normal": normal / normal.square().mean().sqrt(),
-            "exponential": (edges - edges.xlogy(edges)).diff() * count,  # each stratum's mean
-        }
         self.kept: dict[tuple[str, str], Tensor] = {}
 
-    def of(self, site: str, kind: str, shape: torch.Size) -> Tensor:
-        """[count, *shape]; the same every time it is asked for."""
-        if (site, kind) not in self.kept:
-            generator = torch.Generator(self.strata[kind].device).manual_seed(len(self.kept))
-            orders = torch.rand(self.count, _ORDERS, generator=generator).argsort(0)
-            chosen = torch.randint(_ORDERS, shape, generator=generator)
-            self.kept[site, kind] = self.strata[kind][orders][:, chosen]
-        return self.kept[site, kind]
+    def _generator(self) -> torch.Generator:
+        return torch.Generator(torch.get_default_device()).manual_seed(len(self.kept))
+
+    def normal(self, site: str, shape: torch.Size) -> Tensor:
+        """Mean 0 and variance 1 exactly, and uncorrelated within runs of `count - 1` entries."""
+        if (site, "normal") not in self.kept:
+            generator, run = self._generator(), self.count - 1
+            raw = torch.randn(_PATTERNS, self.count, run, generator=generator, dtype=torch.float64)
+            q, r = torch.linalg.qr(raw - raw.mean(1, keepdim=True))
+            patterns = q * r.diagonal(dim1=1, dim2=2).sign()[:, None] * math.sqrt(self.count)
+            *rows, width = shape or (1,)
+            chosen = torch.randint(_PATTERNS, (*rows, -(-width // run)), generator=generator)
+            values = patterns.transpose(0, 1)[:, chosen].flatten(-2)[..., :width]
+            self.kept[site, "normal"] = values.reshape(self.count, *shape)
+        return self.kept[site, "normal"]
+
+    def exponential(self, site: str, shape: torch.Size) -> Tensor:
+        """Each entry gets the mean of every one of `count` strata once, less the mean of 1."""
+        if (site, "exponential") not in self.kept:
+            generator = self._generator()
+            edges = torch.linspace(0, 1, self.count + 1, dtype=torch.float64)
+            strata = (edges - edges.xlogy(edges)).diff() * self.count - 1
+            orders = torch.rand(self.count, _PATTERNS, generator=generator).argsort(0)
+            chosen = torch.randint(_PATTERNS, shape, generator=generator)
+            self.kept[site, "exponential"] = strata[orders][:, chosen]
+        return self.kept[site, "exponential"]
 
     def dirichlet(self, site: str, concentration: Tensor) -> Tensor:
-        """[count, *shape] in float64, without rejection and with E log Gamma exact.
+        """Normalised Gamma variables, drawn without rejection and with their mean logs exact.
 
-        Gamma(a) is Gamma(a + 1) U^(1/a), and log Gamma(a + 1) is close to a skewed normal.
+        log Gamma(a) is log Gamma(a + 1), which is close to a skewed normal, less Exponential / a.
+        Where `a` is large, the normal takes over the exponential's variance.
         """
-        normal = self.of(site, "normal", concentration.shape)
-        exponential = self.of(site, "exponential", concentration.shape)
-        boosted = concentration + 1
-        variance = 1 / (boosted - 0.5 + 1 / (9 * boosted))  # the trigamma function, to 1%
+        a, shape = concentration, concentration.shape
+        tail = 1 / (1 + (a / 1.5).square().square())
+        trigamma = 1 / (a + 0.5 + 1 / (9 * a + 9))  # of a + 1, to 1%
+        variance = trigamma + (1 + tail) * tail * a.square() / 1.5**4
         spread, skew = (variance / (1 + variance / 18)).sqrt(), variance / 6
-        logs = torch.addcmul(boosted.digamma() + skew, normal, spread - skew * normal)
-        return torch.addcmul(logs, exponential, -1 / concentration).softmax(-1)
+        normal = self.normal(site, shape)
+        logs = torch.addcmul(a.digamma() + skew, normal, spread - skew * normal)
+        return torch.addcmul(logs, self.exponential(site, shape), -tail / a).softmax(-1)

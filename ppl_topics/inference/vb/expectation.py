@@ -167,7 +167,7 @@ class Expectation:
         draws, drawn, count = dict(draws), set(wanted) - exact, self.noise.count
         for name, onto in self.onto.items():
             centre = onto.inv(point.latents[name])
-            normal = self.noise.of(name, "normal", centre.shape)
+            normal = self.noise.normal(name, centre.shape)
             unconstrained = (centre + spreads[name].exp() * normal).to(centre.dtype)
             draws[name] = onto(unconstrained)
             stretch = onto.log_abs_det_jacobian(unconstrained, draws[name])

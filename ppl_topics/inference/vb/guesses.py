@@ -1,5 +1,6 @@
 """The variational distribution at one step, as the tensors that a run of the model is given."""
 
+import math
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from ppl_topics.kernels.simplex import FLOOR
 
 # The product of two is still a normal number.
 _LEAST_DRAW = {torch.float32: 1e-18, torch.float64: 1e-150}
+_NUMBERS_AT_ONCE = 2**20
 
 
 class SimplexGuess(DirichletMoments):
@@ -27,7 +29,7 @@ class SimplexGuess(DirichletMoments):
     def __init__(self, concentration: Tensor, dtype: torch.dtype) -> None:
         super().__init__(concentration.detach())
         self.dtype = dtype
-        self.geometric = self.log.to(dtype).clamp(min=_log_floor(dtype)).exp_()
+        self.geometric = self.log.to(dtype).clamp(min=math.log(FLOOR[dtype])).exp_()
 
     def leaves(self) -> list[Tensor]:
         return [self.concentration, self.log, self.geometric]
@@ -46,10 +48,6 @@ class SimplexGuess(DirichletMoments):
         return rows.to(self.dtype).clamp(min=_LEAST_DRAW[self.dtype])
 
 
-def _log_floor(dtype: torch.dtype) -> float:
-    return torch.tensor(FLOOR[dtype], dtype=torch.float64, device="cpu").log().item()
-
-
 class Assigned(NamedTuple):
     """The two sites and the words behind a `zbar`."""
 
@@ -61,14 +59,20 @@ class Assigned(NamedTuple):
 class AssignmentGuess(DirichletMoments):
     """q(z_dw) ∝ exp(E log theta_d + tilt_d + E log beta_w), seen through its mean `zbar`.
 
-    Its spread is that of N words that each have the mean for their probabilities, which is an
-    upper bound; a Dirichlet of total N - 1 has just that covariance.
+    Its spread is that of a Dirichlet with the same mean and `sharpness` for its total.
     """
 
     def __init__(
-        self, counts: Counts, theta: SimplexGuess, beta: SimplexGuess, tilt: Tensor, track: bool
+        self,
+        counts: Counts,
+        theta: SimplexGuess,
+        beta: SimplexGuess,
+        tilt: Tensor,
+        sharpness: Tensor,
+        track: bool,
     ) -> None:
-        self.theta, self.lengths = theta, counts.lengths[:, None].double()
+        self.theta, self.lengths = theta, counts.lengths[:, None]
+        self.sharpness = sharpness
         self.tilt = tilt = (tilt - tilt.amax(-1, keepdim=True)).clamp(min=-40)
         self.geometric = (theta.geometric.detach() * tilt.exp().to(theta.dtype)).clamp_(
             min=FLOOR[theta.dtype]
@@ -90,12 +94,32 @@ class AssignmentGuess(DirichletMoments):
 
     @cached_property
     def concentration(self) -> Tensor:  # type: ignore[override]
-        return self._or_theta(self.zbar * (self.lengths - 1).clamp(min=1) + 1e-6, "concentration")
+        return self._or_theta(self.zbar * self.sharpness + 1e-6, "concentration")
 
     def draws(self, name: str, noise: Noise) -> Tensor:
         """Rescaled to the exact mean, which the tilt is most sensitive to."""
         rows = noise.dirichlet(name, self.concentration) + 1e-9
         return (rows * (self.mean / rows.mean(0))).to(self.theta.dtype)
+
+
+def sharpness_of(counts: Counts, theta: SimplexGuess, beta: SimplexGuess) -> Tensor:
+    """[documents, 1]: the total of a Dirichlet that varies as much as `zbar` does, over all topics.
+
+    It is worked out once, where the ascent begins, so that the ELBO stays one function.
+    """
+    documents, words, values = counts.triplets
+    lengths = counts.lengths.double().clamp(min=1)
+    doubt = torch.zeros_like(lengths)
+    step = max(1, _NUMBERS_AT_ONCE // theta.geometric.shape[1])
+    for rows, columns, times in zip(
+        *(x.split(step) for x in (documents, words, values)), strict=True
+    ):
+        joint = theta.geometric[rows] * beta.geometric.T[columns]
+        purity = (joint / joint.sum(-1, keepdim=True)).square().sum(-1)
+        doubt.index_add_(0, rows, (times * (1 - purity)).double())
+    zbar = mean_assignments(counts, theta.geometric, beta.geometric).double()
+    within = (doubt / lengths + 1e-4) / (1 - zbar.square().sum(-1) + 1e-4)
+    return (lengths / within.clamp(0.01, 1) - 1).clamp(min=1)[:, None]
 
 
 Guess = SimplexGuess | AssignmentGuess
