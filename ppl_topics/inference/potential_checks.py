@@ -102,7 +102,8 @@ def _not_finite(potential: Potential, score: Potential, topics: int) -> list[str
         for edge in EDGES:
             where = f"near the edge of the simplex, as {edge.words} (at {small:g})"
             trials[where] = at_edge(edge, topics, small)
-    name, found = name_of(potential), {}
+    name = name_of(potential)
+    found: dict[str, str] = {}
     for where, ends in trials.items():
         values, gradients = _gradients(score, *ends)
         if len(bad := values[~values.isfinite()]):

@@ -50,7 +50,7 @@ def room_for_seeds(asked: Tensor, counts: sparse.csr_array, theta: Tensor) -> Te
     """Another theta, if some seeded topic is not the one that uses its seeds most.
 
     Such a topic starts afresh from the documents that have its seeds, and its former documents
-    are left to find their own places.
+    are shared among the topics without seeds.
     """
     excess = (asked - asked.min(0).values).cpu().numpy()
     seeds = excess > 1e-3 * excess.max()
@@ -64,6 +64,7 @@ def room_for_seeds(asked: Tensor, counts: sparse.csr_array, theta: Tensor) -> Te
     claims = uses / uses.sum(0).clip(min=1)
     claimed = uses.any(1) & astray[claims.argmax(1)]
     shares[:, astray] = 0
-    shares += (1 - shares.sum(1, keepdims=True)).clip(min=0) * ~astray / max((~astray).sum(), 1)
+    unseeded = ~uses.any(0)
+    shares += (1 - shares.sum(1, keepdims=True)).clip(min=0) * unseeded / max(unseeded.sum(), 1)
     shares[claimed] = np.eye(len(seeds))[claims[claimed].argmax(1)]
     return torch.tensor(shares).to(theta)

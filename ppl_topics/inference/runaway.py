@@ -37,8 +37,9 @@ class Watch:
     def require_finite(self, base: Point, here: Position) -> None:
         if here.loss == np.inf:
             point, leaves = self.vector.tracked(base, here.x)
-            total = sum(map(tracing.log_density, self.problem.replay(point).sites.values()))
-            name = self.vector.name_at(np.isfinite(gradient_of(total, leaves)).argmin())
+            terms = map(tracing.log_density, self.problem.replay(point).sites.values())
+            gradient = gradient_of(torch.stack(list(terms)).sum(), leaves)
+            name = self.vector.name_at(int(np.isfinite(gradient).argmin()))
             raise ModelError(
                 f"The gradient for {name!r} is not finite; a square root, log or division may "
                 "meet a zero at its value."

@@ -109,7 +109,7 @@ def _latent(site: Site, documents: int, is_table: bool) -> Latent:
         event_dim=len(site["fn"].event_shape),
         plates=site["cond_indep_stack"],
         scale=site["scale"] if plain else 1.0,
-        concentration=concentration if constant else None,
+        concentration=concentration.to(value) if constant and concentration is not None else None,
         axes=axes,
         option=site["infer"].get("option"),
         per_document=axes[0] == "document"

@@ -115,8 +115,8 @@ def test_seeds_split_themes_that_would_share_a_topic():
     truth = pt.simulation.planted(200, 5, 120, purity=0.95)
     keep = (truth.communities < 3) | (np.arange(200) < 40)
     net, communities = truth.net.subset(keep), truth.communities[keep]
-    distinct = (2 * truth.beta - truth.beta.sum(0)).argsort(1)[:, -1:]
+    distinct = (2 * truth.beta - truth.beta.sum(0)).argsort(1)[:, -2:]
     seeds = {0: net.vocabulary[distinct[3]], 1: net.vocabulary[distinct[4]]}
-    found = pt.fit(lda, net, topics=4, seed_words=SeedWords(seeds, 0.1)).theta.argmax(1)
+    found = pt.fit(lda, net, topics=4, seed_words=seeds).theta.argmax(1)
     assert (found[communities == 3] == 0).all()
     assert (found[communities == 4] == 1).all()

@@ -33,6 +33,10 @@ class PseudoCounts(ABC):
     """`labels[n]`, a word or an id, belongs to `topics[n]`."""
 
     table: str  # "theta" or "beta"
+    labels: pd.Index
+    topics: np.ndarray
+    strength: float
+    key: str
 
     def __init__(self, labels: Any, topics: Any, strength: float) -> None:
         kind = type(self).__name__
