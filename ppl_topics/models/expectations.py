@@ -31,7 +31,8 @@ def log(site: Tensor) -> Tensor:
 
 
 def bilinear(potential: Any) -> Any:
-    """Mark a potential as linear in each of its two ends."""
+    """Mark a potential as linear in each of its two ends, which also makes its sum cheaper."""
+    potential.bilinear = True
     potential.expected = lambda source, target: potential(source.mean, target.mean)
     return potential
 

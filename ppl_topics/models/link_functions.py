@@ -34,7 +34,7 @@ def non_links(net: DocumentNetwork, topics: int, alpha: Concentration, rho: floa
     """
     if rho is None:
         rho = priors.default("rho", _default_rho, net, topics)
-    if isinstance(rho, bool) or not isinstance(rho, Real) or not 0 <= rho < math.inf:
+    if isinstance(rho, bool) or not isinstance(rho, Real) or not 0 <= float(rho) < math.inf:
         raise InputError(f"rho must be a finite number of 0 or more, not {rho!r}.")
     shares = torch.full((topics,), 1 / topics)
     if alpha is not None and not isinstance(alpha, Real):

@@ -13,8 +13,10 @@ from pyro.poutine.runtime import effectful
 from torch import Tensor
 
 from ppl_topics.errors import InputError, ModelError
+from ppl_topics.kernels import layout
 from ppl_topics.kernels.edges import Edges
 from ppl_topics.kernels.links import link_sum
+from ppl_topics.kernels.neighbours import Neighbours
 from ppl_topics.models import tensors
 from ppl_topics.network import DocumentNetwork
 
@@ -97,7 +99,13 @@ class LinkTerm:
             check_shape(self.potential, values, source)
             return values
 
-        total = link_sum(edges, self.source, self.target, pairwise)
+        linear = getattr(self.potential, "bilinear", False) and not columns
+        if linear and layout.is_fusable(self.source, self.target):
+            key, dtype = ("neighbours", self.network, self.source.dtype), self.source.dtype
+            neighbours = tensors.cached(self.net, key, lambda: Neighbours(edges.matrix, dtype))
+            total = neighbours.link_sum(self.source, self.target, self.potential)
+        else:
+            total = link_sum(edges, self.source, self.target, pairwise)
         return total if self.weight is None else total * self.weight
 
 

@@ -6,7 +6,8 @@ from pyro import poutine
 
 import ppl_topics as pt
 from ppl_topics.inference import EM
-from ppl_topics.models import blocks
+from ppl_topics.models import blocks, expectations
+from ppl_topics.models.link_term import LinkTerm
 
 PRIORS = {"alpha": 1.2, "eta": 1.1}
 
@@ -111,3 +112,20 @@ def test_alpha_may_be_a_table_by_id(truth):
 def test_bad_options_are_named(truth, options, message):
     with pytest.raises(pt.InputError, match=message):
         pt.fit(pt.models.rtm, truth.net, topics=3, **options)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_a_bilinear_potential_sums_to_the_same_by_neighbours_means(dtype):
+    net = pt.simulation.planted(40, 3, 10, degree=1.5, directed=True).net
+    net = net.with_links(net.links * np.arange(1.0, 41), directed=True)
+    rows = torch.sin(torch.arange(120, dtype=dtype)).view(40, 3).requires_grad_()
+    matrix = torch.arange(9, dtype=dtype).view(3, 3).requires_grad_()
+
+    def potential(source, target):
+        return ((source @ matrix) * target).sum(-1) - 2
+
+    results = []
+    for each in (potential, expectations.bilinear(lambda *ends: potential(*ends))):
+        total = LinkTerm("links", net, "links", rows, rows, each, 0.5).total()
+        results.append([total, *torch.autograd.grad(total, (rows, matrix))])
+    torch.testing.assert_close(*results, rtol=1e-4, atol=1e-2)

@@ -36,7 +36,8 @@ class State(NamedTuple):
 class Ascent:
     """With a mask `free`, only those rows of the per-document sites move."""
 
-    kept = ("coordinates", "vector.origin", "search", "size", "streak", "state")  # by a checkpoint
+    # What a checkpoint keeps: all that moves, or that depends on the start.
+    kept = ("coordinates", "sharpness", "vector.origin", "search", "size", "streak", "state")
 
     def __init__(
         self,
@@ -115,10 +116,10 @@ class Ascent:
     def _simplex_pull(self, name: str, value: Tensor, guesses: Guesses) -> tuple[float, Pull]:
         guess, coordinate = guesses[name], self.coordinates[name]
         if isinstance(guess, AssignmentGuess):
-            counts = guess.geometric * guess.geometric.grad
-            return -(counts * guess.tilt).sum().item(), coordinate.pull(
-                value, counts, guess.zbar.grad
-            )
+            assert guess.geometric.grad is not None
+            assigned = guess.geometric * guess.geometric.grad
+            pull = coordinate.pull(value, assigned, guess.zbar.grad)
+            return -(assigned * guess.tilt).sum().item(), pull
         tilted = [guesses[key] for key, a in self.assignments.items() if a.theta == name]
         means = [q.geometric for q in (guess, *tilted)]
         counts = [x * x.grad for x in means if x.grad is not None]

@@ -64,7 +64,7 @@ class _Run(tracing.Replay):
         super().__init__(latents)
         self.owner, self.guesses, self.wanted = owner, guesses, wanted
         self.simplices = {name: latents[name] for name in guesses}
-        self.keys = {assigned: key for key, assigned in owner.assignments.items()}
+        self.keys: dict[Any, str] = {assigned: key for key, assigned in owner.assignments.items()}
 
     def _pyro_sample(self, msg: tracing.Site) -> None:
         super()._pyro_sample(msg)

@@ -78,6 +78,7 @@ class Averaged:
 
         expected.__name__ = f"{name_of(potential)}.expected"
         vars(expected)["link_arguments"] = lambda: link_arguments(potential)
+        vars(expected)["bilinear"] = getattr(potential, "bilinear", False)
         alike = term.target is term.source and kinds[0] == kinds[1]
         term.potential, term.source = expected, packed(term.source, kinds[0])
         term.target = term.source if alike else packed(term.target, kinds[1])
