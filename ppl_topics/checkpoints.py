@@ -106,7 +106,7 @@ def difference(one: dict[str, Any], other: dict[str, Any]) -> str:
         a, b = one.get(what), other.get(what)
         if isinstance(a, dict) and isinstance(b, dict):  # another processor may round differently
             if a.keys() != b.keys() or not np.allclose(
-                [*a.values()], [*map(b.get, a)], 2e-6, 1e-6, True
+                [*a.values()], [b[key] for key in a], 2e-6, 1e-6, True
             ):
                 return what
         elif a != b:
@@ -124,9 +124,15 @@ def _settings(method: Any) -> dict[str, Any]:
     }
 
 
+def _sets_in_order(data: dict[str, Any]) -> dict[str, Any]:
+    """Each process iterates over a set of strings in an order of its own."""
+    return {"set": sorted(map(json.dumps, data["set"]))} if list(data) == ["set"] else data
+
+
 def _digest(encoded: Callable[..., Any]) -> str:
     arrays: Arrays = {}
-    digest = hashlib.sha256(json.dumps(encoded(arrays)).encode())
+    data = json.loads(json.dumps(encoded(arrays)), object_hook=_sets_in_order)
+    digest = hashlib.sha256(json.dumps(data).encode())
     for array in arrays.values():
         digest.update(f"{array.dtype}{array.shape}".encode())
         digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)

@@ -5,8 +5,8 @@ from os import PathLike
 from typing import Any
 
 from ppl_topics import checkpoints, processes
-from ppl_topics.errors import InputError
-from ppl_topics.inference import METHODS, distributed
+from ppl_topics.errors import InputError, ModelError
+from ppl_topics.inference import METHODS, distributed, splitting
 from ppl_topics.inference.beginning import Beginning, Init
 from ppl_topics.inference.checkpoint import Checkpoint
 from ppl_topics.inference.method import Estimate, Method
@@ -17,7 +17,23 @@ from ppl_topics.network import DocumentNetwork, pieces
 
 def stays_on_disk(net: DocumentNetwork, method: Method) -> bool:
     """Whether no step of the fit may hold all of the network's counts or links."""
-    return pieces.is_mapped(net) and (method.in_batches or processes.count() > 1)
+    in_parts = method.in_batches or processes.count() > 1
+    return in_parts and pieces.is_mapped(net) and pieces.sample_size(net) < len(net)
+
+
+def _starts_from_sample(problem: Problem, method: Method) -> bool:
+    net = problem.net
+    if pieces.sample_size(net) == len(net) or not (method.in_batches or pieces.is_mapped(net)):
+        return False
+    try:
+        splitting.split(problem)
+    except splitting.CannotSplitError as error:
+        if not problem.outlined:
+            return False
+        raise ModelError(
+            f'{error}, so it cannot be read from disk in parts; use "em" or "vb" in one process.'
+        ) from error.__cause__
+    return True
 
 
 class Job:
@@ -29,13 +45,14 @@ class Job:
         seed: int,
         checkpoint: str | PathLike[str] | None,
     ) -> None:
-        several, net = processes.count() > 1, problem.net
+        several = processes.count() > 1
         if checkpoint is not None:
             if not isinstance(checkpoint, str | PathLike):
                 raise InputError(f"checkpoint must be the path of a file, not {checkpoint!r}.")
             _require(method, "resumable", "keep a checkpoint")
         if several:
             _require(method, "shardable", "run on several processes")
+        sampled = _starts_from_sample(problem, method)
         self.method, self.group = method, distributed.joined() if several else None
         self.keeps_checkpoint = checkpoint is not None
         self.file: checkpoints.CheckpointFile | None = None  # the first process has it
@@ -44,9 +61,6 @@ class Job:
             self._require_one_fit(owner | {"another checkpoint": self.keeps_checkpoint})
             if checkpoint is not None:
                 self._once(lambda: self._open(checkpoint, owner, problem))
-        sampled = (method.in_batches or pieces.is_mapped(net)) and pieces.sample_size(net) < len(
-            net
-        )
         self.starts = (SampledBeginning if sampled else Beginning)(problem, init, seed)
 
     def _open(self, path: str | PathLike[str], owner: dict[str, Any], problem: Problem) -> None:

@@ -63,4 +63,4 @@ class SampledBeginning:
 
 
 def _degree(links: sparse.csr_array) -> float:
-    return float(links.data.sum()) / max(1, np.count_nonzero(np.diff(links.indptr)))
+    return float(links.data.sum()) / max(1, int(np.count_nonzero(np.diff(links.indptr))))

@@ -9,9 +9,10 @@ import os
 import signal
 import socket
 import sys
-import time
 import warnings
+from itertools import count
 from pathlib import Path
+from threading import Timer
 
 import numpy as np
 import torch
@@ -19,6 +20,7 @@ import torch
 import ppl_topics as pt
 from ppl_topics import checkpoints, processes
 from ppl_topics.inference import METHODS, distributed
+from ppl_topics.inference.checkpoint import Checkpoint
 from tests.scaling import zoo
 
 
@@ -59,6 +61,8 @@ def start(job, folder):
         os.environ |= {name: str(value) for name, value in place.items()}
         os.environ["MASTER_ADDR"] = "127.0.0.1"
         signal.alarm(240)  # a deadlock must not outlive the tests
+        if "kill" in job and rank == job["processes"] - 1:
+            doom(*job["kill"])
         try:
             work(job, folder)
         except BaseException:
@@ -68,15 +72,19 @@ def start(job, folder):
     return children
 
 
-def kill_after_writes(child, path, writes, delay):
-    """`kill -9`, once the checkpoint has been replaced some times and a moment has passed."""
-    seen, deadline = set(), time.monotonic() + 120
-    while len(seen) < writes and time.monotonic() < deadline:
-        if path.exists():
-            seen.add(path.stat().st_mtime_ns)
-        time.sleep(0.001)
-    time.sleep(delay)
-    os.kill(child, signal.SIGKILL)
+def doom(writes, delay):
+    """`kill -9` this process, at whatever it is doing a moment after it begins some write."""
+    offer, begun = Checkpoint.offer, count(1)
+    kill = Timer(delay, os.kill, (os.getpid(), signal.SIGKILL))
+
+    def counted(self, state, **more):
+        if (number := next(begun)) == writes:
+            kill.start()
+        if number == writes + 4:
+            kill.join()  # on a busy machine, the fit could otherwise end first
+        offer(self, state, **more)
+
+    Checkpoint.offer = counted
 
 
 if __name__ == "__main__":
@@ -86,7 +94,5 @@ if __name__ == "__main__":
     for line in sys.stdin:
         job = json.loads(line)
         children = start(job, Path(sys.argv[1]))
-        if "kill" in job:
-            kill_after_writes(children[-1], Path(job["fits"][0]["checkpoint"]), *job["kill"])
         codes = [os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) for child in children]
         print(json.dumps(codes), flush=True)

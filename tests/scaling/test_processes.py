@@ -110,6 +110,7 @@ def test_a_fit_killed_again_and_again_ends_as_an_unbroken_one(method, settings, 
     kept = arguments | {"checkpoint": tmp_path / "progress.npz"}
     for delay in (0.0, 0.002, 0.005):  # most of its time goes on writing, so kills land there too
         assert run(1, kept, kill=(4, delay))[0] == [-9]
+        assert kept["checkpoint"].is_file()
     _, [[found]] = run(1, kept)
     assert_agrees(found, child.fit(**arguments), 0)
     assert [path.name for path in tmp_path.iterdir()] == ["progress.npz"]

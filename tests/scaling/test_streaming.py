@@ -29,10 +29,12 @@ def assert_same(one, other):
     ("name", "method"),
     [
         ("itopic", EM(max_iter=3)),
-        *((name, SVI(batch_size=30, max_iter=2)) for name in ("itopic", "rtm", "slda", "learned")),
+        *((name, SVI(batch_size=30, max_iter=2)) for name in ("itopic", "rtm", "slda", "guided")),
     ],
 )
-def test_a_mapped_network_fits_as_it_does_in_memory(name, method, tmp_path):
+def test_a_mapped_network_fits_as_it_does_in_memory(name, method, tmp_path, monkeypatch):
+    if method.in_batches:
+        monkeypatch.setattr(pieces, "SAMPLE_DOCUMENTS", 60)
     pt.write_network(zoo.network(), tmp_path / "net")
     mapped = pt.open_network(tmp_path / "net")
     assert pieces.is_mapped(mapped)
@@ -83,6 +85,16 @@ def test_a_failed_write_leaves_nothing_and_no_folder_is_overwritten(tmp_path):
         pt.write_network(zoo.network(), tmp_path)
     with pytest.raises(pt.InputError, match="holds no network"):
         pt.open_network(tmp_path)
+
+
+def test_a_model_that_cannot_be_split_is_refused_on_disk_only(tmp_path, monkeypatch):
+    monkeypatch.setattr(pieces, "SAMPLE_DOCUMENTS", 8)
+    pt.write_network(zoo.network(), tmp_path / "net")
+    arguments = {"topics": 3, "method": SVI(max_iter=3), "init": "random"}
+    with pytest.raises(pt.ModelError, match="cannot be read from disk in parts"):
+        pt.fit(zoo.by_position, pt.open_network(tmp_path / "net"), **arguments)
+    history = pt.fit(zoo.by_position, zoo.network(), **arguments).history
+    assert history.iloc[-1] > history.iloc[0] + 100
 
 
 def test_a_cut_file_is_refused(tmp_path):

@@ -62,7 +62,7 @@ def test_a_saved_fit_draws_and_transforms_as_before(fitted, tmp_path):
 
 
 def conjugate(net, topics):
-    zoo.tables(net, topics)
+    blocks.words(net, torch.ones(len(net), topics) / topics, torch.ones(topics, 60) / 60)
     mean = pyro.sample("mean", dist.Normal(0.0, 10.0))
     with pyro.plate("documents", len(net)):
         y = torch.tensor(net.metadata["y"].to_numpy()).float()
@@ -74,7 +74,7 @@ def conjugate(net, topics):
 def test_minibatches_reach_a_posterior_known_in_closed_form():
     y = np.random.default_rng(0).normal(2, 1, 120)
     net = pt.DocumentNetwork.from_counts(TRUTH.net.counts, metadata={"y": y})
-    arrays = quick(conjugate, net, batch_size=60, tol=0).estimate.arrays
+    arrays = quick(conjugate, net, batch_size=60, learning_rate=0.15).estimate.arrays
     assert arrays["guide.mean.loc"].item() == pytest.approx(y.mean(), abs=0.06)
     assert arrays["guide.mean.log_scale"].exp().item() == pytest.approx(120**-0.5, rel=0.25)
     assert np.abs(arrays["guide.own.loc"].numpy() - y / 2).mean() < 0.12
@@ -188,7 +188,7 @@ class Amortised(torch.nn.Module):
 
 
 def test_an_amortised_guide_learns_to_read_documents():
-    fit = quick(guide=Amortised(), batch_size=60, max_iter=60, learning_rate=0.5)
+    fit = quick(guide=Amortised(), batch_size=60, max_iter=30, learning_rate=0.5)
     assert pt.metrics.nmi(TRUTH.communities, fit.theta.argmax(1)) > 0.95
     assert "encoder$$$weight" in fit.estimate.arrays
 
@@ -203,7 +203,7 @@ def test_an_autoguide_takes_whole_steps_and_is_refused_batches():
 @pytest.mark.parametrize("name", zoo.splittable())
 def test_every_model_climbs_in_batches(name):
     model, options = zoo.splittable()[name]
-    fit = quick(model, zoo.network(), {**options, "init": "random"}, batch_size=45, max_iter=8)
+    fit = quick(model, zoo.network(), {**options, "init": "random"}, batch_size=45, max_iter=5)
     assert fit.history.iloc[-1] > fit.history.iloc[0] + 100
     assert fit.guide().keys() == fit.estimate.point.latents.keys()
 

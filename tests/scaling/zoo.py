@@ -80,6 +80,14 @@ def learned(net, topics):
     pyro.factor("small", -logits.square().sum())
 
 
+def guided(net, topics):
+    theta, beta = tables(net, topics)
+    potential = potentials.affinity + potentials.robust
+    blocks.link_factor("links", net, theta, potential, weight=0.5, network="friends")
+    blocks.node_factor("known", net, theta, potentials.KnownTopics({"3": 0, "4": 1, "50": 2}))
+    blocks.node_factor("seeds", net, beta, potentials.SeedWords({0: ["7", "8"]}))
+
+
 def balanced(net, topics):
     theta, _ = tables(net, topics)
     pyro.factor("balance", 50 * theta.mean(0).log().sum())
@@ -115,4 +123,5 @@ def splittable():
         "raw sites": (raw_sites, {"anchors": torch.tensor(rows)}),
         "by hand": (by_hand, {}),
         "learned": (learned, {}),
+        "guided": (guided, {}),
     }

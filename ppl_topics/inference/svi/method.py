@@ -44,8 +44,8 @@ class _Settings(Method):
 class SVI(_Settings):
     """Settings for `pt.fit(..., method=SVI(...))`.
 
-    batch_size: documents a step. By default 1,024, or all of them for a model whose log joint
-        cannot be split; if it is given, such a model is refused.
+    batch_size: documents a step. By default 1,024, or more if the vocabulary is large, or all of
+        them for a model whose log joint cannot be split. If it is given, such a model is refused.
     max_iter: the most epochs, that is, passes over the documents. `history` has their ELBOs.
     tol: a plateau is a window of epochs that gains under `tol` nats a word an epoch. Each
         divides the learning rate by three, and the third means convergence.
@@ -100,7 +100,10 @@ class SVI(_Settings):
         return Estimate(point, course.history, converged, interrupted, reason, arrays)
 
     def _batches(self, problem: Problem) -> Batches | None:
-        size, documents = self.batch_size or _BATCH, len(problem.net)
+        documents, words = problem.net.counts.shape
+        # A step pays for all the topics' words anyway, so a batch may as well hold as many counts.
+        usual = problem.structure.topics * words * documents // problem.net.counts.nnz
+        size = self.batch_size or max(_BATCH, usual)
         if size >= documents:
             return None
         try:
@@ -108,7 +111,7 @@ class SVI(_Settings):
                 raise splitting.CannotSplitError("An autoguide is tied to one set of documents")
             split = splitting.split(problem)
         except splitting.CannotSplitError as error:
-            if self.batch_size is None and not problem.outlined:
+            if self.batch_size is None:
                 return None
             raise ModelError(
                 f"{error}, so minibatches would be biased; use batch_size={documents}."

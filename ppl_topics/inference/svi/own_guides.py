@@ -40,7 +40,8 @@ def sites_drawn(guide: OwnGuide, problem: Problem, known: Mapping[str, Any]) -> 
         wanted = [len(problem.net), *shape[1:]] if known[name].per_document else list(shape)
         if list(site["value"].shape) != wanted:
             raise ModelError(
-                f"The guide's {name!r} has shape {list(site['value'].shape)}, not {wanted}."
+                f"The guide's {name!r} has shape {list(site['value'].shape)}, not {wanted}; "
+                "take its sizes from `net`, which may be a minibatch."
             )
     return set(drawn)
 
