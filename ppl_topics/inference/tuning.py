@@ -21,7 +21,7 @@ from ppl_topics.models.link_term import LinkTerm
 from ppl_topics.network.links import Links
 
 # A trusted neighbour is worth a share of a document's own words, and a little besides.
-_PULL_PER_WORD, _PULL_BESIDES = 0.05, 0.1
+_PULL_PER_WORD, _PULL_BESIDES = 0.055, 0.1
 _MOST_NEIGHBOURS = 6  # more than these share their pull
 _MOST_STRAIN = 0.1  # pull across clusters, for each nat that the clusters gain on the words
 _NEUTRAL_TRUST = 0.5  # for a potential that does not simply reward likeness

@@ -31,15 +31,19 @@ class Guesses:
         members = np.eye(labels.max() + 1, dtype=np.float32)[labels[text.rows]]
         scale = text.scale(text.idf)
         centres = times(text.by_word, members * scale[text.rows]) * text.idf[:, None]
-        lengths = np.linalg.norm(centres, axis=0) + np.float32(1e-20)
+        inside = text.rows, labels[text.rows]
 
         def guess(half: np.ndarray) -> np.ndarray:
             """The nearest centre once the document itself is left out; -1 without evidence."""
             weights = text.idf * half
             scores = times(text.logs, centres * weights[:, None]) * scale
             own_part = np.square(scale / text.scale(weights))[text.rows, 0]
-            scores[text.rows, labels[text.rows]] -= own_part
-            return np.where(scores.max(axis=1) > _ROUNDING, (scores / lengths).argmax(axis=1), -1)
+            squares = np.square(centres[half]).sum(axis=0)
+            without = squares[inside[1]] - 2 * scores[inside] + own_part
+            shared = scores[inside] - own_part
+            scores /= np.sqrt(squares + _ROUNDING)
+            scores[inside] = shared * (shared > _ROUNDING) / np.sqrt(without.clip(min=_ROUNDING))
+            return np.where(scores.any(axis=1), scores.argmax(axis=1), -1)
 
         self.pairs = [(guess(half), guess(~half)) for half in halves]
 

@@ -11,6 +11,7 @@ _CANDIDATES = 4
 _MOST_MOVES = 25
 _SETTLED = 0.003  # the share of points that may still be changing cluster
 _MIXTURE_STEPS = 15
+_MOST_SHARED = 10
 _RIDGE = 1e-4
 _POINTS = 3_000
 _POINTS_PER_CLUSTER = 60
@@ -36,7 +37,10 @@ def cluster(points: np.ndarray, clusters: int, view: View, rng: np.random.Genera
     """A label for each row of an embedding: the best of several k-means runs, then a mixture."""
     points = points[:, : view.components * clusters]
     strengths = np.sqrt(np.einsum("ij,ij->j", points, points))
-    points = _unit(points * (strengths / (strengths.max() or 1)) ** view.emphasis)
+    wanted = strengths ** (1 + view.emphasis)
+    # What all documents share must not leave their differences to rounding.
+    wanted[0] = min(wanted[0], _MOST_SHARED * wanted[1])
+    points = _unit(points * (wanted / strengths.clip(min=1e-20)))
     known = np.flatnonzero(points.any(axis=1))
     if len(known) == 0:
         return rng.permutation(len(points)) % clusters

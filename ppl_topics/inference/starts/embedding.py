@@ -1,5 +1,7 @@
 """Documents as points: the leading components of their weighted, smoothed word counts."""
 
+import math
+
 import numpy as np
 from scipy import sparse
 
@@ -8,7 +10,8 @@ from ppl_topics.kernels.products import times
 from ppl_topics.kernels.simd import LANES
 
 SAMPLE = 50_000  # documents; enough to find the components of any larger corpus
-_PRIOR_DOCUMENTS = 5
+_LEAST_IDF = 0.5  # long documents may all hold a word, and still differ in how often
+_PRIOR_MENTIONS = 5 * math.log(2)
 _PASSES = 3
 
 
@@ -23,9 +26,9 @@ class Text:
         self.sample = self.logs[self.rows] if self.is_sampled else self.logs
         self.by_word = self.sample.T.tocsr()
         found_in = np.diff(self.by_word.indptr)
+        idf = np.log((1 + len(self.rows)) / (0.5 + found_in)).clip(min=_LEAST_IDF)
         # A word of a single document makes no two documents alike.
-        idf = np.log((1 + len(self.rows)) / (0.5 + found_in)) * (found_in > 1)
-        self.idf = idf.astype(np.float32)
+        self.idf = (idf * (found_in > 1)).astype(np.float32)
 
     def scale(self, weights: np.ndarray) -> np.ndarray:
         """[documents, 1]: what brings each document to unit length under these word weights."""
@@ -33,12 +36,11 @@ class Text:
         return 1 / np.sqrt(squares @ np.square(weights) + np.float32(1e-20))[:, None]
 
     def information(self, labels: np.ndarray, clusters: int) -> np.ndarray:
-        """How far each word's documents are from an even spread over the clusters, in nats."""
-        present = _with_values(self.by_word, np.ones(self.by_word.nnz, np.float32))
-        found = times(present, np.eye(clusters, dtype=np.float32)[labels[self.rows]])
+        """How far each word's mentions are from an even spread over the clusters, in nats."""
+        found = times(self.by_word, np.eye(clusters, dtype=np.float32)[labels[self.rows]])
         overall = found.sum(0) + np.float32(1)
         overall /= overall.sum()
-        spread = found + _PRIOR_DOCUMENTS * overall
+        spread = found + _PRIOR_MENTIONS * overall
         spread /= spread.sum(1, keepdims=True)
         return np.einsum("wk,wk->w", spread, np.log(spread / overall)).clip(min=0)
 
@@ -57,7 +59,8 @@ class Text:
         within = Smoother() if self.is_sampled else smooth
         sampled_scale = scale[self.rows]
         for left in reversed(range(_PASSES)):
-            basis = times(self.by_word, sampled_scale * within(guess @ _whitening(guess)))
+            guess = guess @ _whitening(guess.astype(np.float64))  # its strengths are squared
+            basis = times(self.by_word, sampled_scale * within(guess))
             basis *= weights
             if left:
                 basis *= weights
@@ -84,5 +87,5 @@ def _with_values(matrix: sparse.csr_array, values: np.ndarray) -> sparse.csr_arr
 def _whitening(columns: np.ndarray) -> np.ndarray:
     """The matrix that makes the columns orthonormal, and any lost to rounding zero."""
     values, vectors = np.linalg.eigh((columns.T @ columns).astype(np.float64))
-    kept = values > 1e-7 * values[-1]
+    kept = values > max(1e-12, np.finfo(columns.dtype).eps) * values[-1]
     return (vectors * kept / np.sqrt(np.where(kept, values, 1))).astype(np.float32)

@@ -1,0 +1,149 @@
+"""The default fit's topics beside tomotopy's, and under links that should not be believed."""
+
+import warnings
+
+import numpy as np
+from scipy import sparse
+
+import ppl_topics as pt
+from benchmarks import peers
+from benchmarks.common import Row, main, network
+from ppl_topics import link_builders
+from ppl_topics.holdout import perplexity, split_words
+from ppl_topics.metrics import coherence, nmi
+
+NMI_TARGETS = {
+    "cora": 0.58,
+    "citeseer": 0.45,
+    "cora-abstracts": 0.58,
+    "webkb-wisconsin": 0.45,
+    "newsgroups": 0.60,
+}
+# The sets with real words, and their topic counts.
+WORDED = {"cora-abstracts": 7, "cora-r": 10, "poliblog": 10, "vis": 10, "newsgroups": 20}
+
+
+def mean_nmi(net, labels, seeds):
+    """Of the default `itopic` fit, with a topic for each class."""
+    topics = len({label for label in labels if label == label and str(label).strip()})
+    fits = (pt.fit(pt.models.itopic, net, topics=topics, seed=seed) for seed in range(seeds))
+    return np.mean([nmi(labels, fit) for fit in fits])
+
+
+def symmetric(sources, targets, size):
+    pairs = sparse.csr_array((np.ones(len(sources)), (sources, targets)), shape=(size, size))
+    upper = sparse.triu(pairs + pairs.T, k=1).sign()
+    return sparse.csr_array(upper + upper.T)
+
+
+def rewired(links, share, rng):
+    """Shuffle one end of this share of the links, which keeps the degrees."""
+    ends = np.array(sparse.triu(links).nonzero())
+    sources, targets = rng.permuted(ends, axis=0)
+    moved = rng.random(len(targets)) < share
+    targets[moved] = rng.permutation(targets[moved])
+    return symmetric(sources, targets, links.shape[0])
+
+
+def between_unlike(labels, count, rng):
+    sources, targets = rng.integers(len(labels), size=(2, count))
+    unlike = labels[sources] != labels[targets]
+    return symmetric(sources[unlike], targets[unlike], len(labels))
+
+
+def citation_variants(net, rng):
+    links, size, labels = net.links, len(net), net.metadata["label"].astype(str).to_numpy()
+    kept = sparse.diags_array((rng.random(size) < 0.5) * 1.0)
+    hub = symmetric(np.zeros(size, int), np.arange(size), size)
+    return {
+        "its own links": links,
+        "weights times 1,000": links * 1000,
+        "a random network added": {"real": links, "random": rewired(links, 1, rng)},
+        **{f"{share:.0%} rewired": rewired(links, share, rng) for share in (0.25, 0.5, 0.75, 1)},
+        "links between unlike documents": between_unlike(labels, net.links.nnz // 2, rng),
+        "a hub linked to all": links.maximum(hub),
+        "half the documents isolated": kept @ links @ kept,
+    }
+
+
+def simulated_venues(net, rng):
+    """Four classes' papers pooled into five venues each. All venues share many authors."""
+    classes = np.unique(net.metadata["label"].astype(str), return_inverse=True)[1]
+    papers = np.flatnonzero(classes < 4)
+    venues = 5 * classes[papers] + rng.integers(5, size=len(papers))
+    members = sparse.csr_array((np.ones(len(papers)), (venues, papers)), shape=(20, len(net)))
+    labels, sizes = np.arange(20) // 5, rng.lognormal(0, 0.5, 20)
+    rates = np.where(labels[:, None] == labels, 300, 100) * np.outer(sizes, sizes)
+    shared = np.triu(rng.poisson(rates), 1)
+    links = sparse.csr_array(shared + shared.T)
+    return pt.DocumentNetwork.from_counts(members @ net.counts), labels, {"shared authors": links}
+
+
+def robustness_cases(quick):
+    """Name, documents, labels, and the links to try on them."""
+    rng = np.random.default_rng(0)
+    for name in ["cora"] if quick else ["cora", "cora-abstracts"]:
+        net = network(name)
+        yield name, net, net.metadata["label"], citation_variants(net, rng)
+    yield "20 simulated venues", *simulated_venues(network("cora"), rng)
+    web = network("webkb-wisconsin")
+    yield "webkb-wisconsin", web, web.metadata["label"], {"its own links": web.links}
+    vis = network("vis")
+    venues = vis.metadata["Conference"].replace("SciVis", "Vis")  # one conference, renamed
+    links = {
+        "citations": link_builders.citations(vis).matrix,
+        "shared authors": link_builders.shared_authors(vis).matrix,
+    }
+    links["both networks"] = dict(links)
+    yield "vis, titles only", pt.DocumentNetwork.from_texts(vis.titles), venues, links
+    if not quick:
+        yield "vis", vis, venues, links
+
+
+def robustness(quick=False, seeds=3):
+    for name, net, labels, variants in robustness_cases(quick):
+        alone = mean_nmi(net.with_links(None), labels, seeds)
+        for variant, links in variants.items():
+            score = mean_nmi(net.with_links(links), labels, seeds)
+            work, target = f"NMI, {name}: {variant}", f"≥ {alone - 0.02:.3f}"
+            yield Row(work, f"{score:.3f}", f"{alone:.3f} (text alone)", target=target)
+
+
+def clustering(names, seeds, sweeps):
+    for name in names:
+        net = network(name)
+        labels = net.metadata["label"]
+        theta = peers.tomotopy_lda(net.counts, labels.nunique(), sweeps)[1]
+        ours, peer = f"{mean_nmi(net, labels, seeds):.3f}", f"{nmi(labels, theta):.3f} (tomotopy)"
+        yield Row(f"NMI, {name}", ours, peer, target=f"≥ {NMI_TARGETS[name]:.2f}")
+
+
+def wording(names, sweeps):
+    for name in names:
+        (net, held), topics = split_words(network(name)), WORDED[name]
+        held = held * (net.counts.sum(axis=0) > 0)  # unseen words would test only the smoothing
+        _, theta, beta, _ = peers.tomotopy_lda(net.counts, topics, sweeps)
+        peer = perplexity(theta, beta, held), coherence(beta, net).mean()
+        for model in [pt.models.lda, pt.models.itopic] if net.links.nnz else [pt.models.lda]:
+            fit = pt.fit(model, net, topics=topics)
+            work = f"{name}, {topics} topics, `{model.__name__}`"
+            ours = perplexity(fit.theta, fit.beta, held), coherence(fit.beta, net).mean()
+            yield Row(
+                f"Held-out perplexity, {work}", f"{ours[0]:,.0f}", f"{peer[0]:,.0f} (tomotopy)"
+            )
+            cells = f"{ours[1]:.3f}", f"{peer[1]:.3f} (tomotopy)"
+            yield Row(f"NPMI coherence, {work}", *cells, target="≥ tomotopy")
+
+
+def measure(quick):
+    seeds, sweeps = (1, 20) if quick else (5, 500)
+    with warnings.catch_warnings(action="ignore", category=pt.DataWarning):
+        return [
+            *clustering(["cora"] if quick else NMI_TARGETS, seeds, sweeps),
+            *wording(["cora-r"] if quick else WORDED, sweeps),
+            *robustness(quick, seeds),
+        ]
+
+
+if __name__ == "__main__":
+    main(measure)

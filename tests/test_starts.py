@@ -1,0 +1,123 @@
+"""The start recovers planted clusters, measures links, and survives odd inputs."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+from threadpoolctl import threadpool_limits
+
+from ppl_topics.inference.starts import embedding, spectral_start
+from ppl_topics.inference.starts.agreement import Guesses
+from ppl_topics.inference.starts.smoothing import Smoother
+from ppl_topics.kernels.products import times
+from ppl_topics.metrics import nmi
+from tests.planted_clusters import planted_links, planted_words
+
+
+def start(counts, networks=None, topics=4, seed=0):
+    return spectral_start(counts, networks or {}, topics, np.random.default_rng(seed))
+
+
+@given(st.integers(1, 30), st.integers(1, 30), st.integers(1, 80), st.integers(0, 99))
+def test_product_matches_scipy(rows, inner, columns, seed):
+    rng = np.random.default_rng(seed)
+    matrix = sparse.random_array((rows, inner), density=0.3, rng=rng, format="csr")
+    dense = rng.standard_normal((inner, columns))
+    np.testing.assert_allclose(times(matrix, dense), matrix @ dense, atol=1e-5)
+
+
+def test_smoothing_is_near_personalised_pagerank():
+    graph = planted_links(np.arange(40) % 4, keeps=0.5, degree=3)
+    looped = graph.toarray() + np.eye(40)
+    step = looped / np.sqrt(np.outer(looped.sum(1), looped.sum(1)))
+    exact = np.linalg.inv(np.eye(40) - 0.7 * step)
+    error = Smoother(graph, 0.7)(np.eye(40, dtype=np.float32)) - exact
+    assert np.linalg.norm(error, 2) < 0.06 * np.linalg.norm(exact, 2)
+
+
+def test_embedding_matches_a_dense_svd():
+    counts, _ = planted_words(length=60)
+    rng = np.random.default_rng(0)
+    text = embedding.Text(counts, rng)
+    dense = np.log1p(counts.toarray()) * text.idf
+    left, strengths, _ = np.linalg.svd(dense / np.linalg.norm(dense, axis=1, keepdims=True))
+    points = text.embed(text.idf, Smoother(), text.noise(4, rng))[:, :4]
+    exact = left[:, :4] * strengths[:4]
+    np.testing.assert_allclose(points @ points.T, exact @ exact.T, atol=0.02)
+
+
+def test_clusters_of_unequal_size_are_found():
+    counts, labels = planted_words(length=40, sizes=[0.6, 0.2, 0.12, 0.08])
+    assert nmi(labels, start(counts).theta) > 0.97
+
+
+@pytest.mark.parametrize("length", [8, 60])
+@pytest.mark.parametrize("keeps", [0.0, 0.4, 0.8])
+def test_agreement_measures_links_whatever_the_text_length(keeps, length):
+    counts, labels = planted_words(documents=3000, length=length)
+    rng = np.random.default_rng(0)
+    guesses = Guesses(embedding.Text(counts, rng), labels, [rng.random(counts.shape[1]) < 0.5])
+    own, linked, _ = guesses.agreement(planted_links(labels, keeps))
+    assert linked / own == pytest.approx(keeps, abs=0.07)
+
+
+def test_links_rescue_text_that_is_too_weak_alone():
+    counts, labels = planted_words(length=5, concentration=1.0)
+    assert nmi(labels, start(counts).theta) < 0.2
+    assert nmi(labels, start(counts, {"good": planted_links(labels, 0.9)}).theta) > 0.9
+
+
+@pytest.mark.parametrize("length", [4, 30])
+@pytest.mark.parametrize("keeps", [0.0, -1.0])
+def test_useless_links_leave_no_trace(keeps, length):
+    counts, labels = planted_words(length=length)
+    found = start(counts, {"bad": planted_links(labels, keeps)})
+    assert found.trust == {"bad": 0.0}
+    np.testing.assert_array_equal(found.theta, start(counts).theta)
+
+
+def test_direction_and_units_do_not_matter():
+    counts, labels = planted_words(length=6)
+    links = planted_links(labels, 0.9)
+    one_way = sparse.csr_array(sparse.triu(links)) * 1e30
+    assert (
+        nmi(start(counts, {"a": links}).theta.argmax(1), start(counts, {"a": one_way}).theta) > 0.99
+    )
+
+
+def test_a_large_corpus_is_learned_from_a_sample(monkeypatch):
+    monkeypatch.setattr(embedding, "SAMPLE", 500)
+    counts, labels = planted_words(documents=2000, length=10)
+    found = start(counts, {"good": planted_links(labels, 0.9), "bad": planted_links(labels, 0)})
+    assert found.trust == {"good": 1.0, "bad": 0.0}
+    assert nmi(labels, found.theta) > 0.95
+
+
+def test_threads_do_not_change_the_result():
+    counts, labels = planted_words(documents=3000, length=60)
+    networks, before, results = {"a": planted_links(labels, 0.9)}, torch.get_num_threads(), []
+    try:
+        for number in (1, 2):
+            torch.set_num_threads(number)
+            with threadpool_limits(1, "blas"):
+                results.append(start(counts, networks).theta)
+    finally:
+        torch.set_num_threads(before)
+    np.testing.assert_array_equal(*results)
+
+
+@pytest.mark.filterwarnings("error")
+@given(st.integers(1, 12), st.integers(1, 6), st.data())
+def test_any_small_input_gives_distinct_positive_topics(documents, words, data):
+    rng = np.random.default_rng(data.draw(st.integers(0, 999)))
+    topics = data.draw(st.integers(1, documents))
+    counts = rng.poisson(data.draw(st.sampled_from([0.1, 1, 1000])), (documents, words))
+    counts[: data.draw(st.integers(0, documents))] = counts[0]
+    links = rng.poisson(data.draw(st.sampled_from([0, 0.2, 5])), (documents, documents))
+    np.fill_diagonal(links, 0)
+    found = start(sparse.csr_array(counts * 1.0), {"a": sparse.csr_array(links * 1.0)}, topics)
+    assert found.theta.min() > 0 and 0 <= found.trust["a"] <= 1
+    np.testing.assert_allclose(found.theta.sum(1), 1, rtol=1e-5)
+    assert np.unique(found.theta, axis=1).shape == (documents, topics)
