@@ -69,6 +69,9 @@ class Watch:
         pull = -here.gradient * np.where(self.real, travel, np.sign(travel))
         overflowed = settled & (np.abs(here.gradient) * self.search.scale > 100)
         stuck = (self.search.blocked(here) | overflowed) & (pull > _LEAST_SLOPE)
+        if (stuck & self.real).any():  # a stale `scale` can make an ordinary slope look overflowed
+            beyond = evaluate(here.x + 100 * travel * (stuck & self.real))
+            stuck &= ~(self.real & (here.loss + 1 < beyond.loss < np.inf))
         if stuck.any():
             before = evaluate(here.x - 0.2 * travel * stuck)
             unfaded = stuck & (np.abs(here.gradient) > 0.5 * np.abs(before.gradient))

@@ -6,9 +6,8 @@ A potential may carry an attribute `expected(source, target, **link_columns)`. I
 
 from typing import Any, Protocol
 
+import torch
 from torch import Tensor
-
-from ppl_topics.models import potentials
 
 
 class Moments(Protocol):
@@ -24,10 +23,12 @@ class Moments(Protocol):
     def square(self) -> Tensor: ...
 
 
-def log(site: Tensor) -> Tensor:
-    """`site.log()`, or under `vb` its expectation: only for terms that are linear in it."""
+def log(site: Tensor, *index: Any) -> Tensor:
+    """`site[..., *index].log()`, or under `vb` its expectation: for terms linear in it only."""
     moments = getattr(site, "moments", None)
-    return site.log() if moments is None else moments.log.to(site.dtype)
+    if moments is not None:
+        return moments.log[..., *index].to(site.dtype)
+    return site[..., *index].clamp(min=torch.finfo(site.dtype).tiny).log()
 
 
 def bilinear(potential: Any) -> Any:
@@ -37,13 +38,9 @@ def bilinear(potential: Any) -> Any:
     return potential
 
 
-def _dirichlet(source: Moments, target: Moments) -> Tensor:
+def dirichlet(source: Moments, target: Moments) -> Tensor:
     return (target.mean * source.log).sum(-1)
 
 
-def _quadratic(source: Moments, target: Moments) -> Tensor:
+def quadratic(source: Moments, target: Moments) -> Tensor:
     return (source.mean * target.mean - 0.5 * (source.square + target.square)).sum(-1)
-
-
-vars(potentials.dirichlet)["expected"] = _dirichlet
-vars(potentials.quadratic)["expected"] = _quadratic

@@ -97,7 +97,7 @@ def _log_chance(
     concentration = torch.stack([torch.zeros_like(non_links), non_links], -1) + (1 + smoothing)
     prior = Dirichlet(concentration, validate_args=False).to_event(len(axes))
     infer: Any = {"axes": (*axes, "outcome")}
-    return expectations.log(pyro.sample(name, prior, infer=infer))[..., 0]
+    return expectations.log(pyro.sample(name, prior, infer=infer), 0)
 
 
 def _off_diagonal(matrix: Tensor) -> Tensor:

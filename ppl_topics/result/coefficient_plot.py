@@ -17,7 +17,8 @@ def plot(table: pd.DataFrame, ax: Any = None) -> Any:
         _, ax = pyplot.subplots(figsize=size, layout="constrained")
     single = list(table.columns) == ["coefficient", "expected", "words"]
     values, rows = table.iloc[:, : 1 if single else -1], np.arange(len(table))
-    dots = [ax.plot(column, rows, "o")[0] for _, column in values.items()]
+    markers = np.resize(np.repeat(list("os^Dv"), 10), values.shape[1])  # colours repeat after ten
+    dots = [ax.plot(x, rows, m)[0] for (_, x), m in zip(values.items(), markers, strict=True)]
     if not single:
         legend = ax.legend(dots, map(str, values.columns), loc="upper left", bbox_to_anchor=(1, 1))
         for text in legend.get_texts():

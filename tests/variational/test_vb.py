@@ -142,6 +142,14 @@ def test_a_node_factor_acts_as_the_pseudo_counts_that_it_is(truth):
     np.testing.assert_allclose(fit.theta, same.theta, atol=0.015)
 
 
+def test_seed_words_are_exact_pseudo_counts(truth):
+    word = truth.net.vocabulary[truth.beta[0].argmax()]
+    options = {"alpha": 0.5, "eta": 0.5, "seed_words": {2: [word]}}
+    few, many = (fitted(pt.models.lda, truth.net, VB(draws=n), **options) for n in (2, 16))
+    assert few.theta[truth.communities == 0].mean(0).argmax() == 2
+    np.testing.assert_array_equal(few.beta, many.beta)
+
+
 def test_an_elbo_without_a_maximum_names_the_parameter(truth):
     def model(net, topics):
         base(net, topics, 0.5)

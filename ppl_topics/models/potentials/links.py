@@ -8,6 +8,7 @@ from pyro.distributions import constraints
 from torch import Tensor
 
 from ppl_topics.errors import InputError
+from ppl_topics.models import expectations
 from ppl_topics.models.potentials.algebra import Formula, Summable
 
 # Against the learned shares, which add up to 1: no kind of link ever becomes impossible.
@@ -25,6 +26,10 @@ def quadratic(source: Tensor, target: Tensor) -> Tensor:
     """NetPLSA's potential (Eq 12): minus half the squared distance."""
     difference = source - target
     return (difference * difference).sum(-1) * -0.5
+
+
+vars(dirichlet)["expected"] = expectations.dirichlet
+vars(quadratic)["expected"] = expectations.quadratic
 
 
 @Formula

@@ -18,7 +18,7 @@ import torch
 from torch import Tensor
 
 from ppl_topics.errors import DataWarning, InputError
-from ppl_topics.models import priors, tensors
+from ppl_topics.models import expectations, priors, tensors
 from ppl_topics.network import DocumentNetwork
 from ppl_topics.network.ids import as_text, is_missing
 
@@ -74,8 +74,7 @@ class PseudoCounts(ABC):
         key = self.key, self.topics.tobytes(), survey.tobytes()
         entries = tensors.cached(net, key, lambda: self._entries(net, survey))
         rows, columns, counts = (torch.as_tensor(x, device=table.device) for x in entries)
-        picked = table[..., rows, columns].clamp(min=torch.finfo(table.dtype).tiny)
-        scores = picked.log() * (self.strength * counts).to(table.dtype)
+        scores = expectations.log(table, rows, columns) * (self.strength * counts).to(table.dtype)
         return table.new_zeros(table.shape[:-1]).index_add(-1, rows, scores)
 
     def _cached_survey(self, net: DocumentNetwork) -> np.ndarray:
