@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 from numbers import Real
+from statistics import fmean
 from typing import Any, ClassVar
 
 import numpy as np
@@ -85,8 +86,10 @@ class NUTS(Method):
         record = Record(problem, self.chains, self.draws, self._thinning(problem))
         estimate = Estimate(mode.point, [], False)
         try:
-            for step, (chains, statistics) in enumerate(self._steps(target)):
-                estimate.history.append(float(np.mean([each.lp for each in statistics])))
+            chains = self._chains(target)
+            estimate.history.append(fmean(chain.log_density for chain in chains))
+            for step, statistics in enumerate(self._steps(chains, problem.progress)):
+                estimate.history.append(fmean(chain.log_density for chain in chains))
                 if step >= self.warmup:
                     record.add(statistics, (target.values(chain.position) for chain in chains))
         except KeyboardInterrupt:
@@ -103,18 +106,19 @@ class NUTS(Method):
                 estimate.interrupted = True
         return estimate
 
-    def _steps(self, target: Target) -> Iterator[tuple[list[Chain], list[Statistics]]]:
-        """The chains take turns, so that they are equally long whenever they are stopped."""
+    def _chains(self, target: Target) -> list[Chain]:
         rng = np.random.default_rng(int(torch.randint(2**62, ())))
         settings = {"target_accept_prob": self.target_accept, "max_tree_depth": self.max_tree_depth}
-        chains = [
-            Chain(target, target.start(rng), self.warmup, **settings) for _ in range(self.chains)
-        ]
+        starts = (target.start(rng) for _ in range(self.chains))
+        return [Chain(target, start, self.warmup, **settings) for start in starts]
+
+    def _steps(self, chains: list[Chain], show: bool | None) -> Iterator[list[Statistics]]:
+        """The chains take turns, so that they are equally long whenever they are stopped."""
         steps = self.warmup + self.draws
-        with progress.bar("NUTS", steps, target.problem.progress, "draw") as bar:
+        with progress.bar("NUTS", steps, show, "draw") as bar:
             for step in range(steps):
                 bar.set_postfix_str("warming up" if step < self.warmup else "", refresh=False)
-                yield chains, [chain.advance() for chain in chains]
+                yield [chain.advance() for chain in chains]
                 bar.update()
 
     def fold_in(self, problem: Problem, start: Estimate, free: Tensor) -> Estimate:
@@ -124,8 +128,9 @@ class NUTS(Method):
             return mode
         target = Target(problem, mode.point, free)
         sampler = replace(self, chains=1, warmup=_FOLD_IN_WARMUP, draws=_FOLD_IN_DRAWS)
-        steps = islice(sampler._steps(target), sampler.warmup, None)
-        draws = (target.values(chains[0].position) for chains, _ in steps)
+        (chain,) = sampler._chains(target)
+        steps = islice(sampler._steps([chain], problem.progress), sampler.warmup, None)
+        draws = (target.values(chain.position) for _ in steps)
         point, tables = means(problem, draws, start.point.params)
         return Estimate(point, [], True, tables=tables)
 

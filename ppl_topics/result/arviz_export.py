@@ -43,8 +43,8 @@ def to_arviz(fit: "Fit", draws: int | None, sites: Any, max_megabytes: float) ->
         room = min(_DENSE_SHARE * bound, bound - count * size)
         export.dense = (count + 2) * dense <= room
         arrays = posterior.collect(export.measure, numbers)
-        for name, values in stored(fit.estimate, "sampler").items():
-            arrays["sample_stats", name] = _thinned(name, values.cpu().numpy(), numbers)
+        for name, statistic in stored(fit.estimate, "sampler").items():
+            arrays["sample_stats", name] = _thinned(name, statistic.cpu().numpy(), numbers)
         groups: dict[str, dict[str, xr.DataArray]] = defaultdict(dict)
         leading = {"chain": np.arange(len(posterior.chains)), "draw": np.arange(len(numbers))}
         for (group, name), values in arrays.items():

@@ -44,7 +44,9 @@ def stability(
     if vary not in ("words", "start", "seed"):
         raise InputError(f'vary must be "words", "start" or "seed", not {vary!r}.')
     first = _whole(fit(model, net, topics=topics, seed=seed, **options))
-    repeated = options | first.options | ({"init": "random"} if vary == "start" else {})
+    repeated = options | first.options
+    if vary == "start":
+        repeated["init"] = "random"
     scores = []
     with progress.bar("Restarts", restarts, options.get("progress"), "fit") as bar:
         for rng in np.random.default_rng(seed).spawn(restarts):

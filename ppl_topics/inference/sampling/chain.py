@@ -92,13 +92,17 @@ class Chain(NUTS):
     def position(self) -> np.ndarray:
         return self.state[_SITE].detach().numpy()
 
+    @property
+    def log_density(self) -> float:
+        return -self._fetch_from_cache()[1].item()
+
     def advance(self) -> Statistics:
         self.leapfrogs: list[tuple[float, bool]] = []
         step_size = self.step_size
         self.state = self.sample(self.state)
         accepted, diverged = zip(*self.leapfrogs, strict=True)
         return Statistics(
-            lp=-self._fetch_from_cache()[1].item(),
+            lp=self.log_density,
             energy=self.energy.item(),
             acceptance_rate=sum(accepted) / len(accepted),
             step_size=step_size,

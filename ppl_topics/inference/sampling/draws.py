@@ -69,7 +69,8 @@ def means(
     sums: dict[Any, Tensor] = {}
     count = 0
     for draw in draws:
-        terms = {**draw, **dict(enumerate(problem.tables(Point(dict(draw), params))))}
+        terms: dict[Any, Tensor] = dict(draw)
+        terms[0], terms[1] = problem.tables(Point(dict(draw), params))
         terms |= {(name, "real"): each.inv(draw[name]) for name, each in onto.items()}
         sums = {key: sums.get(key, 0) + term.double() for key, term in terms.items()}
         count += 1

@@ -77,7 +77,8 @@ class Shortcut:
         return cls(terms, constant)
 
     def __call__(self, values: Mapping[str, Tensor]) -> Scored:
-        total, gradients = self.constant, {}
+        total = self.constant
+        gradients: dict[str, Tensor] = {}
         for scale, term in self.terms:
             value, found = term(values)
             total += scale * value
