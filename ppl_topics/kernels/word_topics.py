@@ -1,5 +1,7 @@
 """The topics that a document's words point to, judged by the other documents alone."""
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 from scipy import sparse
@@ -11,8 +13,10 @@ _STEPS = 3  # more would make the shares sharper, and worse at telling which doc
 _WORD_SMOOTHING = 0.05
 _TOPIC_SMOOTHING = 0.1
 
+_vectorised: Any = njit(nogil=True, cache=True, error_model="numpy", fastmath=True)
 
-@njit(nogil=True, cache=True, error_model="numpy", fastmath=True)
+
+@_vectorised
 def _shares(
     first: int,
     last: int,
