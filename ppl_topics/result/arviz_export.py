@@ -28,6 +28,8 @@ _WORD_AXES = {
     "word_totals": ("word",),
     "distinct_words": ("document",),
 }
+_BYTES_A_DRAW = 100  # the sampler's statistics, and the draw's number in each group
+_BYTES_A_LABEL = 48  # a document's or word's label in each group, and its observed summary
 _DENSE_SHARE = 0.25  # of the memory bound, that whole count matrices may take
 
 
@@ -37,8 +39,9 @@ def to_arviz(fit: "Fit", draws: int | None, sites: Any, max_megabytes: float) ->
         posterior = Posterior(fit, problem)
         export = _Export(posterior, sites)
         size = sum(value.nbytes for value in export.measure(fit.estimate.point.latents).values())
-        numbers = posterior.numbers(draws, max_megabytes, size)
-        count, bound = len(posterior.chains) * len(numbers), max_megabytes * 1e6
+        size, fixed = size + _BYTES_A_DRAW, _BYTES_A_LABEL * sum(fit.net.counts.shape)
+        numbers = posterior.numbers(draws, max_megabytes, size, fixed)
+        count, bound = len(posterior.chains) * len(numbers), max_megabytes * 1e6 - fixed
         dense = np.prod(fit.net.counts.shape, dtype=float) * export.integers.itemsize
         room = min(_DENSE_SHARE * bound, bound - count * size)
         export.dense = (count + 2) * dense <= room

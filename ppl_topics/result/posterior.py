@@ -80,7 +80,9 @@ class Posterior:
     def _symmetry(self) -> Symmetry:
         return Symmetry(self.problem, self.fit.estimate.point.params, moving_params=True)
 
-    def numbers(self, draws: int | None, megabytes: float, bytes_each: int) -> np.ndarray:
+    def numbers(
+        self, draws: int | None, megabytes: float, bytes_each: int, bytes_fixed: int = 0
+    ) -> np.ndarray:
         """Which draws of each chain to take: evenly spaced, and no more than fit in memory."""
         require_amount("max_megabytes", megabytes)
         if draws is not None:
@@ -89,10 +91,10 @@ class Posterior:
         wanted = draws or have or -(-GUIDE_DRAWS // len(self.chains))
         wanted = min(wanted, have or wanted)
         each = len(self.chains) * bytes_each / 1e6
-        count = int(min(wanted, megabytes / each))
+        count = int(min(wanted, (megabytes - bytes_fixed / 1e6) / each))
         if count < (least := min(wanted, _LEAST_DRAWS)):
             raise InputError(
-                f"{least} draws a chain take {least * each:,.4g} MB, past "
+                f"{least} draws a chain take {least * each + bytes_fixed / 1e6:,.4g} MB, past "
                 f"max_megabytes={megabytes:g}: raise that, or ask for smaller sites."
             )
         return np.arange(count) * (have or count) // count

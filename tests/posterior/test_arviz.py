@@ -140,7 +140,7 @@ def test_tables_that_a_model_computes_are_exported(net):
 def test_an_export_stays_within_its_memory_bound(fits):
     data = fits["nuts"].to_arviz(max_megabytes=0.03)
     groups = data.posterior, data.log_likelihood, data.posterior_predictive, data.observed_data
-    assert sum(x.nbytes for group in groups for x in group.data_vars.values()) <= 30_000
+    assert sum(group.nbytes for group in (*groups, data.sample_stats)) <= 30_000
     assert 10 <= data.posterior.sizes["draw"] < 60
     assert set(data.posterior_predictive.data_vars) == {"word_totals", "distinct_words"}
     with pytest.raises(pt.InputError, match="max_megabytes"):
