@@ -5,7 +5,7 @@ Both are 1 plus a pseudo-count. docs/defaults.md gives the reasons.
 
 from ppl_topics.network import DocumentNetwork
 
-_TOPIC_PSEUDO_COUNT = 0.001
+_TOPIC_PSEUDO_COUNT = 0.005
 _MOST_PSEUDO_WORDS = 2000  # in a topic, over the whole vocabulary
 _MOST_PSEUDO_SHARE = 0.25  # of the real words in an average topic
 

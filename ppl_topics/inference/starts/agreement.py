@@ -55,7 +55,7 @@ class Guesses:
             _kappa(np.repeat(one, entries), other[graph.indices], graph.data)
             for one, other in self.pairs
         ]
-        noise = 0.5 / np.sqrt(max(1, np.count_nonzero(degrees)))
+        noise = 0.5 / np.sqrt(np.count_nonzero(degrees) or 1)
         return Agreement(float(np.mean(own)), float(np.mean(linked)), float(noise))
 
 

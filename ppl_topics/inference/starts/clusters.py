@@ -10,7 +10,7 @@ from ppl_topics.kernels import threads
 _CANDIDATES = 4
 _MOST_MOVES = 25
 _SETTLED = 0.003  # the share of points that may still be changing cluster
-_MIXTURE_STEPS = 15
+_MIXTURE_STEPS, _FEW_CLUSTERS = 15, 40  # with more clusters, a step costs more than it brings
 _MOST_SHARED = 10
 _RIDGE = 1e-4
 _POINTS = 3_000
@@ -93,7 +93,7 @@ def _shared_shape_mixture(points: np.ndarray, centres: np.ndarray) -> tuple[np.n
     slopes, offsets = centres, np.zeros(len(centres), np.float32)
     members = np.eye(len(centres), dtype=np.float32)[(points @ centres.T).argmax(axis=1)].T
     second_moment = points.T @ points / count + _RIDGE * np.eye(dimensions)
-    for _ in range(_MIXTURE_STEPS):
+    for _ in range(_MIXTURE_STEPS if len(centres) <= _FEW_CLUSTERS else _MIXTURE_STEPS // 3):
         sizes = members.sum(axis=1)
         if sizes.min() < 1:  # a cluster is about to be lost
             break

@@ -8,6 +8,7 @@ from scipy import sparse
 from ppl_topics.kernels.products import times
 
 _MOST_REACH = 0.85  # the chance that a walk on trusted links takes another step
+_ENOUGH_HOPS, _CHEAP_ENTRIES = 6, 10_000_000  # more hops add little, so large graphs go without
 _NEGLECTED = 0.06  # the share of walks that are longer than the longest one followed
 
 
@@ -20,7 +21,8 @@ class Smoother:
     def __init__(self, graph: sparse.csr_array | None = None, reach: float = 0.0) -> None:
         self.hops = 0
         if graph is not None and reach > 0:
-            self.hops = math.floor(math.log(_NEGLECTED) / math.log(reach))
+            wanted = math.floor(math.log(_NEGLECTED) / math.log(reach))
+            self.hops = min(wanted, max(_ENOUGH_HOPS, _CHEAP_ENTRIES // graph.nnz))
             loops = sparse.eye_array(graph.shape[0], dtype=np.float32, format="csr")
             step = (graph + loops * graph.data.mean()).astype(np.float32)
             scale = 1 / np.sqrt(step.sum(axis=1))

@@ -11,7 +11,7 @@ from ppl_topics.inference.starts.smoothing import Smoother, smoother_for, undire
 from ppl_topics.inference.starts.trust import trust_in
 
 # The share of a document that starts outside its cluster. Links wear soft clusters away.
-_DOUBT, _DOUBT_WITH_LINKS = 0.02, 0.002
+_DOUBT, _DOUBT_WITH_LINKS = 0.1, 0.002
 _RARITY_POWER, _INFORMATION_POWER = 0.9, 0.25
 
 
