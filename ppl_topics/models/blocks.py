@@ -152,7 +152,8 @@ def node_factor(
 def response(name: str, net: DocumentNetwork, distribution: Any, y: Response) -> Tensor:
     """Observe `y`, from `responses.read`, wherever it is known. `fit.predict` gives its mean."""
     infer: Any = {"response": y}
-    with documents(net, name), pyro.poutine.mask(mask=y.known):
+    known: Any = y.known
+    with documents(net, name), pyro.poutine.mask(mask=known):
         return pyro.sample(name, distribution, obs=y.values, infer=infer)
 
 

@@ -11,7 +11,7 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
-_PENALTIES = (10.0, 3.0, 1.0, 0.3)
+_PENALTIES = (10.0, 4.0, 2.0, 1.0, 0.5, 0.25)
 _FOLDS = 5
 _LEAST_GAIN = 0.01  # of the squared error
 # A probability or a count keeps at least this share of what the model gave it.
