@@ -36,11 +36,12 @@ def split(problem: Problem) -> Split:
     rows = pieces.sample(whole.net, pieces.sample_size(whole.net), rng)
     sampled = len(rows) < len(whole.net)
     linked = any(factor.weight != 0 for factor in problem.structure.links.values())
-    halos = [(False, False)] * (not linked) + [(True, False), (True, True)]
     try:
         with jostled(problem, rows) as latents:
             trial = _Trial(whole, rows, latents, rng)
-            for halo, halo_words in halos:
+            # A sample that missed a network cannot show that the model ignores it.
+            linked |= sampled and any(x.count == 0 for x in trial.problem.net.link_sets.values())
+            for halo, halo_words in [(False, False)] * (not linked) + [(True, False), (True, True)]:
                 roles, axes = trial.roles(halo, halo_words, sampled)
                 if not (unsplit := [name for name in trial.whole if name not in roles]):
                     return Split(whole, roles, axes, halo, halo_words)

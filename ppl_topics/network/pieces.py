@@ -81,6 +81,13 @@ def sample(net: DocumentNetwork, size: int, rng: np.random.Generator) -> np.ndar
     return np.union1d(seeds, neighbours)
 
 
+def word_totals(net: DocumentNetwork) -> np.ndarray:
+    """Each document's words, a block at a time: SciPy would first widen all the integer counts."""
+    size = sample_size(net)
+    blocks = (net.counts[first : first + size] for first in range(0, len(net), size))
+    return np.concatenate([block.sum(axis=1) for block in blocks])
+
+
 def outline(net: DocumentNetwork) -> DocumentNetwork:
     """Every document, but only the first words and links: enough to see a model's shapes."""
 

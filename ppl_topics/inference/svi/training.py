@@ -21,6 +21,7 @@ from ppl_topics.inference.parts import Part
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.svi import elbo, families, own_guides
 from ppl_topics.inference.svi.batches import Batches, Rows
+from ppl_topics.network import pieces
 
 PREFIX = "guide."
 # A module's weights are often a neural network's, which needs shorter steps.
@@ -61,7 +62,7 @@ class Training:
         return len(self.batches) if self.batches else 1
 
     def _add_default_params(self, start: Point) -> None:
-        lengths = torch.as_tensor(self.problem.net.counts.sum(axis=1), dtype=self.problem.dtype)
+        lengths = torch.as_tensor(pieces.word_totals(self.problem.net), dtype=self.problem.dtype)
         for site in self.sites.values():
             arguments = families.first_arguments(self.problem, site, start.latents, lengths)
             for argument, value in arguments.items():
