@@ -70,7 +70,8 @@ class Rows(Messenger):
         for number in range(len(self.batches)):
             key = f"{name}[{number}]"  # optimisers know a parameter by its name in the store
             pyro.get_param_store()[key] = table[self.batches.span(number)].detach()
-            self.leaves[name].append(pyro.get_param_store()[key].unconstrained())
+            stored: Any = pyro.param(key)
+            self.leaves[name].append(stored.unconstrained())
 
     def serving(self, part: Part) -> "Rows":
         self.places = torch.as_tensor(self.batches.places[part.rows])
