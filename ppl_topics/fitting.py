@@ -52,6 +52,7 @@ def fit(
     """
     method = as_method(method)
     require_count("seed", seed, 0)
+    seed = int(seed)
     _check_data(net, topics)
     options, link_weights = _split_options(model, model_options)
     options = hints.as_potentials(model, net, options)
@@ -162,7 +163,12 @@ def _warm_values(earlier: Fit, problem: Problem) -> dict[str, Any]:
     if changed.mean() > 0.5:
         theta[:] = 1 / topics
     point = earlier.estimate.point
-    return {**point.latents, **point.params, "theta": theta, "beta": beta}
+    values = {f"{name}_unconstrained": value for name, value in point.params.items()}
+    same_rows = earlier.net.ids.equals(net.ids) and changed.mean() <= 0.5
+    for name, site in problem.structure.latents.items():
+        if name in point.latents and (same_rows or not site.per_document):
+            values[name] = point.latents[name]
+    return {**values, "theta": theta, "beta": beta}
 
 
 def _inherited_weights(earlier: Fit, problem: Problem) -> dict[str, float]:

@@ -7,9 +7,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import pyro
 import torch
 from scipy import sparse
 from torch import Tensor
+from torch.distributions import transform_to
+from torch.distributions.constraints import real
 
 from ppl_topics.errors import InputError
 from ppl_topics.inference import preferences
@@ -20,12 +24,13 @@ from ppl_topics.inference.tuning import choose_link_weights
 from ppl_topics.kernels.counts import Counts
 from ppl_topics.kernels.mixture import fused_pass
 from ppl_topics.kernels.simplex import FLOOR
-from ppl_topics.models import tensors
+from ppl_topics.models import priors, tensors
 
 KINDS = ("spectral", "random")
 _WORD_SMOOTHING = 0.05
 
 # A kind of start, or values by site name; "theta" and "beta" always name the two tables.
+# A parameter's value is as in `fit.values`, or is its raw one under "NAME_unconstrained".
 Init = str | Mapping[str, Any]
 
 
@@ -35,6 +40,8 @@ class Beginning:
     def __init__(self, problem: Problem, init: Init, seed: int) -> None:
         if isinstance(init, str) and init not in KINDS:
             raise InputError(f"init must be 'spectral', 'random' or an earlier fit, not {init!r}.")
+        if not isinstance(init, str | Mapping):
+            raise InputError("Give init's values by name, as in init={'theta': ...}.")
         self.problem, self.init, self.seed = problem, init, seed
         self.initial_params = problem.params()
         self.networks = _networks_used(problem)
@@ -87,10 +94,11 @@ class Beginning:
             "theta": (len(net), structure.topics),
             "beta": (structure.topics, len(net.vocabulary)),
         }
+        labels = {"theta": (net.ids, 0), "beta": (net.vocabulary, 1)}
         tables = {}
         for name, shape in shapes.items():
             if name in values:
-                tables[name] = table = _tensor(values[name])
+                tables[name] = table = _tensor(_in_order(values[name], *labels[name]))
                 if table.shape != shape or not (table.min() >= 0 and table.max() < np.inf):
                     raise InputError(f"init's {name} must hold {list(shape)} probabilities.")
         if not tables:
@@ -98,11 +106,16 @@ class Beginning:
         theta = self._distribution(tables.get("theta", torch.ones(shapes["theta"])))
         beta = self._distribution(tables["beta"] if "beta" in tables else self._words_of(theta))
         point = self._point(theta, beta)
+        constraints = pyro.get_param_store().get_state()["constraints"]
         for group in point:
             for name, default in group.items():
-                is_table = name in (structure.theta, structure.beta)
-                if name in values and not is_table and np.shape(values[name]) == default.shape:
-                    group[name] = _tensor(values[name]).to(default)
+                key = name if name in values else f"{name}_unconstrained"
+                if key not in values or name in (structure.theta, structure.beta):
+                    continue
+                onto = transform_to(constraints.get(key, real) if group is point.params else real)
+                if np.shape(values[key]) == onto.forward_shape(default.shape):
+                    value = onto.inv(_tensor(values[key]).to(default))
+                    group[name] = value.where(value.isfinite(), default)
         return point
 
     def _point(self, theta: Tensor, beta: Tensor) -> Point:
@@ -144,6 +157,12 @@ class Beginning:
             if silent.any():
                 silent &= (matrix.sum(axis=0) + matrix.sum(axis=1)) == 0
         return silent
+
+
+def _in_order(table: Any, labels: pd.Index, axis: int) -> Any:
+    """A DataFrame that names the documents, or the words, is matched to them by name."""
+    named = isinstance(table, pd.DataFrame) and labels.isin(table.axes[axis].astype(str)).all()
+    return priors.by_label("init", table, labels, axis) if named else table
 
 
 def _tensor(value: Any) -> Tensor:

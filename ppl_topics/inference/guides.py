@@ -7,9 +7,11 @@ from typing import Any
 
 import pyro
 import pyro.distributions as dist
-from pyro.poutine.runtime import effectful
+from pyro.params.param_store import module_from_param_with_module_name
+from pyro.poutine.runtime import am_i_wrapped, effectful
 from torch import Tensor
 from torch.distributions import constraints, transform_to
+from torch.nn import Parameter
 
 from ppl_topics.inference.structure import Latent
 
@@ -59,6 +61,33 @@ class Guide:
             key = f"guide.{site}.{argument}"
             values[argument] = _own_param(key, self.leaves[site, argument], constraint, name=key)
         return make(**values)
+
+
+class WithParams:
+    """A guide that hands the model's fitted `pyro.param` values to the model that runs after it.
+
+    Under `SVI` or `Predictive` the model would put its unfitted values in the parameter store, so
+    these go there first. A value that the user has in the store is left alone.
+    """
+
+    def __init__(self, guide: Callable[..., Any]) -> None:
+        state = pyro.get_param_store().get_state()
+        self.guide, self.constraints = guide, state["constraints"]
+        # A plain torch module never reads its values from the store.
+        names = [
+            name for name in state["params"] if module_from_param_with_module_name(name) == name
+        ]
+        self.params = {name: Parameter(state["params"][name].detach().clone()) for name in names}
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        store = pyro.get_param_store()
+        held = dict(store.named_parameters())
+        for name, leaf in self.params.items() if am_i_wrapped() else ():
+            if name not in held or hasattr(held[name], "from_a_fit"):
+                vars(leaf)["from_a_fit"] = True
+                constraint = self.constraints[name]
+                store.set_state({"params": {name: leaf}, "constraints": {name: constraint}})
+        return self.guide(*args, **kwargs)
 
 
 def point_guide(latents: Mapping[str, Latent], values: Mapping[str, Tensor]) -> Guide:

@@ -38,6 +38,7 @@ def isolated(seed: int, dtype: torch.dtype, device: torch.device) -> Iterator[No
         stack.enter_context(threads.borrowed_from_torch())
         stack.enter_context(one_blas_thread())
         stack.enter_context(pyro.validation_enabled(False))
+        stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.enable_grad())
         if device != torch.get_default_device():
             stack.enter_context(device)
@@ -48,7 +49,8 @@ def isolated(seed: int, dtype: torch.dtype, device: torch.device) -> Iterator[No
 
 def reseed(seed: int, device: torch.device) -> None:
     """Seed only the generators that `isolated` puts back; `torch.manual_seed` seeds every GPU."""
-    random.seed(int(seed))
+    seed = int(seed)  # torch refuses NumPy's integers
+    random.seed(seed)
     np.random.seed(seed % 2**32)  # noqa: NPY002  # a user's model may draw from it
     torch.default_generator.manual_seed(seed % 2**32)
     if device.type == "cuda":

@@ -1,6 +1,6 @@
 """A model bound to its data and options: what every inference method is given."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -111,6 +111,23 @@ class Problem:
         vars(problem)["structure"] = replace(self.structure, links=links)  # saves a trace
         return problem
 
+    def with_latents(self, latents: dict[str, structure.Latent]) -> "Problem":
+        """The problem as a method should see it. A site left out keeps its starting value."""
+        problem = replace(self)
+        vars(problem)["structure"] = replace(self.structure, latents=latents)
+        return problem
+
+    def raised(self, names: Collection[str]) -> "Problem":
+        """One more pseudo-count in these sites' constant Dirichlet priors.
+
+        The mode then exists for any concentration, and is what the mean was before.
+        """
+        latents = dict(self.structure.latents)
+        for name in names:
+            if (site := latents[name]).concentration is not None:
+                latents[name] = replace(site, concentration=site.concentration + 1 / site.scale)
+        return self.with_latents(latents)
+
     def link_factor_weights(self) -> dict[str, float]:
         priors = [factor for factor in self.structure.links.values() if not factor.likelihood]
         return {factor.name: factor.weight for factor in priors if factor.weight is not None}
@@ -123,15 +140,16 @@ class Problem:
     def _per_document_options(self) -> dict[str, Any]:
         found = {}
         for name, value in self.options.items():
-            if isinstance(value, pd.DataFrame | pd.Series) and name != "eta":
+            if name == "eta" or (name == "alpha" and np.ndim(value) == 1):  # by word, by topic
+                continue
+            if isinstance(value, pd.DataFrame | pd.Series):
                 table = value.set_axis(value.index.astype(str))
                 if table.index.is_unique and self.net.ids.isin(table.index).all():
                     found[name] = table.loc[self.net.ids]
                     continue
             array = np.asarray(value, object) if isinstance(value, list) else value
             shape = getattr(array, "shape", ())
-            per_topic = name == "eta" or (name == "alpha" and len(shape) == 1)
-            if shape[:1] == (len(self.net),) and not per_topic:
+            if shape[:1] == (len(self.net),):
                 found[name] = np.asarray(value) if isinstance(value, list) else value
         return found
 

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import pyro
@@ -37,7 +38,8 @@ def link_arguments(potential: Potential) -> dict[str, bool]:
     except ValueError:  # torch's compiled functions have no signature
         return {}
     named = (p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD))
-    return {p.name: p.default is p.empty for p in named}
+    bound = function.keywords if isinstance(function, partial) else {}
+    return {p.name: p.default is p.empty for p in named if p.name not in bound}
 
 
 @contextmanager

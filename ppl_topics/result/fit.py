@@ -15,6 +15,7 @@ import pyro
 import torch
 
 from ppl_topics.errors import InputError
+from ppl_topics.inference.guides import WithParams
 from ppl_topics.inference.method import Estimate, Method, require_count
 from ppl_topics.inference.problem import Problem
 from ppl_topics.models.link_term import name_of
@@ -159,7 +160,8 @@ class Fit:
     def guide(self) -> Callable[..., Any]:
         """A Pyro guide at the fitted values, for `SVI`, `Predictive` or an ELBO."""
         with self.opened() as problem:
-            return self.method.guide(problem, self.estimate)
+            guide = self.method.guide(problem, self.estimate)
+            return WithParams(guide) if self.estimate.point.params else guide
 
     def transform(self, new: Any, links: Any = None, **options: Any) -> pd.DataFrame:
         """Topic proportions of new documents: texts, a table, a path or a network.

@@ -14,6 +14,7 @@ from ppl_topics.errors import InputError, ModelError
 from ppl_topics.inference.method import Estimate
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.network import DocumentNetwork
+from ppl_topics.network.ids import as_text
 from ppl_topics.result import newcomers
 from ppl_topics.result.options import require_supplied
 from ppl_topics.result.unanswered import Unanswered
@@ -74,15 +75,35 @@ def _options_for(
         old = np.asarray(value.cpu() if isinstance(value, Tensor) else value)
         if name not in given and name != "alpha":
             raise InputError(f"{name} has a row for each document, so pass the new ones' {name}=.")
-        rows = given[name] if name in given else np.median(old, axis=0)
+        rows = _by_id(given[name], new.ids, value) if name in given else np.median(old, axis=0)
         try:
             rows = np.concatenate([np.broadcast_to(rows, (len(new), *old.shape[1:])), old[halo]])
         except ValueError:
             raise InputError(
                 f"{name} must have a row for each of {len(new)} new documents."
             ) from None
-        options[name] = torch.as_tensor(rows).to(value) if isinstance(value, Tensor) else rows
+        options[name] = _as_fitted(rows, new.ids.append(problem.net.ids[halo]), value)
     return options
+
+
+def _by_id(rows: Any, ids: pd.Index, fitted: Any) -> Any:
+    """A table that names the new documents, or the fitted columns, is put in their order."""
+    if not isinstance(rows, pd.DataFrame | pd.Series):
+        return rows
+    if rows.ndim == 2 and isinstance(fitted, pd.DataFrame) and set(rows) == set(fitted):
+        rows = rows[fitted.columns]
+    own = as_text(rows.index)
+    named = rows.ndim == fitted.ndim and own.is_unique and ids.isin(own).all()
+    return rows.iloc[own.get_indexer(ids)] if named else rows
+
+
+def _as_fitted(rows: np.ndarray, ids: pd.Index, fitted: Any) -> Any:
+    """The rows in the type that the model was given."""
+    if isinstance(fitted, pd.DataFrame):
+        return pd.DataFrame(rows, ids, fitted.columns).infer_objects()
+    if isinstance(fitted, pd.Series):
+        return pd.Series(rows, ids, name=fitted.name)
+    return torch.as_tensor(rows).to(fitted) if isinstance(fitted, Tensor) else rows
 
 
 def _start(fit: "Fit", problem: Problem, halo: np.ndarray) -> Estimate:

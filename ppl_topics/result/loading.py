@@ -1,5 +1,6 @@
 """Opening a saved fit. Nothing in the file is ever run."""
 
+import inspect
 import json
 import zipfile
 from collections.abc import Mapping
@@ -14,6 +15,8 @@ from ppl_topics.inference import METHODS
 from ppl_topics.inference.method import Estimate
 from ppl_topics.inference.problem import Model, Point, Problem
 from ppl_topics.limits import require_memory
+from ppl_topics.models import hints
+from ppl_topics.models.link_term import name_of
 from ppl_topics.network.tokeniser import OPTIONS as TOKENISER_OPTIONS
 from ppl_topics.result.fit import Fit
 from ppl_topics.result.options import decode
@@ -56,6 +59,15 @@ def _read(file: Any) -> dict[str, np.ndarray]:
         return dict(stored)
 
 
+def _require_accepted(model: Model, options: dict[str, Any]) -> None:
+    if not callable(model):
+        raise InputError(f"The model must be a function such as pt.models.itopic, not {model!r}.")
+    try:
+        inspect.signature(model).bind_partial(**hints.own_options(model, options))
+    except TypeError as error:
+        raise InputError(f"{name_of(model)} {error}.") from None
+
+
 def _fit(
     saved: dict[str, Any],
     arrays: Mapping[str, np.ndarray],
@@ -70,9 +82,11 @@ def _fit(
     tokenising = {name: others.pop(name) for name in TOKENISER_OPTIONS if name in others}
     settings |= {name: others.pop(name) for name in settings if name in others}
     options |= {name: value for name, value in given.items() if name in options} | others
+    model = decode(saved["model"], arrays, "model") if model is None else model
+    _require_accepted(model, others)
     net = decode_network(saved["network"], arrays, tokenising)
     problem = Problem(
-        decode(saved["model"], arrays, "model") if model is None else model,
+        model,
         net,
         int(saved["topics"]),
         options,

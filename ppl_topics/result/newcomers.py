@@ -1,6 +1,7 @@
 """New documents, joined to the fitted documents that they link to."""
 
 from collections.abc import Mapping
+from numbers import Number
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -8,9 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from torch import Tensor
 
 from ppl_topics.errors import InputError
 from ppl_topics.network import DocumentNetwork, Links
+from ppl_topics.network.ids import as_text
 from ppl_topics.network.link_forms import as_link_sets
 from ppl_topics.network.matrices import compact
 
@@ -19,6 +22,8 @@ _FILE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".json", ".jsonl"
 
 def as_network(new: Any, like: DocumentNetwork) -> DocumentNetwork:
     """Texts, a dict or Series of texts by id, a table, a path or a network, in `like`'s words."""
+    if isinstance(new, pd.DataFrame) and _holds_counts(new, like):
+        new = DocumentNetwork.from_counts(new)
     if isinstance(new, DocumentNetwork):
         matched = new.with_vocabulary(like.vocabulary)
         emptied = new.counts.nnz and not matched.counts.nnz
@@ -32,12 +37,24 @@ def as_network(new: Any, like: DocumentNetwork) -> DocumentNetwork:
         from ppl_topics.readers import read_network
 
         return read_network(new, like=like)
-    if sparse.issparse(new) or (isinstance(new, np.ndarray) and new.dtype.kind in "iuf"):
+    if isinstance(new, Tensor):
+        new = new.detach().cpu().to_dense().numpy()
+    if sparse.issparse(new) or _holds_counts(new, like):
         return DocumentNetwork.from_counts(new, vocabulary=like.vocabulary)
     if isinstance(new, Mapping | pd.Series):
         new = pd.Series(new, dtype=object)
         return DocumentNetwork.from_texts(new.tolist(), ids=new.index, like=like)
     return DocumentNetwork.from_texts([new] if isinstance(new, str) else new, like=like)
+
+
+def _holds_counts(new: Any, like: DocumentNetwork) -> bool:
+    """Whether these are rows of numbers, as `from_counts` takes them, and not texts or tokens."""
+    if isinstance(new, pd.DataFrame):
+        numeric = all(map(pd.api.types.is_numeric_dtype, new.dtypes))
+        return numeric and as_text(new.columns).isin(like.vocabulary).any()
+    if isinstance(new, list | tuple) and len(new) and isinstance(new[0], list | tuple | np.ndarray):
+        return len(new[0]) == len(like.vocabulary) and isinstance(new[0][0], Number)
+    return isinstance(new, np.ndarray) and new.dtype.kind in "biuf"
 
 
 def citations(new: DocumentNetwork, fitted: DocumentNetwork) -> dict[str, pd.DataFrame] | None:
@@ -163,4 +180,8 @@ def _merged(parts: list[Links], size: int, like: Links | None) -> Links:
     table = pd.concat(tables).drop_duplicates(["source", "target"])
     arrays = {str(name): table[name].to_numpy() for name in table}
     ends = [arrays.pop(name) for name in ("source", "target", "weight")]
+    for name, values in like.attributes.items() if like else ():
+        if name in arrays and values.dtype.kind not in "biuf":  # text keeps the fit's codes
+            known = pd.Categorical(values).categories
+            arrays[name] = pd.Categorical.from_codes(known.get_indexer(arrays[name]), known)
     return Links.from_pairs(size, *ends, directed=directed, attributes=arrays)

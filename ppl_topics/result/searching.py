@@ -85,7 +85,8 @@ def from_new(
     """From new documents. `links` are those they are known to have, as in `transform`."""
     size = len(fit.net)
     graph = None if links is None else _grown_links(fit.net, new, links)
-    known = None if graph is None else graph[size:, :size]
+    known = _themselves(new, fit.net)
+    known = known if graph is None else known + graph[size:, :size]
     if using == "topics":
         with folding.folded_in(fit, new, links, options) as folded:
             theta, terms = folded.theta, _likelihoods(folded.problem, folded.estimate.point)
@@ -100,6 +101,14 @@ def from_new(
         if graph is not None:
             block = _helped_by_links(fit, block, left.content, graph)
         yield Asking(Search(block, len(new), size, expit, known), left.content)
+
+
+def _themselves(new: DocumentNetwork, fitted: DocumentNetwork) -> sparse.csr_array:
+    """[new, fitted]: the new documents that are fitted ones, by both id and words."""
+    twins = fitted.ids.get_indexer(new.ids)
+    rows = np.flatnonzero(twins >= 0)
+    rows = rows[(new.counts[rows] != fitted.counts[twins[rows]]).sum(axis=1) == 0]
+    return sparse.csr_array((np.ones(len(rows)), (rows, twins[rows])), (len(new), len(fitted)))
 
 
 def _grown_links(fitted: DocumentNetwork, new: DocumentNetwork, links: Any) -> sparse.csr_array:

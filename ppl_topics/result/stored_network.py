@@ -17,7 +17,8 @@ def encode_network(net: DocumentNetwork, arrays: Arrays) -> dict[str, Any]:
         return encode([m.data, m.indices, m.indptr, list(m.shape)], arrays)
 
     def column(values: Any) -> Any:
-        values = np.asarray(values)
+        # As plain NumPy, one missing value would turn long integers into floats.
+        values = np.asarray(values, None if isinstance(values.dtype, np.dtype) else object)
         if values.dtype.kind not in "biufMm":
             values = np.fromiter(map(_cell, values), object)
         return encode(values, arrays)
@@ -56,6 +57,13 @@ def _cell(value: Any) -> Any:
     return value if isinstance(value, bool | int | float | str) else str(value)
 
 
+def _typed(values: pd.Series, dtype: str) -> pd.Series:
+    try:
+        return values.astype(dtype)
+    except (TypeError, ValueError):  # such as intervals, which were saved as their text
+        return values
+
+
 def decode_network(
     data: dict[str, Any], arrays: Mapping[str, np.ndarray], tokeniser_options: dict[str, Any]
 ) -> DocumentNetwork:
@@ -80,7 +88,7 @@ def decode_network(
         for name, links in data["links"].items()
     }
     columns = [
-        pd.Series(decode(column["values"], arrays), ids).astype(column["type"])
+        _typed(pd.Series(decode(column["values"], arrays), ids), column["type"])
         for column in data["metadata"]
     ]
     metadata = pd.DataFrame(dict(enumerate(columns)), ids)
