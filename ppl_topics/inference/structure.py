@@ -12,7 +12,7 @@ from torch.distributions import Dirichlet, Independent, biject_to, constraints
 
 from ppl_topics.errors import ModelError
 from ppl_topics.inference.tracing import Replay, Site, is_scored
-from ppl_topics.models.distributions import WordMixture
+from ppl_topics.models.distributions import WordMixture, unexpanded
 from ppl_topics.models.link_term import Potential
 
 
@@ -38,6 +38,12 @@ class Latent:
     @property
     def is_simplex(self) -> bool:
         return _is_simplex(self.support)
+
+    @property
+    def may_lack_mode(self) -> bool:
+        """Whether it is a simplex whose concentration is below 1, or is not a constant."""
+        known = self.concentration
+        return self.is_simplex and (known is None or unexpanded(known).min().item() < 1)
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from ppl_topics.errors import InputError
-from ppl_topics.fitting import fit
 from ppl_topics.inference import progress
 from ppl_topics.inference.method import require_count
 from ppl_topics.inference.problem import Model
 from ppl_topics.metrics import align_topics, topic_similarity
 from ppl_topics.network import DocumentNetwork
 from ppl_topics.result import Fit
+from ppl_topics.selection.trials import whole_fit
 
 _TOP_WORDS = 10
 
@@ -43,7 +43,7 @@ def stability(
     require_count("restarts", restarts, 1)
     if vary not in ("words", "start", "seed"):
         raise InputError(f'vary must be "words", "start" or "seed", not {vary!r}.')
-    first = _whole(fit(model, net, topics=topics, seed=seed, **options))
+    first = whole_fit(model, net, topics=topics, seed=seed, **options)
     repeated = options | first.options
     if vary == "start":
         repeated["init"] = "random"
@@ -51,8 +51,8 @@ def stability(
     with progress.bar("Restarts", restarts, options.get("progress"), "fit") as bar:
         for rng in np.random.default_rng(seed).spawn(restarts):
             data = _resampled(net, rng) if vary == "words" else net
-            other = fit(model, data, topics=topics, seed=int(rng.integers(2**31)), **repeated)
-            scores.append(_agreement(first, _whole(other)))
+            other = whole_fit(model, data, topics=topics, seed=int(rng.integers(2**31)), **repeated)
+            scores.append(_agreement(first, other))
             bar.update()
     similarity, top_words, documents = np.stack(scores, axis=1)
     columns = {
@@ -63,12 +63,6 @@ def stability(
         "words": [", ".join(row) for row in first.top_words(5).to_numpy()],
     }
     return pd.DataFrame(columns).rename_axis("topic")
-
-
-def _whole(result: Fit) -> Fit:
-    if result.interrupted:
-        raise KeyboardInterrupt
-    return result
 
 
 def _resampled(net: DocumentNetwork, rng: np.random.Generator) -> DocumentNetwork:

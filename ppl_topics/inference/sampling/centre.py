@@ -1,7 +1,5 @@
 """The EM fit that chains start around, also for models whose own density has no mode."""
 
-from dataclasses import replace
-
 from pyro.poutine.messenger import Messenger
 from torch import Tensor
 from torch.distributions import biject_to, identity_transform
@@ -12,7 +10,7 @@ from ppl_topics.inference.method import Estimate, Starts
 from ppl_topics.inference.problem import Problem
 from ppl_topics.inference.structure import Latent, dirichlet_concentration
 from ppl_topics.inference.tracing import Site
-from ppl_topics.models.distributions import Dirichlet, unexpanded
+from ppl_topics.models.distributions import Dirichlet
 
 
 class _Lifted(Messenger):
@@ -28,37 +26,22 @@ class _Lifted(Messenger):
             msg["fn"] = lifted.to_event(len(msg["fn"].event_shape) - 1)
 
 
-def _may_lack_mode(site: Latent) -> bool:
-    known = site.concentration
-    return site.is_simplex and (known is None or unexpanded(known).min().item() < 1)
-
-
 def _is_bounded(site: Latent) -> bool:
     onto = biject_to(site.support)
     return not site.is_simplex and getattr(onto, "base_transform", onto) != identity_transform
-
-
-def _with_sites(problem: Problem, latents: dict[str, Latent]) -> Problem:
-    """The problem as EM should see it. A site that is left out keeps its starting value."""
-    changed = replace(problem)
-    vars(changed)["structure"] = replace(problem.structure, latents=latents)
-    return changed
 
 
 def centre(problem: Problem, starts: Starts, free: Tensor | None = None) -> Estimate:
     """EM's fit; with a mask `free`, of those documents' rows alone."""
 
     def climb(latents: dict[str, Latent]) -> Estimate:
-        seen = _with_sites(problem, latents)
+        seen = problem.with_latents(latents)
         if free is None:
             return EM().run(seen, starts)
         return EM().fold_in(seen, Estimate(starts(0), [], False), free)
 
-    latents = dict(problem.structure.latents)
-    lifted = {name for name, site in latents.items() if _may_lack_mode(site)}
-    for name in lifted:
-        if (known := latents[name].concentration) is not None:
-            latents[name] = replace(latents[name], concentration=known + 1)
+    lifted = {name for name, site in problem.structure.latents.items() if site.may_lack_mode}
+    latents = problem.raised(lifted).structure.latents
     with _Lifted(lifted):
         try:
             return climb(latents)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -161,15 +161,8 @@ class SVI(_Settings):
 
         So EM gives the new rows' means, with no sampling noise, for any concentration.
         """
-        raised, structure = replace(problem), problem.structure
-        latents = {
-            name: site
-            if site.concentration is None or not site.per_document
-            else replace(site, concentration=site.concentration + 1 / site.scale)
-            for name, site in structure.latents.items()
-        }
-        vars(raised)["structure"] = replace(structure, latents=latents)
-        return EM().fold_in(raised, start, free)
+        local = [name for name, site in problem.structure.latents.items() if site.per_document]
+        return EM().fold_in(problem.raised(local), start, free)
 
 
 @dataclass

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.distributions import biject_to, constraints
 
 from ppl_topics.errors import ModelError
-from ppl_topics.inference import progress
+from ppl_topics.inference import progress, stopping
 from ppl_topics.inference.checkpoint import NOWHERE, Checkpoint
 from ppl_topics.inference.em import EM
 from ppl_topics.inference.guides import Family, Guide
@@ -21,9 +21,7 @@ from ppl_topics.inference.resuming import Pace, Record
 from ppl_topics.inference.svi import families
 from ppl_topics.inference.vb.ascent import Ascent, State
 
-_WINDOW = 5
-_FOLD_IN_MOVE = 2e-4
-_FOLD_IN_STEPS = 500
+_PAUSE = 5  # steps without moving the free sites, after that has gained little
 # Where rounding hides any further gain, an update this short counts as none.
 _STATIONARY_MOVE = 5e-3
 
@@ -81,7 +79,11 @@ class VB(Method):
         ascent = Ascent(problem, _first_values(problem, warmed.point), warmed.point, self.draws)
         if warmed.interrupted:
             return replace(_estimate(ascent, [], "it was interrupted"), interrupted=True)
-        return self._ascend(ascent, self.max_iter, _gains_below(self.tol, problem.tokens), record)
+
+        def settled(state: State, history: list[float]) -> bool:
+            return stopping.has_levelled(history, self.tol, problem.tokens, _mean_move(state))
+
+        return self._ascend(ascent, self.max_iter, settled, record)
 
     def fold_in(self, problem: Problem, start: Estimate, free: Tensor) -> Estimate:
         values = _first_values(problem, start.point)
@@ -93,10 +95,10 @@ class VB(Method):
                 values[name][~free] = fitted[~free]
 
         def settled(state: State, history: list[float]) -> bool:
-            return all(pull.largest_move < _FOLD_IN_MOVE for pull in state.pulls.values())
+            return all(pull.largest_move < stopping.FOLD_IN_MOVE for pull in state.pulls.values())
 
         ascent = Ascent(problem, values, start.point, self.draws, free)
-        return self._ascend(ascent, _FOLD_IN_STEPS, settled)
+        return self._ascend(ascent, stopping.FOLD_IN_STEPS, settled)
 
     def _ascend(
         self, ascent: Ascent, steps: int, settled: Settled, record: Record | None = None
@@ -130,16 +132,10 @@ class VB(Method):
 
 def _warmed(problem: Problem, start: Point, steps: int) -> Estimate:
     """EM's answer with concentrations below 1 raised by 1, which uses them as pseudo-counts."""
-    structure = problem.structure
-    simplices = [site for site in structure.latents.values() if site.is_simplex]
+    sparse = [site for site in problem.structure.latents.values() if site.may_lack_mode]
     # A learned concentration has no mode; nor, often, has a learned scale.
-    if steps and all(site.concentration is not None for site in simplices):
-        latents = dict(structure.latents)
-        for site in simplices:
-            if site.concentration is not None and site.concentration.min() < 1:
-                latents[site.name] = replace(site, concentration=site.concentration + 1)
-        raised = replace(problem)
-        vars(raised)["structure"] = replace(structure, latents=latents)
+    if steps and all(site.concentration is not None for site in sparse):
+        raised = problem.raised([site.name for site in sparse])
         with suppress(ModelError):
             return EM(max_iter=steps).run(raised, lambda _: start)
     return Estimate(start, [], False)
@@ -187,7 +183,7 @@ def _iterate(
             pace.wait -= 1
             if ascent.has_free_sites and pace.wait < 0:
                 enough = max(pace.last_gain, slight / 10)
-                pace.wait = 0 if ascent.improve_free_sites(enough / 2) > 3 * enough else _WINDOW
+                pace.wait = 0 if ascent.improve_free_sites(enough / 2) > 3 * enough else _PAUSE
             before = ascent.state.elbo
             moved = ascent.step()
             history.append(ascent.state.elbo)
@@ -206,15 +202,3 @@ def _iterate(
 
 def _mean_move(state: State) -> float:
     return max((pull.mean_move for pull in state.pulls.values()), default=0.0)
-
-
-def _gains_below(tol: float, words: float) -> Settled:
-    def settled(state: State, history: list[float]) -> bool:
-        if len(history) <= 2 * _WINDOW:
-            return False
-        earlier, middle, latest = history[-2 * _WINDOW - 1 :: _WINDOW]
-        gain, slight = latest - middle, tol * _WINDOW * words
-        shrinking = gain <= middle - earlier or gain < 1e-3 * slight
-        return gain < slight and shrinking and _mean_move(state) < tol**0.5
-
-    return settled
