@@ -111,7 +111,7 @@ class Problem:
         vars(problem)["structure"] = replace(self.structure, links=links)  # saves a trace
         return problem
 
-    def with_latents(self, latents: dict[str, structure.Latent]) -> "Problem":
+    def with_latents(self, latents: "dict[str, structure.Latent]") -> "Problem":
         """The problem as a method should see it. A site left out keeps its starting value."""
         problem = replace(self)
         vars(problem)["structure"] = replace(self.structure, latents=latents)
