@@ -55,11 +55,13 @@ def _divisors(counts: Counts) -> Tensor:
 
 def plain_shares(counts: Counts, theta: Tensor, beta: Tensor) -> Tensor:
     """`_Fused` in ordinary torch: any device, batch shape and order of derivative."""
-    documents, words, values = counts.triplets
-    joint = theta.index_select(-2, documents) * beta.mT.index_select(-2, words)
-    assigned = joint / joint.sum(-1, keepdim=True) * values[:, None]
-    totals = assigned.new_zeros(*assigned.shape[:-2], *theta.shape[-2:])
-    return totals.index_add(-2, documents, assigned) / _divisors(counts)
+
+    def total(joint: Tensor, documents: Tensor, values: Tensor) -> Tensor:
+        assigned = joint / joint.sum(-1, keepdim=True) * values[:, None]
+        totals = assigned.new_zeros(*assigned.shape[:-2], *theta.shape[-2:])
+        return totals.index_add(-2, documents, assigned)
+
+    return mixture.in_chunks(total, counts, theta, beta) / _divisors(counts)
 
 
 class _Fused(torch.autograd.Function):

@@ -3,17 +3,20 @@
 One pass over the counts yields all three, and makes no [nonzeros, topics] array.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
 from ppl_topics.kernels import layout, simd
 from ppl_topics.kernels.counts import Counts
 from ppl_topics.kernels.simd import LANES, fma, load, splat, store
 
 _STAYS_IN_CACHE = 50_000  # numbers
+PLAIN_CHUNK = 2**26  # nonzeros times topics
 
 
 @simd.inlined
@@ -152,12 +155,32 @@ def fused_pass(
     )
 
 
+def in_chunks(total: Callable[..., Tensor], counts: Counts, theta: Tensor, beta: Tensor) -> Tensor:
+    """Σ total(theta_d * beta_w as [..., nonzeros, topics], documents, counts) over the nonzeros.
+
+    With several chunks, the backward pass makes each one's arrays again instead of keeping them.
+    """
+
+    def chunk(documents: Tensor, words: Tensor, values: Tensor) -> Tensor:
+        joint = theta.index_select(-2, documents) * beta.mT.index_select(-2, words)
+        return total(joint, documents, values)
+
+    size = max(1, PLAIN_CHUNK // theta.shape[-1])
+    if len(counts.words) <= size:
+        return chunk(*counts.triplets)
+    parts = zip(*(column.split(size) for column in counts.triplets), strict=True)
+    each = (checkpoint(chunk, *x, use_reentrant=False, preserve_rng_state=False) for x in parts)
+    return sum(each, next(each))
+
+
 def plain_log_likelihood(counts: Counts, theta: Tensor, beta: Tensor) -> Tensor:
     """The same sum in ordinary torch: any device, batch shape and order of derivative."""
-    documents, words, values = counts.triplets
-    products = theta.index_select(-2, documents) * beta.mT.index_select(-2, words)
-    terms = (values * products.sum(-1).log()).double()
-    return terms.new_zeros(*terms.shape[:-1], counts.shape[0]).index_add(-1, documents, terms)
+
+    def total(joint: Tensor, documents: Tensor, values: Tensor) -> Tensor:
+        terms = (values * joint.sum(-1).log()).double()
+        return terms.new_zeros(*terms.shape[:-1], counts.shape[0]).index_add(-1, documents, terms)
+
+    return in_chunks(total, counts, theta, beta)
 
 
 class _Fused(torch.autograd.Function):
