@@ -14,6 +14,7 @@ from torch import Tensor
 from ppl_topics.inference import structure, tracing
 from ppl_topics.inference.handlers import Choices, DefaultsFrom
 from ppl_topics.inference.isolation import isolated
+from ppl_topics.inference.structure import Latent
 from ppl_topics.models import hints
 from ppl_topics.models.blocks import LinkWeight
 from ppl_topics.network import DocumentNetwork, pieces
@@ -111,7 +112,7 @@ class Problem:
         vars(problem)["structure"] = replace(self.structure, links=links)  # saves a trace
         return problem
 
-    def with_latents(self, latents: "dict[str, structure.Latent]") -> "Problem":
+    def with_latents(self, latents: "dict[str, Latent]") -> "Problem":
         """The problem as a method should see it. A site left out keeps its starting value."""
         problem = replace(self)
         vars(problem)["structure"] = replace(self.structure, latents=latents)

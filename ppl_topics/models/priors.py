@@ -24,7 +24,7 @@ def default(key: str, rule: Callable[..., Any], *args: Any) -> Any:
 
 def dirichlet(name: str, value: Concentration, shape: tuple[int, int]) -> Dirichlet:
     """A Dirichlet for each of `shape[0]` rows; `value` broadcasts to `shape`."""
-    build = _built_once if isinstance(value, int | float) else _built
+    build: Callable[..., Dirichlet] = _built_once if isinstance(value, int | float) else _built
     return build(name, value, shape, torch.get_default_dtype(), torch.get_default_device())
 
 
