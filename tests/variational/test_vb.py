@@ -230,3 +230,21 @@ def test_the_natural_gradient_of_expected_logs_is_their_weights():
     logs = concentration.digamma() - concentration.sum().digamma()
     (gradient,) = torch.autograd.grad((weights * logs).sum(), concentration)
     np.testing.assert_allclose(natural(concentration.detach(), gradient), weights, rtol=1e-6)
+
+
+def test_a_computed_table_is_its_posterior_mean():
+    def logistic_normal(net, topics):
+        beta = blocks.topic_words(net, topics)
+        with blocks.documents(net, "z"):
+            z = pyro.sample("z", dist.Normal(0.0, 3.0).expand([topics]).to_event(1))
+        blocks.words(net, z.softmax(-1), beta)
+
+    net = pt.simulation.planted(12, 2, 10, length=5, degree=2).net
+    with pytest.warns(pt.errors.ConvergenceWarning):
+        fit = pt.fit(logistic_normal, net, topics=2, method=VB(max_iter=3))
+    loc, spread = fit.estimate.arrays["z.loc"], fit.estimate.arrays["z.log_scale"].exp()
+    nodes, weights = np.polynomial.hermite_e.hermegauss(40)
+    odds = (loc[:, :1] - loc[:, 1:]) + spread.norm(dim=1, keepdim=True) * torch.tensor(nodes)
+    mean = odds.sigmoid().numpy() @ weights / weights.sum()
+    at_centre = loc.softmax(-1)[:, 0].numpy()
+    assert np.abs(fit.theta[:, 0] - mean).mean() < 0.3 * np.abs(at_centre - mean).mean()

@@ -20,6 +20,7 @@ from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.resuming import Pace, Record
 from ppl_topics.inference.svi import families
 from ppl_topics.inference.vb.ascent import Ascent, State
+from ppl_topics.inference.vb.tables import mean_tables
 
 _PAUSE = 5  # steps without moving the free sites, after that has gained little
 # Where rounding hides any further gain, an update this short counts as none.
@@ -69,6 +70,7 @@ class VB(Method):
             except KeyboardInterrupt:
                 interrupted = True
         best = max(runs, key=lambda run: run.history[-1])
+        best.tables = mean_tables(problem, best.point, best.arrays)
         if len(runs) > 1:
             each = {f"{k}.restarts": torch.stack([r.arrays[k] for r in runs]) for k in best.arrays}
             best.arrays |= each
@@ -98,7 +100,8 @@ class VB(Method):
             return all(pull.largest_move < stopping.FOLD_IN_MOVE for pull in state.pulls.values())
 
         ascent = Ascent(problem, values, start.point, self.draws, free)
-        return self._ascend(ascent, stopping.FOLD_IN_STEPS, settled)
+        folded = self._ascend(ascent, stopping.FOLD_IN_STEPS, settled)
+        return replace(folded, tables=mean_tables(problem, folded.point, folded.arrays))
 
     def _ascend(
         self, ascent: Ascent, steps: int, settled: Settled, record: Record | None = None
