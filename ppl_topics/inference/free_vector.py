@@ -11,6 +11,7 @@ from torch.distributions import biject_to, constraints
 
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.quasi_newton import Evaluate, Position, QuasiNewton
+from ppl_topics.inference.structure import base_support
 
 # How far a value may move by a factor, as a logarithm: beyond any choice of units.
 _REACH = 36.0
@@ -32,7 +33,9 @@ class FreeVector:
         if free is None:
             stored = pyro.get_param_store().get_state()["constraints"]
             supports |= {n: stored[n] for n, x in structure.params.items() if x.requires_grad}
-        self.supports = {n: _base(s) for n, s in supports.items() if only is None or n in only}
+        self.supports = {
+            n: base_support(s) for n, s in supports.items() if only is None or n in only
+        }
         self.onto = {n: biject_to(supports[n]) for n in self.supports if n in structure.latents}
         self.params = {n: structure.params[n] for n in self.supports if n not in self.onto}
         self.like = self._unconstrained(start)
@@ -111,9 +114,3 @@ def gradient_of(total: Tensor, leaves: list[Tensor]) -> np.ndarray:
 
 def _flat(tensors: Any) -> np.ndarray:
     return np.concatenate([np.zeros(0), *(x.detach().cpu().numpy().ravel() for x in tensors)])
-
-
-def _base(support: Any) -> Any:
-    while isinstance(support, constraints.independent):
-        support = support.base_constraint
-    return support

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyro
 import torch
 from pyro.poutine.util import site_is_subsample
 from torch import Tensor
-from torch.distributions import Dirichlet, Independent, biject_to, constraints
+from torch.distributions import Dirichlet, Distribution, Independent, biject_to, constraints
 
 from ppl_topics.errors import ModelError
 from ppl_topics.inference.tracing import Replay, Site, is_scored
@@ -67,10 +68,14 @@ class Structure:
     topics: int
 
 
-def _is_simplex(support: Any) -> bool:
+def base_support(support: Any) -> Any:
     while isinstance(support, constraints.independent):
         support = support.base_constraint
-    return isinstance(support, type(constraints.simplex))
+    return support
+
+
+def _is_simplex(support: Any) -> bool:
+    return isinstance(base_support(support), type(constraints.simplex))
 
 
 def dirichlet_concentration(site: Site) -> Tensor | None:
@@ -93,6 +98,12 @@ def _central_value(site: Site) -> Tensor:
     fn = site["fn"]
     if fn.support.is_discrete:
         raise ModelError(f"The latent site {site['name']!r} is discrete; sum it out in the model.")
+    bounds = vars(base_support(fn.support)).values()
+    if any(isinstance(bound, Tensor) and bound.requires_grad for bound in bounds):
+        raise ModelError(
+            f"The bounds of {site['name']!r} depend on a fitted value; "
+            "sample it between fixed bounds and rescale it in the model."
+        )
     if _is_simplex(fn.support):
         shape = fn.batch_shape + fn.event_shape
         return torch.full((), 1 / shape[-1]).expand(shape)
@@ -143,11 +154,31 @@ def _sums_to_one(matrix: Tensor) -> bool:
     return abs(matrix[0].sum().item() - 1) < 1e-3
 
 
+def _require_paired(site: Site) -> None:
+    """Observations must pair off with their distribution, and not each meet every member."""
+    fn, value = site["fn"], site["value"]
+    if type(value) is not Tensor or not isinstance(fn, Distribution) or not value.numel():
+        return
+    members, given = fn.batch_shape, value.shape[: value.dim() - len(fn.event_shape)]
+    try:
+        paired = np.prod(np.broadcast_shapes(members, given)) in (members.numel(), given.numel())
+    except ValueError:
+        paired = False
+    if not paired:
+        raise ModelError(
+            f"The site {site['name']!r} observes values of shape {list(value.shape)}, but its "
+            f"distribution has shape {list(members + fn.event_shape)}."
+        )
+
+
 def inspect(model: Callable[[], Any], documents: int, words: int) -> Structure:
     """Trace the model once, inside a parameter-store scope of its own."""
     run = _Inspection({})
     with run, torch.enable_grad():
         model()
+    for site in run.sites.values():
+        if site["is_observed"] and is_scored(site):
+            _require_paired(site)
     sampled = {name: site for name, site in run.sites.items() if not site["is_observed"]}
     holder = {id(site["value"]): name for name, site in sampled.items()}
     theta, beta = find_tables(run, documents, words)

@@ -11,7 +11,7 @@ from torch.distributions import biject_to, constraints
 
 from ppl_topics.inference.guides import Family
 from ppl_topics.inference.problem import Problem
-from ppl_topics.inference.structure import Latent
+from ppl_topics.inference.structure import Latent, base_support
 from ppl_topics.models.distributions import Dirichlet, unexpanded
 
 # The product of two is still a normal float32.
@@ -40,8 +40,7 @@ def _dirichlet(log_shares: Tensor, log_size: Tensor) -> SparseDirichlet:
 
 def _normal(support: constraints.Constraint, loc: Tensor, log_scale: Tensor) -> Any:
     onto, base = biject_to(support), dist.Normal(loc, log_scale.exp())
-    while isinstance(support, constraints.independent):
-        support = support.base_constraint
+    support = base_support(support)
     if support is constraints.real:
         return base
     if biject_to(support).domain.event_dim == 0:  # keeps the documents a batch dimension
