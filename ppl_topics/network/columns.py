@@ -19,6 +19,12 @@ def plain_name(name: Any) -> str:
     return re.sub(r"[\W_]+", "", str(name)).casefold()
 
 
+def name_words(name: Any) -> set[str]:
+    """`Paper_Title` and `paperTitle` both have the words `paper` and `title`."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name))
+    return set(re.findall(r"[^\W_]+", spaced.lower()))
+
+
 def column_named(columns: Iterable[Any], name: Any) -> Any:
     """The column that the user means by `name`."""
     columns = list(columns)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ppl_topics.errors import InputError
-from ppl_topics.network.columns import column_named, listed, plain_name, typed
+from ppl_topics.network.columns import column_named, listed, name_words, plain_name, typed
 from ppl_topics.network.ids import id_text
 
 _END_NAMES = [
@@ -23,6 +23,8 @@ _END_NAMES = [
     ("u", "v"),
 ]
 _END_SUFFIXES = ["", "id", "nodeid", "node", "paper", "paperid", "doi"]
+_SOURCE_WORDS = {"source", "citing", "from", "src", "by"}  # `cited_by` holds the citing paper
+_TARGET_WORDS = {"target", "cited", "to", "dst", "destination", "reference", "references", "cites"}
 _WEIGHT_NAMES = ["weight", "weights", "edgeweight", "linkweight"]
 COLUMN_NAMES = {
     *(end + suffix for ends in _END_NAMES for end in ends for suffix in _END_SUFFIXES),
@@ -40,6 +42,13 @@ def end_columns(columns: Iterable[Any]) -> tuple[Any, Any] | None:
     return None
 
 
+def _source_first(pair: list[Any]) -> list[Any]:
+    """Two columns in their order, unless their names put the target first."""
+    words = [name_words(name) for name in pair]
+    leaning = [1 if w & _SOURCE_WORDS else -1 if w & _TARGET_WORDS else 0 for w in words]
+    return pair[::-1] if leaning[0] < leaning[1] else pair
+
+
 def edge_table(
     table: pd.DataFrame, source: Any = None, target: Any = None, weight: Any = None
 ) -> pd.DataFrame:
@@ -54,9 +63,9 @@ def edge_table(
         weight = 2
     else:
         weight = next((name for name in columns if plain_name(name) in _WEIGHT_NAMES), None)
-    others = [name for name in columns if name != weight]
+    others = [name for name in columns if name not in (weight, "Unnamed: 0")]  # saved row numbers
     only_two = len(others) == 2 and not {"source", "target"} & set(map(plain_name, others))
-    ends = end_columns(others) or (others[:2] if unnamed or only_two else [])
+    ends = end_columns(others) or (_source_first(others) if only_two else others[:2] * unnamed)
     if source is not None or target is not None:
         usual = ends or ("source", "target")
         ends = [

@@ -14,6 +14,7 @@ from ppl_topics.network.matrices import compact
 
 _ITEM = r"""'([^']*+)'|"([^"]*+)"|([^\s,'"\[\]]++)"""
 _PRINTED_LIST = re.compile(rf"\[\s*+(?:(?:{_ITEM})\s*+,?\s*+)*+\]")
+_PRINTED_OTHERWISE = re.compile(r"(?s)(?:c\(|\{|\((?='))(.*)[)}]")  # R's vector, a set, a tuple
 _INITIALS = re.compile(r"(?:[^\W\d_]\.[- ]?)+|[A-Z]{1,2}|Jr\.?|Sr\.?|III")
 _NOBODY = {"anonymous", "anon", "unknown", "etal", "na", "none", "noauthornameavailable", "deleted"}
 
@@ -27,6 +28,8 @@ def list_items(cell: Any) -> list[str] | None:
     if is_list(cell):
         items = sorted(cell, key=str) if isinstance(cell, set) else cell
         return [text for item in items if (text := id_text(item))]
+    if isinstance(cell, str) and (other := _PRINTED_OTHERWISE.fullmatch(cell)):
+        cell = f"[{other[1]}]"
     if isinstance(cell, str) and cell.startswith("[") and _PRINTED_LIST.fullmatch(cell):
         found = re.findall(_ITEM, cell)
         if "," in cell or not any(bare and not re.search(r"\d", bare) for *_, bare in found):
@@ -63,7 +66,7 @@ def split_names(cells: Iterable[Any]) -> list[list[str]]:
 
 
 def _is_initials(part: str, previous: str) -> bool:
-    return bool(_INITIALS.fullmatch(part)) and len(previous) > 2
+    return bool(_INITIALS.fullmatch(part)) and not _INITIALS.fullmatch(previous)
 
 
 def _commas_separate(texts: list[str]) -> bool:

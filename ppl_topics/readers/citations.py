@@ -21,8 +21,9 @@ _STARTS_WITH_NAME = re.compile(r"[^\d,]{2,40},? (?:[A-Z]\.-? ?){1,4}(?:,|$)")
 _INITIALS = re.compile(r"(?:[^\W\d_]\.-?)+[^\W\d_]?|[A-Z]{1,3}(?:-[A-Z])?\.?")
 _PARTICLES = {"van", "von", "der", "den", "de", "del", "della", "di", "da", "dos", "la", "le", "el"}
 _NOT_LETTERS = re.compile(r"[\W_]+")
-_TAGGED = re.compile(r"(?:([^,]*), )?(\d{4}), ([^,]*)(.*)")
+_TAGGED = re.compile(r"(?:([^,]*(?:, [A-Z][A-Z. -]{0,7})?), )?(\d{4}), ([^,]*)(.*)")
 _VOLUME = re.compile(r", [Vv](\w*\d[^,]*)")
+_VOLUME_AND_PAGE = re.compile(r", (\d+)(?: \([^()]*\)|, [^,]*)?, pp?\. (\w+)")
 _PAGE = re.compile(r", [Pp](\w*\d[^,]*)|\bARTN (\w+)")
 
 
@@ -78,6 +79,14 @@ def tagged_place(reference: str) -> Place | None:
     )
 
 
+def scopus_place(reference: str) -> Place | None:
+    """From "Author, A., (2001) Venue, 12 (3), pp. 34-56", which has no title to go by."""
+    match, years = _VOLUME_AND_PAGE.search(reference), _BRACKETED_YEAR.findall(reference)
+    if not (match and years):
+        return None
+    return place(first_author(reference), years[-1], "", match[1], match[2])
+
+
 def dois_in(reference: str) -> list[str]:
     found = []
     for doi in _DOI.findall(reference):
@@ -104,7 +113,7 @@ def split_references(cell: Any, ids: Container[str]) -> list[str]:
     pieces = [piece for piece in map(str.strip, _SEPARATOR.split(text)) if piece]
     if _BRACKETED_YEAR.search(text) and not any(map(_TAGGED.match, pieces[:3])):
         return _rejoined(pieces)
-    if len(pieces) == 1 and not (_TAGGED.match(text) and " " in text.partition(",")[0]):
+    if len(pieces) == 1 and not (_TAGGED.match(text) and re.match("[^,]* |[^,]*, [A-Z]", text)):
         parts = [part for part in map(str.strip, text.split(",")) if part]
         if all(" " not in part or id_key(part) in ids for part in parts):
             return parts

@@ -43,6 +43,10 @@ def _layout(sample: str, separator: str, known: Collection[str]) -> _Layout:
         return _Layout(separator, 0, 1, (-1,))
     header, names = find_header(rows, known)
     widths = [len(row) for row in rows[header:]]
+    if separator == " " and (
+        widths[0] > max(widths[1:], default=widths[0]) or "," in lines[starts[header]]
+    ):
+        names = 0  # the words of longer names, such as "Source paper"
     regular = widths.count(widths[0]) / len(widths if names else rows)
     return _Layout(separator, starts[header], max(widths), (names, widths[0] > 1, regular))
 

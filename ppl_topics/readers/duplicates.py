@@ -22,11 +22,12 @@ def aliases_of(fields: pd.DataFrame) -> list[list[str]]:
 
 def first_rows(records: Records) -> list[int]:
     """For each row, the first row that describes the same work."""
-    roles = ["id", "text", "doi", "title", "year", "authors", "page"]
+    roles = ["id", "text", "doi", "title", "year", "authors", "volume", "page"]
     rows = records.fields.reindex(columns=roles, fill_value="").to_numpy().tolist()
     first = list(range(len(rows)))
     dois = [id_key(row[2]) for row in rows]
     pages = [re.split("[-–]", row[-1].lower())[0].strip() for row in rows]
+    volumes = [folded(row[-2]) for row in rows]
     seen: dict[Any, int] = {}
 
     def root(row: int) -> int:
@@ -36,15 +37,19 @@ def first_rows(records: Records) -> list[int]:
         return row
 
     for row, names in enumerate(aliases_of(records.fields)):
-        id, text, _, title, year, authors, _ = rows[row]
+        id, text, _, title, year, authors, *_ = rows[row]
         keys: list[Any] = list(names) if records.bibliographic else [id]
-        if records.bibliographic and year and len(title := folded(title)) >= DISTINCTIVE_TITLE:
-            keys.append((title, year, first_author(authors)[0]))
+        if records.bibliographic and year and (title := folded(title)):
+            work = (title, year, first_author(authors)[0])
+            if len(title) >= DISTINCTIVE_TITLE:
+                keys.append(work)
+            elif volumes[row] and pages[row]:
+                keys.append((*work, volumes[row], pages[row]))
         for key in keys:
             low, high = sorted([root(seen.setdefault(key, row)), root(row)])
             if not records.bibliographic and cell_text(rows[low][1]) != cell_text(text):
                 raise InputError(f"Duplicate id {id!r}: the files give it two different texts.")
-            differ = any(m[low] and m[high] and m[low] != m[high] for m in (dois, pages))
+            differ = any(m[low] and m[high] and m[low] != m[high] for m in (dois, volumes, pages))
             if isinstance(key, tuple) and differ:
                 continue  # namesakes, such as a conference paper and its journal version
             first[high], dois[low] = low, dois[low] or dois[high]

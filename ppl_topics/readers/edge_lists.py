@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 import pandas as pd
+from scipy import sparse
 
 from ppl_topics.errors import InputError
 from ppl_topics.network.columns import plain_name, typed
@@ -12,12 +13,15 @@ from ppl_topics.network.ids import factorised, locate
 from ppl_topics.network.link_forms import graph_edges
 from ppl_topics.readers.counts import read_matrix_market
 from ppl_topics.readers.delimited import read_grid
-from ppl_topics.readers.files import File
+from ppl_topics.readers.files import File, parsing
 from ppl_topics.readers.formats import GRAPH_FORMATS, format_of
 from ppl_topics.readers.graphs import read_graph
 from ppl_topics.readers.headers import with_header
 from ppl_topics.readers.tables import read_table
 from ppl_topics.readers.workbooks import read_sheet
+
+_NETWORKX_LINE = re.compile(r"(?m)^\S+ \S+ \{.*\}$")
+_UNIX_TIME = r"\d{9,13}(?:\.\d+)?"
 
 
 def read_links(
@@ -40,8 +44,6 @@ def read_links(
         file = File(links, encoding)
         named = {plain_name(name) for name in (source, target, weight) if name is not None}
         table, notes = _table(file, COLUMN_NAMES | named, ids), file.notes
-        if file.suffix == ".cites" and list(table) == [0, 1]:
-            table = table.set_axis(["cited", "citing"], axis=1)
         if table.attrs.get("decimal_comma"):
             weights = [name for name in table if name == 2 or "weight" in plain_name(name)]
             for name in [
@@ -73,17 +75,65 @@ def _table(file: File, known: set[str], ids: pd.Index | None) -> pd.DataFrame:
     if format in GRAPH_FORMATS:
         return graph_edges(read_graph(file, format))
     if format == "mtx":
-        return _matrix_table(file, ids)
+        return _matrix_table(read_matrix_market(file), file, ids)
     if format in ("json", "parquet"):
         return read_table(file, format, known)
     if format == "excel":
         grid = read_sheet(file, known)
+    elif _NETWORKX_LINE.match(file.text):
+        return _networkx_table(file)
     else:
-        grid = read_grid(_without_comments(file.text, ids), file.name, known, ",\t;| ")
-    if _has_header(grid, known, ids):
+        grid = read_grid(_without_comments(file.text, ids), file.name, known, "\t;,| ")
+    cells = grid[[column for column in grid if (grid[column] != "").any()]]
+    cells = cells.set_axis(range(cells.shape[1]), axis=1)
+    if (square := _adjacency_table(cells, file, ids)) is not None:
+        return square
+    over_row_names = cells.shape[1] > 2 and not cells.iat[0, 0].strip() and cells[0].is_unique
+    if over_row_names or _has_header(grid, known, ids):
         return with_header(grid, file)
-    grid = grid[[column for column in grid if (grid[column] != "").any()]]
-    return grid.set_axis(range(grid.shape[1]), axis=1)
+    return _bare_table(cells, file)
+
+
+def _bare_table(cells: pd.DataFrame, file: File) -> pd.DataFrame:
+    """A list without a header. Its columns keep their numbers, unless that would mislead."""
+    width = cells.shape[1]
+    if width == 2 and file.suffix == ".cites":
+        return cells.set_axis(["cited", "citing"], axis=1)
+    if width == 3 and cells[2].str.fullmatch(_UNIX_TIME).all():  # SNAP's temporal networks
+        file.notes.append(f"Took column 3 of {file.name} as a time, not as a weight.")
+        return cells.set_axis(["source", "target", "time"], axis=1)
+    if width > 3 and (cells[width - 1] == "").any():
+        raise InputError(
+            f"The rows of {file.name} differ in length, as in an adjacency list: "
+            "give one link a row, under the header source,target."
+        )
+    return cells
+
+
+def _networkx_table(file: File) -> pd.DataFrame:
+    """As `write_edgelist` saves it: each line ends with a dict of attributes."""
+    import networkx as nx
+
+    with parsing(file.name, "a networkx edge list"):
+        lines = file.text.strip().split("\n")
+        table = graph_edges(nx.parse_edgelist(lines, None, create_using=nx.MultiDiGraph))
+    table.attrs["directed"] = False  # the file does not say
+    return table
+
+
+def _adjacency_table(cells: pd.DataFrame, file: File, ids: pd.Index | None) -> pd.DataFrame | None:
+    """The links in a square of numbers, with ids along both sides or one row a document."""
+    if len(cells) != cells.shape[1] or len(cells) < 4:
+        return None
+    if cells.iloc[0, 1:].tolist() == cells.iloc[1:, 0].tolist() and not cells.iat[0, 0].strip():
+        ids, cells = pd.Index(cells.iloc[1:, 0]), cells.iloc[1:, 1:]
+    elif ids is None or len(cells) != len(ids) or cells[0].is_unique:
+        return None
+    numbers = typed(pd.Series(cells.to_numpy().ravel()), cells.attrs.get("decimal_comma", False))
+    if numbers.dtype.kind not in "if":
+        return None
+    weights = numbers.fillna(0).to_numpy().reshape(cells.shape)
+    return _matrix_table(sparse.csr_array(weights), file, ids)
 
 
 def _without_comments(text: str, ids: pd.Index | None) -> str:
@@ -110,8 +160,8 @@ def _has_header(grid: pd.DataFrame, known: set[str], ids: pd.Index | None) -> bo
     return any(re.search(r"\d", cell) for cell in below) and not re.search(r"\d", "".join(first))
 
 
-def _matrix_table(file: File, ids: pd.Index | None) -> pd.DataFrame:
-    matrix = read_matrix_market(file).tocoo()
+def _matrix_table(links: sparse.csr_array, file: File, ids: pd.Index | None) -> pd.DataFrame:
+    matrix = links.tocoo()
     if ids is None:
         ids = pd.RangeIndex(1, matrix.shape[0] + 1)
     if matrix.shape != (len(ids), len(ids)):

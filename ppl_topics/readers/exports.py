@@ -99,9 +99,12 @@ EXPORTS = [
 _NOTICE = re.compile(
     r"(?:(?:Crown )?Copyright:? *)?(?:©|Ⓒ|\([Cc]\) *(?:19|20)\d\d\b)"
     r"|(?:Crown )?(?:Copyright|COPYRIGHT):? (?:19|20)\d\d\b|All [Rr]ights [Rr]eserved"
-    r"|Published by Elsevier"
+    r"|Published by Elsevier|This article is protected by copyright|Copyright (?:is )?held by"
+    r"|(?<=\. )(?:19|20)\d\d (?:IEEE|ACM|Elsevier|Springer)\b[\w .+]{0,40}$"  # its sign was lost
 )
-_NOTICE_SIGNS = ("©", "Ⓒ", "(C)", "(c)", "Copyr", "COPYR", "All r", "All R", "Elsevier")  # quick
+_NOTICE_SIGNS = (  # quicker to look for
+    *("©", "Ⓒ", "(C)", "(c)", "opyr", "COPYR", "All r", "All R", "Elsevier", ". 19", ". 20"),
+)
 _LONGEST_NOTICE = 700
 _OPENING_NOTICE = re.compile(  # up to a full stop that does not follow an author's initial
     r".{0,200}?(?<!\s[A-Z])\.\s*(?:All [Rr]ights [Rr]eserved\.\s*)?(?=[A-Z][^.])"

@@ -9,11 +9,17 @@ from ppl_topics.readers.files import File
 
 _TEXT_SUFFIXES = {".txt", ".text", ".md", ".rst", ""}
 _TABLE_SUFFIXES = {".csv", ".tsv", ".xlsx", ".parquet", ".json", ".jsonl", ".ndjson"}
+_ABOUT_THE_FOLDER = {"readme", "license", "licence", "notes", "query", "search"}
 _EXPORT_OPENINGS = ("FN Clarivate", "FN Thomson", "FN ISI", "PT\tAU\t", '{"id":')
 
 
-def read_folder(folder: Path, encoding: str | None, notes: list[str]) -> pd.DataFrame | list[Path]:
-    """A table of the text files, or else the paths of the tables and exports in the folder."""
+def read_folder(
+    folder: Path, encoding: str | None, others: list[Path], notes: list[str]
+) -> pd.DataFrame | list[Path]:
+    """A table of the text files, or else the paths of the tables and exports in the folder.
+
+    `others` are the files that were named as something else, such as the links.
+    """
     paths = sorted(
         path
         for path in folder.rglob("*")
@@ -21,8 +27,11 @@ def read_folder(folder: Path, encoding: str | None, notes: list[str]) -> pd.Data
         and not any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
     )
     texts, exports, tables = {}, [], []
+    others = [path for path in others if path.exists()]
     for path in paths:
         file = File(path, encoding)
+        if any(map(path.samefile, others)):
+            continue
         if file.suffix in _TABLE_SUFFIXES:
             tables.append(path)
         elif file.suffix in _TEXT_SUFFIXES or file.suffix[1:].isdigit():
@@ -30,7 +39,8 @@ def read_folder(folder: Path, encoding: str | None, notes: list[str]) -> pd.Data
                 exports.append(path)
             else:
                 texts[path.relative_to(folder)] = file.text
-    found = sorted(exports + tables) if exports or not texts else texts
+    only_notes = all(path.stem.lower() in _ABOUT_THE_FOLDER for path in texts)
+    found = sorted(exports + tables) if exports or (tables and only_notes) else texts
     if not found:
         raise InputError(f"The folder {folder} holds no text files (.txt, .md) and no tables.")
     if len(found) < len(paths):

@@ -28,7 +28,10 @@ def find_header(rows: Sequence[Sequence[str]], known: Collection[str]) -> tuple[
     if most or not widest:
         return best, most
     usual = Counter(len(cells) for cells in reversed(filled) if cells).most_common(1)[0][0]
-    return next(number for number, cells in enumerate(filled) if len(cells) >= usual), 0
+    # A header has no name over the row names that pandas and R save.
+    corners = [bool(cells) and not row[0].strip() for row, cells in zip(rows, filled, strict=True)]
+    spare = sum(corners) == 1
+    return next(n for n, cells in enumerate(filled) if len(cells) + spare * corners[n] >= usual), 0
 
 
 def without_empty_rows(grid: pd.DataFrame) -> pd.DataFrame:

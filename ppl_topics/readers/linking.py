@@ -41,13 +41,16 @@ def given_links(
 
 
 def _with_gephi_types(edges: pd.DataFrame, directed: bool, notes: list[str]) -> pd.DataFrame:
-    """Gephi's Type column says of each link whether it is directed."""
+    """Gephi marks links Directed unless told otherwise, so only `directed` makes them so."""
     column = next((name for name in edges if name.lower() == "type"), None)
     if column is None:
         return edges
     types = edges[column].astype(str).str.lower()
     if not directed and (types == "directed").any():
-        notes.append("The links' Type says Directed; pass directed=True to keep their direction.")
+        notes.append(
+            "Read the links as undirected, though their Type says Directed; "
+            "directed=True (--directed) keeps their direction."
+        )
     if directed and (both := types == "undirected").any():
         mirrored = edges[both].rename(columns={"source": "target", "target": "source"})
         return pd.concat([edges, mirrored], ignore_index=True)
@@ -76,6 +79,8 @@ def own_links(
             f"Resolved {net.references.citations().nnz:,} of {cited:,} references to documents "
             f"in the collection, which gives {found['citations'].count:,} links."
         )
+    if net.references is not None and net.references.earlier is not None:
+        notes.append(f"Resolved {len(net.references.earlier):,} references to earlier documents.")
     if authors:
         found["authors"] = link_builders.shared_authors(net)
         notes.append(f"Linked {found['authors'].count:,} pairs of documents that share an author.")

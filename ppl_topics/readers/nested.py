@@ -1,5 +1,6 @@
 """JSON, JSON Lines and Parquet: records with nested values, flattened to a table."""
 
+import ast
 import io
 import json
 import re
@@ -11,6 +12,7 @@ import pandas as pd
 from ppl_topics import limits
 from ppl_topics.errors import InputError
 from ppl_topics.network.columns import plain_name
+from ppl_topics.network.groups import is_list
 from ppl_topics.network.ids import id_text
 from ppl_topics.readers.files import File, parsing
 
@@ -28,7 +30,7 @@ def _whole(text: str) -> str:
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
-def uninverted(index: Any) -> str:
+def _uninverted(index: Any) -> str:
     """OpenAlex gives an abstract as word -> its positions. In a table's cell, that is JSON text."""
     if not isinstance(index, dict | list) and not id_text(index):
         return ""
@@ -55,7 +57,7 @@ def _flattened(record: dict[str, Any], name: str, depth: int = 1) -> dict[str, A
     flat: dict[str, Any] = {}
     for key, value in record.items():
         if key == "abstract_inverted_index":
-            flat["abstract"] = record.get("abstract") or uninverted(value)
+            flat["abstract"] = id_text(record.get("abstract")) or _uninverted(value)
         elif isinstance(value, dict):
             prefix = "" if key in _WRAPPERS else f"{key}."
             flat.update((prefix + k, v) for k, v in _flattened(value, name, depth + 1).items())
@@ -80,6 +82,34 @@ def records_table(records: Iterable[Any], name: str) -> pd.DataFrame:
         raise InputError(f"{name} holds no records.")
     limits.require_memory(32 * len(rows) * len(columns), f"Reading {name}")
     return pd.DataFrame(rows, dtype=object)  # as objects, long integers keep every digit
+
+
+def _nested(cell: Any) -> bool:
+    if isinstance(cell, str):
+        return cell.startswith(("{'", '{"', "[{'", '[{"')) and cell.endswith(("}", "]"))
+    return isinstance(cell, dict) or (is_list(cell) and any(isinstance(i, dict) for i in cell))
+
+
+def _parsed(cell: Any) -> Any:
+    """An object or a list, from a cell that holds it as such, as JSON or as Python prints it."""
+    if is_list(cell):
+        return list(cell)
+    if not (_nested(cell) and isinstance(cell, str)):
+        return cell
+    try:
+        return json.loads(cell)
+    except ValueError:
+        return ast.literal_eval(cell)
+
+
+def unnested(table: pd.DataFrame, name: str) -> pd.DataFrame:
+    """A table that was made of an API's records, flattened as the records themselves would be."""
+    nested = [c for c in table if any(map(_nested, table[c].iloc[:1000].tolist()))]
+    if not nested and "abstract_inverted_index" not in table:
+        return table
+    with parsing(name, "a table of nested records"):
+        parsed = table.assign(**{column: table[column].map(_parsed) for column in nested})
+        return records_table(parsed.to_dict("records"), name).set_axis(table.index)
 
 
 def _values(text: str) -> Iterator[Any]:

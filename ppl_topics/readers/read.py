@@ -63,6 +63,7 @@ def read_network(
     tokeniser_options: see `Tokeniser`.
     """
     Tokeniser(**tokeniser_options)  # a misspelled option fails before the reading, not after
+    others = _files_in(links) + _files_in(vocabulary)
     if isinstance(vocabulary, str | PathLike):
         vocabulary = read_words(File(vocabulary, encoding))
     wishes = {"id": id, "text": text, "references": references, "authors": authors}
@@ -72,7 +73,7 @@ def read_network(
     parts, graphs = [], []
     net = None
     aliases: dict[str, str] = {}
-    sources = list(_sources(documents, encoding, notes))
+    sources = list(_sources(documents, encoding, others, notes))
     for table in sources:
         name = "the table"
         if not isinstance(table, pd.DataFrame):
@@ -122,7 +123,14 @@ def _names_ids(links: Any) -> bool:
     return isinstance(links, pd.DataFrame) or is_graph(links)
 
 
-def _sources(documents: Any, encoding: str | None, notes: list[str]) -> Iterator[Any]:
+def _files_in(given: Any) -> list[Path]:
+    each = given.values() if isinstance(given, dict) else [given]
+    return [Path(path).expanduser() for path in each if isinstance(path, str | PathLike)]
+
+
+def _sources(
+    documents: Any, encoding: str | None, others: list[Path], notes: list[str]
+) -> Iterator[Any]:
     """Paths of files, and tables."""
     if isinstance(documents, list | tuple | Iterator):
         documents = list(documents)
@@ -132,13 +140,13 @@ def _sources(documents: Any, encoding: str | None, notes: list[str]) -> Iterator
             is_table = isinstance(each, pd.DataFrame)
             if is_table and each.index.name is None and each.index.inferred_type == "integer":
                 each = each.reset_index(drop=True)  # row numbers, which tables would share
-            yield from _sources(each, encoding, notes)
+            yield from _sources(each, encoding, others, notes)
     elif isinstance(documents, pd.DataFrame):
         index = documents.index
         is_column = index.name is not None and index.name not in documents
         yield documents.reset_index().set_axis(index) if is_column else documents
     elif isinstance(documents, str | PathLike) and Path(documents).expanduser().is_dir():
-        found = read_folder(Path(documents).expanduser(), encoding, notes)
+        found = read_folder(Path(documents).expanduser(), encoding, others, notes)
         yield from found if isinstance(found, list) else [found]
     elif is_graph(documents):
         raise InputError("Give a graph as the links, with a table of its nodes as the documents.")

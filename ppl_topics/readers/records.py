@@ -12,8 +12,7 @@ from ppl_topics.network.columns import column_named, listed, plain_name, typed
 from ppl_topics.network.groups import cell_text, is_list
 from ppl_topics.network.ids import as_text, id_key
 from ppl_topics.readers.exports import export_of, without_notices
-from ppl_topics.readers.files import parsing
-from ppl_topics.readers.nested import uninverted
+from ppl_topics.readers.nested import unnested
 from ppl_topics.readers.roles import find_roles
 
 _SHARED_ROLES = ("title", "authors", "year", "venue", "doi", "keywords")
@@ -41,10 +40,8 @@ def records_of(
         raise InputError(f"{source} has no documents: there are no rows under {listed(table)}.")
     if table.columns.has_duplicates:
         raise InputError(f"{source} has two columns of one name: {listed(table)}.")
-    if "abstract_inverted_index" in table and "abstract" not in table:
-        with parsing(source, "OpenAlex works"):
-            abstracts = table["abstract_inverted_index"].map(uninverted)
-        table = table.drop(columns="abstract_inverted_index").assign(abstract=abstracts)
+    if "abstract_inverted_index" in table or export_of(table):
+        table = unnested(table, source)
     export = export_of(table)
     chosen = {**_as_before(table, like), **chosen}
     roles = find_roles(table, source, export, chosen)
@@ -58,7 +55,7 @@ def records_of(
     if "doi" in fields:
         fields["doi"] = [doi if id_key(doi).startswith("10.") else "" for doi in fields["doi"]]
     id_roles = [role for role in ("id", "doi", "accession") if role in roles]
-    by_doi = not export and id_roles == ["doi"]
+    by_doi = not export and id_roles[:1] == ["doi"]
     if id_roles and (export or by_doi):
         fields["id"] = [
             next(filter(None, ids), f"{source}:{row}")

@@ -63,17 +63,22 @@ class _Works:
             found[reference] = self._work(reference[: citations.LONGEST_REFERENCE], dois)
         return found
 
+    def _at(self, place: Place | None) -> int | None:
+        there = self.by_place.get(place, ()) if place else ()
+        return next(iter(there)) if len(there) == 1 else None
+
     def _work(self, reference: str, dois: list[str]) -> int:
         place = citations.tagged_place(reference)
         prose = place is None and " " in reference
         outline = _outline(reference) if prose else None
         work = min((self.by_name[doi] for doi in dois if doi in self.by_name), default=None)
         if work is None:
-            if place:
-                there = self.by_place[place]
-                work = next(iter(there)) if len(there) == 1 else None
-            elif prose:
+            work = self._at(place)
+            # "Author, A., 2001, A title" opens as Web of Science's do, but has no V12 or P34.
+            if work is None and (prose or (place and not any(place[3:5]))):
                 work = self.titles.find(reference)
+            if work is None and prose:
+                work = self._at(citations.scopus_place(reference))
             if dois and work in self.with_doi:
                 work = None  # another DOI is another work
         if work is None:

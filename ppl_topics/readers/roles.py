@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from ppl_topics.errors import InputError
-from ppl_topics.network.columns import column_named, listed, plain_name
+from ppl_topics.network.columns import column_named, listed, name_words, plain_name
 from ppl_topics.network.groups import cell_text, is_list
 from ppl_topics.readers.exports import EXPORTS, Export
 
@@ -20,7 +20,7 @@ _NAMES = {
     "keywords": ["keywords", "authorkeywords"],
     "references": [
         "references",
-        "citedreferences referencedworks refs outlinks",
+        "citedreferences referencedworks refs outlinks outcitations",
         "cites citations",
     ],
     "authors": ["authors", "author", "authornames"],
@@ -44,6 +44,7 @@ _OTHER_THINGS = _LABELS | {
     *("affiliation", "affiliations", "email", "keywords", "country", "address", "funding"),
     *("source", "journal", "venue", "conference", "user", "parent"),
 }
+_ACCESSIONS = {"pmid", "pubmedid", "lensid", "arxivid"}  # ids that hold across files, like DOIs
 _DECISIVE = ("id", "text", "abstract", "references")  # a wrong guess here changes the fit
 
 KNOWN_NAMES = {name for tiers in _NAMES.values() for tier in tiers for name in tier.split()} | {
@@ -51,14 +52,20 @@ KNOWN_NAMES = {name for tiers in _NAMES.values() for tier in tiers for name in t
 }
 
 
-def _words(name: Any) -> set[str]:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name))
-    return set(re.findall(r"[^\W_]+", spaced.lower()))
-
-
 def _sample(column: pd.Series) -> list[str]:
     cells = column.iloc[:: max(1, len(column) // 1000)].tolist()
     return [text for cell in cells if (text := cell_text(cell))]
+
+
+def _typical_words(column: pd.Series) -> float:
+    lengths = [len(re.findall(r"\S*[^\W\d]\S*", cell[:500])) for cell in _sample(column)]
+    return sum(lengths) / max(len(lengths), 1)
+
+
+def _repeats(column: pd.Series) -> bool:
+    """Whether a few values fill the column, as the names of classes do."""
+    cells = _sample(column)
+    return 3 * len(set(cells)) < len(cells)
 
 
 def _suits(role: str, column: pd.Series) -> bool:
@@ -66,10 +73,12 @@ def _suits(role: str, column: pd.Series) -> bool:
     cells = _sample(column)
     numbers = bool(cells) and all(re.fullmatch(r"\d+(\.0)?", cell) for cell in cells)
     if role == "id":
-        others = _words(column.name) & {"author", "authors", "cited", "reference", "references"}
+        others = name_words(column.name) & {"author", "authors", "cited", "reference", "references"}
         return not others and len(set(cells)) == len(cells) >= min(len(column), 1000)
     if role == "doi":
         return all(cell.count("10.") == 1 for cell in cells) and len(set(cells)) == len(cells)
+    if role in ("title", "abstract") and (_repeats(column) or "id" in name_words(column.name)):
+        return False
     return not numbers
 
 
@@ -78,8 +87,8 @@ def _candidates(table: pd.DataFrame, role: str, taken: list[Any]) -> list[Any]:
     for tier in _NAMES[role]:
         if names := [name for name in free if plain_name(name) in tier.split()]:
             return names
-    names = [name for name in free if _words(name) & _WORDS.get(role, set())]
-    names = [name for name in names if not _words(name) & _OTHER_THINGS]
+    names = [name for name in free if name_words(name) & _WORDS.get(role, set())]
+    names = [name for name in names if not name_words(name) & _OTHER_THINGS]
     return [name for name in names if _suits(role, table[name])]
 
 
@@ -123,6 +132,8 @@ def find_roles(
             present = [by_name[name] for name in names.split() if name in by_name]
             if present and role not in chosen:
                 roles[role] = next((name for name in present if _sample(table[name])), present[0])
+        if not {"id", "doi", "accession"} & roles.keys():
+            roles.update(("id", name) for name in _candidates(table, "id", [])[:1])
     else:
         _guess(table, source, roles, chosen)
     if "text" not in roles:
@@ -146,6 +157,8 @@ def _guess(table: pd.DataFrame, source: str, roles: dict[str, Any], chosen: dict
             names = [name for name in names if not _counts_references(table[name], ids)]
         exact_id = role == "id" and any(plain_name(name) in KNOWN_NAMES for name in names)
         if role == "id" and "doi" in roles and not exact_id:
+            accessions = [name for name in table if plain_name(name) in _ACCESSIONS]
+            roles.update(("accession", name) for name in accessions[:1])
             continue
         if len(names) > 1:
             needed = role == "authors" and "references" not in roles and "text" not in roles
@@ -155,13 +168,9 @@ def _guess(table: pd.DataFrame, source: str, roles: dict[str, Any], chosen: dict
             roles[role] = names if role == "text" else names[0]
     if "text" in roles or "abstract" in roles:
         return
-    shortest = 20 if "title" in roles else 3  # words in a typical cell
-    prose = []
-    for name in table:
-        if name not in roles.values() and not _words(name) & _OTHER_THINGS:
-            lengths = [len(re.findall(r"\S*[^\W\d]\S*", c[:500])) for c in _sample(table[name])]
-            if lengths and sum(lengths) >= shortest * len(lengths):
-                prose.append(name)
+    shortest = min(20, 3 + 3 * _typical_words(table[roles["title"]])) if "title" in roles else 3
+    others = [n for n in table if n not in roles.values() and not name_words(n) & _OTHER_THINGS]
+    prose = [name for name in others if _typical_words(table[name]) >= shortest]
     if len(prose) > 1:
         raise _ambiguous("text", prose, source)
     if prose and len(str(prose[0]).split()) <= 5:  # a longer name is a first row, not a header
