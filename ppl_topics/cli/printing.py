@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ppl_topics.errors import InputError
 from ppl_topics.processes import is_main_process
 
 if TYPE_CHECKING:
@@ -27,6 +28,8 @@ def emit(table: "pd.DataFrame", out: Path | None) -> None:
     if out is None:
         spreadsheets.write_csv(table, sys.stdout)
         return
+    if out.is_dir():
+        raise InputError(f"--out must name a file, and {out} is a folder.")
     with files.replacing(out) as scratch:
         spreadsheets.write_csv(table, scratch)
     say(f"Wrote {len(table):,} rows to {out}.")

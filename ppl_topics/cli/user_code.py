@@ -1,6 +1,7 @@
 """Models and potentials by name, or from a user's Python file."""
 
 import runpy
+import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -35,10 +36,14 @@ def _find(spec: str, kind: str, built_in: Mapping[str, Any]) -> Any:
     if not Path(file).is_file():
         raise InputError(f"There is no {kind} file {file}.")
     files_run.add(file)
+    folder = str(Path(file).resolve().parent)
+    sys.path.append(folder)  # it may import the files beside it
     try:
         defined = runpy.run_path(file, run_name=Path(file).stem + "_file")
     except SyntaxError as error:
         raise InputError(f"{file}, line {error.lineno}: SyntaxError: {error.msg}.") from None
+    finally:
+        sys.path.remove(folder)
     own = [n for n, x in defined.items() if getattr(x, "__module__", None) == defined["__name__"]]
     for candidate in [name] if name else [kind, Path(file).stem, *(own if len(own) == 1 else [])]:
         if callable(defined.get(candidate)):

@@ -76,6 +76,8 @@ class Climb:
             name: site.aim(old.point.latents[name], old.gradients[name], self.guarded)
             for name, site in self.sites.items()
         }
+        # A very short step's length is mostly rounding, so the first one tried is reported.
+        refused: dict[str, Update] = {}
         while self.size >= _SMALLEST_STEP:
             momentum = min(_MOST_MOMENTUM, self.streak / (self.streak + 3)) * self.guarded
             updates = {name: step(self.size, momentum) for name, step in steps.items()}
@@ -87,9 +89,10 @@ class Climb:
                 self.state, self.streak = new, self.streak + 1
                 self.size = min(1.0, self.size * _STEP_REGROWTH)
                 return True
+            refused = refused or self._unmoved(old, updates)
             self.size /= 1 if momentum else 2
             self.streak = 0
-        self.state, self.size = old._replace(updates=self._unmoved(old, updates)), 1.0
+        self.state, self.size = old._replace(updates=refused), 1.0
         return False
 
     def _unmoved(self, state: State, tried: dict[str, Update]) -> dict[str, Update]:

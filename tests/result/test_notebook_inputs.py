@@ -10,7 +10,7 @@ import torch
 from pyro.infer import Trace_ELBO
 
 import ppl_topics as pt
-from ppl_topics.errors import InputError
+from ppl_topics.errors import InputError, ModelError
 from ppl_topics.models import blocks, itopic, lda, potentials
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppl_topics.errors.ConvergenceWarning")
@@ -136,3 +136,22 @@ def test_compare_scores_the_mixture_that_the_words_are_drawn_from():
 
     table = pt.compare({"background": only_background}, NET, topics=3)
     assert table["perplexity"].item() == pytest.approx(len(WORDS))
+
+
+@pytest.mark.parametrize("shape", [(7,), (18, 1)])
+def test_observations_must_pair_with_their_distribution(shape):
+    def mismatched(net, topics):
+        beta, theta = blocks.topic_words(net, topics), blocks.doc_topics(net, topics)
+        blocks.words(net, theta, beta)
+        pyro.sample("y", pyro.distributions.Normal(theta[:, 0], 1.0), obs=torch.zeros(shape))
+
+    with pytest.raises(ModelError, match="'y' observes values of shape"):
+        fitted(mismatched)
+
+
+@pytest.mark.parametrize("seed", [6, 29, 30, 33])
+def test_rounding_at_the_maximum_is_not_taken_for_a_gradient(seed):
+    net = pt.DocumentNetwork.from_counts(np.random.default_rng(seed).poisson(3, (3, 4)))
+    method = pt.inference.EM(tol=0, max_iter=300)  # ends only when no step gains
+    fit = pt.fit(lda, net, topics=2, alpha=1.5, eta=1.5, method=method, init="random")
+    assert "gradient is not zero" not in fit.estimate.reason

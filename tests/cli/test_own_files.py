@@ -1,0 +1,14 @@
+"""A user's own files and folders on the command line."""
+
+from pathlib import Path
+
+
+def test_a_model_file_imports_its_neighbours_and_out_must_be_a_file(command, corpus):
+    Path("own").mkdir()
+    Path("own/neighbouring_model.py").write_text("from ppl_topics.models import lda\n")
+    Path("own/main.py").write_text("from neighbouring_model import lda as model\n")
+    fitting = "fit", "documents.csv", "--topics", 3, "--model", "own/main.py", "--out", "out"
+    assert command(*fitting)[0] == 0
+    status, _, messages = command("transform", "out", "documents.csv", "--out", "own")
+    assert status == 1
+    assert "own is a folder" in messages
