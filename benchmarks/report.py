@@ -51,7 +51,7 @@ def measure(quick: bool = False) -> list[Row]:
     size, rows = 2_000 if quick else 100_000, []
     with tempfile.TemporaryDirectory() as folder:
         path, fit = Path(folder, "report.html"), large_fit(size)
-        writing, _ = timed(lambda: fit.report(path))
+        writing, _ = timed(lambda: pt.write_report(fit, path))
         name = f"the report of {size:,} documents ({path.stat().st_size / 1e6:.1f} MB)"
         rows.append(Row(f"Write {name}", seconds(writing)))
         if missing := browser.missing():
@@ -62,7 +62,9 @@ def measure(quick: bool = False) -> list[Row]:
             rows.append(Row(f"Open {name}, until the map is drawn", seconds(opening), target="2 s"))
         if (DATA / "cora").is_dir():
             cora = pt.fit(pt.models.itopic, network("cora"), topics=7)
-            rows.append(Row("Write Cora's report", seconds(best_time(lambda: cora.report(path)))))
+            rows.append(
+                Row("Write Cora's report", seconds(best_time(lambda: pt.write_report(cora, path))))
+            )
         table = pd.concat([fit.doc_topics] * 10).reset_index()
         ours, _ = timed(lambda: write_csv(table, path))
         peer, _ = timed(lambda: table.to_csv(path, index=False))

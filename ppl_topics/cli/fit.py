@@ -57,6 +57,7 @@ def require_writable(folder: Path) -> None:
 def publish(fit: "Fit", folder: Path, report_by: list[str] | None = None) -> None:
     """Print the topics and write the files. None replaces an earlier one until all are whole."""
     from ppl_topics import files
+    from ppl_topics.report import write_report
     from ppl_topics.result import display
     from ppl_topics.spreadsheets import write_csv
 
@@ -69,7 +70,7 @@ def publish(fit: "Fit", folder: Path, report_by: list[str] | None = None) -> Non
         write_csv(topic_columns(fit.doc_topics), paths["doc_topics.csv"])
         write_csv(topic_columns(fit.topic_words.T), paths["topic_words.csv"])
         fit.save(paths["fit.npz"])
-        fit.report(paths["report.html"], by=report_by)
+        write_report(fit, paths["report.html"], by=report_by)
     print(display.as_text(fit, fit.topics))
     say(f"Wrote {', '.join(_FILES)} to {folder}.")
 

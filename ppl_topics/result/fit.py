@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -215,14 +214,6 @@ class Fit:
         from ppl_topics.result import coefficient_plot
 
         return coefficient_plot.plot(self.coefficients(response, **options), ax)
-
-    def report(
-        self, path: str | PathLike[str], *, by: Any = None, title: str | None = None
-    ) -> Path:
-        """Write the one-page report; see `pt.write_report`."""
-        from ppl_topics.report import write_report
-
-        return write_report(self, path, by=by, title=title)
 
     def to_networkx(self) -> Any:
         """The network, with `topic` (the largest) and `topic_0`, `topic_1`, ... on each node."""

@@ -25,7 +25,7 @@ def data_of(path):
 def test_the_page_holds_the_fit_and_is_the_same_each_time(fit, tmp_path):
     path = pt.write_report(fit, tmp_path)
     assert path == tmp_path / "report.html"
-    assert fit.report(tmp_path / "new/again.html").read_bytes() == path.read_bytes()
+    assert pt.write_report(fit, tmp_path / "new/again.html").read_bytes() == path.read_bytes()
     data = data_of(path)
     for k, topic in enumerate(data["topics"]):
         assert [word for word, _ in topic["probable"]] == fit.top_words(15).loc[k].tolist()
@@ -38,25 +38,25 @@ def test_private_columns_and_paths_stay_out(fit, tmp_path):
         pt.models.lda(net, topics)
 
     own = pt.fit(mine, fit.net, topics=3, lexicon="/home/somebody/words.txt")
-    page = own.report(tmp_path).read_text(encoding="utf-8")
+    page = pt.write_report(own, tmp_path).read_text(encoding="utf-8")
     for secret in ("example.org", "Contact", "shortlisted", "confidential", "somebody"):
         assert secret not in page
     assert "Paper 149 on Пчёлы" in page and "North" in page
-    asked = own.report(tmp_path, by="decision").read_text(encoding="utf-8")
+    asked = pt.write_report(own, tmp_path, by="decision").read_text(encoding="utf-8")
     assert "shortlisted" in asked and "North" not in asked
 
 
 def test_a_loaded_fit_needs_no_model(fit, tmp_path):
     own = pt.fit(pt.models.itopic, fit.net, topics=3, potential=lambda a, b: (a * b).sum(-1))
     own.save(tmp_path)
-    loaded = pt.load(tmp_path).report(tmp_path / "loaded.html")
-    assert data_of(loaded) == data_of(own.report(tmp_path))
+    loaded = pt.write_report(pt.load(tmp_path), tmp_path / "loaded.html")
+    assert data_of(loaded) == data_of(pt.write_report(own, tmp_path))
 
 
 def test_a_large_collection_is_sampled_and_says_so(fit, tmp_path, monkeypatch):
-    whole = data_of(fit.report(tmp_path))
+    whole = data_of(pt.write_report(fit, tmp_path))
     monkeypatch.setattr(layout, "MOST_DOCUMENTS", 40)
-    data = data_of(fit.report(tmp_path))
+    data = data_of(pt.write_report(fit, tmp_path))
     ids = np.array(data["documents"]["ids"])
     assert 40 < len(ids) < 75
     assert f"a sample of {len(ids)} documents" in (tmp_path / "report.html").read_text("utf-8")
@@ -87,15 +87,15 @@ def test_any_small_network_and_metadata_give_a_page(fit, tmp_path_factory, cells
     )
     theta, beta = rng.dirichlet([1] * topics, size), rng.dirichlet(counts[0] + 1, topics)
     small = replace(fit, problem=replace(fit.problem, net=net), theta=theta, beta=beta)
-    data = data_of(small.report(tmp_path_factory.mktemp("report")))
+    data = data_of(pt.write_report(small, tmp_path_factory.mktemp("report")))
     assert data["documents"]["ids"] == net.ids.tolist()
     assert sum(topic["documents"] for topic in data["topics"]) == size
 
 
 def test_a_refusal_leaves_the_earlier_report(fit, tmp_path):
-    before = fit.report(tmp_path).read_bytes()
+    before = pt.write_report(fit, tmp_path).read_bytes()
     with pytest.raises(pt.InputError, match="no column 'Month'"):
-        fit.report(tmp_path, by="Month")
+        pt.write_report(fit, tmp_path, by="Month")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
 
 

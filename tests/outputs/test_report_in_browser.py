@@ -26,7 +26,7 @@ class Page:
         self.driver, self.path, self.run = driver, path, driver.execute_script
 
     def open(self, fit, fragment="", **options):
-        browser.open_report(self.driver, fit.report(self.path, **options), fragment)
+        browser.open_report(self.driver, pt.write_report(fit, self.path, **options), fragment)
 
     def settle(self):
         self.driver.execute_async_script(

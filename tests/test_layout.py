@@ -1,0 +1,64 @@
+"""Imports point down the layers only."""
+
+import ast
+from pathlib import Path
+
+import ppl_topics
+
+PACKAGE = Path(ppl_topics.__file__).parent
+LAYERS = [
+    {"__init__", "__main__"},
+    {"cli"},
+    {"plots"},
+    {"report", "estimator", "selection", "evaluation", "simulation", "streaming", "datasets"},
+    {"fitting"},
+    {"jobs"},
+    {"checkpoints"},
+    {"result"},
+    {"inference", "prediction"},
+    {"models", "holdout"},
+    {"kernels"},
+    # A network reads a path that it is given as its links, so these import each other.
+    {"network", "readers", "link_builders", "metrics"},
+    {"limits", "files", "spreadsheets", "processes"},
+    {"errors"},
+]
+DATA_LAYER = 11
+DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
+
+
+def imports():
+    """(file, the part that it is in, an imported name), inside functions too."""
+    for path in PACKAGE.rglob("*.py"):
+        part = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                assert not getattr(node, "level", 0), f"{path} has a relative import"
+                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                yield from ((path, part, (prefix + a.name).split(".")) for a in node.names)
+
+
+def test_imports_point_down():
+    for path, part, name in imports():
+        if name[0] == "ppl_topics" and name[1] != part:
+            sideways = DEPTH[name[1]] == DEPTH[part] == DATA_LAYER
+            assert sideways or DEPTH[name[1]] > DEPTH[part], f"{path} imports {name[1]}"
+
+
+def test_reading_data_needs_no_torch():
+    for path, part, name in imports():
+        assert DEPTH[part] < DATA_LAYER or name[0] not in ("torch", "pyro", "numba"), path
+
+
+def test_no_engine_knows_a_model():
+    models = set(ppl_topics.models.BUILT_IN) | {"BUILT_IN"}
+    for path, part, name in imports():
+        if part in ("inference", "kernels", "fitting", "jobs"):
+            assert not models & set(name), path
+
+
+def test_the_references_share_no_code_with_the_engine():
+    references = {path for path in PACKAGE.rglob("*reference.py")}
+    assert len(references) == 2
+    for path, _, name in imports():
+        assert path not in references or name[0] not in ("ppl_topics", "torch", "pyro"), path
