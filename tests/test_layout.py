@@ -58,7 +58,7 @@ def test_no_engine_knows_a_model():
 
 
 def test_the_references_share_no_code_with_the_engine():
-    references = {path for path in PACKAGE.rglob("*reference.py")}
+    references = set(PACKAGE.rglob("*reference.py"))
     assert len(references) == 2
     for path, _, name in imports():
         assert path not in references or name[0] not in ("ppl_topics", "torch", "pyro"), path

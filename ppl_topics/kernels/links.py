@@ -20,11 +20,24 @@ Pairwise = Callable[[Tensor, Tensor, slice], Tensor]
 
 def link_sum(edges: Edges, source: Tensor, target: Tensor, pairwise: Pairwise) -> Tensor:
     """The weighted sum in float64. Leading batch dimensions are kept, with a last one of size 1."""
-    if source.dim() == 2 and len(edges) * source.shape[1] > WHOLE_UP_TO:
+    is_large = source.dim() == 2 and len(edges) * source.shape[1] > WHOLE_UP_TO
+    if is_large and _scores_links_apart(edges, source, target, pairwise):
         return _Chunks(edges, source, target, pairwise).total()
     ends = _Ends.apply(edges, source, None if target is source else target)
     values = pairwise(ends[0], ends[1], slice(None))
     return (values * edges.weights).sum(-1, keepdim=values.dim() > 1, dtype=torch.float64)
+
+
+def _scores_links_apart(edges: Edges, source: Tensor, target: Tensor, pairwise: Pairwise) -> bool:
+    """False for a potential that reduces over links, or holds a tensor with a row for each."""
+
+    def scores(part: slice) -> Tensor:
+        return pairwise(edges.fetch(source, 0, part), edges.fetch(target, 1, part), part).detach()
+
+    try:
+        return torch.allclose(scores(slice(0, 64))[:24], scores(slice(0, 24)), 1e-4, 1e-6, True)
+    except (RuntimeError, ValueError):  # if it fails on all the links too, that error is raised
+        return False
 
 
 def _zeros_like(matrix: Tensor) -> Tensor:

@@ -81,3 +81,16 @@ def test_an_error_on_a_worker_thread_reaches_the_caller(monkeypatch):
     monkeypatch.setattr(threads, "available", lambda: 2)
     with pytest.raises(ZeroDivisionError):
         threads.run(lambda x: 1 / x, [3, 2, 1, 0, 5])
+
+
+@pytest.mark.parametrize("kind", ["holds a row for each link", "reduces over links"])
+def test_a_potential_that_needs_all_links_at_once_gets_them(either_path, kind):
+    _, edges, theta = example(4)
+    trust = torch.linspace(0, 1, len(edges), dtype=torch.float64)
+
+    def potential(source, target, _=None):
+        overlap = (source * target).sum(-1)
+        return overlap * trust if kind.startswith("holds") else overlap.log_softmax(0)
+
+    expected = edges.weights @ potential(theta[edges.sources], theta[edges.targets])
+    torch.testing.assert_close(links.link_sum(edges, theta, theta, potential), expected)
