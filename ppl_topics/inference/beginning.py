@@ -129,7 +129,8 @@ class Beginning:
             elif site.is_simplex and site.shape == theta.shape and structure.theta is None:
                 latents[name] = theta
             elif site.is_simplex:  # equal rows would stay equal for ever
-                latents[name] = self._distribution(1 + 0.1 * torch.rand(site.shape))
+                noise = torch.rand(site.shape, device="cpu")  # the generator that checkpoints keep
+                latents[name] = self._distribution(1 + 0.1 * noise)
             else:
                 latents[name] = site.initial
         return match_tables(self.problem, Point(latents, dict(self.initial_params)), theta, beta)

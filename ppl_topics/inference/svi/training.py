@@ -17,6 +17,7 @@ from torch.distributions import constraints
 from ppl_topics.errors import InputError
 from ppl_topics.inference import tracing
 from ppl_topics.inference.checkpoint import Saved
+from ppl_topics.inference.isolation import reseed
 from ppl_topics.inference.parts import Part
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.svi import elbo, families, own_guides
@@ -117,8 +118,7 @@ class Training:
         """Take the next batch. Returns its estimate of the whole network's ELBO."""
         number = self.steps % self.epoch_length
         # Seeding each step spares a checkpoint the generators' states.
-        seeded = torch.default_generator if self.problem.device.type == "cpu" else torch
-        seeded.manual_seed(self.seed * 1_000_003 + self.steps)
+        reseed(self.seed * 1_000_003 + self.steps, self.problem.device)
         self.part = self._part(number)
         loss = self.svi.step()
         if self.rows is not None:
