@@ -21,6 +21,7 @@ from ppl_topics.inference.method import Estimate, Method, Starts, require_amount
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.svi import families, own_guides
 from ppl_topics.inference.svi.batches import Batches
+from ppl_topics.inference.svi.centring import centred
 from ppl_topics.inference.svi.training import PREFIX, Training
 
 _BATCH = 1024
@@ -77,7 +78,8 @@ class SVI(_Settings):
 
     def run(self, problem: Problem, starts: Starts, checkpoint: Checkpoint = NOWHERE) -> Estimate:
         batches, optimiser = self._batches(problem), self.optimiser or self.learning_rate
-        training = Training(problem, starts(0), batches, self.own_guide, optimiser)
+        start = centred(problem, starts(0), batches[0] if batches else None)
+        training = Training(problem, start, batches, self.own_guide, optimiser)
         course = _Course([], [], [])
         if checkpoint.saved:
             training.resume(checkpoint.saved["training"])
