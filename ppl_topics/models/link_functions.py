@@ -71,7 +71,8 @@ def sigmoid(non_links: Tensor, directed: bool) -> Potential:
     infer: Any = {"axes": axes}
     shape = non_links.shape[: len(axes)]
     coefficients = pyro.sample("link_coefficients", prior.expand(shape).to_event(), infer=infer)
-    intercept = pyro.sample("link_intercept", prior)
+    coefficients = coefficients.reshape(shape)  # `Predictive` adds an axis for the plates
+    intercept = pyro.sample("link_intercept", prior).reshape(())
     pure_pairs = (coefficients if directed else coefficients.diag_embed()) + intercept
     pyro.factor("non_links", (non_links * logsigmoid(-pure_pairs.double())).sum())
     logit = _form(coefficients, intercept)
@@ -97,7 +98,7 @@ def _log_chance(
     concentration = torch.stack([torch.zeros_like(non_links), non_links], -1) + (1 + smoothing)
     prior = Dirichlet(concentration, validate_args=False).to_event(len(axes))
     infer: Any = {"axes": (*axes, "outcome")}
-    return expectations.log(pyro.sample(name, prior, infer=infer), 0)
+    return expectations.log(pyro.sample(name, prior, infer=infer), 0).reshape(non_links.shape)
 
 
 def _off_diagonal(matrix: Tensor) -> Tensor:

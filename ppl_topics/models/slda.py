@@ -43,6 +43,7 @@ def slda(
     infer: Any = {"axes": ("topic", "label")[: len(shape)]}
     prior = dist.Normal(0.0, scale).expand(shape).to_event()
     coefficients = pyro.sample("coefficients", prior, infer=infer)
+    coefficients = coefficients.reshape(shape)  # `Predictive` adds an axis for the plates
     score = (blocks.zbar(net, theta, beta) @ coefficients).double()
     blocks.response("response", net, _distribution(y, score, noise), y)
 

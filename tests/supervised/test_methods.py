@@ -3,7 +3,7 @@
 import numpy as np
 import pyro
 import pytest
-from pyro.infer import SVI, Trace_ELBO
+from pyro.infer import SVI, Predictive, Trace_ELBO
 from pyro.infer.autoguide import AutoNormal
 
 import ppl_topics as pt
@@ -69,3 +69,21 @@ def test_stock_svi_improves_the_elbo_with_validation_on(truth, model, options):
         svi = SVI(model, AutoNormal(model), pyro.optim.Adam({"lr": 0.2}), Trace_ELBO())
         losses = [svi.step(truth.net, 2, **options) for _ in range(20)]
     assert losses[-1] < losses[0] - 100
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "site"),
+    [
+        (pt.models.rtm, {}, "links"),
+        (pt.models.rtm, {"link": "sigmoid"}, "links"),
+        (pt.models.slda, {"response": "y"}, "response"),
+    ],
+)
+def test_stock_predictive_replays_the_fit(truth, model, options, site):
+    fit = pt.fit(model, truth.net, topics=2, method=inference.EM(max_iter=2), **options)
+    with pyro.get_param_store().scope(), pyro.poutine.seed(rng_seed=0):
+        draws = Predictive(model, guide=fit.guide, num_samples=1)(truth.net, 2, **options)
+        values = {name: draws[name][0] for name in fit.values}
+        run = pyro.poutine.trace(pyro.condition(model, values)).get_trace(truth.net, 2, **options)
+    run.compute_log_prob()
+    assert run.nodes[site]["log_prob_sum"].item() == pytest.approx(fit.log_joint()[site], rel=1e-4)
