@@ -7,7 +7,7 @@ from scipy import sparse
 
 import ppl_topics as pt
 from ppl_topics.metrics import nmi
-from ppl_topics.models.potentials import dirichlet, quadratic
+from ppl_topics.models.potentials import affinity, dirichlet, quadratic
 from tests.planted_clusters import planted_links, planted_words
 
 COUNTS, LABELS = planted_words(length=6)
@@ -55,15 +55,35 @@ def test_good_links_help_short_texts(potential):
 def test_bad_links_give_the_text_only_fit(links):
     found = fit(links)
     assert found.options["link_weight"] == 0
-    assert nmi(fit(None, model=pt.models.lda).theta.argmax(1), found) > 0.97
+    np.testing.assert_array_equal(found.theta, fit(None, model=pt.models.lda).theta)
 
 
-@pytest.mark.parametrize("keeps", [0.3, 0.45, 0.6])
-@pytest.mark.parametrize(("length", "concentration"), [(10, 0.2), (400, 12)])
+@pytest.mark.parametrize("keeps", [0.3, 0.36, 0.45, 0.6])
+@pytest.mark.parametrize(("length", "concentration"), [(10, 0.2), (400, 30)])
 def test_half_good_dense_links_do_not_merge_topics(keeps, length, concentration):
     counts, labels = planted_words(length=length, concentration=concentration)
     linked = fit(planted_links(labels, keeps, degree=40), counts)
     assert nmi(labels, linked) > nmi(labels, fit(None, counts)) - 0.02
+
+
+@pytest.mark.parametrize("strays", [0.05, 0.15, 0.3])
+def test_links_do_not_overrule_clear_text(strays):
+    counts, labels = planted_words(length=25)
+    communities = (labels + (np.random.default_rng(2).random(len(labels)) < strays)) % 4
+    assert nmi(labels, fit(planted_links(communities, 1), counts)) > 0.98
+
+
+def test_a_hub_does_not_undo_good_links(real_network):
+    net = real_network("cora")
+    links = net.links.tolil()
+    links[0, 1:] = links[1:, 0] = 1
+    found = pt.fit(pt.models.itopic, net.with_links(sparse.csr_array(links)), topics=7)
+    assert nmi(net.metadata["label"], found) > 0.42
+
+
+def test_a_dense_heavy_random_network_changes_nothing():
+    noise = 1000 * planted_links(LABELS, 0, degree=100)
+    assert nmi(fit(GOOD).theta.argmax(1), fit({"good": GOOD, "random": noise})) > 0.99
 
 
 def test_small_dense_heavy_network():
@@ -92,6 +112,16 @@ def test_each_network_gets_its_own_weight():
 def test_a_potential_for_unlike_documents_uses_their_links():
     found = fit(UNLIKE, potential=lambda a, b: -(a * b).sum(-1))
     assert nmi(LABELS, found) > nmi(LABELS, fit(None)) + 0.05
+
+
+def test_a_learned_potential_is_weighted_by_any_pattern_in_the_links():
+    counts, labels = planted_words(length=3)
+    found = fit(planted_links(labels, 0.9), counts, potential=affinity)
+    assert nmi(labels, found) > 0.97
+    chosen = np.random.default_rng(2).random((len(LABELS),) * 2) < 0.04
+    paired = sparse.csr_array(1.0 * chosen * (LABELS[:, None] ^ 1 == LABELS))
+    assert nmi(LABELS, fit(paired, potential=affinity)) > nmi(LABELS, fit(None)) + 0.1
+    assert weight(RANDOM, potential=affinity) < 0.05 * weight(GOOD, potential=affinity)
 
 
 def test_a_learned_potential_keeps_a_weight_on_unlike_links():

@@ -59,8 +59,9 @@ def test_agreement_measures_links_whatever_the_text_length(keeps, length):
     counts, labels = planted_words(documents=3000, length=length)
     rng = np.random.default_rng(0)
     guesses = Guesses(embedding.Text(counts, rng), labels, [rng.random(counts.shape[1]) < 0.5])
-    own, linked, _ = guesses.agreement(planted_links(labels, keeps))
+    own, linked, _, pattern = guesses.agreement(planted_links(labels, keeps))
     assert linked / own == pytest.approx(keeps, abs=0.07)
+    assert pattern == pytest.approx(keeps, abs=0.07)
 
 
 def test_links_rescue_text_that_is_too_weak_alone():
@@ -78,6 +79,13 @@ def test_useless_links_leave_no_trace(keeps, length):
     np.testing.assert_array_equal(found.theta, start(counts).theta)
 
 
+def test_a_few_heavy_links_do_not_take_over_the_start():
+    counts, labels = planted_words(length=4)
+    links = planted_links(labels, 0.9)
+    links.data *= 1 + np.random.default_rng(0).pareto(0.8, links.nnz)
+    assert nmi(labels, start(counts, {"a": links}).theta) > 0.95
+
+
 def test_direction_and_units_do_not_matter():
     counts, labels = planted_words(length=6)
     links = planted_links(labels, 0.9)
@@ -89,7 +97,7 @@ def test_direction_and_units_do_not_matter():
 
 def test_a_large_corpus_is_learned_from_a_sample(monkeypatch):
     monkeypatch.setattr(embedding, "SAMPLE", 500)
-    counts, labels = planted_words(documents=2000, length=10)
+    counts, labels = planted_words(documents=2000, length=8)
     found = start(counts, {"good": planted_links(labels, 0.9), "bad": planted_links(labels, 0)})
     assert found.trust == {"good": 1.0, "bad": 0.0}
     assert nmi(labels, found.theta) > 0.95

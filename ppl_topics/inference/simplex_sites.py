@@ -52,7 +52,7 @@ class SimplexSite:
             )
         self.passes = simplex_passes(like, prior, by_column=site.name == problem.structure.beta)
         structure = problem.structure
-        pulled = any(factor.site in (site.name, None) for factor in structure.links.values())
+        pulled = any(f.site in (site.name, None) for f in structure.links.values() if f.weight != 0)
         pulled = pulled and (free is None or problem.net.links.nnz > 0)
         # Words and Dirichlet priors alone never make EM overshoot.
         first = _FIRST_DAMPING if pulled and free is None else 1.0

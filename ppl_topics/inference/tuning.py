@@ -25,6 +25,8 @@ _PULL_PER_WORD, _PULL_BESIDES = 0.055, 0.1
 _MOST_NEIGHBOURS = 6  # more than these share their pull
 _MOST_STRAIN = 0.1  # pull across clusters, for each nat that the clusters gain on the words
 _NEUTRAL_TRUST = 0.5  # for a potential that does not simply reward likeness
+_LEAST_LEARNED_TRUST = 0.3  # with a weight of 0, nothing would be learned
+_LEARNED_SCALE = 0.5  # of the paper's potential: what one that starts flat is expected to reach
 _PROBE_DOUBT = 0.1
 
 
@@ -45,8 +47,10 @@ def choose_link_weights(
     for name, probe in probes.items():
         network = problem.structure.links[name].network
         links = net.link_sets[network]
-        trust = start.trust[network] if probe.wants_likeness else _NEUTRAL_TRUST
-        share = max(trust, _NEUTRAL_TRUST * probe.is_learned) ** 2
+        if probe.is_learned:  # it finds patterns in noise too, so doubt costs it more
+            share = max(start.pattern[network], _LEAST_LEARNED_TRUST) ** 3
+        else:
+            share = (start.trust[network] if probe.wants_likeness else _NEUTRAL_TRUST) ** 2
         pulls[name] = share * _full_pull(links, lengths)
         shares += share
         strain += pulls[name] * _share_across(links.matrix, labels)
@@ -92,12 +96,11 @@ def _probe(term: LinkTerm, labels: np.ndarray) -> _Probe:
     spread = max(abs(same - chance), abs(actual - chance))
     links = term.net.link_sets[term.network].matrix
     mass, across = float(links.sum()), _share_across(links, shuffled)
+    least = _LEARNED_SCALE * mass * is_learned
     if not across or not 1e-5 * abs(chance) < spread < math.inf:
-        return _Probe(mass, across == 0, is_learned)
+        return _Probe(least or mass, across == 0, is_learned)
     papers = (1 - _PROBE_DOUBT) * math.log(corners.max() / corners.min()) * across
-    # A potential that is yet to be learned may start almost flat.
-    scale = max(spread / papers, mass * is_learned)
-    return _Probe(scale, same - chance > 0.8 * spread, is_learned)
+    return _Probe(max(spread / papers, least), same - chance > 0.8 * spread, is_learned)
 
 
 def _share_across(links: sparse.csr_array, labels: np.ndarray) -> float:

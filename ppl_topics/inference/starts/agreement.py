@@ -22,13 +22,15 @@ class Agreement(NamedTuple):
     own: float
     linked: float
     noise: float  # roughly, the standard error of either
+    pattern: float  # like linked / own, but for any rule of which topics link to which
 
 
 class Guesses:
     """Each document's cluster as each half of its words sees it, for some splits of the words."""
 
     def __init__(self, text: Text, labels: np.ndarray, halves: list[np.ndarray]) -> None:
-        members = np.eye(labels.max() + 1, dtype=np.float32)[labels[text.rows]]
+        self.clusters = labels.max() + 1
+        members = np.eye(self.clusters, dtype=np.float32)[labels[text.rows]]
         scale = text.scale(text.idf)
         centres = times(text.by_word, members * scale[text.rows]) * text.idf[:, None]
         inside = text.rows, labels[text.rows]
@@ -50,20 +52,35 @@ class Guesses:
     def agreement(self, graph: sparse.csr_array) -> Agreement:
         """Over the documents that a symmetric graph links, in proportion to their links."""
         degrees, entries = graph.sum(axis=1), np.diff(graph.indptr)
-        own = [_kappa(one, other, degrees) for one, other in self.pairs]
-        linked = [
-            _kappa(np.repeat(one, entries), other[graph.indices], graph.data)
-            for one, other in self.pairs
-        ]
+        own = np.array([self._table(one, other, degrees) for one, other in self.pairs])
+        linked = np.array(
+            [
+                self._table(np.repeat(one, entries), other[graph.indices], graph.data)
+                for one, other in self.pairs
+            ]
+        )
         noise = 0.5 / np.sqrt(np.count_nonzero(degrees) or 1)
-        return Agreement(float(np.mean(own)), float(np.mean(linked)), float(noise))
+        by_chance = 2 * np.square(graph.data).sum() / (degrees.sum() or 1) ** 2
+        pattern = np.sqrt(max(0.0, _dependence(linked) - by_chance))
+        pattern /= max(np.sqrt(_dependence(own)), noise)
+        return Agreement(_kappa(own), _kappa(linked), float(noise), float(pattern))
+
+    def _table(self, one: np.ndarray, other: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The share of weight on each pair of guesses, among the pairs in which both have one."""
+        size = self.clusters + 1
+        table = np.bincount((one + 1) * size + other + 1, weights, size * size)
+        table = table.reshape(size, size)[1:, 1:]
+        return table / (table.sum() or 1)
 
 
-def _kappa(one: np.ndarray, other: np.ndarray, weights: np.ndarray) -> float:
-    """Over the pairs in which both have a guess; 0 if there is nothing to tell apart."""
-    size = max(one.max(initial=0), other.max(initial=0)) + 2
-    table = np.bincount((one + 1) * size + other + 1, weights, size * size)
-    table = table.reshape(size, size)[1:, 1:]
-    total, chance = table.sum(), table.sum(axis=0) @ table.sum(axis=1)
-    room = total * total - chance
-    return float((table.trace() * total - chance) / room) if room > 1e-9 * chance else 0.0
+def _kappa(tables: np.ndarray) -> float:
+    """The mean over the tables; 0 for one with nothing to tell apart."""
+    chance = (tables.sum(axis=1) * tables.sum(axis=2)).sum(axis=1)
+    beyond = tables.trace(axis1=1, axis2=2) - chance
+    return float(np.mean(beyond / np.where(chance < 1 - 1e-9, 1 - chance, np.inf)))
+
+
+def _dependence(tables: np.ndarray) -> float:
+    """The mean squared distance of the tables from those of independent guesses."""
+    independent = tables.sum(axis=2, keepdims=True) * tables.sum(axis=1, keepdims=True)
+    return float(np.square(tables - independent).sum() / len(tables))

@@ -10,6 +10,9 @@ from ppl_topics.kernels.products import times
 _MOST_REACH = 0.85  # the chance that a walk on trusted links takes another step
 _ENOUGH_HOPS, _CHEAP_ENTRIES = 6, 10_000_000  # more hops add little, so large graphs go without
 _NEGLECTED = 0.06  # the share of walks that are longer than the longest one followed
+_HEAVY = 2  # no link counts for more than this many times the typical document's strongest link
+# A hub has many times the average number of neighbours, and they are a good share of the corpus.
+_HUB_TIMES, _HUB_SHARE = 6, 0.1
 
 
 class Smoother:
@@ -44,11 +47,24 @@ def undirected(matrix: sparse.csr_array) -> sparse.csr_array:
     return sparse.csr_array(scaled + scaled.T)
 
 
+def _tempered(graph: sparse.csr_array) -> sparse.csr_array:
+    """A symmetric graph in which neither a few heavy links nor a hub's draw all the walks."""
+    entries = np.diff(graph.indptr)
+    strongest = np.maximum.reduceat(graph.data, graph.indptr[:-1][entries > 0])
+    weights = graph.data.clip(max=_HEAVY * np.median(strongest))
+    most = _HUB_TIMES * graph.nnz / len(strongest)
+    hubs = entries > max(most, _HUB_SHARE * len(entries))
+    if hubs.any():
+        kept = np.where(hubs, most / entries.clip(min=1), 1).astype(np.float32)
+        weights *= np.repeat(kept, entries) * kept[graph.indices]
+    return sparse.csr_array((weights, graph.indices, graph.indptr), shape=graph.shape)
+
+
 def smoother_for(graphs: dict[str, sparse.csr_array], trust: dict[str, float]) -> Smoother:
     """Walks that favour the more trusted graphs, and go on for longer the more trusted they are."""
     shares = {name: value**2 for name, value in trust.items() if value}
-    parts = [
-        graphs[name] * np.float32(share / graphs[name].sum()) for name, share in shares.items()
-    ]
+    parts = [_tempered(graphs[name]) for name in shares]
+    for part, share in zip(parts, shares.values(), strict=True):
+        part.data *= np.float32(share / part.data.sum())
     mean_trust = np.average([trust[name] for name in shares], weights=list(shares.values()))
     return Smoother(sum(parts[1:], parts[0]), _MOST_REACH * float(mean_trust))

@@ -21,6 +21,7 @@ class Start:
 
     theta: np.ndarray
     trust: dict[str, float]
+    pattern: dict[str, float]  # the trust of a potential that learns which topics link to which
 
 
 def spectral_start(
@@ -35,7 +36,7 @@ def spectral_start(
     labels = cluster(points, topics, ROUGH, rng)
 
     graphs = {name: undirected(matrix) for name, matrix in networks.items()}
-    trust = trust_in(graphs, text, labels, topics, rng.spawn(1)[0])
+    trust, pattern = trust_in(graphs, text, labels, topics, rng.spawn(1)[0])
     if any(trust.values()):
         smooth = smoother_for(graphs, trust)
         points = text.embed(text.idf, smooth, points[text.rows])
@@ -53,4 +54,4 @@ def spectral_start(
     known = np.flatnonzero(points.any(axis=1))
     theta[known, labels[known]] += 1 - doubt
     theta /= theta.sum(axis=1, keepdims=True)
-    return Start(theta, trust)
+    return Start(theta, trust, pattern)

@@ -12,6 +12,9 @@ from ppl_topics.inference.starts.smoothing import smoother_for
 # the last, but under the middle one there is little to gain and much to lose.
 _USELESS, _DOUBTFUL, _SOUND = 0.2, 0.33, 0.65
 _WEAK_TEXT = 0.35  # halves of a document agree less often than this
+# Where the halves nearly always agree, links have little to add, and could only overrule the words
+# of a document that sits in another topic's community.
+_CLEAR_TEXT, _LEAST_NEED = (0.78, 0.92), 0.4
 _SPLITS = 2
 
 
@@ -21,22 +24,30 @@ def trust_in(
     labels: np.ndarray,
     topics: int,
     rng: np.random.Generator,
-) -> dict[str, float]:
-    """`graphs` are symmetric, and `labels` come from the text alone."""
+) -> tuple[dict[str, float], dict[str, float]]:
+    """The trust that links keep the topic, and that they follow any pattern of topics.
+
+    `graphs` are symmetric, and `labels` come from the text alone.
+    """
     if not graphs:
-        return {}
+        return {}, {}
     halves = [rng.permutation(len(text.idf)) % 2 == 0 for _ in range(_SPLITS)]
-    guesses, seed, trust = Guesses(text, labels, halves), rng.integers(2**63), {}
+    guesses, seed = Guesses(text, labels, halves), rng.integers(2**63)
+    likeness, any_pattern = {}, {}
     for name, graph in graphs.items():
-        own, linked, noise = guesses.agreement(graph)
+        own, linked, noise, pattern = guesses.agreement(graph)
         keeps = linked / max(own, noise)
         if own < _WEAK_TEXT and keeps < _SOUND and graph.nnz:
             second = _second_look(graph, text, halves[0], topics, np.random.default_rng(seed))
             keeps = max(keeps, second)
-        trust[name] = (
-            min(1.0, (keeps - _USELESS) / (_SOUND - _USELESS)) if keeps > _DOUBTFUL else 0.0
-        )
-    return trust
+        need = float(np.interp(own, _CLEAR_TEXT, (1, _LEAST_NEED)))
+        likeness[name] = need * _earned(keeps)
+        any_pattern[name] = need * _earned(max(keeps, pattern))
+    return likeness, any_pattern
+
+
+def _earned(ratio: float) -> float:
+    return min(1.0, (ratio - _USELESS) / (_SOUND - _USELESS)) if ratio > _DOUBTFUL else 0.0
 
 
 def _second_look(
@@ -46,5 +57,5 @@ def _second_look(
     smooth = smoother_for({"": graph}, {"": 1.0})
     points = text.embed(text.idf * half, smooth, text.noise(topics, rng))
     labels = cluster(points, topics, ROUGH, rng)
-    own, linked, noise = Guesses(text, labels, [half]).agreement(graph)
+    own, linked, noise, _ = Guesses(text, labels, [half]).agreement(graph)
     return (linked - noise) / max(own, noise)
