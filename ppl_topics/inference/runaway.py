@@ -92,7 +92,10 @@ class Watch:
             further, back = here.x.copy(), here.x.copy()
             back[index] -= drift[index]
             further[index] += np.sign(drift[index])
-            if here.loss + 2 < evaluate(further).loss and abs(evaluate(back).gradient[index]) > 2:
+            beyond = evaluate(further)
+            # Far out, rounding can swamp the objective, but it leaves no level gradient.
+            steep = here.loss + 2 < beyond.loss or abs(beyond.gradient[index]) > 2
+            if steep and abs(evaluate(back).gradient[index]) > 2:
                 return int(index)
             self.slack[index] = True
         return None

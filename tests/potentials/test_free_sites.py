@@ -192,7 +192,8 @@ def test_a_learned_concentration_below_1_has_no_mode():
 
 def test_a_noise_scale_that_creeps_to_zero_is_named():
     exact = torch.tensor(TRUTH.theta @ [1, -2, 3]).float()
-    with pytest.warns(pt.ConvergenceWarning, match="no maximum, as 'noise' has shrunk"):
+    # It is a warning or an error, by how far the climb gets; here warnings are raised too.
+    with pytest.raises((pt.ConvergenceWarning, pt.ModelError), match=r"no maximum.*'noise'"):
         pt.fit(lda_with(regression(exact)), NET, topics=3, method=EM(max_iter=120))
 
 
