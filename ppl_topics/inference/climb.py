@@ -16,7 +16,7 @@ from ppl_topics.inference.free_sites import FreeSites
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.simplex_sites import SimplexSite, Update
 
-_MOST_MOMENTUM = 0.9
+_MOST_MOMENTUM = 0.97
 _SMALLEST_STEP = 1e-5
 _STEP_REGROWTH = 1.2
 
@@ -79,7 +79,7 @@ class Climb:
         # A very short step's length is mostly rounding, so the first one tried is reported.
         refused: dict[str, Update] = {}
         while self.size >= _SMALLEST_STEP:
-            momentum = min(_MOST_MOMENTUM, self.streak / (self.streak + 3)) * self.guarded
+            momentum = min(_MOST_MOMENTUM, self.streak / (self.streak + 1.5)) * self.guarded
             updates = {name: step(self.size, momentum) for name, step in steps.items()}
             self._require_finite_gradients(updates)
             new = self._evaluate(old.point, updates)

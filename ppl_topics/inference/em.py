@@ -9,7 +9,7 @@ from typing import ClassVar, Literal
 from torch import Tensor
 
 from ppl_topics.errors import InputError
-from ppl_topics.inference import progress
+from ppl_topics.inference import progress, stopping
 from ppl_topics.inference.checkpoint import NOWHERE, Checkpoint
 from ppl_topics.inference.climb import Climb
 from ppl_topics.inference.handlers import SkipEmptyLinks, fixed_neighbours
@@ -24,9 +24,6 @@ from ppl_topics.inference.method import (
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.resuming import Pace, Record
 
-_WINDOW = 5
-_FOLD_IN_MOVE = 2e-4
-_FOLD_IN_STEPS = 500
 # Where rounding hides any further gain, a step this short counts as none.
 _STATIONARY_MOVE = 3e-3
 
@@ -85,9 +82,9 @@ class EM(Method):
         return best
 
     def fold_in(self, problem: Problem, start: Estimate, free: Tensor) -> Estimate:
-        settled = _moves_below(_FOLD_IN_MOVE)
+        settled = _moves_below(stopping.FOLD_IN_MOVE)
         with SkipEmptyLinks():
-            return self._climb(problem, start.point, _FOLD_IN_STEPS, settled, free)
+            return self._climb(problem, start.point, stopping.FOLD_IN_STEPS, settled, free)
 
     def _climb(
         self,
@@ -149,16 +146,10 @@ def _mean_move(climb: Climb) -> float:
 
 def _gains_below(tol: float) -> Settled:
     def settled(climb: Climb, history: list[float]) -> bool:
-        if len(history) <= 2 * _WINDOW:
-            return False
-        earlier, middle, latest = history[-2 * _WINDOW - 1 :: _WINDOW]
         words = min(
             [climb.problem.tokens, *(u.mass for u in climb.state.updates.values() if u.mass)]
         )
-        gain, slight = latest - middle, tol * _WINDOW * words
-        # Gains that are small but growing mean a saddle, not a maximum.
-        shrinking = gain <= middle - earlier or gain < 1e-3 * slight
-        return gain < slight and shrinking and _mean_move(climb) < tol**0.5
+        return stopping.has_levelled(history, tol, words, _mean_move(climb))
 
     return settled
 

@@ -126,7 +126,8 @@ def test_prevalence_links_and_disagreements_show_the_fit(page, fit):
     assert tips[2].startswith(f"2003: {round(100 * share, 1):g}%")
     page.click("#columns button:last-child")
     north = fit.doc_topics[::2].mean()
-    assert page.texts("#prevalence td:nth-child(2)") == [f"{100 * x:.0f}" for x in north]
+    shown = [float(cell) for cell in page.texts("#prevalence td:nth-child(2)")]
+    assert shown == pytest.approx(list(100 * north), abs=0.56)  # stored to 0.1, shown to 1
     assert all(int(cell) > 85 for cell in page.texts("#matrix .own"))
     page.click("#disagreements td a")
     assert page.texts("#panel h3") == ["Paper 0 on Ants"]

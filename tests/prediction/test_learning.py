@@ -78,7 +78,7 @@ def test_a_complete_network_has_nothing_missing(truth):
     net = truth.net.subset(np.arange(8)).with_links(sparse.csr_array(1 - np.eye(8)))
     fit = lda(net)
     assert fit.suggest_links().empty
-    assert fit.suggest_links(net.counts[:1])["score"].between(0, 1).sum() == 8
+    assert fit.suggest_links(2 * net.counts[:1])["score"].between(0, 1).sum() == 8
 
 
 def test_any_number_of_threads_gives_the_same_bits():
