@@ -95,9 +95,12 @@ def robustness_cases(quick):
         "shared authors": link_builders.shared_authors(vis).matrix,
     }
     links["both networks"] = dict(links)
-    yield "vis, titles only", pt.DocumentNetwork.from_texts(vis.titles), venues, links
-    if not quick:
-        yield "vis", vis, venues, links
+    titles = pt.DocumentNetwork.from_texts(vis.titles, metadata=vis.metadata, ids=vis.ids)
+    for name, papers in [("vis, titles only", titles), ("vis", vis)][: 1 if quick else 2]:
+        yield name, papers, venues, links
+        authors = link_builders.author_network(papers, vis.columns["authors"], min_papers=3)
+        usual_venue = (authors.members @ venues.str.get_dummies().to_numpy()).argmax(axis=1)
+        yield f"{name}, by author", authors, usual_venue, {"papers in common": authors.links}
 
 
 def robustness(quick=False, seeds=3):

@@ -135,3 +135,15 @@ def test_a_learned_potential_keeps_a_weight_on_unlike_links():
 
     assert weight(UNLIKE, potential=Bilinear()) > 0
     assert weight(UNLIKE, potential=lambda a, b: (a * b).sum(-1)) == 0
+
+
+def test_co_authors_who_share_their_text_do_not_hurt(shared):
+    papers = pt.read_network(shared / "data/vis/papers.csv", text="Paper Title")
+    authors = pt.link_builders.author_network(papers, min_papers=3)
+    venues = (authors.members @ papers.metadata["Conference"].str.get_dummies().to_numpy()).argmax(
+        1
+    )
+    linked, alone = (
+        pt.fit(model, authors, topics=4) for model in (pt.models.itopic, pt.models.lda)
+    )
+    assert nmi(venues, linked) > nmi(venues, alone) - 0.02

@@ -14,6 +14,8 @@ from ppl_topics.inference.starts.embedding import Text
 from ppl_topics.kernels.products import times
 
 _ROUNDING = 1e-5
+_PAIRS = 500
+_RARE = 2.3  # the idf of a word in a tenth of the documents
 
 
 class Agreement(NamedTuple):
@@ -84,3 +86,25 @@ def _dependence(tables: np.ndarray) -> float:
     """The mean squared distance of the tables from those of independent guesses."""
     independent = tables.sum(axis=2, keepdims=True) * tables.sum(axis=1, keepdims=True)
     return float(np.square(tables - independent).sum() / len(tables))
+
+
+def shared_text(graph: sparse.csr_array, text: Text, labels: np.ndarray) -> float:
+    """The cosine that rare words add between linked documents, over two of one cluster."""
+    if not graph.nnz:
+        return 0.0
+    marks = np.linspace(0, graph.data.sum(dtype=np.float64), _PAIRS + 2)[1:-1]
+    entries = graph.data.cumsum(dtype=np.float64).searchsorted(marks)  # in proportion to weight
+    sources, targets = graph.indptr.searchsorted(entries, "right") - 1, graph.indices[entries]
+    # Another document of each target's cluster: halfway round the cluster from it.
+    order, sizes = labels.argsort(kind="stable"), np.bincount(labels)
+    first, size = (sizes.cumsum() - sizes)[labels[targets]], sizes[labels[targets]]
+    strangers = order[first + (order.argsort()[targets] - first + size // 2) % size]
+
+    def unit(rows: np.ndarray) -> sparse.csr_array:
+        weighted = text.logs[rows] * text.idf
+        return weighted / np.sqrt((weighted * weighted).sum(axis=1) + 1e-20)[:, None]
+
+    own = sparse.csr_array(unit(sources))
+    own = own * (text.idf > _RARE)  # common words are shared by a finer topic, too
+    linked, alike = ((own * unit(rows)).sum() / _PAIRS for rows in (targets, strangers))
+    return float(linked - alike)

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from ppl_topics.inference.starts.agreement import Guesses
+from ppl_topics.inference.starts.agreement import Guesses, shared_text
 from ppl_topics.inference.starts.clusters import ROUGH, cluster
 from ppl_topics.inference.starts.embedding import Text
 from ppl_topics.inference.starts.smoothing import smoother_for
@@ -15,6 +15,8 @@ _WEAK_TEXT = 0.35  # halves of a document agree less often than this
 # Where the halves nearly always agree, links have little to add, and could only overrule the words
 # of a document that sits in another topic's community.
 _CLEAR_TEXT, _LEAST_NEED = (0.78, 0.92), 0.4
+# Links between documents that hold the same passages, as co-authors do, only repeat the text.
+_COPIED_TEXT = (0.2, 0.3)
 _SPLITS = 2
 
 
@@ -41,6 +43,7 @@ def trust_in(
             second = _second_look(graph, text, halves[0], topics, np.random.default_rng(seed))
             keeps = max(keeps, second)
         need = float(np.interp(own, _CLEAR_TEXT, (1, _LEAST_NEED)))
+        need *= float(np.interp(shared_text(graph, text, labels), _COPIED_TEXT, (1, 0)))
         likeness[name] = need * _earned(keeps)
         any_pattern[name] = need * _earned(max(keeps, pattern))
     return likeness, any_pattern
