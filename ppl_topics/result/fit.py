@@ -15,11 +15,11 @@ import torch
 
 from ppl_topics.errors import InputError
 from ppl_topics.inference.guides import WithParams
-from ppl_topics.inference.method import Estimate, Method, require_count
+from ppl_topics.inference.method import Estimate, Method
 from ppl_topics.inference.problem import Problem
 from ppl_topics.models.link_term import name_of
 from ppl_topics.network import DocumentNetwork
-from ppl_topics.result import display, exports, folding, newcomers, saving
+from ppl_topics.result import display, exports, folding, newcomers, rankings, saving
 from ppl_topics.result.options import require_supplied
 
 if TYPE_CHECKING:
@@ -103,26 +103,11 @@ class Fit:
         A `relevance` below 1 favours distinctive words: the rank is by
         log p(word | topic) - (1 - relevance) log p(word), after Sievert and Shirley (2014).
         """
-        require_count("n", n, 1)
-        scores = self.beta
-        if relevance != 1:
-            scores = scores / (self.theta.mean(axis=0) @ self.beta) ** (1 - relevance)
-        best = _largest(scores, n)
-        words = self.net.vocabulary.take(best.ravel()).to_numpy().reshape(best.shape)
-        ranks = pd.RangeIndex(1, best.shape[1] + 1, name="rank")
-        return pd.DataFrame(words, pd.RangeIndex(self.topics, name="topic"), ranks)
+        return rankings.top_words(self, n, relevance)
 
     def top_documents(self, n: int = 5) -> pd.DataFrame:
         """Each topic's `n` purest documents: topic, id, share, and title if there is one."""
-        require_count("n", n, 1)
-        best = _largest(self.theta.T, n)
-        topics, rows = np.repeat(np.arange(self.topics), best.shape[1]), best.ravel()
-        table = pd.DataFrame(
-            {"topic": topics, "id": self.net.ids[rows], "share": self.theta[rows, topics]}
-        )
-        if self.net.titles is not None:
-            table["title"] = self.net.titles.iloc[rows].to_numpy()
-        return table
+        return rankings.top_documents(self, n)
 
     @contextmanager
     def opened(self) -> Iterator[Problem]:
@@ -321,13 +306,3 @@ def _shortest_form(weights: Any) -> Any:
         return next(iter(weights.values()))
     by_network = {name.partition(":")[2] or name: weight for name, weight in weights.items()}
     return by_network if len(by_network) == len(weights) else dict(weights)
-
-
-def _largest(scores: np.ndarray, n: int) -> np.ndarray:
-    """The columns of each row's `n` largest scores, largest first; ties go to the earlier."""
-    n = min(n, scores.shape[1])
-    best = []
-    for row in scores:
-        candidates = np.flatnonzero(row >= np.partition(row, -n)[-n])
-        best.append(candidates[np.argsort(-row[candidates], kind="stable")[:n]])
-    return np.array(best)
