@@ -132,7 +132,7 @@ def _by_modularity(results: dict[int, list[Trial]], table: pd.DataFrame) -> tupl
 
 def _by_perplexity(results: dict[int, list[Trial]], table: pd.DataFrame) -> tuple[int, str]:
     """The knee: spare topics go on lowering perplexity a little, so its minimum overshoots."""
-    gains = {count: sum(run.gain for run in runs) for count, runs in results.items()}
+    gains = {k: np.sum([run.gain for run in runs], axis=0) for k, runs in results.items()}
 
     def beats(larger: int, count: int) -> bool:
         extra = gains[larger] - gains[count]
