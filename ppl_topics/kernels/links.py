@@ -105,22 +105,26 @@ class _Chunks:
         size = max(1, CHUNK // source.shape[1]) if source.is_cpu else 2**26 // source.shape[1]
         self.parts = [slice(at, at + size) for at in range(0, len(edges), size)]
         self.turns = [Event() for _ in self.parts]
+        # A small tensor kept from each chunk would pin the chunk's freed memory in the heap.
+        self.sums = source.new_zeros(len(self.parts), dtype=torch.float64)
         self.captured: list[Tensor] = []  # what else the potential depends on
         with torch.no_grad():
             wanted = [x for x in self.matrices if x.requires_grad and self.tracking]
             self.gradients = {x: _zeros_like(x) for x in dict.fromkeys(wanted)}
 
     def total(self) -> Tensor:
-        first, later = self._chunk(0), range(1, len(self.parts))
+        self._chunk(0)
+        later = range(1, len(self.parts))
         # Pyro's handler stack is global, so a potential with parameters stays on this thread.
-        if self.captured or torch.get_num_threads() > 1 or not first.is_cpu:
-            rest = [self._chunk(index) for index in later]
+        if self.captured or torch.get_num_threads() > 1 or not self.sums.is_cpu:
+            for index in later:
+                self._chunk(index)
         else:
-            rest = threads.run(self._chunk, later)
-        value = torch.stack([first, *rest]).sum()
+            threads.run(self._chunk, later)
+        value = self.sums.sum()
         return _Known.apply(value, list(self.gradients.values()), *self.gradients)
 
-    def _chunk(self, index: int) -> Tensor:
+    def _chunk(self, index: int) -> None:
         part = self.parts[index]
         try:
             ends = [self.edges.fetch(x, end, part) for end, x in enumerate(self.matrices)]
@@ -140,6 +144,6 @@ class _Chunks:
                     self.edges.add(self.gradients[self.matrices[end]], end, part, gradient)
                 for leaf, gradient in zip(self.captured, found[len(inputs) :], strict=True):
                     self.gradients[leaf] = self.gradients.get(leaf, 0) + gradient
-            return (values.detach() * weights).sum(dtype=torch.float64)
+            self.sums[index] = (values.detach() * weights).sum(dtype=torch.float64)
         finally:
             self.turns[index].set()
