@@ -14,7 +14,7 @@ from ppl_topics.inference.starts.embedding import Text
 from ppl_topics.kernels.products import times
 
 _ROUNDING = 1e-5
-_PAIRS = 500
+_PAIRS, _PAIRS_AT_ONCE = 500, 50
 _RARE = 2.3  # the idf of a word in a tenth of the documents
 
 
@@ -104,7 +104,10 @@ def shared_text(graph: sparse.csr_array, text: Text, labels: np.ndarray) -> floa
         weighted = text.logs[rows] * text.idf
         return weighted / np.sqrt((weighted * weighted).sum(axis=1) + 1e-20)[:, None]
 
-    own = sparse.csr_array(unit(sources))
-    own = own * (text.idf > _RARE)  # common words are shared by a finer topic, too
-    linked, alike = ((own * unit(rows)).sum() / _PAIRS for rows in (targets, strangers))
-    return float(linked - alike)
+    def excess(part: slice) -> float:
+        # Only rare words count: common ones are shared by a finer topic, too.
+        own = sparse.csr_array(unit(sources[part])) * (text.idf > _RARE)
+        return float((own * unit(targets[part])).sum() - (own * unit(strangers[part])).sum())
+
+    parts = (slice(at, at + _PAIRS_AT_ONCE) for at in range(0, _PAIRS, _PAIRS_AT_ONCE))
+    return sum(map(excess, parts)) / _PAIRS
