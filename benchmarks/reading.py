@@ -1,13 +1,9 @@
 """Reading and tokenising, as a ratio to CountVectorizer alone; and how resolving references scales.
 
-    python benchmarks/reading.py [--documents 100000] [--repeats 3]
-
 The abstracts are generated: 150 words each, drawn by Zipf's law, with stop words among them.
 """
 
-import argparse
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +11,7 @@ import pandas as pd
 from sklearn.feature_extraction.text import CountVectorizer
 
 import ppl_topics as pt
+from benchmarks.common import Row, main, seconds, timed
 
 REFERENCES = 30
 COMMON = ["the", "of", "and", "in", "to", "we", "is", "for", "that", "with"]
@@ -46,19 +43,9 @@ def scopus_export(count, random):
     )
 
 
-def seconds(job):
-    start = time.perf_counter()
-    job()
-    return time.perf_counter() - start
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--documents", type=int, default=100_000)
-    parser.add_argument("--repeats", type=int, default=3)
-    options = parser.parse_args()
-    random = np.random.default_rng(0)
-    texts = sentences(options.documents, 150, random)
+def measure(quick: bool = False) -> list[Row]:
+    documents, random = 2_000 if quick else 100_000, np.random.default_rng(0)
+    texts = sentences(documents, 150, random)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "papers.csv"
         pd.DataFrame({"id": range(len(texts)), "abstract": texts}).to_csv(path, index=False)
@@ -66,13 +53,17 @@ def main():
             lambda: pt.read_network(path),
             lambda: CountVectorizer(stop_words="english").fit_transform(texts),
         ]
-        ours, peer = np.min([list(map(seconds, jobs)) for _ in range(options.repeats)], axis=0)
-        print(f"read_network {ours:.2f} s, CountVectorizer {peer:.2f} s: ratio {ours / peer:.2f}")
-        for count in (options.documents // 16, options.documents // 4, options.documents):
+        ours, theirs = np.min([[timed(job)[0] for job in jobs] for _ in range(2)], axis=0)
+        peer, ratio = f"CountVectorizer: {seconds(theirs)}", f"{ours / theirs:.2f}× its time"
+        rows = [Row(f"Read {documents:,} abstracts", seconds(ours), peer, ratio, "≤ 1.5×")]
+        for count in (documents // 20, documents // 5):
             scopus_export(count, random).to_csv(path, index=False)
-            each = seconds(lambda: pt.read_network(path)) / (count * REFERENCES)
-            print(f"Scopus export of {count:,} papers: {each * 1e6:.1f} microseconds a reference")
+            each = timed(lambda: pt.read_network(path))[0] / (count * REFERENCES)
+            rows.append(
+                Row(f"Scopus export of {count:,} papers", f"{each * 1e6:.1f} µs a reference")
+            )
+    return rows
 
 
 if __name__ == "__main__":
-    main()
+    main(measure)
