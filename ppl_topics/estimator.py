@@ -15,10 +15,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import Tensor
 
 from ppl_topics import fitting, holdout, models
+from ppl_topics._util.checks import require_count
 from ppl_topics.errors import InputError
 from ppl_topics.inference import EM
-from ppl_topics.inference.climb import Climb
-from ppl_topics.inference.method import Estimate, require_count
+from ppl_topics.inference.em.stepper import Climb
+from ppl_topics.inference.method import Estimate
 from ppl_topics.inference.problem import Problem
 from ppl_topics.network import DocumentNetwork
 from ppl_topics.network.link_forms import is_graph

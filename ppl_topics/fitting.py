@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from ppl_topics._util.checks import require_count
 from ppl_topics.errors import ConvergenceWarning, InputError
-from ppl_topics.inference import EM, MAP, METHODS, Method, potential_checks
-from ppl_topics.inference.beginning import Init
-from ppl_topics.inference.method import require_count
+from ppl_topics.inference import EM, MAP, METHODS, Method
+from ppl_topics.inference.checks import potential_checks
+from ppl_topics.inference.init.initialiser import Init
 from ppl_topics.inference.problem import Model, Problem
 from ppl_topics.jobs import Job, stays_on_disk
 from ppl_topics.limits import check_fit_size

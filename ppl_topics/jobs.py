@@ -4,15 +4,17 @@ from collections.abc import Callable
 from os import PathLike
 from typing import Any
 
-from ppl_topics import checkpoints, processes
+from ppl_topics._util import processes
 from ppl_topics.errors import InputError, ModelError
-from ppl_topics.inference import METHODS, distributed, splitting
-from ppl_topics.inference.beginning import Beginning, Init
+from ppl_topics.inference import METHODS
 from ppl_topics.inference.checkpoint import Checkpoint
+from ppl_topics.inference.init.from_sample import SampledBeginning
+from ppl_topics.inference.init.initialiser import Beginning, Init
 from ppl_topics.inference.method import Estimate, Method
+from ppl_topics.inference.partition import group, job, splitting
 from ppl_topics.inference.problem import Problem
-from ppl_topics.inference.sampled_start import SampledBeginning
 from ppl_topics.network import DocumentNetwork, pieces
+from ppl_topics.storage import checkpoints
 
 
 def stays_on_disk(net: DocumentNetwork, method: Method) -> bool:
@@ -53,7 +55,7 @@ class Job:
         if several:
             _require(method, "shardable", "run on several processes")
         sampled = _starts_from_sample(problem, method)
-        self.method, self.group = method, distributed.joined() if several else None
+        self.method, self.group = method, group.joined() if several else None
         self.keeps_checkpoint = checkpoint is not None
         self.file: checkpoints.CheckpointFile | None = None  # the first process has it
         if several or checkpoint is not None:
@@ -93,7 +95,7 @@ class Job:
         method: Any = self.method
         checkpoint = self.file or Checkpoint() if self.keeps_checkpoint else None
         if self.group is not None:
-            return distributed.run(method, problem, self.starts, checkpoint, self.group)
+            return job.run(method, problem, self.starts, checkpoint, self.group)
         return method.run(problem, self.starts, *([checkpoint] if checkpoint else []))
 
 

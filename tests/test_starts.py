@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
-from ppl_topics.inference.starts import embedding, spectral_start
-from ppl_topics.inference.starts.agreement import Guesses
-from ppl_topics.inference.starts.smoothing import Smoother
+from ppl_topics.inference.init import embedding
+from ppl_topics.inference.init.agreement import Guesses
+from ppl_topics.inference.init.smoothing import Smoother
+from ppl_topics.inference.init.spectral import spectral_start
 from ppl_topics.kernels.products import times
 from ppl_topics.metrics import nmi
 from tests.planted_clusters import planted_links, planted_words

@@ -190,7 +190,7 @@ def add_saved_fit(parser: argparse.ArgumentParser, documents: str = "+") -> None
 
 def saved_fit(args: argparse.Namespace) -> "Fit":
     from ppl_topics.result import load
-    from ppl_topics.result.saving import file_at
+    from ppl_topics.storage.fits import file_at
 
     if args.out is not None:
         require_not_input(args.out, [file_at(args.fit), *args.documents, args.links])

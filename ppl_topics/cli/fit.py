@@ -6,10 +6,10 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ppl_topics._util.processes import is_main_process
 from ppl_topics.cli import arguments, report, user_code
 from ppl_topics.cli.printing import say
 from ppl_topics.errors import InputError
-from ppl_topics.processes import is_main_process
 
 if TYPE_CHECKING:
     from ppl_topics.result import Fit
@@ -56,10 +56,10 @@ def require_writable(folder: Path) -> None:
 
 def publish(fit: "Fit", folder: Path, report_by: list[str] | None = None) -> None:
     """Print the topics and write the files. None replaces an earlier one until all are whole."""
-    from ppl_topics import files
+    from ppl_topics._util import files
+    from ppl_topics._util.spreadsheets import write_csv
     from ppl_topics.report import write_report
     from ppl_topics.result import display
-    from ppl_topics.spreadsheets import write_csv
 
     if fit.interrupted:
         raise KeyboardInterrupt

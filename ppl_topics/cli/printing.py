@@ -5,8 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ppl_topics._util.processes import is_main_process
 from ppl_topics.errors import InputError
-from ppl_topics.processes import is_main_process
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,7 +21,7 @@ def say(sentence: str) -> None:
 
 def emit(table: "pd.DataFrame", out: Path | None) -> None:
     """Write a table's columns as CSV, to a file or to standard output."""
-    from ppl_topics import files, spreadsheets
+    from ppl_topics._util import files, spreadsheets
 
     if not is_main_process():
         return
@@ -38,7 +38,7 @@ def emit(table: "pd.DataFrame", out: Path | None) -> None:
 def emit_figure(draw: Callable[[], Any], out: Path) -> None:
     import matplotlib
 
-    from ppl_topics import files
+    from ppl_topics._util import files
 
     matplotlib.use("agg")  # no window, with or without a screen
     with files.replacing(out) as scratch:

@@ -30,7 +30,7 @@ def add_columns(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from ppl_topics.report import write_report
     from ppl_topics.result import load
-    from ppl_topics.result.saving import file_at
+    from ppl_topics.storage.fits import file_at
 
     saved = file_at(args.fit)
     out = args.out or saved.parent

@@ -10,11 +10,13 @@ from scipy import sparse
 from ppl_topics.errors import InputError
 from ppl_topics.evaluation.measures import Standings, wins
 from ppl_topics.evaluation.splits import Split
+from ppl_topics.fitted import new_documents
 from ppl_topics.holdout import perplexity, split_words
 from ppl_topics.network import DocumentNetwork
+from ppl_topics.prediction import searching
 from ppl_topics.prediction.search import Search
-from ppl_topics.result import Fit, newcomers, searching
-from ppl_topics.result.suggesting import word_probabilities
+from ppl_topics.prediction.suggesting import word_probabilities
+from ppl_topics.result import Fit
 
 _DOCUMENTS_AT_ONCE = 64
 
@@ -61,7 +63,7 @@ def completion_perplexity(fit: Fit, new: Any, share: float = 0.5, seed: int = 0)
 
     Words that the fit does not know are left out.
     """
-    shown, held = split_words(newcomers.as_network(new, fit.net), share, seed)
+    shown, held = split_words(new_documents.as_network(new, fit.net), share, seed)
     return perplexity(fit.transform(shown).to_numpy(), fit.beta, held)
 
 

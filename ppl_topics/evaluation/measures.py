@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ppl_topics._util.checks import require_count
 from ppl_topics.errors import InputError
-from ppl_topics.inference.method import require_count
 
 
 class Standings(NamedTuple):

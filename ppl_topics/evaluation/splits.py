@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ppl_topics._util.checks import require_count
 from ppl_topics.errors import InputError
-from ppl_topics.inference.method import require_count
 from ppl_topics.network import DocumentNetwork, Links
 from ppl_topics.network.matrices import compact, entry_rows
 

@@ -8,7 +8,7 @@ Saved = dict[str, Any]
 
 
 class Checkpoint:
-    """This one keeps nothing. `ppl_topics.checkpoints` has the one that writes a file."""
+    """This one keeps nothing. `ppl_topics.storage.checkpoints` has the one that writes a file."""
 
     saved: Saved | None = None
 

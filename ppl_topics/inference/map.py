@@ -11,11 +11,12 @@ from pyro.infer.autoguide import AutoDelta, init_to_value
 from torch import Tensor
 from torch.optim import Adam
 
+from ppl_topics._util import progress
+from ppl_topics._util.checks import require_amount
 from ppl_topics.errors import ModelError
-from ppl_topics.inference import progress
-from ppl_topics.inference.em import EM
+from ppl_topics.inference.em.method import EM
 from ppl_topics.inference.handlers import fixed_neighbours
-from ppl_topics.inference.method import Estimate, Method, Starts, require_amount, require_mode
+from ppl_topics.inference.method import Estimate, Method, Starts, require_mode
 from ppl_topics.inference.problem import Point, Problem
 
 _WINDOW = 50

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from numbers import Integral, Real
 from typing import Any, ClassVar
 
 from torch import Tensor
@@ -63,13 +62,3 @@ def require_mode(problem: Problem) -> None:
                 f"{name}={least:.4g} is below 1, so {site.name!r} has no mode to find: "
                 f'pass {name} + 1 for the same smoothing, or use method="vb".'
             )
-
-
-def require_count(name: str, value: Any, least: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number of {least} or more, not {value!r}.")
-
-
-def require_amount(name: str, value: Any) -> None:
-    if not isinstance(value, Real) or not float(value) >= 0:
-        raise InputError(f"{name} must be a number of 0 or more, not {value!r}.")

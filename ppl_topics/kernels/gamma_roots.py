@@ -1,4 +1,4 @@
-"""NUTS's coordinates for rows on the simplex; `inference.sampling.coordinates` explains them."""
+"""NUTS's coordinates for rows on the simplex; `inference.nuts.coordinates` explains them."""
 
 import math
 

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from ppl_topics.fitted.state import FittedState
 from ppl_topics.network import DocumentNetwork
 from ppl_topics.prediction.combined import Combined
 from ppl_topics.prediction.topic_links import TopicLink
@@ -37,3 +38,7 @@ class Predictors:
     @cached_property
     def titles(self) -> pd.Series | None:
         return self.net.titles
+
+
+def predictors_of(fit: FittedState) -> Predictors:
+    return fit.memo(Predictors, lambda: Predictors(fit.net, fit.theta, fit.beta))

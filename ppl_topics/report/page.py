@@ -10,7 +10,7 @@ from typing import Any
 
 import jinja2
 
-from ppl_topics import files
+from ppl_topics._util import files
 from ppl_topics.errors import InputError
 from ppl_topics.models.link_term import name_of
 from ppl_topics.report import health, linking

@@ -1,15 +1,14 @@
 """How a fit shows itself in a terminal and in a notebook."""
 
 from html import escape
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from ppl_topics.result.fit import Fit
+from ppl_topics.fitted.state import FittedState
 
 _MOST_TOPICS_SHOWN = 50
 
 
-def headline(fit: "Fit") -> str:
+def headline(fit: FittedState) -> str:
     net = fit.net
     links = sum(links.count for links in net.link_sets.values())
     state = "converged" if fit.converged else "interrupted" if fit.interrupted else "not converged"
@@ -20,7 +19,7 @@ def headline(fit: "Fit") -> str:
     )
 
 
-def settings(fit: "Fit") -> str:
+def settings(fit: FittedState) -> str:
     def short(value: Any) -> str:
         if isinstance(value, dict):
             return "{" + ", ".join(f"{key}: {short(item)}" for key, item in value.items()) + "}"
@@ -33,12 +32,12 @@ def settings(fit: "Fit") -> str:
     return ", ".join(f"{k}={short(v)}" for k, v in {**fit.options, "seed": fit.seed}.items())
 
 
-def _topics(fit: "Fit", most: int) -> list[tuple[int, float, str]]:
+def _topics(fit: FittedState, most: int) -> list[tuple[int, float, str]]:
     words, shares = fit.top_words().to_numpy(), fit.prevalence.tolist()
     return [(k, shares[k], ", ".join(words[k])) for k in range(min(fit.topics, most))]
 
 
-def as_text(fit: "Fit", most: int = _MOST_TOPICS_SHOWN) -> str:
+def as_text(fit: FittedState, most: int = _MOST_TOPICS_SHOWN) -> str:
     lines = [headline(fit), settings(fit)]
     lines += [f"{topic:>3} {share:>6.1%}  {words}" for topic, share, words in _topics(fit, most)]
     if fit.topics > most:
@@ -47,7 +46,7 @@ def as_text(fit: "Fit", most: int = _MOST_TOPICS_SHOWN) -> str:
     return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines)
 
 
-def as_html(fit: "Fit") -> str:
+def as_html(fit: FittedState) -> str:
     topics = _topics(fit, _MOST_TOPICS_SHOWN)
     widest = max(share for _, share, _ in topics)
     left = 'style="text-align:left;white-space:nowrap"'

@@ -2,17 +2,15 @@
 
 import re
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ppl_topics import files
+from ppl_topics._util import files
+from ppl_topics.fitted.state import FittedState
 from ppl_topics.network.ids import id_text
 from ppl_topics.result.colours import channels
-
-if TYPE_CHECKING:
-    from ppl_topics.result.fit import Fit
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 # networkx's GEXF writer takes attributes with these names for parts of the format.
@@ -31,7 +29,7 @@ _GEXF_NAMES = {
 }
 
 
-def to_networkx(fit: "Fit") -> Any:
+def to_networkx(fit: FittedState) -> Any:
     graph = fit.net.to_networkx()
     names = [f"topic_{topic}" for topic in range(fit.topics)]
     rows = zip(fit.net.ids.tolist(), fit.theta.argmax(axis=1).tolist(), fit.theta, strict=True)
@@ -51,7 +49,7 @@ def _set_aside(attributes: dict[Any, Any], taken: Any) -> None:
         attributes[free] = attributes.pop(name)
 
 
-def to_gexf(fit: "Fit", path: str | PathLike[str]) -> None:
+def to_gexf(fit: FittedState, path: str | PathLike[str]) -> None:
     import networkx as nx
 
     graph, titles = to_networkx(fit), fit.net.titles
@@ -87,7 +85,7 @@ def _xml_text(value: Any) -> str:
     return _NOT_IN_XML.sub(" ", "; ".join(map(id_text, parts)))
 
 
-def to_pyldavis(fit: "Fit", **options: Any) -> Any:
+def to_pyldavis(fit: FittedState, **options: Any) -> Any:
     try:
         import pyLDAvis
     except ImportError as error:

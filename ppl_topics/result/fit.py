@@ -1,129 +1,41 @@
 """`Fit`: what `pt.fit` returns."""
 
-import inspect
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Callable
 from functools import cached_property
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyro
 import torch
 
-from ppl_topics.errors import InputError
+from ppl_topics.fitted import folding
+from ppl_topics.fitted.state import FittedState
+from ppl_topics.fitted.tables import by_document
 from ppl_topics.inference.guides import WithParams
-from ppl_topics.inference.method import Estimate, Method
-from ppl_topics.inference.problem import Problem
-from ppl_topics.models.link_term import name_of
-from ppl_topics.network import DocumentNetwork
-from ppl_topics.result import display, exports, folding, newcomers, rankings, saving
-from ppl_topics.result.options import require_supplied
-
-if TYPE_CHECKING:
-    from ppl_topics.prediction.predictors import Predictors
+from ppl_topics.result import display, exports
+from ppl_topics.storage import fits
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Fit:
-    """`theta` [documents, topics] and `beta` [topics, words] are the arrays behind the tables.
-
-    `problem` is the model with its data, options and chosen link weights bound in.
-    """
-
-    problem: Problem
-    method: Method
-    estimate: Estimate
-    seed: int
-    theta: np.ndarray
-    beta: np.ndarray
-
-    @classmethod
-    def of(cls, problem: Problem, method: Method, estimate: Estimate, seed: int) -> "Fit":
-        theta, beta = map(folding.as_table, estimate.tables or problem.tables(estimate.point))
-        return cls(replace(problem), method, estimate, seed, theta, beta)
-
-    @property
-    def net(self) -> DocumentNetwork:
-        return self.problem.net
-
-    @property
-    def topics(self) -> int:
-        return len(self.beta)
-
-    @property
-    def model_name(self) -> str:
-        return name_of(self.problem.model)
-
-    @property
-    def converged(self) -> bool:
-        return self.estimate.converged
-
-    @property
-    def interrupted(self) -> bool:
-        return self.estimate.interrupted
+class Fit(FittedState):
+    """A fitted model. Each call here is a front for a function of the plain `FittedState`."""
 
     @property
     def history(self) -> pd.Series:
         """The objective at the start and after each step."""
         return pd.Series(self.estimate.history, name="objective", dtype=float).rename_axis("step")
 
-    @property
-    def options(self) -> dict[str, Any]:
-        """The model's options, with what was chosen for it. Passing them back repeats the fit."""
-        problem = self.problem
-        accepted = inspect.signature(problem.model).parameters
-        options = {key: value for key, value in problem.defaults.items() if key in accepted}
-        options |= {k: v for k, v in problem.options.items() if v is not None or k not in options}
-        if problem.link_weights is not None:
-            options["link_weight"] = _shortest_form(problem.link_weights)
-        return options
-
     @cached_property
     def doc_topics(self) -> pd.DataFrame:
         """A row for each document, by id, and a column for each topic. Rows sum to 1."""
-        return folding.by_document(self.theta, self.net.ids)
+        return by_document(self.theta, self.net.ids)
 
     @cached_property
     def topic_words(self) -> pd.DataFrame:
         """A row for each topic, and a column for each word. Rows sum to 1."""
         topics = pd.RangeIndex(self.topics, name="topic")
         return pd.DataFrame(self.beta, topics, self.net.vocabulary.rename("word"), copy=True)
-
-    @property
-    def prevalence(self) -> pd.Series:
-        """Each topic's mean share of a document."""
-        return pd.Series(self.theta.mean(axis=0), name="prevalence").rename_axis("topic")
-
-    def top_words(self, n: int = 10, *, relevance: float = 1.0) -> pd.DataFrame:
-        """A row for each topic, with its `n` most probable words.
-
-        A `relevance` below 1 favours distinctive words: the rank is by
-        log p(word | topic) - (1 - relevance) log p(word), after Sievert and Shirley (2014).
-        """
-        return rankings.top_words(self, n, relevance)
-
-    def top_documents(self, n: int = 5) -> pd.DataFrame:
-        """Each topic's `n` purest documents: topic, id, share, and title if there is one."""
-        return rankings.top_documents(self, n)
-
-    @contextmanager
-    def opened(self) -> Iterator[Problem]:
-        """The problem, ready to trace, with its parameters at their fitted values."""
-        require_supplied(self.problem)
-        with self.problem.opened(self.seed) as problem:
-            point, structure = self.estimate.point, problem.structure
-            expected = {name: site.shape for name, site in structure.latents.items()}
-            expected |= {name: leaf.shape for name, leaf in structure.params.items()}
-            fitted = {name: value.shape for group in point for name, value in group.items()}
-            if differing := sorted({name for name, _ in expected.items() ^ fitted.items()}):
-                raise InputError(
-                    f"This is not the model that was fitted: {differing[0]!r} differs."
-                )
-            problem.set_params(point.params)
-            yield problem
 
     def log_joint(self) -> pd.Series:
         """Each site's and factor's share of the log joint density, at the fitted values."""
@@ -154,10 +66,7 @@ class Fit:
         the topics stay as they are. `options` gives per-document model options for the new rows.
         Without `links`, a table's references to fitted documents are used.
         """
-        new = newcomers.as_network(new, self.net)
-        links = newcomers.citations(new, self.net) if links is None else links
-        with folding.folded_in(self, new, links, options) as folded:
-            return folding.by_document(folded.theta, folded.ids)
+        return folding.transform(self, new, links, options)
 
     def predict(
         self,
@@ -178,7 +87,7 @@ class Fit:
         using: "topics" is the model's own expectation. For a `blocks.response`, as in `slda`,
             "combined" adds what single words say beyond that, where cross-validation favours it.
         """
-        from ppl_topics.result import prediction
+        from ppl_topics.responses import prediction
 
         return prediction.predict(self, new, links, response, family, using, options)
 
@@ -190,13 +99,13 @@ class Fit:
         A coefficient is in the response's own units, in log odds, or in log counts; `expected` is
         the response of a document wholly about the topic. Each category has a column of its own.
         """
-        from ppl_topics.result import prediction
+        from ppl_topics.responses import prediction
 
         return prediction.coefficients(self, response, family, words)
 
     def plot_coefficients(self, response: Any = None, *, ax: Any = None, **options: Any) -> Any:
         """Draw `coefficients(response, **options)`, and return the matplotlib axes."""
-        from ppl_topics.result import coefficient_plot
+        from ppl_topics.responses import coefficient_plot
 
         return coefficient_plot.plot(self.coefficients(response, **options), ax)
 
@@ -231,13 +140,13 @@ class Fit:
             model's own link probability or, if it has none, a regression on its topics.
         explain: whether to add the topics and words that each pair shares.
         """
-        from ppl_topics.result import suggesting
+        from ppl_topics.prediction import suggesting
 
         return suggesting.suggest_links(self, new, top, using, links, sources, explain, options)
 
     def score_links(self, sources: Any, targets: Any, *, using: str = "combined") -> np.ndarray:
         """A score from 0 to 1 for each pair of fitted ids. A single id pairs with every other."""
-        from ppl_topics.result import suggesting
+        from ppl_topics.prediction import suggesting
 
         return suggesting.score_links(self, sources, targets, using)
 
@@ -245,16 +154,9 @@ class Fit:
         self, linked_ids: Any, top: int = 20, *, using: str = "combined"
     ) -> pd.DataFrame:
         """The likeliest words of a document that links to these fitted ones: word and score."""
-        from ppl_topics.result import suggesting
+        from ppl_topics.prediction import suggesting
 
         return suggesting.suggest_words(self, linked_ids, top, using)
-
-    @cached_property
-    def predictors(self) -> "Predictors":
-        """What the suggestions learn from the training links; kept, but never saved."""
-        from ppl_topics.prediction.predictors import Predictors
-
-        return Predictors(self.net, self.theta, self.beta)
 
     def intervals(
         self,
@@ -268,7 +170,7 @@ class Fit:
 
         `site` is a latent or deterministic site, or "prevalence". Several chains add `r_hat`.
         """
-        from ppl_topics.result.intervals import intervals
+        from ppl_topics.posterior.intervals import intervals
 
         return intervals(self, site, level, draws, max_megabytes)
 
@@ -283,26 +185,16 @@ class Fit:
         max_megabytes: the bound on the result. Draws are thinned to stay within it, and whole
             count matrices are left out if they would take more than a quarter.
         """
-        from ppl_topics.result.arviz_export import to_arviz
+        from ppl_topics.posterior.arviz_export import to_arviz
 
         return to_arviz(self, draws, sites, max_megabytes)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one file, all or nothing. It holds the data and the numbers, and no code."""
-        saving.save(self, path)
+        fits.save(self, path)
 
     def __repr__(self) -> str:
         return display.as_text(self)
 
     def _repr_html_(self) -> str:
         return display.as_html(self)
-
-
-def _shortest_form(weights: Any) -> Any:
-    """Link weights by factor, as one number or by network where that loses nothing."""
-    if not isinstance(weights, Mapping):
-        return weights
-    if len(weights) == 1:
-        return next(iter(weights.values()))
-    by_network = {name.partition(":")[2] or name: weight for name, weight in weights.items()}
-    return by_network if len(by_network) == len(weights) else dict(weights)

@@ -19,9 +19,9 @@ from ppl_topics.models import hints
 from ppl_topics.models.link_term import name_of
 from ppl_topics.network.tokeniser import OPTIONS as TOKENISER_OPTIONS
 from ppl_topics.result.fit import Fit
-from ppl_topics.result.options import decode
-from ppl_topics.result.saving import FORMAT, VERSION, file_at
-from ppl_topics.result.stored_network import decode_network
+from ppl_topics.storage.fits import FORMAT, VERSION, file_at
+from ppl_topics.storage.networks import decode_network
+from ppl_topics.storage.values import decode
 
 _DTYPES = {"float32": torch.float32, "float64": torch.float64}
 

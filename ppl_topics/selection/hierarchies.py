@@ -8,8 +8,8 @@ import networkx as nx
 import numpy as np
 
 from ppl_topics import link_builders
+from ppl_topics._util.checks import require_count
 from ppl_topics.errors import InputError
-from ppl_topics.inference.method import require_count
 from ppl_topics.inference.problem import Model
 from ppl_topics.link_builders import PooledNetwork
 from ppl_topics.models.link_term import name_of

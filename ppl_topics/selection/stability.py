@@ -5,9 +5,9 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from ppl_topics._util import progress
+from ppl_topics._util.checks import require_count
 from ppl_topics.errors import InputError
-from ppl_topics.inference import progress
-from ppl_topics.inference.method import require_count
 from ppl_topics.inference.problem import Model
 from ppl_topics.metrics import align_topics, topic_similarity
 from ppl_topics.network import DocumentNetwork

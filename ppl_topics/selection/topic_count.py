@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from ppl_topics import metrics
+from ppl_topics._util import progress
+from ppl_topics._util.checks import require_count
 from ppl_topics.errors import InputError
-from ppl_topics.inference import progress
-from ppl_topics.inference.method import require_count
 from ppl_topics.inference.problem import Model
 from ppl_topics.network import DocumentNetwork
 from ppl_topics.selection import trials

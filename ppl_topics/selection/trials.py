@@ -10,13 +10,13 @@ from scipy import sparse
 
 from ppl_topics import holdout, metrics
 from ppl_topics.errors import ConvergenceWarning, InputError
+from ppl_topics.fitted.tables import as_table
 from ppl_topics.fitting import fit
 from ppl_topics.inference.problem import Model
 from ppl_topics.inference.structure import find_tables
 from ppl_topics.models.distributions import WordMixture
 from ppl_topics.network import DocumentNetwork
 from ppl_topics.result import Fit
-from ppl_topics.result.folding import as_table
 
 Split = tuple[DocumentNetwork, sparse.csr_array]
 

@@ -15,10 +15,10 @@ from pyro.infer import MCMC, NUTS
 from torch import Tensor
 from torch.distributions import biject_to
 
+from ppl_topics._util.checks import require_count
 from ppl_topics.errors import ModelError
 from ppl_topics.fitting import _check_data, _split_options
 from ppl_topics.inference import tracing
-from ppl_topics.inference.method import require_count
 from ppl_topics.inference.problem import Model, Point, Problem
 from ppl_topics.models import hints, tensors
 from ppl_topics.models.distributions import WordMixture

@@ -9,8 +9,8 @@ import numpy as np
 
 from ppl_topics.errors import InputError
 from ppl_topics.network import DocumentNetwork
-from ppl_topics.result.options import Arrays
-from ppl_topics.result.stored_network import decode_network, encode_network
+from ppl_topics.storage.networks import decode_network, encode_network
+from ppl_topics.storage.values import Arrays
 
 _MANIFEST = "ppl_topics_network.json"
 _FORMAT = "ppl-topics network 1"

@@ -10,8 +10,9 @@ import torch
 from pyro.nn import PyroModule
 
 import ppl_topics as pt
-from ppl_topics.inference import EM, MAP, NUTS, SVI, VB, nuts
-from ppl_topics.inference.sampling import centre
+from ppl_topics.inference import EM, MAP, NUTS, SVI, VB
+from ppl_topics.inference.nuts import centre
+from ppl_topics.inference.nuts import method as nuts
 from ppl_topics.kernels import links, mixture
 from tests.devices.accelerator import DEVICE, OnDevice
 from tests.scaling import zoo

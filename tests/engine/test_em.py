@@ -9,7 +9,8 @@ from scipy import sparse
 
 import ppl_topics as pt
 from ppl_topics import metrics
-from ppl_topics.inference import EM, MAP, simplex_sites
+from ppl_topics.inference import EM, MAP
+from ppl_topics.inference.em import simplex_sites
 from ppl_topics.kernels import layout
 from ppl_topics.models import blocks
 

@@ -9,8 +9,8 @@ from scipy.optimize import rosen, rosen_der
 import ppl_topics as pt
 from ppl_topics import blocks, potentials
 from ppl_topics.inference import EM
-from ppl_topics.inference.free_sites import FreeSites
-from ppl_topics.inference.quasi_newton import Position, QuasiNewton
+from ppl_topics.inference.em.gradient_sites import FreeSites
+from ppl_topics.inference.lbfgs import Position, QuasiNewton
 
 pytestmark = pytest.mark.filterwarnings("error::ppl_topics.ConvergenceWarning")
 

@@ -65,8 +65,9 @@ def test_a_known_topic_overrules_the_words_of_that_document_alone(truth, tmp_pat
 
 
 def test_minibatches_add_up_to_the_same_factors(truth, seeds):
-    from ppl_topics.inference import splitting, tracing
-    from ppl_topics.inference.parts import Part
+    from ppl_topics.inference import tracing
+    from ppl_topics.inference.partition import splitting
+    from ppl_topics.inference.partition.parts import Part
 
     fit = pt.fit(itopic, truth.net, topics=3, seed_words=seeds, known_topics={3: 2, 80: 1})
     totals = pd.Series(0.0, ["seed_words", "known_topics"])

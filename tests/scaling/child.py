@@ -18,9 +18,11 @@ import numpy as np
 import torch
 
 import ppl_topics as pt
-from ppl_topics import checkpoints, processes
-from ppl_topics.inference import METHODS, distributed
+from ppl_topics._util import processes
+from ppl_topics.inference import METHODS
 from ppl_topics.inference.checkpoint import Checkpoint
+from ppl_topics.inference.partition import group
+from ppl_topics.storage import checkpoints
 from tests.scaling import zoo
 
 
@@ -38,13 +40,13 @@ def work(job, folder):
         out = folder / f"{job['name']}-{number}-{processes.rank()}"
         if job.get("own_seeds"):
             arguments["seed"] = processes.rank()
-        before = distributed.joined().sent if processes.count() > 1 else 0
+        before = group.joined().sent if processes.count() > 1 else 0
         try:
             result = fit(**arguments)
         except (pt.InputError, pt.ModelError, ConnectionError) as error:
             out.with_suffix(".txt").write_text(str(error))
             continue
-        sent = distributed.joined().sent - before if processes.count() > 1 else 0
+        sent = group.joined().sent - before if processes.count() > 1 else 0
         np.savez(out, theta=result.theta, beta=result.beta, history=result.history, sent=sent)
 
 

@@ -5,7 +5,8 @@ import pytest
 import torch
 
 import ppl_topics as pt
-from ppl_topics.inference import SVI, splitting, tracing
+from ppl_topics.inference import SVI, tracing
+from ppl_topics.inference.partition import splitting
 from ppl_topics.inference.problem import Problem
 from ppl_topics.inference.svi.batches import Batches
 from ppl_topics.network import pieces

@@ -12,8 +12,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import ppl_topics as pt
-from ppl_topics.inference import SVI, splitting
-from ppl_topics.inference.beginning import Beginning
+from ppl_topics.inference import SVI
+from ppl_topics.inference.init.initialiser import Beginning
+from ppl_topics.inference.partition import splitting
 from ppl_topics.inference.problem import Problem
 from ppl_topics.inference.svi import elbo
 from ppl_topics.inference.svi.batches import Batches

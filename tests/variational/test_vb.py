@@ -8,9 +8,9 @@ from pyro.infer import Trace_ELBO
 
 import ppl_topics as pt
 from ppl_topics.inference import VB
-from ppl_topics.inference.vb.ascent import Ascent
-from ppl_topics.inference.vb.draws import Noise
 from ppl_topics.inference.vb.moments import natural
+from ppl_topics.inference.vb.noise import Noise
+from ppl_topics.inference.vb.stepper import Ascent
 from ppl_topics.kernels import layout
 from ppl_topics.models import blocks
 

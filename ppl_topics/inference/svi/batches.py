@@ -10,7 +10,7 @@ from pyro.poutine.messenger import Messenger
 from torch import Tensor
 from torch.distributions import constraints, transform_to
 
-from ppl_topics.inference.parts import Part, Split
+from ppl_topics.inference.partition.parts import Part, Split
 from ppl_topics.network import pieces
 
 

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from ppl_topics.inference import tracing
-from ppl_topics.inference.free_vector import FreeVector
-from ppl_topics.inference.parts import Part
+from ppl_topics.inference.partition.parts import Part
 from ppl_topics.inference.problem import Point, Problem
+from ppl_topics.inference.unconstrained import FreeVector
 
 _STEPS = 20
 _ENOUGH = 0.1  # nats

@@ -9,7 +9,7 @@ from pyro.infer import Trace_ELBO
 from torch import Tensor
 
 from ppl_topics.inference import tracing
-from ppl_topics.inference.parts import unwrap
+from ppl_topics.inference.partition.parts import unwrap
 from ppl_topics.inference.structure import dirichlet_concentration
 from ppl_topics.models.distributions import log_normaliser, unexpanded
 

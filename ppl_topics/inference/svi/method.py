@@ -12,12 +12,14 @@ from pyro.optim import PyroOptim
 from pyro.optim.lr_scheduler import PyroLRScheduler
 from torch import Tensor
 
+from ppl_topics._util import progress
+from ppl_topics._util.checks import require_amount, require_count
 from ppl_topics.errors import InputError, ModelError
-from ppl_topics.inference import progress, splitting
 from ppl_topics.inference.checkpoint import NOWHERE, Checkpoint, Saved
-from ppl_topics.inference.em import EM
+from ppl_topics.inference.em.method import EM
 from ppl_topics.inference.guides import Guide
-from ppl_topics.inference.method import Estimate, Method, Starts, require_amount, require_count
+from ppl_topics.inference.method import Estimate, Method, Starts
+from ppl_topics.inference.partition import splitting
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.svi import families, own_guides
 from ppl_topics.inference.svi.batches import Batches

@@ -18,7 +18,7 @@ from ppl_topics.errors import InputError
 from ppl_topics.inference import tracing
 from ppl_topics.inference.checkpoint import Saved
 from ppl_topics.inference.isolation import reseed
-from ppl_topics.inference.parts import Part
+from ppl_topics.inference.partition.parts import Part
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.svi import elbo, families, own_guides
 from ppl_topics.inference.svi.batches import Batches, Rows

@@ -18,9 +18,9 @@ from ppl_topics.errors import ModelError
 from ppl_topics.inference import tracing
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.structure import dirichlet_concentration
-from ppl_topics.inference.vb.draws import Noise
-from ppl_topics.inference.vb.guesses import Assigned, Guess, carrying, named
+from ppl_topics.inference.vb.factors import Assigned, Guess, carrying, named
 from ppl_topics.inference.vb.moments import Averaged
+from ppl_topics.inference.vb.noise import Noise
 from ppl_topics.models.distributions import WordCounts, WordMixture, log_normaliser
 
 Guesses = dict[str, Guess]  # by site name; a zbar goes by the key of its `Assigned`

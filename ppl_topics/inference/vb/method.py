@@ -10,16 +10,18 @@ import torch
 from torch import Tensor
 from torch.distributions import biject_to, constraints
 
+from ppl_topics._util import progress
+from ppl_topics._util.checks import require_amount, require_count
 from ppl_topics.errors import ModelError
-from ppl_topics.inference import progress, stopping
+from ppl_topics.inference import stopping
 from ppl_topics.inference.checkpoint import NOWHERE, Checkpoint
-from ppl_topics.inference.em import EM
+from ppl_topics.inference.em.method import EM
 from ppl_topics.inference.guides import Family, Guide
-from ppl_topics.inference.method import Estimate, Method, Starts, require_amount, require_count
+from ppl_topics.inference.method import Estimate, Method, Starts
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.resuming import Pace, Record
 from ppl_topics.inference.svi import families
-from ppl_topics.inference.vb.ascent import Ascent, State
+from ppl_topics.inference.vb.stepper import Ascent, State
 from ppl_topics.inference.vb.tables import mean_tables
 
 _PAUSE = 5  # steps without moving the free sites, after that has gained little

@@ -1,0 +1,1 @@
+"""The plain state of a fit, and what follows from it directly."""

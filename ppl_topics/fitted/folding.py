@@ -1,0 +1,141 @@
+"""Fitting new documents' rows while everything already fitted stays still."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from ppl_topics.errors import InputError, ModelError
+from ppl_topics.fitted import new_documents
+from ppl_topics.fitted.hidden_responses import Unanswered
+from ppl_topics.fitted.state import FittedState
+from ppl_topics.fitted.tables import as_table, by_document
+from ppl_topics.fitted.unsaved import require_supplied
+from ppl_topics.inference.method import Estimate
+from ppl_topics.inference.problem import Point, Problem
+from ppl_topics.network import DocumentNetwork
+from ppl_topics.network.ids import as_text
+
+
+@dataclass(frozen=True)
+class Folded:
+    """`problem` is opened, over the new documents and then their fitted neighbours."""
+
+    problem: Problem
+    estimate: Estimate
+    ids: pd.Index  # of the new documents
+
+    @property
+    def theta(self) -> np.ndarray:
+        theta, _ = self.estimate.tables or self.problem.tables(self.estimate.point)
+        return as_table(theta[: len(self.ids)])
+
+
+@contextmanager
+def folded_in(
+    fit: FittedState, new: Any, links: Any, options: Mapping[str, Any]
+) -> Iterator[Folded]:
+    require_supplied(fit.problem)
+    new = new_documents.as_network(new, fit.net)
+    net, halo = new_documents.joined(new, fit.net, links)
+    rows = _options_for(fit.problem, new, halo, options)
+    bound = replace(fit.problem, net=net, options={**fit.problem.options, **rows})
+    with Unanswered(), bound.opened(fit.seed) as problem:
+        free = torch.arange(len(net)) < len(new)
+        estimate = fit.method.fold_in(problem, _start(fit, problem, halo), free)
+        if estimate.interrupted:
+            raise KeyboardInterrupt
+        yield Folded(problem, estimate, new.ids)
+
+
+def transform(fit: FittedState, new: Any, links: Any, options: Mapping[str, Any]) -> pd.DataFrame:
+    new = new_documents.as_network(new, fit.net)
+    links = new_documents.citations(new, fit.net) if links is None else links
+    with folded_in(fit, new, links, options) as folded:
+        return by_document(folded.theta, folded.ids)
+
+
+def _options_for(
+    problem: Problem, new: DocumentNetwork, halo: np.ndarray, given: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Each per-document option, for the new documents and then the fitted neighbours."""
+    fitted = problem.per_document_options()
+    if unknown := [name for name in given if name not in fitted]:
+        raise InputError(f"{unknown[0]!r} is not one of this fit's per-document options.")
+    options = {}
+    for name, value in fitted.items():
+        old = np.asarray(value.cpu() if isinstance(value, Tensor) else value)
+        if name not in given and name != "alpha":
+            raise InputError(f"{name} has a row for each document, so pass the new ones' {name}=.")
+        rows = _by_id(given[name], new.ids, value) if name in given else np.median(old, axis=0)
+        try:
+            rows = np.concatenate([np.broadcast_to(rows, (len(new), *old.shape[1:])), old[halo]])
+        except ValueError:
+            raise InputError(
+                f"{name} must have a row for each of {len(new)} new documents."
+            ) from None
+        options[name] = _as_fitted(rows, new.ids.append(problem.net.ids[halo]), value)
+    return options
+
+
+def _by_id(rows: Any, ids: pd.Index, fitted: Any) -> Any:
+    """A table that names the new documents, or the fitted columns, is put in their order."""
+    if not isinstance(rows, pd.DataFrame | pd.Series):
+        return rows
+    if rows.ndim == 2 and isinstance(fitted, pd.DataFrame) and set(rows) == set(fitted):
+        rows = rows[fitted.columns]
+    own = as_text(rows.index)
+    named = rows.ndim == fitted.ndim and own.is_unique and ids.isin(own).all()
+    return rows.iloc[own.get_indexer(ids)] if named else rows
+
+
+def _as_fitted(rows: np.ndarray, ids: pd.Index, fitted: Any) -> Any:
+    """The rows in the type that the model was given."""
+    if isinstance(fitted, pd.DataFrame):
+        return pd.DataFrame(rows, ids, fitted.columns).infer_objects()
+    if isinstance(fitted, pd.Series):
+        return pd.Series(rows, ids, name=fitted.name)
+    return torch.as_tensor(rows).to(fitted) if isinstance(fitted, Tensor) else rows
+
+
+def _start(fit: FittedState, problem: Problem, halo: np.ndarray) -> Estimate:
+    """The fitted values. A per-document site gets central values for its new rows."""
+    fitted, structure = fit.estimate, problem.structure
+    new = len(problem.net) - len(halo)
+    latents, arrays = {}, dict(fitted.arrays)
+    for name, site in list(structure.latents.items()):
+        old = fitted.point.latents.get(name)
+        if old is None:
+            raise InputError(f"This is not the model that was fitted: it has a new site {name!r}.")
+        # A shared site can, by chance, be as long as the new documents are many.
+        local = site.per_document and old.shape[:1] == (len(fit.net),)
+        local = local and (
+            bool(site.axes) or len(fit.net) == len(problem.net) or old.shape != site.shape
+        )
+        structure.latents[name] = replace(site, per_document=local)
+        latents[name] = torch.cat([site.initial[:new], old[halo]]) if local else old
+        if local and name in arrays:
+            arrays[name] = torch.cat([site.initial[:new], arrays[name][halo]])
+        _require_same_shape(name, latents[name].shape, site.shape)
+    params = {}
+    for name, leaf in structure.params.items():
+        if name not in fitted.point.params:
+            raise InputError(
+                f"This is not the model that was fitted: it has a new parameter {name!r}."
+            )
+        params[name] = fitted.point.params[name]
+        _require_same_shape(name, params[name].shape, leaf.shape)
+    return Estimate(Point(latents, params), [], False, arrays=arrays)
+
+
+def _require_same_shape(name: str, fitted: torch.Size, wanted: torch.Size) -> None:
+    if fitted != wanted:
+        raise ModelError(
+            f"{name!r} has shape {list(wanted)} for the new documents but {list(fitted)} in the "
+            "fit; only latent sites with a row for each document can be fitted anew."
+        )

@@ -1,0 +1,40 @@
+"""Each topic's leading words and documents."""
+
+import numpy as np
+import pandas as pd
+
+from ppl_topics._util.checks import require_count
+from ppl_topics.network import DocumentNetwork
+
+
+def top_words(
+    net: DocumentNetwork, theta: np.ndarray, beta: np.ndarray, n: int, relevance: float
+) -> pd.DataFrame:
+    require_count("n", n, 1)
+    scores = beta
+    if relevance != 1:
+        scores = scores / (theta.mean(axis=0) @ beta) ** (1 - relevance)
+    best = _largest(scores, n)
+    words = net.vocabulary.take(best.ravel()).to_numpy().reshape(best.shape)
+    ranks = pd.RangeIndex(1, best.shape[1] + 1, name="rank")
+    return pd.DataFrame(words, pd.RangeIndex(theta.shape[1], name="topic"), ranks)
+
+
+def top_documents(net: DocumentNetwork, theta: np.ndarray, n: int) -> pd.DataFrame:
+    require_count("n", n, 1)
+    best = _largest(theta.T, n)
+    topics, rows = np.repeat(np.arange(theta.shape[1]), best.shape[1]), best.ravel()
+    table = pd.DataFrame({"topic": topics, "id": net.ids[rows], "share": theta[rows, topics]})
+    if net.titles is not None:
+        table["title"] = net.titles.iloc[rows].to_numpy()
+    return table
+
+
+def _largest(scores: np.ndarray, n: int) -> np.ndarray:
+    """The columns of each row's `n` largest scores, largest first; ties go to the earlier."""
+    n = min(n, scores.shape[1])
+    best = []
+    for row in scores:
+        candidates = np.flatnonzero(row >= np.partition(row, -n)[-n])
+        best.append(candidates[np.argsort(-row[candidates], kind="stable")[:n]])
+    return np.array(best)

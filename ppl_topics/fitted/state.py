@@ -1,0 +1,122 @@
+"""What a fit found, as frozen data. Everything that is worked out from a fit takes this."""
+
+import inspect
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from ppl_topics.errors import InputError
+from ppl_topics.fitted import rankings
+from ppl_topics.fitted.tables import as_table
+from ppl_topics.fitted.unsaved import require_supplied
+from ppl_topics.inference.method import Estimate, Method
+from ppl_topics.inference.problem import Problem
+from ppl_topics.models.link_term import name_of
+from ppl_topics.network import DocumentNetwork
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FittedState:
+    """`theta` [documents, topics] and `beta` [topics, words] are the arrays behind the tables.
+
+    `problem` is the model with its data, options and chosen link weights bound in.
+    """
+
+    problem: Problem
+    method: Method
+    estimate: Estimate
+    seed: int
+    theta: np.ndarray
+    beta: np.ndarray
+    _memo: dict[Hashable, Any] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of(cls, problem: Problem, method: Method, estimate: Estimate, seed: int) -> Self:
+        theta, beta = map(as_table, estimate.tables or problem.tables(estimate.point))
+        return cls(replace(problem), method, estimate, seed, theta, beta)
+
+    @property
+    def net(self) -> DocumentNetwork:
+        return self.problem.net
+
+    @property
+    def topics(self) -> int:
+        return len(self.beta)
+
+    @property
+    def model_name(self) -> str:
+        return name_of(self.problem.model)
+
+    @property
+    def converged(self) -> bool:
+        return self.estimate.converged
+
+    @property
+    def interrupted(self) -> bool:
+        return self.estimate.interrupted
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The model's options, with what was chosen for it. Passing them back repeats the fit."""
+        problem = self.problem
+        accepted = inspect.signature(problem.model).parameters
+        options = {key: value for key, value in problem.defaults.items() if key in accepted}
+        options |= {k: v for k, v in problem.options.items() if v is not None or k not in options}
+        if problem.link_weights is not None:
+            options["link_weight"] = _shortest_form(problem.link_weights)
+        return options
+
+    @property
+    def prevalence(self) -> pd.Series:
+        """Each topic's mean share of a document."""
+        return pd.Series(self.theta.mean(axis=0), name="prevalence").rename_axis("topic")
+
+    def top_words(self, n: int = 10, *, relevance: float = 1.0) -> pd.DataFrame:
+        """A row for each topic, with its `n` most probable words.
+
+        A `relevance` below 1 favours distinctive words: the rank is by
+        log p(word | topic) - (1 - relevance) log p(word), after Sievert and Shirley (2014).
+        """
+        return rankings.top_words(self.net, self.theta, self.beta, n, relevance)
+
+    def top_documents(self, n: int = 5) -> pd.DataFrame:
+        """Each topic's `n` purest documents: topic, id, share, and title if there is one."""
+        return rankings.top_documents(self.net, self.theta, n)
+
+    @contextmanager
+    def opened(self) -> Iterator[Problem]:
+        """The problem, ready to trace, with its parameters at their fitted values."""
+        require_supplied(self.problem)
+        with self.problem.opened(self.seed) as problem:
+            point, structure = self.estimate.point, problem.structure
+            expected = {name: site.shape for name, site in structure.latents.items()}
+            expected |= {name: leaf.shape for name, leaf in structure.params.items()}
+            fitted = {name: value.shape for group in point for name, value in group.items()}
+            if differing := sorted({name for name, _ in expected.items() ^ fitted.items()}):
+                raise InputError(
+                    f"This is not the model that was fitted: {differing[0]!r} differs."
+                )
+            problem.set_params(point.params)
+            yield problem
+
+    def memo(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        """`make()`, kept for as long as the fit lives, but never saved."""
+        if key not in self._memo:
+            self._memo[key] = make()
+        return self._memo[key]
+
+
+def _shortest_form(weights: Any) -> Any:
+    """Link weights by factor, as one number or by network where that loses nothing."""
+    if not isinstance(weights, Mapping):
+        return weights
+    if len(weights) == 1:
+        return next(iter(weights.values()))
+    by_network = {name.partition(":")[2] or name: weight for name, weight in weights.items()}
+    return by_network if len(by_network) == len(weights) else dict(weights)

@@ -1,0 +1,1 @@
+"""What every sampler shares: keeping draws, aligning their topics and judging convergence."""

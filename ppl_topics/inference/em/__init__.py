@@ -1,0 +1,1 @@
+"""The posterior mode by EM. `stepper` holds the step."""

@@ -1,0 +1,145 @@
+"""EM's M-step for everything that is not a simplex: L-BFGS in unconstrained space."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import torch
+from pyro.poutine.messenger import Messenger
+from torch import Tensor
+
+from ppl_topics.errors import ModelError
+from ppl_topics.inference import tracing
+from ppl_topics.inference.checks.runaway import Watch
+from ppl_topics.inference.problem import Point, Problem
+from ppl_topics.inference.structure import find_tables
+from ppl_topics.inference.unconstrained import FreeVector, gradient_of
+
+_STEPS = 4
+_THOROUGH_STEPS = 40
+_PRECISION = 1e-4  # nats for each value
+_TABLE_STEPS = 25
+_LEAST_COUNT = 0.02  # a logit that starts far out has no gradient to bring it back
+
+
+class FreeSites:
+    """The other latent sites and the parameters.
+
+    With a mask `free`, only those rows of the per-document sites move.
+    """
+
+    kept = ("vector.origin", "search", "watch.path", "watch.slack")  # by a checkpoint
+
+    def __init__(self, problem: Problem, start: Point, free: Tensor | None) -> None:
+        self.problem, self.vector = problem, FreeVector(problem, start, free)
+        self.search = self.vector.optimiser()
+        self.watch = Watch(problem, self.vector, self.search)
+
+    def __bool__(self) -> bool:
+        return bool(len(self.vector.origin))
+
+    def improve(self, point: Point, enough: float, thorough: bool = False) -> Point:
+        """Climb with the simplex sites held still; `point` itself if that gains nothing.
+
+        It steps while a step promises `enough` nats: a few times, unless it is `thorough`.
+        """
+        objective = _MovingTerms(self.problem)
+        evaluate, search = self.vector.evaluator(point, objective), self.search
+        start = evaluate(self.vector.read(point).clip(search.lower, search.upper))
+        self.watch.require_finite(point, start)
+        least = min(enough, _PRECISION * len(start.x)) if thorough else enough
+        thorough = thorough or not search.next_probe  # the first step finds the units
+        steps = _THOROUGH_STEPS if thorough else _STEPS
+        end, settled = search.minimise(evaluate, start, steps, least, thorough)
+        self.watch.after_step(point, evaluate, end, settled, objective.sites)
+        return point if end is start else self.vector.write(point, end.x)
+
+    def doubt(self, point: Point) -> str:
+        """Why the point where the climb ends seems to be on the way to no maximum, or ""."""
+        if not self.watch.path:
+            return ""
+        evaluate = self.vector.evaluator(point, _MovingTerms(self.problem))
+        here = evaluate(self.vector.read(point))
+        return self.watch.creep(evaluate, here) or self.watch.plateau(evaluate, here)
+
+
+class _MovingTerms(Messenger):
+    """The part of the log joint that the free sites move. The rest is worked out only once."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__()
+        latents = problem.structure.latents
+        self.problem, self.count = problem, 0
+        self.constant = {name for name, site in latents.items() if site.concentration is not None}
+        self.results: dict[int, Tensor] = {}  # of the costly effects, in the order that they run
+        self.sites: dict[str, tracing.Site] = {}  # from the latest run
+
+    def __call__(self, point: Point) -> Tensor:  # type: ignore[override]
+        self.count = 0
+        with self:
+            self.sites.update(self.problem.replay(point).sites)
+        total = torch.zeros((), dtype=torch.float64)
+        for name, site in self.sites.items():
+            if name not in self.constant:
+                if (term := tracing.log_density(site)).requires_grad:
+                    total = total + term
+                else:
+                    self.constant.add(name)
+        return total
+
+    def _pyro_links(self, msg: Any) -> None:
+        self.count += 1
+        if self.count in self.results:
+            msg["value"], msg["done"] = self.results[self.count], True
+
+    def _pyro_post_links(self, msg: Any) -> None:
+        if isinstance(msg["value"], Tensor) and not msg["value"].requires_grad:
+            self.results[self.count] = msg["value"]
+
+    _pyro_zbar, _pyro_post_zbar = _pyro_links, _pyro_post_links
+
+
+def match_tables(problem: Problem, point: Point, theta: Tensor, beta: Tensor) -> Point:
+    """Where theta or beta is derived from free sites, set those sites to give these tables.
+
+    Least squares on the logarithms, weighted by the expected counts, stands in for the words: it
+    has their curvature, and is nearly quadratic in logits. The sites keep their own priors.
+    """
+    structure = problem.structure
+    if structure.theta and structure.beta:
+        return point
+    lengths = torch.tensor(problem.net.counts.sum(axis=1)).to(theta)
+    totals = lengths + 1, lengths @ theta + 1
+    counts = [x * n[:, None] + _LEAST_COUNT for x, n in zip((theta, beta), totals, strict=True)]
+    goals = [(n / n.sum(-1, keepdim=True)).log() for n in counts]
+    barred = [table == 0 for table in problem.tables(point)]  # by the model itself
+
+    def match(at: Point, priors: Collection[str] = ()) -> Tensor:
+        run = problem.replay(at)
+        tables = find_tables(run, *problem.net.counts.shape)
+        terms = [
+            -0.5 * n * (x.masked_fill(zeros, 1).log() - goal).square()
+            for x, goal, n, zeros in zip(tables, goals, counts, barred, strict=True)
+        ]
+        terms += [tracing.log_density(run.sites[name]) for name in priors]
+        return torch.stack([term.sum(dtype=torch.float64) for term in terms]).sum()
+
+    whole = FreeVector(problem, point)
+    jostled, leaves = whole.tracked(point, whole.origin + 0.01 * np.sin(range(len(whole.origin))))
+    gradient = gradient_of(match(jostled), leaves)
+    behind = [name for name, block in whole.blocks.items() if gradient[block].any()]
+    if not behind:
+        return point
+    vector = FreeVector(problem, point, only=behind)
+
+    def objective(at: Point) -> Tensor:
+        try:
+            return match(at, vector.onto)
+        except ModelError:  # a trial step so long that the tables are not finite
+            return torch.tensor(-np.inf)
+
+    evaluate, enough = vector.evaluator(point, objective), 1e-4 * problem.tokens
+    end, _ = vector.optimiser().minimise(
+        evaluate, evaluate(vector.origin), _TABLE_STEPS, enough, True
+    )
+    return vector.write(point, end.x)

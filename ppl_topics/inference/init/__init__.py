@@ -1,0 +1,1 @@
+"""Where a fit starts, and the link weights that a model leaves unset."""

@@ -1,0 +1,91 @@
+"""Documents as points: the leading components of their weighted, smoothed word counts."""
+
+import math
+
+import numpy as np
+from scipy import sparse
+
+from ppl_topics.inference.init.smoothing import Smoother
+from ppl_topics.kernels.products import times
+from ppl_topics.kernels.simd import LANES
+
+SAMPLE = 50_000  # documents; enough to find the components of any larger corpus
+_LEAST_IDF = 0.5  # long documents may all hold a word, and still differ in how often
+_PRIOR_MENTIONS = 5 * math.log(2)
+_PASSES = 3
+
+
+class Text:
+    """Log counts, to be read under any word weights with each document scaled to unit length."""
+
+    def __init__(self, counts: sparse.csr_array, rng: np.random.Generator) -> None:
+        documents = counts.shape[0]
+        self.logs = _with_values(counts, np.log1p(counts.data, dtype=np.float32))
+        self.is_sampled = documents > SAMPLE
+        self.rows = some(np.arange(documents), SAMPLE, rng)
+        self.sample = self.logs[self.rows] if self.is_sampled else self.logs
+        self.by_word = self.sample.T.tocsr()
+        found_in = np.diff(self.by_word.indptr)
+        idf = np.log((1 + len(self.rows)) / (0.5 + found_in)).clip(min=_LEAST_IDF)
+        # A word of a single document makes no two documents alike.
+        self.idf = (idf * (found_in > 1)).astype(np.float32)
+
+    def scale(self, weights: np.ndarray) -> np.ndarray:
+        """[documents, 1]: what brings each document to unit length under these word weights."""
+        squares = _with_values(self.logs, np.square(self.logs.data))
+        return 1 / np.sqrt(squares @ np.square(weights) + np.float32(1e-20))[:, None]
+
+    def information(self, labels: np.ndarray, clusters: int) -> np.ndarray:
+        """How far each word's mentions are from an even spread over the clusters, in nats."""
+        found = times(self.by_word, np.eye(clusters, dtype=np.float32)[labels[self.rows]])
+        overall = found.sum(0) + np.float32(1)
+        overall /= overall.sum()
+        spread = found + _PRIOR_MENTIONS * overall
+        spread /= spread.sum(1, keepdims=True)
+        return np.einsum("wk,wk->w", spread, np.log(spread / overall)).clip(min=0)
+
+    def noise(self, topics: int, rng: np.random.Generator) -> np.ndarray:
+        """A first guess for `embed`, with enough components for so many topics."""
+        width = min(4 * topics + 8, max(topics + 24, 80))
+        return rng.standard_normal((len(self.rows), width + -width % LANES), dtype=np.float32)
+
+    def embed(self, weights: np.ndarray, smooth: Smoother, guess: np.ndarray) -> np.ndarray:
+        """[documents, components], strongest first, by subspace iteration from `guess`.
+
+        `guess` has a row for each of `self.rows`. The components are not centred.
+        """
+        scale, weights = self.scale(weights), weights[:, None]
+        # A sample has lost its links, but so many documents need no help from them.
+        within = Smoother() if self.is_sampled else smooth
+        sampled_scale = scale[self.rows]
+        for left in reversed(range(_PASSES)):
+            guess = guess @ _whitening(guess.astype(np.float64))  # its strengths are squared
+            basis = times(self.by_word, sampled_scale * within(guess))
+            basis *= weights
+            if left:
+                basis *= weights
+                guess = within(sampled_scale * times(self.sample, basis))
+        whitening = _whitening(basis)
+        basis *= weights
+        points = times(self.logs, basis)
+        points *= scale
+        points = smooth(points)
+        sampled = points[self.rows] @ whitening
+        axes = np.linalg.eigh(sampled.T @ sampled)[1][:, ::-1]
+        return points @ (whitening @ axes)
+
+
+def some(rows: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
+    """At most `most` of the rows, in order."""
+    return rows if len(rows) <= most else np.sort(rng.choice(rows, most, replace=False))
+
+
+def _with_values(matrix: sparse.csr_array, values: np.ndarray) -> sparse.csr_array:
+    return sparse.csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def _whitening(columns: np.ndarray) -> np.ndarray:
+    """The matrix that makes the columns orthonormal, and any lost to rounding zero."""
+    values, vectors = np.linalg.eigh((columns.T @ columns).astype(np.float64))
+    kept = values > max(1e-12, np.finfo(columns.dtype).eps) * values[-1]
+    return (vectors * kept / np.sqrt(np.where(kept, values, 1))).astype(np.float32)

@@ -1,0 +1,66 @@
+"""A start and link weights for a network that must not be held at once: both from a sample."""
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from ppl_topics.inference.init.initialiser import Beginning, Init
+from ppl_topics.inference.problem import Point, Problem
+from ppl_topics.kernels import mixture
+from ppl_topics.kernels.counts import Counts
+from ppl_topics.network import pieces
+
+_FOLDING_STEPS = 5
+_DOUBT = 0.1
+
+
+class SampledBeginning:
+    """Call it with a start's number. The sample sets the topics; the rest follow their words."""
+
+    def __init__(self, problem: Problem, init: Init, seed: int) -> None:
+        self.problem, self.init, self.seed = problem, init, seed
+        size = max(pieces.sample_size(problem.net), 10 * problem.topics)
+        self.rows = rows = pieces.sample(problem.net, size, np.random.default_rng(seed))
+        self.sample = problem.on(pieces.piece(problem.net, rows, len(rows), len(rows)), rows)
+        self.within = Beginning(self.sample, init if isinstance(init, str) else "spectral", seed)
+
+    def __call__(self, number: int) -> Point:
+        if number == 0 and not isinstance(self.init, str):
+            return Beginning(self.problem, self.init, self.seed)(0)
+        point, structure = self.within(number), self.problem.structure
+        latents = dict(point.latents)
+        for name, site in structure.latents.items():
+            if site.per_document:
+                is_theta = name == structure.theta
+                whole = (
+                    self._folded(self.sample.tables(point)[1]) if is_theta else site.initial.clone()
+                )
+                whole[self.rows] = latents[name]
+                latents[name] = whole
+        return Point(latents, point.params)
+
+    def _folded(self, beta: Tensor) -> Tensor:
+        net, topics, blocks = self.problem.net, len(beta), []
+        for first in range(0, len(net), len(self.rows)):
+            counts = Counts(net.counts[first : first + len(self.rows)], beta.dtype, beta.device)
+            theta = torch.full((counts.shape[0], topics), 1 / topics)
+            for _ in range(_FOLDING_STEPS):
+                total = mixture.log_likelihood(counts, theta.requires_grad_(), beta).sum()
+                shared_out = theta.detach() * torch.autograd.grad(total, theta)[0] + _DOUBT
+                theta = shared_out / shared_out.sum(-1, keepdim=True)
+            blocks.append(theta)
+        return torch.cat(blocks)
+
+    def link_weights(self) -> dict[str, float]:
+        """The sample's, thinned so that a linked document feels the same pull in the whole."""
+        weights = self.within.link_weights()
+        for name, weight in weights.items():
+            network = self.problem.structure.links[name].network
+            few, every = (p.net.link_sets[network].matrix for p in (self.sample, self.problem))
+            weights[name] = float(f"{weight * _degree(few) / (_degree(every) or 1):.4g}")
+        return weights
+
+
+def _degree(links: sparse.csr_array) -> float:
+    return float(links.data.sum()) / max(1, int(np.count_nonzero(np.diff(links.indptr))))

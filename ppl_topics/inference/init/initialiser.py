@@ -1,0 +1,192 @@
+"""Starting points: a value for every site, from a kind of start or from earlier tables."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyro
+import torch
+from scipy import sparse
+from torch import Tensor
+from torch.distributions import transform_to
+from torch.distributions.constraints import real
+
+from ppl_topics.errors import InputError
+from ppl_topics.inference.em.gradient_sites import match_tables
+from ppl_topics.inference.init import preferences
+from ppl_topics.inference.init.link_weights import choose_link_weights
+from ppl_topics.inference.init.spectral import Start, spectral_start
+from ppl_topics.inference.problem import Point, Problem
+from ppl_topics.kernels.counts import Counts
+from ppl_topics.kernels.mixture import fused_pass
+from ppl_topics.kernels.simplex import FLOOR
+from ppl_topics.models import priors, tensors
+
+KINDS = ("spectral", "random")
+_WORD_SMOOTHING = 0.05
+
+# A kind of start, or values by site name; "theta" and "beta" always name the two tables.
+# A parameter's value is as in `fit.values`, or is its raw one under "NAME_unconstrained".
+Init = str | Mapping[str, Any]
+
+
+class Beginning:
+    """Call it with a start's number. Given values are start 0; later starts are spectral."""
+
+    def __init__(self, problem: Problem, init: Init, seed: int) -> None:
+        if isinstance(init, str) and init not in KINDS:
+            raise InputError(f"init must be 'spectral', 'random' or an earlier fit, not {init!r}.")
+        if not isinstance(init, str | Mapping):
+            raise InputError("Give init's values by name, as in init={'theta': ...}.")
+        self.problem, self.init, self.seed = problem, init, seed
+        self.initial_params = problem.params()
+        self.networks = _networks_used(problem)
+
+    def __call__(self, number: int) -> Point:
+        return self.first if number == 0 else self._start(number)
+
+    def link_weights(self) -> dict[str, float]:
+        """A weight for each link factor that the model leaves unset."""
+        return choose_link_weights(self.problem, self.first, lambda: self.spectral)
+
+    @cached_property
+    def first(self) -> Point:
+        return self._start(0) if isinstance(self.init, str) else self._given(self.init)
+
+    @cached_property
+    def spectral(self) -> Start:
+        return self._spectral(0)
+
+    def _spectral(self, number: int) -> Start:
+        rng = np.random.default_rng([self.seed, number])
+        counts, topics = self.problem.net.counts, self.problem.structure.topics
+        return spectral_start(counts, self.networks, topics, rng)
+
+    def _start(self, number: int) -> Point:
+        net, topics = self.problem.net, self.problem.structure.topics
+        if self.init == "random":
+            rng = np.random.default_rng([self.seed, number])
+            theta = torch.tensor(rng.dirichlet(np.ones(topics), len(net)))
+            noise = rng.standard_exponential((topics, len(net.vocabulary)))
+            beta = torch.tensor(noise * (net.counts.sum(axis=0) + _WORD_SMOOTHING))
+        else:
+            theta = torch.tensor((self._spectral(number) if number else self.spectral).theta)
+            beta = self._words_of(theta)
+        theta[torch.tensor(self._silent(), device=theta.device)] = 1 / topics
+        theta, beta = self._distribution(theta), self._distribution(beta)
+        asked = preferences.pseudo_counts(self.problem)
+        if order := preferences.order_asked_for(asked, theta, beta):
+            theta, beta = theta[:, order], beta[order]
+            if "beta" in asked and self.init != "random":
+                seeded = preferences.room_for_seeds(asked["beta"], net.counts, theta)
+                if seeded is not None:
+                    beta = self._distribution(self._words_of(seeded))
+                    theta = self._distribution(seeded + 0.1 / topics)
+        return self._point(theta, beta)
+
+    def _given(self, values: Mapping[str, Any]) -> Point:
+        structure, net = self.problem.structure, self.problem.net
+        shapes = {
+            "theta": (len(net), structure.topics),
+            "beta": (structure.topics, len(net.vocabulary)),
+        }
+        labels = {"theta": (net.ids, 0), "beta": (net.vocabulary, 1)}
+        tables = {}
+        for name, shape in shapes.items():
+            if name in values:
+                tables[name] = table = _tensor(_in_order(values[name], *labels[name]))
+                if table.shape != shape or not (table.min() >= 0 and table.max() < np.inf):
+                    raise InputError(f"init's {name} must hold {list(shape)} probabilities.")
+        if not tables:
+            raise InputError("init must give 'theta', 'beta' or both.")
+        theta = self._distribution(tables.get("theta", torch.ones(shapes["theta"])))
+        beta = self._distribution(tables["beta"] if "beta" in tables else self._words_of(theta))
+        point = self._point(theta, beta)
+        constraints = pyro.get_param_store().get_state()["constraints"]
+        for group in point:
+            for name, default in group.items():
+                key = name if name in values else f"{name}_unconstrained"
+                if key not in values or name in (structure.theta, structure.beta):
+                    continue
+                onto = transform_to(constraints.get(key, real) if group is point.params else real)
+                if np.shape(values[key]) == onto.forward_shape(default.shape):
+                    value = onto.inv(_tensor(values[key]).to(default))
+                    group[name] = value.where(value.isfinite(), default)
+        return point
+
+    def _point(self, theta: Tensor, beta: Tensor) -> Point:
+        structure = self.problem.structure
+        latents = {}
+        for name, site in structure.latents.items():
+            if name in (structure.theta, structure.beta):
+                latents[name] = theta if name == structure.theta else beta
+            elif site.is_simplex and site.shape == beta.shape:
+                latents[name] = beta
+            elif site.is_simplex and site.shape == theta.shape and structure.theta is None:
+                latents[name] = theta
+            elif site.is_simplex:  # equal rows would stay equal for ever
+                noise = torch.rand(site.shape, device="cpu")  # the generator that checkpoints keep
+                latents[name] = self._distribution(1 + 0.1 * noise)
+            else:
+                latents[name] = site.initial
+        return match_tables(self.problem, Point(latents, dict(self.initial_params)), theta, beta)
+
+    def _distribution(self, rows: Tensor) -> Tensor:
+        rows = rows.to(self.problem.device, self.problem.dtype).clamp(min=FLOOR[self.problem.dtype])
+        return rows / rows.sum(-1, keepdim=True)
+
+    def _words_of(self, theta: Tensor) -> Tensor:
+        """Each topic's word counts when documents are shared out by `theta`."""
+        net, theta = self.problem.net, theta.to("cpu", self.problem.dtype)
+        on_cpu = self.problem.device.type == "cpu"
+        counts = (
+            tensors.counts(net, theta) if on_cpu else Counts(net.counts, theta.dtype, theta.device)
+        )
+        ones = theta.new_ones(len(net.vocabulary), theta.shape[1]).T
+        shared_out = fused_pass(counts, theta, ones, (False, True))[2]
+        assert shared_out is not None
+        return shared_out + _WORD_SMOOTHING
+
+    def _silent(self) -> np.ndarray:
+        """The documents that nothing is known about."""
+        silent = np.diff(self.problem.net.counts.indptr) == 0
+        for matrix in self.networks.values():
+            if silent.any():
+                silent &= (matrix.sum(axis=0) + matrix.sum(axis=1)) == 0
+        return silent
+
+
+def _in_order(table: Any, labels: pd.Index, axis: int) -> Any:
+    """A DataFrame that names the documents, or the words, is matched to them by name."""
+    named = isinstance(table, pd.DataFrame) and labels.isin(table.axes[axis].astype(str)).all()
+    return priors.by_label("init", table, labels, axis) if named else table
+
+
+def _tensor(value: Any) -> Tensor:
+    return value.detach() if isinstance(value, Tensor) else torch.tensor(np.array(value, float))
+
+
+def _networks_used(problem: Problem) -> dict[str, sparse.csr_array]:
+    """The networks that the model's log joint depends on."""
+    structure, link_sets = problem.structure, problem.net.link_sets
+    used = {factor.network for factor in structure.links.values() if factor.weight != 0}
+    if link_sets and structure.others and not structure.links and _reads_links(problem):
+        used = set(link_sets)
+    return {name: links.matrix for name, links in link_sets.items() if name in used}
+
+
+def _reads_links(problem: Problem) -> bool:
+    """Whether a hand-written factor changes when the links are taken away."""
+    latents = {}
+    for name, site in problem.structure.latents.items():
+        noise = torch.rand(site.shape).softmax(-1) if site.is_simplex else None
+        latents[name] = site.initial if noise is None else noise
+    point = Point(latents, {})
+    with_links = problem.shares(point)
+    with suppress(Exception):  # a model that breaks without links needs them
+        return replace(problem, net=problem.net.with_links(None)).shares(point) != with_links
+    return True

@@ -1,0 +1,1 @@
+"""The exact posterior by Pyro's No-U-Turn sampler."""

@@ -1,0 +1,145 @@
+"""The exact posterior, by Pyro's No-U-Turn sampler."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from numbers import Real
+from statistics import fmean
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ppl_topics._util import progress
+from ppl_topics._util.checks import require_amount, require_count
+from ppl_topics.errors import InputError, ModelError
+from ppl_topics.inference.draws import convergence
+from ppl_topics.inference.draws.storage import DrawGuide, Record, each_draw, means, stored
+from ppl_topics.inference.draws.symmetry import Symmetry
+from ppl_topics.inference.method import Estimate, Method, Starts
+from ppl_topics.inference.nuts.centre import centre
+from ppl_topics.inference.nuts.chain import Chain, Statistics
+from ppl_topics.inference.nuts.target import Target
+from ppl_topics.inference.problem import Problem
+from ppl_topics.limits import require_memory
+
+_LEAST_KEPT = 50  # draws a chain, when they have to be thinned
+_WORKING_COPIES = 60  # of the position: a deep tree's ends, and a step's arrays
+_FOLD_IN_WARMUP = 60
+_FOLD_IN_DRAWS = 300
+
+
+@dataclass(frozen=True)
+class NUTS(Method):
+    """Settings for `pt.fit(..., method=NUTS(...))`.
+
+    Chains start scattered about the EM fit, and every `pyro.param` stays at its EM value. The
+    fit's tables are posterior means. It has converged when no draw diverged and R-hat is below
+    1.05 for every entry of every site.
+
+    draws, warmup: for each chain.
+    max_megabytes: the bound on stored draws. Past it they are thinned, to about 50 a chain at
+        the least, and a problem too large for that is refused.
+    """
+
+    chains: int = 4
+    draws: int = 300
+    warmup: int = 150
+    target_accept: float = 0.8
+    max_tree_depth: int = 10
+    max_megabytes: float = 1000
+
+    name: ClassVar[str] = "nuts"
+    is_posterior: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        require_count("chains", self.chains, 1)
+        require_count("draws", self.draws, 1)
+        require_count("warmup", self.warmup, 0)
+        require_count("max_tree_depth", self.max_tree_depth, 1)
+        require_amount("max_megabytes", self.max_megabytes)
+        if not isinstance(self.target_accept, Real) or not 0 < self.target_accept < 1:
+            raise InputError(f"target_accept must lie between 0 and 1, not {self.target_accept!r}.")
+
+    def check(self, problem: Problem) -> None:
+        if not problem.structure.latents:
+            raise ModelError("The model has no latent site for NUTS to sample, only parameters.")
+        numbers = _numbers(problem)
+        kept = self.chains * (self.draws // self._thinning(problem)) * problem.dtype.itemsize
+        require_memory(numbers * (kept + 8 * (_WORKING_COPIES + 10 * self.chains)), "NUTS")
+
+    def _thinning(self, problem: Problem) -> int:
+        megabytes = self.chains * _numbers(problem) * problem.dtype.itemsize / 1e6
+        room = int(min(self.max_megabytes / megabytes, self.draws))
+        if room < (least := min(_LEAST_KEPT, self.draws)):
+            raise InputError(
+                f"{least} draws of {self.chains} chains take {least * megabytes:,.4g} MB, past "
+                f'max_megabytes={self.max_megabytes:g}: raise that, or use method="vb".'
+            )
+        return self.draws // (room + 1) + 1
+
+    def run(self, problem: Problem, starts: Starts) -> Estimate:
+        mode = centre(problem, starts)
+        if mode.interrupted:
+            return mode
+        target, params = Target(problem, mode.point), mode.point.params
+        record = Record(problem, self.chains, self.draws, self._thinning(problem))
+        estimate = Estimate(mode.point, [], False)
+        try:
+            chains = self._chains(target)
+            estimate.history.append(fmean(chain.log_density for chain in chains))
+            for step, statistics in enumerate(self._steps(chains, problem.progress)):
+                estimate.history.append(fmean(chain.log_density for chain in chains))
+                if step >= self.warmup:
+                    record.add(statistics, (target.values(chain.position) for chain in chains))
+        except KeyboardInterrupt:
+            estimate.interrupted = True
+        estimate.arrays = record.arrays()
+        if draws := stored(estimate, "draws"):
+            Symmetry(problem, params).align(draws, problem.tables(mode.point)[1])
+            estimate.point, estimate.tables = means(problem, each_draw(draws), params)
+        if not estimate.interrupted:
+            try:
+                estimate.reason = convergence.complaint(draws, record.divergences)
+                estimate.converged = not estimate.reason
+            except KeyboardInterrupt:
+                estimate.interrupted = True
+        return estimate
+
+    def _chains(self, target: Target) -> list[Chain]:
+        rng = np.random.default_rng(int(torch.randint(2**62, ())))
+        settings = {"target_accept_prob": self.target_accept, "max_tree_depth": self.max_tree_depth}
+        starts = (target.start(rng) for _ in range(self.chains))
+        return [Chain(target, start, self.warmup, **settings) for start in starts]
+
+    def _steps(self, chains: list[Chain], show: bool | None) -> Iterator[list[Statistics]]:
+        """The chains take turns, so that they are equally long whenever they are stopped."""
+        steps = self.warmup + self.draws
+        with progress.bar("NUTS", steps, show, "draw") as bar:
+            for step in range(steps):
+                bar.set_postfix_str("warming up" if step < self.warmup else "", refresh=False)
+                yield [chain.advance() for chain in chains]
+                bar.update()
+
+    def fold_in(self, problem: Problem, start: Estimate, free: Tensor) -> Estimate:
+        """The new rows' means over one chain, given the posterior means of everything else."""
+        mode = centre(problem, lambda _: start.point, free)
+        if mode.interrupted or not any(s.per_document for s in problem.structure.latents.values()):
+            return mode
+        target = Target(problem, mode.point, free)
+        sampler = replace(self, chains=1, warmup=_FOLD_IN_WARMUP, draws=_FOLD_IN_DRAWS)
+        (chain,) = sampler._chains(target)
+        steps = islice(sampler._steps([chain], problem.progress), sampler.warmup, None)
+        draws = (target.values(chain.position) for _ in steps)
+        point, tables = means(problem, draws, start.point.params)
+        return Estimate(point, [], True, tables=tables)
+
+    def guide(self, problem: Problem, estimate: Estimate) -> Callable[..., Any]:
+        if draws := stored(estimate, "draws"):
+            return DrawGuide(problem.structure.latents, draws)
+        return super().guide(problem, estimate)  # it was interrupted while warming up
+
+
+def _numbers(problem: Problem) -> int:
+    return sum(site.shape.numel() for site in problem.structure.latents.values())

@@ -1,0 +1,141 @@
+"""Any model's posterior as a potential energy over one flat vector."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ppl_topics.errors import ModelError
+from ppl_topics.inference import tracing
+from ppl_topics.inference.nuts.coordinates import (
+    BijectedCoordinates,
+    Coordinates,
+    Forward,
+    SimplexCoordinates,
+)
+from ppl_topics.inference.nuts.shortcut import Scored, Shortcut
+from ppl_topics.inference.problem import Point, Problem
+from ppl_topics.inference.structure import Latent
+
+_SPREAD = 2.0  # how many times wider than the posterior the chains start
+_PROBE = 1e-2
+_CHECK_EVERY = 50  # evaluations between comparisons of the shortcut with the model
+_SLACK = 1e-4  # nats
+
+
+class Target:
+    """The latent sites' posterior, with every `pyro.param` held at its value in `centre`.
+
+    With a mask `free`, only those rows of the per-document sites vary.
+    """
+
+    def __init__(self, problem: Problem, centre: Point, free: Tensor | None = None) -> None:
+        problem.set_params(centre.params)
+        self.problem, self.centre = problem, centre
+        self.rows = None if free is None else free.nonzero()[:, 0]
+        sites = [s for s in problem.structure.latents.values() if free is None or s.per_document]
+        self.unscored = {s.name for s in sites if s.concentration is not None}
+        (_, pulls), run = self._traced({s.name: self._own(centre.latents[s.name]) for s in sites})
+        self.sites = {s.name: self._coordinates(s, pulls.get(s.name, 0.0)) for s in sites}
+        self.shortcut, self.calls = Shortcut.of(run, self.unscored) if free is None else None, 0
+        ends = np.cumsum([0, *(math.prod(site.shape) for site in self.sites.values())])
+        self.slices = dict(zip(self.sites, map(slice, ends[:-1], ends[1:]), strict=True))
+        self.size = int(ends[-1])
+        self._measure_deviations()
+
+    def _own(self, value: Tensor) -> Tensor:
+        return value if self.rows is None else value[self.rows]
+
+    def _whole(self, values: Mapping[str, Tensor]) -> Mapping[str, Tensor]:
+        if self.rows is None:
+            return values
+        fixed = self.centre.latents
+        return fixed | {n: fixed[n].index_copy(0, self.rows, x) for n, x in values.items()}
+
+    def _coordinates(self, site: Latent, gradient: Tensor | float) -> Coordinates:
+        x = self._own(self.centre.latents[site.name]).detach()
+        if not site.is_simplex:
+            return BijectedCoordinates(site, x)
+        prior = None
+        if site.concentration is not None:
+            prior = self._own(site.scale * (site.concentration.expand(site.shape) - 1) + 1)
+        # As in EM, x * dlogp/dx are the expected counts.
+        weight = (x * gradient).nan_to_num(0, 0, 0).clamp(min=0).sum(-1, keepdim=True)
+        return SimplexCoordinates(site, prior, x * weight + (1 if prior is None else prior))
+
+    def _traced(self, values: Mapping[str, Tensor]) -> tuple[Scored, tracing.Replay]:
+        """The log joint, less the priors that the coordinates score, and its gradients."""
+        leaves = {name: value.detach().requires_grad_() for name, value in values.items()}
+        run = tracing.replay(self.problem, self._whole(leaves))
+        terms = [tracing.log_density(s) for n, s in run.sites.items() if n not in self.unscored]
+        total = sum(terms[1:], terms[0])
+        found = torch.autograd.grad(total, list(leaves.values()), None, True, allow_unused=True)
+        gradients = {name: g for name, g in zip(leaves, found, strict=True) if g is not None}
+        return (total.item(), gradients), run
+
+    def _scored(self, values: Mapping[str, Tensor]) -> Scored:
+        self.calls += 1
+        if self.shortcut is None:
+            return self._traced(values)[0]
+        quick = self.shortcut(values)
+        if self.calls % _CHECK_EVERY == 1:
+            traced = self._traced(values)[0]
+            if quick[1].keys() != traced[1].keys() or abs(quick[0] - traced[0]) > _SLACK:
+                self.shortcut = None
+                return traced
+        return quick
+
+    def _forward(self, z: np.ndarray) -> list[Forward]:
+        return [site.forward(z[self.slices[name]]) for name, site in self.sites.items()]
+
+    @torch.enable_grad()
+    def log_density(self, z: np.ndarray) -> tuple[float, np.ndarray]:
+        """Up to a constant, with its gradient."""
+        if not np.isfinite(z).all():  # a diverging trajectory, which NUTS then drops
+            return math.nan, z
+        values, own, backwards = zip(*self._forward(z), strict=True)
+        total, found = self._scored(dict(zip(self.sites, values, strict=True)))
+        pieces = [
+            back(found[name] if name in found else torch.zeros_like(value)).ravel()
+            for name, value, back in zip(self.sites, values, backwards, strict=True)
+        ]
+        return total + sum(own), np.concatenate(pieces)
+
+    def values(self, z: np.ndarray) -> Mapping[str, Tensor]:
+        """The latent sites at a position."""
+        found = zip(self.sites, self._forward(z), strict=True)
+        return self._whole({name: value for name, (value, _, _) in found})
+
+    def deviations(self) -> np.ndarray:
+        """A first guess at each coordinate's posterior standard deviation."""
+        return np.concatenate([np.full(s.shape, s.deviation).ravel() for s in self.sites.values()])
+
+    def _scattered(self, rng: np.random.Generator, spread: float) -> np.ndarray:
+        return np.concatenate([s.scattered(rng, spread).ravel() for s in self.sites.values()])
+
+    def start(self, rng: np.random.Generator) -> np.ndarray:
+        """An interior point, scattered about the centre more widely than the posterior is."""
+        for spread in _SPREAD * 0.5 ** np.arange(10):
+            z = self._scattered(rng, spread)
+            value, gradient = self.log_density(z)
+            if math.isfinite(value) and np.isfinite(gradient).all():
+                return z
+        shares = self.problem.shares(Point(dict(self.values(z)), self.centre.params))
+        name = next((n for n, share in shares.items() if not math.isfinite(share)), None)
+        what = f"The log density of {name!r}" if name else "The log joint's gradient"
+        raise ModelError(f"{what} is not finite near the EM fit, so NUTS cannot start.")
+
+    def _measure_deviations(self) -> None:
+        """Scale each site that is not a simplex by its curvature along a random direction."""
+        rng = np.random.default_rng(0)
+        middle = self._scattered(rng, 0)
+        for name, site in self.sites.items():
+            if isinstance(site, BijectedCoordinates):
+                part, step = self.slices[name], np.zeros(self.size)
+                step[part] = _PROBE * rng.choice([-1, 1], len(step[part]))
+                change = self.log_density(middle + step)[1] - self.log_density(middle - step)[1]
+                curvature = abs(change @ step) / (2 * step @ step)
+                if curvature > 1:  # a flat spot says little about how far the posterior reaches
+                    site.deviation = curvature**-0.5

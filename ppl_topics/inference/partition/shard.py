@@ -1,0 +1,161 @@
+"""A problem of which this process holds some documents, and which scores like the whole one.
+
+A method sees only the owned rows of each per-document simplex site. Replaying it fetches the
+halo's rows, runs the model on the part, and sums each site's log density over the processes.
+Differentiating that returns the halo's gradients to their owners and sums all the others.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+import torch
+from pyro.distributions import Unit
+from torch import Tensor
+
+from ppl_topics.inference import tracing
+from ppl_topics.inference.partition.group import Group
+from ppl_topics.inference.partition.parts import Part, Split
+from ppl_topics.inference.problem import Point, Problem
+
+
+class Boundary:
+    """Who owns which run of documents, and which rows each process needs from the others."""
+
+    def __init__(self, split: Split, group: Group) -> None:
+        net, size = split.problem.net, group.size
+        work = net.counts.indptr + np.arange(len(net) + 1)
+        inner = np.searchsorted(work, np.arange(1, size) * float(work[-1]) / size)
+        # Nobody is left without a document, however long one of them is.
+        spare = np.maximum.accumulate((inner - np.arange(1, size)).clip(0, len(net) - size))
+        self.edges = np.array([0, *(spare + np.arange(1, size)), len(net)])
+        self.group, self.span = group, slice(*self.edges[group.rank : group.rank + 2])
+        self.part = Part(split, np.arange(self.span.start, self.span.stop), shared=1 / size)
+        halo = self.part.rows[len(self.part.own) :]
+        self.getting = np.diff(np.searchsorted(halo, self.edges)).tolist()
+        self.giving = group.each(self.getting)[:, group.rank].long().tolist()
+        self.wanted = group.swap(torch.tensor(halo), self.getting, self.giving) - self.span.start
+
+    def with_halo(self, own: Tensor) -> Tensor:
+        return torch.cat([own, self.group.swap(own[self.wanted], self.giving, self.getting)])
+
+    def returned(self, rows: Tensor) -> Tensor:
+        """The owned rows, plus what the other processes hold for them in their halos."""
+        own, halo = rows[: len(self.part.own)], rows[len(self.part.own) :]
+        return own.index_add(0, self.wanted, self.group.swap(halo, self.getting, self.giving))
+
+    def collected(self, own: Tensor) -> Tensor:
+        """All the documents' rows on the first process, and none on the others."""
+        nothing = [0] * self.group.size
+        getting = np.diff(self.edges).tolist() if self.group.rank == 0 else nothing
+        rows = own.unflatten(0, (len(self.part.own), -1))  # a document may have several
+        return self.group.swap(rows, [len(rows), *nothing[1:]], getting).flatten(0, 1)
+
+    def dealt(self, whole: Tensor) -> Tensor:
+        """The reverse of `collected`, for a row for each document."""
+        nothing = [0] * self.group.size
+        giving = np.diff(self.edges).tolist() if self.group.rank == 0 else nothing
+        return self.group.swap(whole, giving, [len(self.part.own), *nothing[1:]])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Shard(Problem):
+    boundary: Boundary
+    sharded: frozenset[str]  # any other per-document site is held whole by every process
+
+    @classmethod
+    def of(cls, split: Split, group: Group) -> "Shard":
+        whole, boundary = split.problem, Boundary(split, group)
+        latents = dict(whole.structure.latents)
+        sharded = frozenset(
+            n for n, site in latents.items() if site.per_document and site.is_simplex
+        )
+        for name in sharded:
+            site, span = latents[name], boundary.span
+            prior = None if site.concentration is None else site.concentration[span]
+            latents[name] = replace(site, initial=site.initial[span], concentration=prior)
+        given = {field.name: getattr(whole, field.name) for field in fields(whole)}
+        given["progress"] = whole.progress if group.rank == 0 else False
+        shard = cls(**given, boundary=boundary, sharded=sharded)
+        vars(shard)["structure"] = replace(whole.structure, latents=latents)
+        return shard
+
+    def pooled(self, site: str, numbers: Sequence[float]) -> np.ndarray:
+        if site not in self.sharded:
+            return super().pooled(site, numbers)
+        return self.boundary.group.each(numbers).numpy()
+
+    def replay(self, point: Point) -> tracing.Replay:
+        self.set_params(point.params)
+        names = sorted(self.structure.latents)
+        inputs = [*(point.latents[name] for name in names), *self.structure.params.values()]
+        run = tracing.Replay(point.latents)
+        totals = _Summed.apply(self, names, run.sites, torch.is_grad_enabled(), *inputs)
+        for name, total in zip(list(run.sites), totals, strict=True):
+            fn = Unit(total, validate_args=False)
+            run.sites[name] = {"fn": fn, "value": fn.sample(), "scale": 1.0, "mask": None}
+            run.sites[name] |= {"is_observed": True, "infer": {}}
+        return run
+
+
+class _Summed(torch.autograd.Function):
+    """All of a step's communication is in this one node, so its order is the same everywhere."""
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        shard: Shard,
+        names: list[str],
+        sites: dict[str, Any],
+        track: bool,
+        *inputs: Tensor,
+    ) -> Any:
+        boundary, latents = shard.boundary, shard.structure.latents
+        leaves, values = {}, {}
+        with torch.set_grad_enabled(track):
+            for name, x in zip(names, inputs, strict=False):
+                held = boundary.with_halo(x.detach()) if name in shard.sharded else x.detach()
+                leaves[name] = values[name] = held.requires_grad_(x.requires_grad)
+                if latents[name].per_document and name not in shard.sharded:
+                    values[name] = held[boundary.part.rows]
+            run = tracing.replay(boundary.part, values)
+            # The method adds constant Dirichlet priors itself.
+            known = {name for name, site in latents.items() if site.concentration is not None}
+            ctx.terms = []
+            for name, site in sorted(run.sites.items()):
+                if name not in known and tracing.is_scored(site):
+                    sites[name] = None
+                    ctx.terms.append(tracing.log_density(site))
+        ctx.shard, ctx.names, ctx.leaves = shard, names, [*leaves.values(), *inputs[len(names) :]]
+        ctx.set_materialize_grads(False)
+        local = [[term.item(), term.requires_grad] for term in ctx.terms]
+        totals, moving = boundary.group.sum(torch.tensor(local, dtype=torch.float64)).T
+        results = [total.clone() for total in totals]
+        ctx.mark_non_differentiable(*(x for x, on in zip(results, moving, strict=True) if not on))
+        return tuple(results)
+
+    @staticmethod
+    def backward(ctx: Any, *upstream: Tensor | None) -> Any:
+        boundary = ctx.shard.boundary
+        pairs = zip(ctx.terms, upstream, strict=True)
+        used = [(term, up) for term, up in pairs if up is not None and term.requires_grad]
+        wanted = [leaf for leaf in ctx.leaves if leaf.requires_grad]
+        found = iter(
+            torch.autograd.grad(
+                [t for t, _ in used], wanted, [up for _, up in used], True, materialize_grads=True
+            )
+            if used
+            else map(torch.zeros_like, wanted)
+        )
+        gradients: list[Tensor | None] = []
+        for name, leaf in zip([*ctx.names, *[None] * len(ctx.leaves)], ctx.leaves, strict=False):
+            if not leaf.requires_grad:
+                gradients.append(None)
+            elif name in ctx.shard.sharded:
+                gradients.append(boundary.returned(next(found)))
+            elif name == ctx.shard.structure.beta:  # stays word-major, as the kernels hold it
+                gradients.append(boundary.group.sum(next(found).T).T)
+            else:
+                gradients.append(boundary.group.sum(next(found)))
+        return None, None, None, None, *gradients

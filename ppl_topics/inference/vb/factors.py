@@ -1,0 +1,136 @@
+"""The variational distribution at one step, as the tensors that a run of the model is given."""
+
+import math
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from ppl_topics.inference.vb.moments import DirichletMoments
+from ppl_topics.inference.vb.noise import Noise
+from ppl_topics.kernels.assignments import mean_assignments
+from ppl_topics.kernels.counts import Counts
+from ppl_topics.kernels.simplex import FLOOR
+
+# The product of two is still a normal number.
+_LEAST_DRAW = {torch.float32: 1e-18, torch.float64: 1e-150}
+_NUMBERS_AT_ONCE = 2**20
+
+
+class SimplexGuess(DirichletMoments):
+    """q(x) = Dirichlet(concentration), with a leaf for each way that a term can depend on it.
+
+    A term that is linear in E log x has pseudo-counts for its gradient in `log`. The words get
+    `geometric` = exp(E log x), which sums out their assignments. The rest reach `concentration`.
+    """
+
+    def __init__(self, concentration: Tensor, dtype: torch.dtype) -> None:
+        super().__init__(concentration.detach())
+        self.dtype = dtype
+        self.geometric = self.log.to(dtype).clamp(min=math.log(FLOOR[dtype])).exp_()
+
+    def leaves(self) -> list[Tensor]:
+        return [self.concentration, self.log, self.geometric]
+
+    def afresh(self, track: bool) -> "SimplexGuess":
+        """The same numbers, with no history."""
+        guess = object.__new__(SimplexGuess)
+        guess.dtype = self.dtype
+        guess.concentration, guess.log, guess.geometric = (
+            leaf.detach().requires_grad_(track) for leaf in self.leaves()
+        )
+        return guess
+
+    def draws(self, name: str, noise: Noise) -> Tensor:
+        rows = noise.dirichlet(name, self.concentration)
+        return rows.to(self.dtype).clamp(min=_LEAST_DRAW[self.dtype])
+
+
+class Assigned(NamedTuple):
+    """The two sites and the words behind a `zbar`."""
+
+    theta: str
+    beta: str
+    counts: Counts
+
+
+class AssignmentGuess(DirichletMoments):
+    """q(z_dw) ∝ exp(E log theta_d + tilt_d + E log beta_w), seen through its mean `zbar`.
+
+    Its spread is that of a Dirichlet with the same mean and `sharpness` for its total.
+    """
+
+    def __init__(
+        self,
+        counts: Counts,
+        theta: SimplexGuess,
+        beta: SimplexGuess,
+        tilt: Tensor,
+        sharpness: Tensor,
+        track: bool,
+    ) -> None:
+        self.theta, self.lengths = theta, counts.lengths[:, None]
+        self.sharpness = sharpness
+        self.tilt = tilt = (tilt - tilt.amax(-1, keepdim=True)).clamp(min=-40)
+        self.geometric = (theta.geometric.detach() * tilt.exp().to(theta.dtype)).clamp_(
+            min=FLOOR[theta.dtype]
+        )
+        self.zbar = mean_assignments(counts, self.geometric, beta.geometric.detach()).double()
+        for leaf in self.leaves():
+            leaf.requires_grad_(track)
+
+    def leaves(self) -> list[Tensor]:
+        return [self.geometric, self.zbar]
+
+    def _or_theta(self, rows: Tensor, kind: str) -> Tensor:
+        has_words = self.lengths > 0
+        return rows if has_words.all() else rows.where(has_words, getattr(self.theta, kind))
+
+    @cached_property
+    def mean(self) -> Tensor:
+        return self._or_theta(self.zbar, "mean")
+
+    @cached_property
+    def concentration(self) -> Tensor:  # type: ignore[override]
+        return self._or_theta(self.zbar * self.sharpness + 1e-6, "concentration")
+
+    def draws(self, name: str, noise: Noise) -> Tensor:
+        """Rescaled to the exact mean, which the tilt is most sensitive to."""
+        rows = noise.dirichlet(name, self.concentration) + 1e-9
+        return (rows * (self.mean / rows.mean(0))).to(self.theta.dtype)
+
+
+def sharpness_of(counts: Counts, theta: SimplexGuess, beta: SimplexGuess) -> Tensor:
+    """[documents, 1]: the total of a Dirichlet that varies as much as `zbar` does, over all topics.
+
+    It is worked out once, where the ascent begins, so that the ELBO stays one function.
+    """
+    documents, words, values = counts.triplets
+    lengths = counts.lengths.double().clamp(min=1)
+    doubt = torch.zeros_like(lengths)
+    step = max(1, _NUMBERS_AT_ONCE // theta.geometric.shape[1])
+    for rows, columns, times in zip(
+        *(x.split(step) for x in (documents, words, values)), strict=True
+    ):
+        joint = theta.geometric[rows] * beta.geometric.T[columns]
+        purity = (joint / joint.sum(-1, keepdim=True)).square().sum(-1)
+        doubt.index_add_(0, rows, (times * (1 - purity)).double())
+    zbar = mean_assignments(counts, theta.geometric, beta.geometric).double()
+    within = (doubt / lengths + 1e-4) / (1 - zbar.square().sum(-1) + 1e-4)
+    return (lengths / within.clamp(0.01, 1) - 1).clamp(min=1)[:, None]
+
+
+Guess = SimplexGuess | AssignmentGuess
+
+
+def carrying(value: Tensor, moments: Any) -> Tensor:
+    """A copy of `value` that `expectations.log` and link terms can read the moments from."""
+    value = value.detach()
+    vars(value)["moments"] = moments
+    return value
+
+
+def named(values: Mapping[str, Tensor], tensor: Tensor) -> str | None:
+    return next((name for name, value in values.items() if value is tensor), None)

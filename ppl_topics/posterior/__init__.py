@@ -1,0 +1,1 @@
+"""A fit's posterior as draws, intervals and ArviZ objects."""

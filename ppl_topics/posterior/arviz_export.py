@@ -1,0 +1,144 @@
+"""A posterior as ArviZ's own object: `InferenceData` up to 0.23, a `DataTree` from 1.0."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+import xarray as xr
+from pyro.distributions import Unit
+from scipy import sparse
+from torch import Tensor
+
+from ppl_topics.fitted.state import FittedState
+from ppl_topics.inference import tracing
+from ppl_topics.inference.draws.storage import stored
+from ppl_topics.inference.structure import find_tables
+from ppl_topics.models import tensors
+from ppl_topics.models.distributions import WordCounts, WordMixture
+from ppl_topics.posterior.chains import Draw, Posterior, require_posterior
+
+Key = tuple[str, str]  # a group and a variable
+
+_WORD_AXES = {
+    "words": ("document", "word"),
+    "word_totals": ("word",),
+    "distinct_words": ("document",),
+}
+_BYTES_A_DRAW = 100  # the sampler's statistics, and the draw's number in each group
+_BYTES_A_LABEL = 48  # a document's or word's label in each group, and its observed summary
+_DENSE_SHARE = 0.25  # of the memory bound, that whole count matrices may take
+
+
+def to_arviz(fit: FittedState, draws: int | None, sites: Any, max_megabytes: float) -> Any:
+    require_posterior(fit, "to_arviz")
+    with fit.opened() as problem, torch.no_grad():
+        posterior = Posterior(fit, problem)
+        export = _Export(posterior, sites)
+        size = sum(value.nbytes for value in export.measure(fit.estimate.point.latents).values())
+        size, fixed = size + _BYTES_A_DRAW, _BYTES_A_LABEL * sum(fit.net.counts.shape)
+        numbers = posterior.numbers(draws, max_megabytes, size, fixed)
+        count, bound = len(posterior.chains) * len(numbers), max_megabytes * 1e6 - fixed
+        dense = np.prod(fit.net.counts.shape, dtype=float) * export.integers.itemsize
+        room = min(_DENSE_SHARE * bound, bound - count * size)
+        export.dense = (count + 2) * dense <= room
+        arrays = posterior.collect(export.measure, numbers)
+        for name, statistic in stored(fit.estimate, "sampler").items():
+            arrays["sample_stats", name] = _thinned(name, statistic.cpu().numpy(), numbers)
+        groups: dict[str, dict[str, xr.DataArray]] = defaultdict(dict)
+        leading = {"chain": np.arange(len(posterior.chains)), "draw": np.arange(len(numbers))}
+        for (group, name), values in arrays.items():
+            groups[group][name] = export.labelled((group, name), values, leading)
+        for name, values in export.observed(whole=2 * dense <= room).items():
+            groups["observed_data"][name] = export.labelled(("observed_data", name), values, {})
+    about = {"inference_library": "ppl_topics", "model": fit.model_name, "method": fit.method.name}
+    return _as_arviz({name: xr.Dataset(group, attrs=about) for name, group in groups.items()})
+
+
+def _as_arviz(groups: dict[str, xr.Dataset]) -> Any:
+    import arviz
+
+    tree = xr.DataTree.from_dict(groups)
+    return arviz.from_datatree(tree) if hasattr(arviz, "from_datatree") else tree
+
+
+def _thinned(name: str, values: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """Thinning must not hide a divergence."""
+    return np.maximum.reduceat(values, numbers, 1) if name == "diverging" else values[:, numbers]
+
+
+class _Export:
+    def __init__(self, posterior: Posterior, sites: Any) -> None:
+        self.posterior, self.problem, self.net = posterior, posterior.problem, posterior.fit.net
+        self.run = tracing.replay(self.problem, posterior.fit.estimate.point.latents)
+        self.sites = posterior.pick(posterior.quantities(self.run), sites)
+        self.others = [
+            name
+            for name in self.problem.structure.others
+            if not isinstance(self.run.sites[name]["fn"], Unit) and name not in _WORD_AXES
+            if self.run.sites[name]["value"].shape != self.net.counts.shape
+        ]
+        lengths = self.net.counts.sum(axis=1)
+        # A document without words is no observation, and its constant would break `loo`.
+        self.worded = np.flatnonzero(lengths)
+        self.integers = np.dtype(np.int16 if lengths.max() < 2**15 - 1 else np.int32)
+        self.dense = False
+
+    def measure(self, draw: Draw) -> dict[Key, Tensor]:
+        run = tracing.replay(self.problem, draw)
+        quantities = self.posterior.quantities(run)
+        found = {("posterior", name): quantities[name] for name in self.sites}
+        mixture, words = self._words(run)
+        found["log_likelihood", "words"] = mixture.precise_log_prob(words)[self.worded]
+        drawn: Any = mixture.sample()
+        for name, values in _counted(drawn.counts.matrix.astype(self.integers), self.dense).items():
+            found["posterior_predictive", name] = torch.from_numpy(values)
+        for name in self.others:
+            site = run.sites[name]
+            found["posterior_predictive", name] = site["fn"].sample()
+        if not self.posterior.samples:
+            terms = [tracing.log_density(site) for site in run.sites.values()]
+            found["sample_stats", "lp"] = torch.stack(terms).sum()
+        return found
+
+    def _words(self, run: tracing.Replay) -> tuple[WordMixture, Tensor]:
+        """The mixture that the model draws the words from; failing one, theta @ beta."""
+        for site in run.sites.values():
+            fn = site["fn"]
+            if isinstance(fn, WordMixture) and fn.shape() == self.net.counts.shape:
+                return fn, site["value"]
+        theta, beta = find_tables(run, *self.net.counts.shape)
+        counts = tensors.counts(self.net, theta)
+        return WordMixture(theta, beta, counts.lengths), WordCounts(counts)
+
+    def observed(self, whole: bool) -> dict[str, np.ndarray]:
+        counts = self.net.counts
+        are_whole_numbers = (counts.data % 1 == 0).all()
+        found = _counted(counts.astype(self.integers if are_whole_numbers else np.float32), whole)
+        for name in self.others:
+            site = self.run.sites[name]
+            value, mask = site["value"], site["mask"]
+            if isinstance(mask, Tensor):  # a masked value is only a placeholder
+                mask = mask.reshape(mask.shape + (1,) * site["fn"].event_dim)
+                value = value.where(mask, torch.nan)
+            found[name] = value.cpu().numpy()
+        return found
+
+    def labelled(self, key: Key, values: np.ndarray, leading: dict[str, Any]) -> xr.DataArray:
+        group, name = key
+        labels: dict[str, pd.Index] = {"document": self.net.ids, "word": self.net.vocabulary}
+        if group == "log_likelihood":
+            axes = {"document": self.net.ids[self.worded]}
+        elif group != "posterior" and name in _WORD_AXES:
+            axes = {axis: labels[axis] for axis in _WORD_AXES[name]}
+        else:
+            axes = self.posterior.axes(name, values.shape[len(leading) :])
+        coords = leading | {axis: index.to_numpy() for axis, index in axes.items()}
+        return xr.DataArray(values, coords, list(coords))
+
+
+def _counted(counts: sparse.csr_array, whole: bool) -> dict[str, np.ndarray]:
+    """Two summaries that are small at any size, and perhaps the matrix itself."""
+    found = {"word_totals": counts.sum(axis=0), "distinct_words": np.diff(counts.indptr)}
+    return {"words": counts.toarray()} | found if whole else found

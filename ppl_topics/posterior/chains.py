@@ -1,0 +1,150 @@
+"""A fit's posterior as chains of draws, whether they were stored or come from a guide."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from ppl_topics._util.checks import require_amount, require_count
+from ppl_topics.errors import InputError
+from ppl_topics.fitted.state import FittedState
+from ppl_topics.inference import tracing
+from ppl_topics.inference.draws.storage import stored
+from ppl_topics.inference.draws.symmetry import Symmetry
+from ppl_topics.inference.problem import Problem
+from ppl_topics.inference.structure import find_tables
+
+GUIDE_DRAWS = 1000  # over all chains
+_LEAST_DRAWS = 10
+_TABLE_AXES = ("document", "topic"), ("topic", "word")
+
+Draw = Mapping[str, Tensor]
+Measure = Callable[[Draw], Mapping[Any, Tensor]]
+
+
+def require_posterior(fit: FittedState, wanted: str) -> None:
+    if not fit.method.is_posterior:
+        raise InputError(
+            f'{wanted} needs a posterior, but method="{fit.method.name}" gives a point estimate: '
+            'fit with method="vb" or method="nuts".'
+        )
+    if fit.interrupted and not fit.estimate.arrays:
+        raise InputError(f"{wanted} needs draws, but the fit was interrupted before it had any.")
+
+
+@dataclass
+class Posterior:
+    """`problem` is the fit's own, opened. With `restarts`, each variational restart is a chain."""
+
+    fit: FittedState
+    problem: Problem
+    restarts: bool = True
+    samples: dict[str, Tensor] = field(init=False)  # empty unless the method stored draws
+
+    def __post_init__(self) -> None:
+        self.samples = stored(self.fit.estimate, "draws")
+
+    @cached_property
+    def chains(self) -> list[Callable[[int], Draw]]:
+        """For each chain, a function from a draw's number to its latent sites."""
+        if self.samples:
+            count = len(next(iter(self.samples.values())))
+            return [partial(self._sample, chain) for chain in range(count)]
+        estimates = [estimate := self.fit.estimate]
+        if self.restarts and (restarts := stored(estimate, "restarts")):
+            each = (
+                dict(zip(restarts, x, strict=True)) for x in zip(*restarts.values(), strict=True)
+            )
+            estimates = [replace(estimate, arrays=arrays) for arrays in each]
+        guides = [self.fit.method.guide(self.problem, each) for each in estimates]
+        return [partial(self._guide_draw, guide) for guide in guides]
+
+    def _sample(self, chain: int, number: int) -> Draw:
+        return {name: x[chain, number].to(self.problem.device) for name, x in self.samples.items()}
+
+    def _guide_draw(self, guide: Callable[..., Any], _: int) -> Draw:
+        sites = tracing.replay(partial(guide, self.problem.net, self.problem.topics), {}).sites
+        draw = {name: sites[name]["value"] for name in self.problem.structure.latents}
+        if len(self.chains) == 1:
+            return draw
+        return self._symmetry.aligned(draw, torch.from_numpy(self.fit.beta))
+
+    @cached_property
+    def _symmetry(self) -> Symmetry:
+        return Symmetry(self.problem, self.fit.estimate.point.params, moving_params=True)
+
+    def numbers(
+        self, draws: int | None, megabytes: float, bytes_each: int, bytes_fixed: int = 0
+    ) -> np.ndarray:
+        """Which draws of each chain to take: evenly spaced, and no more than fit in memory."""
+        require_amount("max_megabytes", megabytes)
+        if draws is not None:
+            require_count("draws", draws, 1)
+        have = next(iter(self.samples.values())).shape[1] if self.samples else None
+        wanted = draws or have or -(-GUIDE_DRAWS // len(self.chains))
+        wanted = min(wanted, have or wanted)
+        each = len(self.chains) * bytes_each / 1e6
+        count = int(min(wanted, (megabytes - bytes_fixed / 1e6) / each))
+        if count < (least := min(wanted, _LEAST_DRAWS)):
+            raise InputError(
+                f"{least} draws a chain take {least * each + bytes_fixed / 1e6:,.4g} MB, past "
+                f"max_megabytes={megabytes:g}: raise that, or ask for smaller sites."
+            )
+        return np.arange(count) * (have or count) // count
+
+    @torch.no_grad()
+    def collect(self, measure: Measure, numbers: np.ndarray) -> dict[Any, np.ndarray]:
+        """What `measure` finds at each draw, as [chains, draws, ...]."""
+        arrays: dict[Any, np.ndarray] = {}
+        for chain, draw in enumerate(self.chains):
+            for place, number in enumerate(numbers):
+                for key, tensor in measure(draw(number)).items():
+                    value = tensor.cpu().numpy()
+                    if key not in arrays:
+                        shape = len(self.chains), len(numbers), *value.shape
+                        arrays[key] = np.empty(shape, value.dtype)
+                    arrays[key][chain, place] = value
+        return arrays
+
+    @cached_property
+    def table_names(self) -> tuple[str, str]:
+        """What theta and beta are called, also where the model computes them from other sites."""
+        structure = self.problem.structure
+        return (
+            structure.theta or ("doc_topics" if "theta" in structure.latents else "theta"),
+            structure.beta or ("topic_words" if "beta" in structure.latents else "beta"),
+        )
+
+    def quantities(self, run: tracing.Replay) -> dict[str, Tensor]:
+        """Latent and deterministic sites, theta and beta, and each topic's prevalence."""
+        tables = find_tables(run, *self.problem.net.counts.shape)
+        derived = {n: s["value"] for n, s in run.sites.items() if not tracing.is_scored(s)}
+        named = dict(zip(self.table_names, tables, strict=True))
+        return {**named, "prevalence": tables[0].mean(0), **derived, **run.latents}
+
+    def pick(self, found: Mapping[str, Tensor], names: Any) -> list[str]:
+        names = list(found) if names is None else [names] if isinstance(names, str) else list(names)
+        if unknown := [name for name in names if name not in found]:
+            raise InputError(f"There is no site {unknown[0]!r}; the sites are: {', '.join(found)}.")
+        return names
+
+    def axes(self, name: str, shape: tuple[int, ...]) -> dict[str, pd.Index]:
+        """A name and labels for each axis of a quantity."""
+        net, site = self.problem.net, self.problem.structure.latents.get(name)
+        known = dict(zip(self.table_names, _TABLE_AXES, strict=True)) | {"prevalence": ("topic",)}
+        names = list(site.axes if site and site.axes else known.get(name, ()))
+        if len(names) != len(shape):
+            topics = self._symmetry.axes.get(name, ()) if site and self.fit.topics in shape else ()
+            by_size = {len(net.vocabulary): "word", len(net): "document", self.fit.topics: None}
+            names = ["topic" if i in topics else by_size.get(n) or "" for i, n in enumerate(shape)]
+        axes: dict[str, pd.Index] = {}
+        for axis, (kind, size) in enumerate(zip(names, shape, strict=True)):
+            labels = {"document": net.ids, "word": net.vocabulary}.get(kind, pd.RangeIndex(size))
+            own = f"{kind}_{axis + 1}" if kind in axes else kind or f"{name}_dim_{axis}"
+            axes[own] = labels.rename(own)
+        return axes

@@ -1,0 +1,192 @@
+"""Predicting a response from words, and what each topic adds to it.
+
+A response site is any observed site with a value for each document, so a user's own counts too.
+Without one, the response is regressed on the fitted proportions afterwards.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyro.distributions as dist
+import torch
+from torch import distributions
+
+from ppl_topics.errors import InputError, ModelError
+from ppl_topics.fitted import folding, new_documents
+from ppl_topics.fitted.hidden_responses import Unanswered
+from ppl_topics.fitted.state import FittedState
+from ppl_topics.inference.problem import Point, Problem
+from ppl_topics.kernels.simplex import FLOOR
+from ppl_topics.models.responses import Response
+from ppl_topics.network.columns import listed, plain_name
+from ppl_topics.responses.regression import Regression
+
+_MOST_EXAMPLES = 20_000
+
+
+class _Target(NamedTuple):
+    site: str
+    y: Response | None  # if the site is a `blocks.response`
+
+    @property
+    def name(self) -> str:
+        return self.y.name if self.y else self.site
+
+    @property
+    def labels(self) -> list[Any]:
+        return self.y.labels if self.y else []
+
+
+def predict(
+    fit: FittedState,
+    new: Any,
+    links: Any,
+    response: Any,
+    family: str | None,
+    using: str,
+    options: Mapping[str, Any],
+) -> pd.Series | pd.DataFrame:
+    if using not in ("combined", "topics"):
+        raise InputError(f'using must be "combined" or "topics", not {using!r}.')
+    targets = _targets(fit)
+    target, new = _chosen(fit, targets, response, family), new_documents.as_network(new, fit.net)
+    unanswered = Unanswered([each.site for each in targets])
+    if target is None:
+        baseline = Regression(fit.net, fit.theta, response, family)
+        with unanswered:
+            expected = baseline.expected(folding.transform(fit, new, links, options).to_numpy())
+        return _labelled(expected, new.ids, baseline.y.name, baseline.y.labels)
+    with unanswered:
+        expected = _from_topics(fit, target, new, links, options)
+        if using == "combined" and target.y is not None:
+            expected = _correction(fit, target, target.y).applied(expected, new.counts)
+    return _labelled(expected, new.ids, target.name, target.labels)
+
+
+def _from_topics(
+    fit: FittedState, target: _Target, new: Any, links: Any, options: Mapping[str, Any]
+) -> np.ndarray:
+    with folding.folded_in(fit, new, links, options) as folded:
+        fn = _predictive(folded.problem, folded.estimate.point, target)
+        return _expected(fn, target)[: len(folded.ids)]
+
+
+def _correction(fit: FittedState, target: _Target, y: Response) -> Any:
+    """Learned once, from the errors made on fitted documents when they are treated as new."""
+    from ppl_topics.responses.word_correction import WordCorrection
+
+    known: dict[str, WordCorrection] = fit.memo(WordCorrection, dict)
+    if target.site not in known:
+        rows = np.flatnonzero(y.known.cpu().numpy())
+        rows = np.sort(np.random.default_rng(0).permutation(rows)[:_MOST_EXAMPLES])
+        examples, values = fit.problem.on(fit.net.subset(rows), rows), y.values.cpu().numpy()[rows]
+        if y.family == "categorical":
+            values = np.eye(len(y.labels))[values.astype(int)]
+        expected = _from_topics(fit, target, examples.net, None, examples.per_document_options())
+        known[target.site] = WordCorrection(examples.net.counts, values - expected, y.family)
+    return known[target.site]
+
+
+def coefficients(fit: FittedState, response: Any, family: str | None, words: int) -> pd.DataFrame:
+    target = _chosen(fit, _targets(fit), response, family)
+    if target is None:
+        baseline, pure = Regression(fit.net, fit.theta, response, family), np.eye(fit.topics)
+        scores, expected, labels = baseline.scores(pure), baseline.expected(pure), baseline.y.labels
+    else:
+        (scores, expected), labels = _of_pure_documents(fit, target), target.labels
+    topics = pd.RangeIndex(fit.topics, name="topic")
+    if scores.ndim == 1:
+        table = pd.DataFrame({"coefficient": scores, "expected": expected}, topics)
+    else:
+        table = pd.DataFrame(scores.reshape(fit.topics, -1), topics, labels or None)
+    top_words = [", ".join(map(str, row)) for row in fit.top_words(words).to_numpy()]
+    table.insert(table.shape[1], "words", top_words, allow_duplicates=True)
+    return table.sort_values("coefficient", ascending=False) if scores.ndim == 1 else table
+
+
+def _targets(fit: FittedState) -> list[_Target]:
+    with fit.opened() as problem, torch.no_grad():
+        sites, others = problem.replay(fit.estimate.point).sites, problem.structure.others
+    targets = []
+    for name in others:
+        site = sites[name]
+        if (y := site["infer"].get("response")) is not None:
+            targets.append(_Target(name, y))
+        elif not isinstance(site["fn"], dist.Unit) and site["value"].shape[:1] == (len(fit.net),):
+            targets.append(_Target(name, None))
+    return targets
+
+
+def _chosen(fit: FittedState, targets: list[_Target], response: Any, family: Any) -> _Target | None:
+    """The site that is meant, or None for a regression after the fit."""
+    if response is not None:
+        wanted = plain_name(response)
+        targets = [t for t in targets if wanted in (plain_name(t.site), plain_name(t.name))]
+    if family is not None:
+        targets = [t for t in targets if t.y and t.y.family == str(family).lower()]
+    if len(targets) > 1:
+        raise InputError(f"Choose a response= from {listed(t.name for t in targets)}.")
+    if not targets and response is None:
+        raise InputError(
+            f"{fit.model_name} has no such response site with a value for each document, so name a "
+            f"column to regress on its topics, as response=; there are "
+            f"{listed(fit.net.metadata) or 'none'}."
+        )
+    return targets[0] if targets else None
+
+
+@torch.no_grad()
+def _predictive(problem: Problem, point: Point, target: _Target) -> Any:
+    fn = problem.replay(point).sites[target.site]["infer"]["predictive"]
+    if (fn.batch_shape + fn.event_shape)[:1] != (len(problem.net),):
+        raise ModelError(
+            f"{target.site!r} needs a distribution for every document, answered or not: "
+            "mask the missing responses instead of leaving their rows out."
+        )
+    while isinstance(fn, distributions.Independent | dist.MaskedDistribution):
+        fn = fn.base_dist
+    return fn
+
+
+def _expected(fn: Any, target: _Target) -> np.ndarray:
+    try:
+        mean = fn.probs if isinstance(fn, distributions.Categorical) else fn.mean
+    except NotImplementedError:
+        raise ModelError(f"The distribution of {target.site!r} has no mean to predict.") from None
+    return mean.detach().double().cpu().numpy()
+
+
+def _scores(fn: Any, target: _Target) -> np.ndarray:
+    """The response on the scale where a regression on it is linear."""
+    if isinstance(fn, distributions.Poisson | distributions.NegativeBinomial):
+        return np.log(_expected(fn, target))
+    if not isinstance(fn, distributions.Bernoulli | distributions.Categorical):
+        return _expected(fn, target)
+    logits = fn.logits.detach().double().cpu().numpy()
+    several = isinstance(fn, distributions.Categorical)
+    return logits - logits.mean(-1, keepdims=True) if several else logits
+
+
+def _of_pure_documents(fit: FittedState, target: _Target) -> tuple[np.ndarray, np.ndarray]:
+    """The mean score and mean response, were every document wholly about each topic in turn."""
+    point, scores, expected = fit.estimate.point, [], []
+    with fit.opened() as problem, Unanswered([target.site]):
+        site = problem.structure.theta
+        if site is None:
+            raise ModelError("Coefficients need topic proportions that are a latent site.")
+        for topic in range(fit.topics):
+            pure = torch.full_like(point.latents[site], FLOOR[problem.dtype] ** 2)
+            pure[:, topic] = 1
+            fn = _predictive(problem, Point({**point.latents, site: pure}, point.params), target)
+            scores.append(_scores(fn, target).mean(0))
+            expected.append(_expected(fn, target).mean(0))
+    return np.array(scores), np.array(expected)
+
+
+def _labelled(values: np.ndarray, ids: pd.Index, name: str, labels: list[Any]) -> Any:
+    if values.ndim == 1:
+        return pd.Series(values, ids, name=f"P({name} = {labels[1]})" if labels else name)
+    table = pd.DataFrame(values.reshape(len(ids), -1), ids, labels or None)
+    return table.rename_axis(columns=name)

@@ -1,0 +1,1 @@
+"""Saved fits, network folders and checkpoints: plain arrays and JSON, and never code."""

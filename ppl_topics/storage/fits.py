@@ -1,0 +1,74 @@
+"""The saved fit: one NumPy `.npz` archive of plain arrays, one of which is a JSON manifest."""
+
+import dataclasses
+import inspect
+import json
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ppl_topics import models
+from ppl_topics._util import files
+from ppl_topics.fitted.state import FittedState
+from ppl_topics.inference import METHODS
+from ppl_topics.storage.networks import encode_network
+from ppl_topics.storage.values import Arrays, encode
+
+FORMAT = "ppl-topics fit"
+VERSION = 1
+NAME_IN_FOLDER = "fit.npz"
+
+
+def file_at(path: str | PathLike[str]) -> Path:
+    """A folder stands for the fit inside it."""
+    return Path(path) / NAME_IN_FOLDER if Path(path).is_dir() else Path(path)
+
+
+def save(fit: FittedState, path: str | PathLike[str]) -> None:
+    arrays: Arrays = {}
+    manifest = json.dumps(_manifest(fit, arrays)).encode()
+    arrays["manifest"] = np.frombuffer(manifest, np.uint8)
+    with files.replacing(file_at(path)) as scratch, scratch.open("wb") as file:
+        np.savez(file, allow_pickle=False, **arrays)
+
+
+def _manifest(fit: FittedState, arrays: Arrays) -> dict[str, Any]:
+    def each(values: Any) -> dict[str, Any]:
+        return {name: encode(value, arrays) for name, value in values.items()}
+
+    problem, estimate, method = fit.problem, fit.estimate, fit.method
+    options = dict(problem.options)
+    if any(problem.model is model for model in models.BUILT_IN.values()):
+        # A later release may have other defaults.
+        parameters = inspect.signature(problem.model).parameters.values()
+        options = {
+            p.name: p.default for p in parameters if p.default not in (p.empty, None)
+        } | options
+    # A subclass is saved as the library's method that it builds on.
+    base = METHODS.get(method.name, METHODS["em"])
+    fields = dataclasses.fields(base) if isinstance(method, base) else ()  # type: ignore[arg-type]
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "model": encode(problem.model, arrays),
+        "topics": problem.topics,
+        "options": each(options),
+        "defaults": each(problem.defaults),
+        "link_weights": encode(problem.link_weights, arrays),
+        "dtype": str(problem.dtype).removeprefix("torch."),
+        "seed": int(fit.seed),
+        "method": base.name,
+        "settings": each({field.name: getattr(method, field.name) for field in fields}),
+        "theta": encode(fit.theta, arrays),
+        "beta": encode(fit.beta, arrays),
+        "latents": each(estimate.point.latents),
+        "params": each(estimate.point.params),
+        "arrays": each(estimate.arrays),
+        "history": encode(np.array(estimate.history, float), arrays),
+        "converged": bool(estimate.converged),
+        "interrupted": estimate.interrupted,
+        "reason": estimate.reason,
+        "network": encode_network(fit.net, arrays),
+    }
