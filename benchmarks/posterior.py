@@ -56,7 +56,7 @@ def efficiency(quick: bool) -> list[Row]:
     def ours() -> list[torch.Tensor]:
         method = NUTS(chains=1, draws=draws, warmup=warmup, max_tree_depth=depth)
         fit = pt.fit(pt.models.itopic, net, topics=TOPICS, method=method, **OPTIONS)
-        return [fit.estimate.arrays[f"{site}.draws"] for site in ("theta", "beta")]
+        return [fit.estimate.draws[site] for site in ("theta", "beta")]
 
     inside = pt.fit(pt.models.itopic, net, topics=TOPICS, **OPTIONS | {"alpha": 2, "eta": 2})
 

@@ -52,11 +52,11 @@ def peak_of_fit(folder: Path, in_memory: bool) -> int:
     pt.fit(pt.models.itopic, pt.simulation.planted(2000).net, topics=TOPICS, method=method)
     readings, done = [anonymous()], threading.Event()
 
-    def watch() -> None:
+    def monitor() -> None:
         while not done.wait(0.002):
             readings.append(anonymous())
 
-    watcher = threading.Thread(target=watch, daemon=True)
+    watcher = threading.Thread(target=monitor, daemon=True)
     watcher.start()
     net = pt.open_network(folder)
     if in_memory:

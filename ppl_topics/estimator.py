@@ -14,12 +14,13 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import Tensor
 
-from ppl_topics import fitting, holdout, models
+from ppl_topics import fitting, models
 from ppl_topics._util.checks import require_count
 from ppl_topics.errors import InputError
+from ppl_topics.fitted.scores import completion
 from ppl_topics.inference import EM
-from ppl_topics.inference.em.stepper import Climb
-from ppl_topics.inference.method import Estimate
+from ppl_topics.inference.em.stepper import EMStepper
+from ppl_topics.inference.method import Estimate, Stop
 from ppl_topics.inference.problem import Problem
 from ppl_topics.network import DocumentNetwork
 from ppl_topics.network.link_forms import is_graph
@@ -108,8 +109,7 @@ class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         Scoring the words that set the shares would always favour more topics.
         """
         check_is_fitted(self)
-        known, held = holdout.split_words(self._network(X, None, None, reset=False), 0.5)
-        return float(-np.log(holdout.perplexity(self._shares(known), self.components_, held)))
+        return completion(self._folding(None), self._network(X, None, None, reset=False), 0.5, 0)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -125,10 +125,15 @@ class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         return DocumentNetwork.from_counts(counts, vocabulary=words, ids=ids)
 
     def _shares(self, net: DocumentNetwork, links: Any = None) -> np.ndarray:
-        fit = self.fit_
-        if links is None and isinstance(fit.method, EM):
-            fit = replace(fit, method=_RowByRow())
-        return fit.transform(net, links).to_numpy(copy=True)
+        return self._folding(links).transform(net, links).to_numpy(copy=True)
+
+    def _folding(self, links: Any) -> Any:
+        plain = links is None and type(self.fit_.method) is EM
+        return (
+            self.fit_.memo(_RowByRow, lambda: replace(self.fit_, method=_RowByRow()))
+            if plain
+            else self.fit_
+        )
 
     def _model(self) -> Any:
         if not isinstance(self.model, str):
@@ -184,21 +189,21 @@ def _could_be_cut(form: Any, size: int) -> bool:
 class _RowByRow(EM):
     """Each row stops on its own, so a document's result does not depend on its batch."""
 
-    def fold_in(self, problem: Problem, start: Estimate, free: Tensor) -> Estimate:
+    def fold_in(self, problem: Problem, start: Estimate, new: Tensor) -> Estimate:
         name = problem.structure.theta
         if name is None or problem.structure.others:  # plain steps suit only words and a prior
-            return super().fold_in(problem, start, free)
-        climb = Climb(problem, start.point, guarded=False, free=free)
-        if climb.free_sites or len(climb.sites) > 1:
-            return super().fold_in(problem, start, free)
-        theta, moving = climb.state.point.latents[name].clone(), free.clone()
+            return super().fold_in(problem, start, new)
+        stepper = EMStepper(problem, start.point, guarded=False, new=new)
+        if stepper.gradient_sites or len(stepper.sites) > 1:
+            return super().fold_in(problem, start, new)
+        theta, moving = stepper.state.point.latents[name].clone(), new.clone()
         for _ in range(_MOST_STEPS):
-            climb.step()
-            latest = climb.state.point.latents[name]
+            stepper.step()
+            latest = stepper.state.point.latents[name]
             moved = (latest - theta).abs().sum(-1)
             theta[moving] = latest[moving]
             moving &= moved >= _SETTLED_MOVE
             if not moving.any():
                 break
         point = start.point._replace(latents={**start.point.latents, name: theta})
-        return Estimate(point, [], not moving.any())
+        return Estimate(point, [], Stop(not moving.any()))

@@ -12,7 +12,7 @@ import torch
 
 from ppl_topics._util.checks import require_count
 from ppl_topics.errors import ConvergenceWarning, InputError
-from ppl_topics.inference import EM, MAP, METHODS, Method
+from ppl_topics.inference import METHODS, Method
 from ppl_topics.inference.checks import potential_checks
 from ppl_topics.inference.init.initialiser import Init
 from ppl_topics.inference.problem import Model, Problem
@@ -54,8 +54,8 @@ def fit(
     method = as_method(method)
     require_count("seed", seed, 0)
     seed = int(seed)
-    _check_data(net, topics)
-    options, link_weights = _split_options(model, model_options)
+    check_data(net, topics)
+    options, link_weights = split_options(model, model_options)
     options = hints.as_potentials(model, net, options)
     where = _device(device)
     bound = Problem(
@@ -71,23 +71,28 @@ def fit(
         if any(factor.weight is None for factor in problem.structure.links.values()):
             chosen = _inherited_weights(init, problem) if isinstance(init, Fit) else {}
             problem = problem.with_link_weights(chosen or job.link_weights())
-        with potential_checks.watching(problem, isinstance(method, EM | MAP)) as review:
+        with potential_checks.watching(problem, not method.is_posterior) as review:
             result = Fit.of(problem, method, review(job.run(problem)), seed)
     if not result.converged:
-        reason = "it was interrupted" if result.interrupted else result.estimate.reason
-        warnings.warn(f"The fit has not converged: {reason}.", ConvergenceWarning, stacklevel=2)
+        warnings.warn(
+            f"The fit has not converged: {result.estimate.reason}.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
     return result
 
 
 def as_method(method: str | Method) -> Method:
     if isinstance(method, Method):
+        if not isinstance(getattr(method, "name", None), str):
+            raise InputError(f"The method {type(method).__name__} needs a `name`.")
         return method
     if isinstance(method, str) and method.lower() in METHODS:
         return METHODS[method.lower()]()
     raise InputError(f"method must be one of {', '.join(METHODS)} or a Method, not {method!r}.")
 
 
-def _check_data(net: DocumentNetwork, topics: int) -> None:
+def check_data(net: DocumentNetwork, topics: int) -> None:
     if not isinstance(net, DocumentNetwork):
         raise InputError(
             f"Expected a DocumentNetwork, as from pt.read_network, not {name_of(net)}."
@@ -99,7 +104,7 @@ def _check_data(net: DocumentNetwork, topics: int) -> None:
         raise InputError("There are no words to fit: every document is empty.")
 
 
-def _split_options(model: Model, given: dict[str, Any]) -> tuple[dict[str, Any], Any]:
+def split_options(model: Model, given: dict[str, Any]) -> tuple[dict[str, Any], Any]:
     """The options to pass on, and a `link_weight` that the model itself does not take."""
     if not callable(model):
         raise InputError(f"The model must be a function such as pt.models.itopic, not {model!r}.")

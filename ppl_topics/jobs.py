@@ -8,13 +8,14 @@ from ppl_topics._util import processes
 from ppl_topics.errors import InputError, ModelError
 from ppl_topics.inference import METHODS
 from ppl_topics.inference.checkpoint import Checkpoint
-from ppl_topics.inference.init.from_sample import SampledBeginning
-from ppl_topics.inference.init.initialiser import Beginning, Init
+from ppl_topics.inference.init.from_sample import SampleInitialiser
+from ppl_topics.inference.init.initialiser import Init, Initialiser
 from ppl_topics.inference.method import Estimate, Method
 from ppl_topics.inference.partition import group, job, splitting
 from ppl_topics.inference.problem import Problem
 from ppl_topics.network import DocumentNetwork, pieces
 from ppl_topics.storage import checkpoints
+from ppl_topics.storage.identity import difference, identity
 
 
 def stays_on_disk(net: DocumentNetwork, method: Method) -> bool:
@@ -59,21 +60,22 @@ class Job:
         self.keeps_checkpoint = checkpoint is not None
         self.file: checkpoints.CheckpointFile | None = None  # the first process has it
         if several or checkpoint is not None:
-            owner = checkpoints.identity(problem, method, init, seed)
+            owner = identity(problem, method, init, seed)
             self._require_one_fit(owner | {"another checkpoint": self.keeps_checkpoint})
             if checkpoint is not None:
                 self._once(lambda: self._open(checkpoint, owner, problem))
-        self.starts = (SampledBeginning if sampled else Beginning)(problem, init, seed)
+        init = self.file.start if self.file and self.file.start else init
+        self.starts = (SampleInitialiser if sampled else Initialiser)(problem, init, seed)
 
     def _open(self, path: str | PathLike[str], owner: dict[str, Any], problem: Problem) -> None:
-        self.file = checkpoints.CheckpointFile(path, owner, problem.device)
+        self.file = checkpoints.CheckpointFile(path, owner, problem)
 
     def _once(self, work: Callable[[], Any]) -> Any:
         return self.group.first_says(work) if self.group else work()
 
     def _require_one_fit(self, owner: dict[str, Any]) -> None:
         if self.group is not None:
-            what = checkpoints.difference(self._once(lambda: owner), owner)
+            what = difference(self._once(lambda: owner), owner)
             if self.group.each([bool(what)]).any():
                 raise InputError(
                     "Every process must make the same call to pt.fit, but one has "

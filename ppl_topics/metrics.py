@@ -102,7 +102,20 @@ def coherence(beta: Any, counts: Any, n: int = 10) -> np.ndarray:
 
 
 def topic_similarity(beta: Any, other: Any) -> np.ndarray:
-    """[topics, other topics]: Σ_w √(p q), which is 1 for equal topics and 0 for disjoint ones."""
+    """[topics, other topics]: Σ_w √(p q), which is 1 for equal topics and 0 for disjoint ones.
+
+    Fits, and tables with a column for each word, are matched by spelling.
+    """
+    beta, other = (getattr(x, "topic_words", x) for x in (beta, other))
+    if isinstance(beta, pd.DataFrame) and isinstance(other, pd.DataFrame):
+        beta, other = beta.align(other, "inner", axis=1)
+        if beta.columns.empty:
+            raise InputError("The two sets of topics share no word.")
+    if np.shape(beta)[1] != np.shape(other)[1]:
+        raise InputError(
+            f"These topics have {np.shape(beta)[1]:,} and {np.shape(other)[1]:,} words; to match "
+            "words by spelling, pass each fit or its topic_words."
+        )
     return np.sqrt(np.asarray(beta, float)) @ np.sqrt(np.asarray(other, float)).T
 
 

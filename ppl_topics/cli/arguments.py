@@ -119,7 +119,9 @@ def add_model(parser: argparse.ArgumentParser, *, choose: bool = True) -> None:
     group.add_argument("--response", metavar="COLUMN", help="slda: what to predict")
     group.add_argument("--family", help="slda: the kind of response")
     _add_option(group)
-    group.add_argument("--method", default="em", help="em (default), map, vb, svi or nuts")
+    group.add_argument(
+        "--method", default="em", metavar="NAME|FILE.py", help="em (default), map, vb, svi or nuts"
+    )
     group.add_argument("--max-iter", type=int, metavar="N", help="the most steps to take")
     group.add_argument("--batch-size", type=int, metavar="N", help="svi: documents a step")
     group.add_argument("--restarts", type=int, metavar="N", help="keep the best of N starts")
@@ -164,16 +166,18 @@ def fit_options(args: argparse.Namespace) -> dict[str, Any]:
     """The keyword arguments of `pt.fit`, apart from `topics`."""
     from dataclasses import replace
 
-    from ppl_topics.fitting import as_method
-
-    method: Any = as_method(args.method)
+    method = user_code.method(args.method)
     settings = _given(args, ("max_iter", "batch_size", "restarts", "neighbours"))
     if unknown := [name for name in settings if not hasattr(method, name)]:
         raise InputError(
             f"--{unknown[0].replace('_', '-')} does not apply to --method {args.method}."
         )
     given = _given(args, ("seed", "init", "device"))
-    return {"method": replace(method, **settings), **given, **_model_options(args)}
+    return {
+        "method": replace(method, **settings) if settings else method,
+        **given,
+        **_model_options(args),
+    }
 
 
 def add_saved_fit(parser: argparse.ArgumentParser, documents: str = "+") -> None:
@@ -185,6 +189,7 @@ def add_saved_fit(parser: argparse.ArgumentParser, documents: str = "+") -> None
     group = parser.add_argument_group("your own code, which a fit does not save")
     group.add_argument("--model", metavar="FILE.py", help="the model that was fitted")
     group.add_argument("--potential", metavar="FILE.py", help="its potential")
+    group.add_argument("--method", metavar="FILE.py", help="its method")
     _add_option(group)
 
 
@@ -194,7 +199,11 @@ def saved_fit(args: argparse.Namespace) -> "Fit":
 
     if args.out is not None:
         require_not_input(args.out, [file_at(args.fit), *args.documents, args.links])
-    return load(args.fit, args.model and user_code.model(args.model), **_model_options(args))
+    model, method = (
+        args.model and user_code.model(args.model),
+        args.method and user_code.method(args.method),
+    )
+    return load(args.fit, model, method=method, **_model_options(args))
 
 
 def require_not_input(output: Path, inputs: list[Path | None]) -> None:

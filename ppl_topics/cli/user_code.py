@@ -1,4 +1,4 @@
-"""Models and potentials by name, or from a user's Python file."""
+"""Models, potentials and methods by name, or from a user's Python file."""
 
 import runpy
 import sys
@@ -24,7 +24,17 @@ def potential(spec: str) -> Callable[..., Any]:
     return _find(spec, "potential", functions)
 
 
-def _find(spec: str, kind: str, built_in: Mapping[str, Any]) -> Any:
+def method(spec: str) -> Any:
+    """A file's `method` is a `Method`, or a subclass to use with its default settings."""
+    from ppl_topics.inference import METHODS
+
+    found = _find(spec, "method", METHODS, lambda x: hasattr(x, "fold_in"))
+    return found() if isinstance(found, type) else found
+
+
+def _find(
+    spec: str, kind: str, built_in: Mapping[str, Any], suits: Callable[[Any], bool] = callable
+) -> Any:
     """NAME, FILE.py:FUNCTION, or FILE.py with a function named after `kind` or the file."""
     if spec.lower() in built_in:
         return built_in[spec.lower()]
@@ -46,6 +56,6 @@ def _find(spec: str, kind: str, built_in: Mapping[str, Any]) -> Any:
         sys.path.remove(folder)
     own = [n for n, x in defined.items() if getattr(x, "__module__", None) == defined["__name__"]]
     for candidate in [name] if name else [kind, Path(file).stem, *(own if len(own) == 1 else [])]:
-        if callable(defined.get(candidate)):
+        if suits(defined.get(candidate)):
             return defined[candidate]
     raise InputError(f"{file} defines no function {name or kind!r}; name one as {file}:FUNCTION.")

@@ -1,6 +1,11 @@
 """Splits that do not leak, and scores of a fit on what they hold out."""
 
-from ppl_topics.evaluation.held_out import completion_perplexity, link_scores, word_rank
+from ppl_topics.evaluation.held_out import (
+    completion_perplexity,
+    held_out_perplexity,
+    link_scores,
+    word_rank,
+)
 from ppl_topics.evaluation.measures import (
     auc,
     correlation,
@@ -17,6 +22,7 @@ __all__ = [
     "completion_perplexity",
     "correlation",
     "folds",
+    "held_out_perplexity",
     "link_scores",
     "perplexity",
     "predictive_r2",

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from scipy import sparse, stats
 
 from ppl_topics.errors import InputError
 from ppl_topics.evaluation.measures import Standings, wins
 from ppl_topics.evaluation.splits import Split
 from ppl_topics.fitted import new_documents
-from ppl_topics.holdout import perplexity, split_words
+from ppl_topics.fitted.scores import completion, log_likelihood
 from ppl_topics.network import DocumentNetwork
 from ppl_topics.prediction import searching
 from ppl_topics.prediction.search import Search
@@ -58,13 +58,39 @@ def word_rank(fit: Fit, split: Split, *, using: str = "combined") -> float:
     return Standings.joined(parts).rank()
 
 
-def completion_perplexity(fit: Fit, new: Any, share: float = 0.5, seed: int = 0) -> float:
+def held_out_perplexity(fit: Fit, held: Any) -> float:
+    """The perplexity of the counts that `split_words` kept from a fit, by its own likelihood."""
+    if held.shape != fit.net.counts.shape or not held.sum():
+        raise InputError("Give the counts that split_words held out of the fitted documents.")
+    return float(np.exp(-log_likelihood(fit, sparse.csr_array(held)).sum() / held.sum()))
+
+
+def completion_perplexity(
+    fit: Fit, new: Any, share: float = 0.5, seed: int = 0, **options: Any
+) -> float:
     """The perplexity of a share of unseen documents' words, with topics found from the rest.
 
-    Words that the fit does not know are left out.
+    Words that the fit does not know are left out. `options` are as in `transform`.
     """
-    shown, held = split_words(new_documents.as_network(new, fit.net), share, seed)
-    return perplexity(fit.transform(shown).to_numpy(), fit.beta, held)
+    new = new_documents.as_network(new, fit.net)
+    _require_unseen(new, fit.net)
+    return float(np.exp(-completion(fit, new, share, seed, **options)))
+
+
+def _require_unseen(new: DocumentNetwork, fitted: DocumentNetwork) -> None:
+    """By id and words; or under other ids, by more copies than duplicates would explain."""
+    weights = np.random.default_rng(0).random(len(fitted.vocabulary))
+    marks, known = (
+        pd.Series(net.counts @ weights, net.ids).loc[lambda x: x > 0] for net in (new, fitted)
+    )
+    same = marks.index[marks == known.reindex(marks.index)]
+    copies, chance = marks.index[marks.isin(known)], known.duplicated(keep=False).mean()
+    usual = stats.binom.ppf(0.999, len(marks), min(1, 2 * chance + 1 / len(known)))
+    if len(seen := same if len(same) or len(copies) <= min(usual, len(marks) - 1) else copies):
+        raise InputError(
+            f"The fit has seen {len(seen):,} of these documents, such as {seen[0]!r}, so their "
+            "perplexity would be too low: fit the model on split.train, and score split.test."
+        )
 
 
 def _require_fitted_on(fit: Fit, split: Split) -> None:

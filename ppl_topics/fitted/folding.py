@@ -12,11 +12,13 @@ from torch import Tensor
 
 from ppl_topics.errors import InputError, ModelError
 from ppl_topics.fitted import new_documents
-from ppl_topics.fitted.hidden_responses import Unanswered
+from ppl_topics.fitted.covariates import with_covariates
+from ppl_topics.fitted.hidden_responses import HiddenResponses
 from ppl_topics.fitted.state import FittedState
 from ppl_topics.fitted.tables import as_table, by_document
 from ppl_topics.fitted.unsaved import require_supplied
-from ppl_topics.inference.method import Estimate
+from ppl_topics.inference.isolation import in_turn
+from ppl_topics.inference.method import Estimate, Stop
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.network import DocumentNetwork
 from ppl_topics.network.ids import as_text
@@ -41,13 +43,13 @@ def folded_in(
     fit: FittedState, new: Any, links: Any, options: Mapping[str, Any]
 ) -> Iterator[Folded]:
     require_supplied(fit.problem)
-    new = new_documents.as_network(new, fit.net)
+    new = with_covariates(fit, new_documents.as_network(new, fit.net))
     net, halo = new_documents.joined(new, fit.net, links)
-    rows = _options_for(fit.problem, new, halo, options)
-    bound = replace(fit.problem, net=net, options={**fit.problem.options, **rows})
-    with Unanswered(), bound.opened(fit.seed) as problem:
-        free = torch.arange(len(net)) < len(new)
-        estimate = fit.method.fold_in(problem, _start(fit, problem, halo), free)
+    rows = _options_for(fit.described, new, halo, options)
+    bound = replace(fit.described, net=net, options={**fit.problem.options, **rows})
+    with in_turn(), HiddenResponses(), bound.opened(fit.seed) as problem:
+        is_new = torch.arange(len(net)) < len(new)
+        estimate = fit.method.fold_in(problem, _start(fit, problem, halo), is_new)
         if estimate.interrupted:
             raise KeyboardInterrupt
         yield Folded(problem, estimate, new.ids)
@@ -64,13 +66,13 @@ def _options_for(
     problem: Problem, new: DocumentNetwork, halo: np.ndarray, given: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Each per-document option, for the new documents and then the fitted neighbours."""
-    fitted = problem.per_document_options()
+    fitted = problem.per_document_options
     if unknown := [name for name in given if name not in fitted]:
         raise InputError(f"{unknown[0]!r} is not one of this fit's per-document options.")
     options = {}
     for name, value in fitted.items():
         old = np.asarray(value.cpu() if isinstance(value, Tensor) else value)
-        if name not in given and name != "alpha":
+        if name not in given and name not in problem.per_document.priors:
             raise InputError(f"{name} has a row for each document, so pass the new ones' {name}=.")
         rows = _by_id(given[name], new.ids, value) if name in given else np.median(old, axis=0)
         try:
@@ -90,7 +92,7 @@ def _by_id(rows: Any, ids: pd.Index, fitted: Any) -> Any:
     if rows.ndim == 2 and isinstance(fitted, pd.DataFrame) and set(rows) == set(fitted):
         rows = rows[fitted.columns]
     own = as_text(rows.index)
-    named = rows.ndim == fitted.ndim and own.is_unique and ids.isin(own).all()
+    named = rows.ndim == np.ndim(fitted) and own.is_unique and ids.isin(own).all()
     return rows.iloc[own.get_indexer(ids)] if named else rows
 
 
@@ -108,16 +110,11 @@ def _start(fit: FittedState, problem: Problem, halo: np.ndarray) -> Estimate:
     fitted, structure = fit.estimate, problem.structure
     new = len(problem.net) - len(halo)
     latents, arrays = {}, dict(fitted.arrays)
-    for name, site in list(structure.latents.items()):
+    for name, site in structure.latents.items():
         old = fitted.point.latents.get(name)
         if old is None:
             raise InputError(f"This is not the model that was fitted: it has a new site {name!r}.")
-        # A shared site can, by chance, be as long as the new documents are many.
-        local = site.per_document and old.shape[:1] == (len(fit.net),)
-        local = local and (
-            bool(site.axes) or len(fit.net) == len(problem.net) or old.shape != site.shape
-        )
-        structure.latents[name] = replace(site, per_document=local)
+        local = site.per_document
         latents[name] = torch.cat([site.initial[:new], old[halo]]) if local else old
         if local and name in arrays:
             arrays[name] = torch.cat([site.initial[:new], arrays[name][halo]])
@@ -130,7 +127,7 @@ def _start(fit: FittedState, problem: Problem, halo: np.ndarray) -> Estimate:
             )
         params[name] = fitted.point.params[name]
         _require_same_shape(name, params[name].shape, leaf.shape)
-    return Estimate(Point(latents, params), [], False, arrays=arrays)
+    return Estimate(Point(latents, params), [], Stop.UNFINISHED, arrays=arrays)
 
 
 def _require_same_shape(name: str, fitted: torch.Size, wanted: torch.Size) -> None:

@@ -8,7 +8,7 @@ from pyro.poutine.messenger import Messenger
 from torch import Tensor
 
 
-class Unanswered(Messenger):
+class HiddenResponses(Messenger):
     """Leaves response columns unread, and `blocks.response` sites and those named unscored.
 
     A silenced site keeps its distribution in `infer["predictive"]`.

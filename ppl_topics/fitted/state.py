@@ -39,7 +39,8 @@ class FittedState:
     @classmethod
     def of(cls, problem: Problem, method: Method, estimate: Estimate, seed: int) -> Self:
         theta, beta = map(as_table, estimate.tables or problem.tables(estimate.point))
-        return cls(replace(problem), method, estimate, seed, theta, beta)
+        problem = replace(problem, known_per_document=problem.per_document)
+        return cls(problem, method, estimate, seed, theta, beta)
 
     @property
     def net(self) -> DocumentNetwork:
@@ -104,6 +105,16 @@ class FittedState:
                 )
             problem.set_params(point.params)
             yield problem
+
+    @property
+    def described(self) -> Problem:
+        """The problem, knowing which of its sites and options have a row for each document."""
+
+        def describe() -> Problem:
+            with self.opened() as problem:
+                return problem.on(self.net)
+
+        return self.problem if self.problem.known_per_document else self.memo(Problem, describe)
 
     def memo(self, key: Hashable, make: Callable[[], Value]) -> Value:
         """`make()`, kept for as long as the fit lives, but never saved."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-# Numbers, text and tensors, in dicts, lists and tuples.
+# Numbers, text and tensors, in dicts, lists and tuples. Under "point" are the current values.
 Saved = dict[str, Any]
 
 

@@ -1,7 +1,8 @@
 """A Pyro guide that carries its own parameters."""
 
+import warnings
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack
 from typing import Any
 
@@ -13,6 +14,7 @@ from torch import Tensor
 from torch.distributions import constraints, transform_to
 from torch.nn import Parameter
 
+from ppl_topics.inference.isolation import in_turn
 from ppl_topics.inference.structure import Latent
 
 # A distribution's constructor, and a value and constraint for each of its arguments.
@@ -42,6 +44,10 @@ class Guide:
         }
 
     def __call__(self, *args: Any, **kwargs: Any) -> dict[str, Tensor]:
+        with in_turn():
+            return self._sample()
+
+    def _sample(self) -> dict[str, Tensor]:
         frames = {frame.name: frame for site in self.latents.values() for frame in site.plates}
         plates = {n: pyro.plate(n, f.size, dim=f.dim) for n, f in frames.items() if f.vectorized}
         drawn = {}
@@ -70,27 +76,58 @@ class WithParams:
     these go there first. A value that the user has in the store is left alone.
     """
 
-    def __init__(self, guide: Callable[..., Any]) -> None:
+    def __init__(self, guide: Callable[..., Any], module_params: Collection[str]) -> None:
         state = pyro.get_param_store().get_state()
         self.guide, self.constraints = guide, state["constraints"]
-        # A plain torch module never reads its values from the store.
-        names = [
-            name for name in state["params"] if module_from_param_with_module_name(name) == name
-        ]
-        self.params = {name: Parameter(state["params"][name].detach().clone()) for name in names}
+        self.params = {name: Parameter(x.detach().clone()) for name, x in state["params"].items()}
+        modules = {name: module_from_param_with_module_name(name) for name in self.params}
+        self.unread = [m for name, m in modules.items() if m != name and name not in module_params]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        with in_turn():
+            if am_i_wrapped():
+                self._store()
+            return self.guide(*args, **kwargs)
+
+    def _store(self) -> None:
         store = pyro.get_param_store()
         held = dict(store.named_parameters())
-        for name, leaf in self.params.items() if am_i_wrapped() else ():
+        for name, leaf in self.params.items():
             if name not in held or hasattr(held[name], "from_a_fit"):
                 vars(leaf)["from_a_fit"] = True
                 constraint = self.constraints[name]
                 store.set_state({"params": {name: leaf}, "constraints": {name: constraint}})
-        return self.guide(*args, **kwargs)
+        if self.unread:
+            warnings.warn(
+                f"pyro.module({self.unread[0]!r}, ...) runs on the module's own, unfitted weights, "
+                "unless the model passes it update_module_params=True.",
+                stacklevel=3,
+            )
 
 
 def point_guide(latents: Mapping[str, Latent], values: Mapping[str, Tensor]) -> Guide:
     """A point mass at each value."""
     families = {n: (dist.Delta, {"v": (values[n], site.support)}) for n, site in latents.items()}
     return Guide(latents, families)
+
+
+class DrawGuide(Guide):
+    """Picks one stored draw at random, so the sites keep their joint distribution."""
+
+    def __init__(self, latents: Mapping[str, Latent], draws: Mapping[str, Tensor]) -> None:
+        super().__init__(latents, {})
+        self.draws = draws
+
+    def _sample(self) -> dict[str, Tensor]:
+        like = next(iter(self.draws.values()))
+        pick = dist.Categorical(like.new_ones(like.shape[:2].numel()))
+        index = pyro.sample("guide.draw", pick, infer={"is_auxiliary": True})
+        self.picked = index // like.shape[1], index % like.shape[1]
+        return super()._sample()
+
+    def _distribution(self, site: str) -> Any:
+        latent = self.latents[site]
+        # Under a plate of particles the index is [particles, 1, ...]; the ones are the site's.
+        leading = self.picked[0].dim() - (len(latent.shape) - latent.event_dim)
+        shape = self.picked[0].shape[: max(leading, 0)] + latent.shape
+        return dist.Delta(self.draws[site][self.picked].reshape(shape))

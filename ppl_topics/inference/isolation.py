@@ -1,6 +1,8 @@
 """Keeping a fit and the user's global state apart."""
 
+import os
 import random
+import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
@@ -11,6 +13,26 @@ import torch
 from threadpoolctl import ThreadpoolController
 
 from ppl_topics.kernels import threads
+
+
+class _Turn:
+    """Pyro's handlers and parameter store, and torch's settings, serve all threads at once."""
+
+    def __init__(self) -> None:
+        self.renew()
+        if hasattr(os, "register_at_fork"):  # a child must not wait for its parent's other threads
+            os.register_at_fork(after_in_child=self.renew)
+
+    def renew(self) -> None:
+        self.lock = threading.RLock()
+
+
+_TURN = _Turn()
+
+
+def in_turn() -> AbstractContextManager[object]:
+    """Hold it around anything that runs a model, a handler or an effect."""
+    return _TURN.lock
 
 
 @cache
@@ -31,6 +53,7 @@ def isolated(seed: int, dtype: torch.dtype, device: torch.device) -> Iterator[No
     Torch and BLAS run on one thread inside, while the kernels use the threads they had.
     """
     with ExitStack() as stack:
+        stack.enter_context(in_turn())
         stack.enter_context(pyro.get_param_store().scope())
         stack.enter_context(torch.random.fork_rng([device] if device.type == "cuda" else []))
         stack.callback(pyro.util.set_rng_state, pyro.util.get_rng_state())

@@ -24,7 +24,7 @@ class Position(NamedTuple):
 Evaluate = Callable[[np.ndarray], Position]
 
 
-class QuasiNewton:
+class LBFGS:
     """Minimises inside a box. `blocks` are the stretches of the vector that share their units."""
 
     kept = ("lower", "upper", "scale", "pairs", "steps", "next_probe", "rng")  # by a checkpoint

@@ -1,7 +1,6 @@
 """The posterior mode by stock Pyro: an `AutoDelta` guide under `SVI`."""
 
 import math
-from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
@@ -15,8 +14,7 @@ from ppl_topics._util import progress
 from ppl_topics._util.checks import require_amount
 from ppl_topics.errors import ModelError
 from ppl_topics.inference.em.method import EM
-from ppl_topics.inference.handlers import fixed_neighbours
-from ppl_topics.inference.method import Estimate, Method, Starts, require_mode
+from ppl_topics.inference.method import Estimate, Method, Starts, Stop
 from ppl_topics.inference.problem import Point, Problem
 
 _WINDOW = 50
@@ -43,23 +41,23 @@ class MAP(Method):
         EM(self.max_iter, self.tol, neighbours=self.neighbours)  # checks the shared settings
 
     def check(self, problem: Problem) -> None:
-        require_mode(problem)
+        EM().check(problem)
 
-    def fold_in(self, problem: Problem, start: Estimate, free: Tensor) -> Estimate:
-        return EM(neighbours=self.neighbours).fold_in(problem, start, free)
+    def fold_in(self, problem: Problem, start: Estimate, new: Tensor) -> Estimate:
+        return EM(neighbours=self.neighbours).fold_in(problem, start, new)
 
     def run(self, problem: Problem, starts: Starts) -> Estimate:
         start = starts(0)
         problem.set_params(start.params)
         values = {name: value.contiguous().clone() for name, value in start.latents.items()}
         guide = AutoDelta(problem, init_loc_fn=init_to_value(values=values))
-        estimate = Estimate(start, [], False, reason=f"it reached max_iter={self.max_iter}")
-        with nullcontext() if self.neighbours == "exact" else fixed_neighbours():
+        estimate = Estimate(start, [], Stop.UNFINISHED, f"it reached max_iter={self.max_iter}")
+        with EM(neighbours=self.neighbours).handler():
             guide()
             try:
-                estimate.converged = self._train(problem, guide, estimate.history)
+                estimate.stop = Stop(self._train(problem, guide, estimate.history))
             except KeyboardInterrupt:
-                estimate.interrupted = True
+                estimate.stop = Stop.INTERRUPTED
         estimate.point = Point({n: x.detach() for n, x in guide().items()}, problem.params())
         estimate.history.append(sum(problem.shares(estimate.point).values()))
         return estimate

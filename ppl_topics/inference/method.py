@@ -2,36 +2,75 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass
+from enum import Enum
 from typing import Any, ClassVar
 
 from torch import Tensor
 
-from ppl_topics.errors import InputError
-from ppl_topics.inference.guides import point_guide
+from ppl_topics.errors import ModelError
+from ppl_topics.inference.guides import DrawGuide, point_guide
 from ppl_topics.inference.problem import Point, Problem
-from ppl_topics.models.distributions import unexpanded
 
 # Start number -> a starting point. Number 0 is the one that `init` asked for.
 Starts = Callable[[int], Point]
 
 
+class Stop(Enum):
+    """Why a method stopped. Each value is the reason that users read, unless it gives its own."""
+
+    CONVERGED = ""
+    UNFINISHED = "the method stopped early"
+    LINE_SEARCH_FAILED = "no step gains, though the gradient is not zero"
+    NO_MAXIMUM = "the objective seems to have no maximum"
+    UNMIXED = "the chains have not mixed"
+    INTERRUPTED = "it was interrupted"
+
+    @classmethod
+    def _missing_(cls, value: object) -> "Stop | None":
+        return {True: cls.CONVERGED, False: cls.UNFINISHED}.get(value)  # type: ignore[call-overload]
+
+
 @dataclass
 class Estimate:
+    """What a method found, which is saved with the fit. For `stop`, True means converged."""
+
     point: Point  # the mode, or the posterior means
     history: list[float]  # the objective at the start and after each step
-    converged: bool
-    interrupted: bool = False
-    reason: str = ""  # why it has not converged
-    arrays: dict[str, Tensor] = field(default_factory=dict)  # more to keep; saved with the fit
+    stop: Stop
+    detail: str = ""  # why it has not converged, in the method's own words
     tables: tuple[Tensor, Tensor] | None = None  # theta and beta, if not those of `point`
+    draws: dict[str, Tensor] = field(default_factory=dict)  # by site, [chains, draws, ...]
+    sample_stats: dict[str, Tensor] = field(default_factory=dict)  # by ArviZ's names, likewise
+    arrays: dict[str, Tensor] = field(default_factory=dict)  # a guide's parameters, or anything
+    restarts: list[dict[str, Tensor]] = field(default_factory=list)  # `arrays` of each of several
+
+    def __post_init__(self) -> None:
+        self.stop = Stop(self.stop)
+
+    @property
+    def converged(self) -> bool:
+        return self.stop is Stop.CONVERGED
+
+    @property
+    def interrupted(self) -> bool:
+        return self.stop is Stop.INTERRUPTED
+
+    @property
+    def reason(self) -> str:
+        """Why it has not converged, or ""."""
+        return (
+            self.stop.value
+            if self.converged or self.interrupted
+            else self.detail or self.stop.value
+        )
 
 
 class Method(ABC):
-    """Subclasses are frozen dataclasses of settings. Every problem they get is opened."""
+    """Settings, with a `name` and a `run`. Every problem that it gets is opened."""
 
     name: ClassVar[str]
-    is_posterior: ClassVar[bool] = False  # whether `guide` is a distribution, and not a point
+    is_posterior: ClassVar[bool] = False  # whether it gives draws, or a `guide` that is no point
     in_batches: ClassVar[bool] = False  # whether it never needs the whole network at once
     resumable: ClassVar[bool] = False  # whether `run` also takes a `checkpoint`
     shardable: ClassVar[bool] = False  # whether `run` works on one process's shard
@@ -42,23 +81,22 @@ class Method(ABC):
     @abstractmethod
     def run(self, problem: Problem, starts: Starts) -> Estimate: ...
 
-    @abstractmethod
-    def fold_in(self, problem: Problem, start: Estimate, free: Tensor) -> Estimate:
-        """Fit the rows that the mask `free` marks in per-document sites; hold all else fixed."""
+    def fold_in(self, problem: Problem, start: Estimate, new: Tensor) -> Estimate:
+        """Fit the rows that the mask `new` marks in per-document sites; hold all else fixed."""
+        raise ModelError(
+            f"The method {self.name!r} has no fold_in, so it cannot fit new documents."
+        )
 
     def guide(self, problem: Problem, estimate: Estimate) -> Callable[..., Any]:
+        """One of the stored draws at random; without any, the point."""
+        if estimate.draws:
+            return DrawGuide(problem.structure.latents, estimate.draws)
         return point_guide(problem.structure.latents, estimate.point.latents)
 
 
-def require_mode(problem: Problem) -> None:
-    """A Dirichlet density with a concentration below 1 is unbounded, so it has no mode."""
-    for site in problem.structure.latents.values():
-        if (
-            site.concentration is not None
-            and (least := unexpanded(site.concentration).min().item()) < 1
-        ):
-            name = site.option or "concentration"
-            raise InputError(
-                f"{name}={least:.4g} is below 1, so {site.name!r} has no mode to find: "
-                f'pass {name} + 1 for the same smoothing, or use method="vb".'
-            )
+def settings_of(method: Any) -> dict[str, Any]:
+    return (
+        {each.name: getattr(method, each.name) for each in fields(method)}
+        if is_dataclass(method)
+        else {}
+    )

@@ -7,13 +7,13 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor
 
 from ppl_topics.inference import structure, tracing
 from ppl_topics.inference.handlers import Choices, DefaultsFrom
 from ppl_topics.inference.isolation import isolated
+from ppl_topics.inference.per_document import PerDocument, find_per_document, in_order, rows_of
 from ppl_topics.inference.structure import Latent
 from ppl_topics.models import hints
 from ppl_topics.models.blocks import LinkWeight
@@ -44,6 +44,7 @@ class Problem:
     device: torch.device = torch.device("cpu")  # noqa: RUF009  # immutable
     progress: bool | None = None
     outlined: bool = False  # whether to read the structure without reading all the data
+    known_per_document: PerDocument | None = None  # from the whole network that was fitted
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         with Choices(self.link_weights, self.defaults):
@@ -66,7 +67,18 @@ class Problem:
         if self.outlined and is_mapped(self.net):
             outline = pieces.outline(self.net)
             model = DefaultsFrom(self.net, outline)(replace(self, net=outline))
-        return structure.inspect(model, len(self.net), len(self.net.vocabulary))
+        run = structure.Inspection(model)
+
+        def trace(net: DocumentNetwork, options: Mapping[str, Any]) -> tracing.Replay:
+            other = replace(self, net=net, options=options, defaults=dict(self.defaults))
+            return structure.Inspection(other)
+
+        known = self.known_per_document or find_per_document(run, self.net, self.options, trace)
+        return structure.read(run, self.net, self.options, known)
+
+    @property
+    def per_document(self) -> PerDocument:
+        return self.known_per_document or self.structure.per_document
 
     @cached_property
     def tokens(self) -> float:
@@ -83,6 +95,11 @@ class Problem:
         """Run the model at a point."""
         self.set_params(point.params)
         return tracing.replay(self, point.latents)
+
+    def log_joint(self, point: Point) -> Tensor:
+        """In float64, and differentiable in the point's latent values."""
+        sites = self.replay(point).sites.values()
+        return torch.stack([tracing.log_density(site) for site in sites]).sum()
 
     @torch.no_grad()
     def shares(self, point: Point) -> dict[str, float]:
@@ -133,31 +150,16 @@ class Problem:
         priors = [factor for factor in self.structure.links.values() if not factor.likelihood]
         return {factor.name: factor.weight for factor in priors if factor.weight is not None}
 
+    @cached_property
     def per_document_options(self) -> dict[str, Any]:
         """The options that hold a row for each document, in the network's order."""
-        return self._per_document_options
+        names = (name for name in self.options if name in self.per_document.options)
+        return {name: in_order(self.options[name], self.net.ids) for name in names}
 
-    @cached_property
-    def _per_document_options(self) -> dict[str, Any]:
-        found = {}
-        for name, value in self.options.items():
-            if name == "eta" or (name == "alpha" and np.ndim(value) == 1):  # by word, by topic
-                continue
-            if isinstance(value, pd.DataFrame | pd.Series):
-                table = value.set_axis(value.index.astype(str))
-                if table.index.is_unique and self.net.ids.isin(table.index).all():
-                    found[name] = table.loc[self.net.ids]
-                    continue
-            array = np.asarray(value, object) if isinstance(value, list) else value
-            shape = getattr(array, "shape", ())
-            if shape[:1] == (len(self.net),):
-                found[name] = np.asarray(value) if isinstance(value, list) else value
-        return found
-
-    def on(self, net: DocumentNetwork, rows: np.ndarray) -> "Problem":
-        """The same model on a network made of these rows of its documents."""
-        taken = {
-            name: value.iloc[rows] if hasattr(value, "iloc") else value[rows]
-            for name, value in self.per_document_options().items()
-        }
-        return replace(self, net=net, options={**self.options, **taken})
+    def on(self, net: DocumentNetwork, rows: np.ndarray | None = None) -> "Problem":
+        """The same model on other documents: these rows of its own, or else all of them."""
+        taken = {} if rows is None else self.per_document_options
+        options = {name: rows_of(value, rows) for name, value in taken.items()}
+        return replace(
+            self, net=net, options={**self.options, **options}, known_per_document=self.per_document
+        )

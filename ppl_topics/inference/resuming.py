@@ -1,6 +1,6 @@
-"""Checkpoints for a method that climbs step by step, from one start or several.
+"""Checkpoints for a method that goes step by step, from one start or several.
 
-A class lists in `kept` the attributes that change as it climbs. All the others are built afresh.
+A class lists in `kept` the attributes that change as it goes. All the others are built afresh.
 """
 
 from collections import deque
@@ -14,24 +14,25 @@ import torch
 from torch import Tensor
 
 from ppl_topics.inference.checkpoint import NOWHERE, Checkpoint, Saved
-from ppl_topics.inference.method import Estimate, Starts
+from ppl_topics.inference.method import Estimate, Starts, Stop
 from ppl_topics.inference.problem import Point
 
 
 @dataclass
-class Pace:
-    """What a method's loop carries from one step to the next."""
+class LoopState:
+    """What the driver carries from one step to the next."""
 
     history: list[float]
     wait: int = 0
     pause: int = 0
     last_gain: float = 0.0
+    on_trial_until: int = 0
 
-    kept = ("history", "wait", "pause", "last_gain")
+    kept = ("history", "wait", "pause", "last_gain", "on_trial_until")
 
 
-class Record:
-    """The climbs that have ended, and the state of the one under way."""
+class Journal:
+    """The runs that have ended, and the state of the one under way."""
 
     def __init__(self, checkpoint: Checkpoint = NOWHERE) -> None:
         saved = checkpoint.saved or {".ended": [], ".current": None, ".random": None}
@@ -44,40 +45,46 @@ class Record:
         if self.random is not None:
             torch.set_rng_state(self.random.cpu())
 
-    def _state(self, current: Any = None) -> Saved:
+    def _state(self, point: Point, current: Any = None) -> Saved:
         return {
+            "point": point._asdict(),
             ".ended": self.ended,
             ".current": _frozen(current),
             ".random": torch.get_rng_state(),
         }
 
-    def climb(self, number: int, starts: Starts, run: Callable[[Point], Estimate]) -> Estimate:
+    def run(self, number: int, starts: Starts, run: Callable[[Point], Estimate]) -> Estimate:
         """`run(starts(number))`, or as much of it as remains."""
         if number < len(self.ended):
-            return _thawed(self.ended[number], Estimate(Point({}, {}), [], False), _ESTIMATE)
+            blank = Estimate(Point({}, {}), [], Stop.UNFINISHED)
+            return _thawed(self.ended[number], blank, _ESTIMATE)
         resumed = self.current and _thawed(self.current[0][".state"][".point"], Point({}, {}))
         estimate = run(resumed or starts(number))
         if self.checkpoint is not NOWHERE and not estimate.interrupted:
             self.ended.append(_frozen(estimate, _ESTIMATE))
             if not self.ran_out:  # or else the last step stays, for a higher max_iter to go on from
-                self.checkpoint.offer(self._state, last=True)
+                self.checkpoint.offer(lambda: self._state(estimate.point), last=True)
         return estimate
 
-    def steps(self, climber: Any, pace: Pace, most: int) -> Iterator[None]:
-        """Yields before each step that remains, with `climber` and `pace` as they last were."""
+    def steps(self, stepper: Any, loop: LoopState, most: int) -> Iterator[None]:
+        """Yields before each step that remains, with `stepper` and `loop` as they last were."""
+
+        def state() -> Saved:
+            return self._state(stepper.estimate([], Stop.UNFINISHED).point, [stepper, loop])
+
         self.ran_out = False
         if self.current:
-            _thawed(self.current, [climber, pace])
+            _thawed(self.current, [stepper, loop])
             self.current = None
             self._restore_random()
-        while len(pace.history) <= most:
-            self.checkpoint.offer(lambda: self._state([climber, pace]))
+        while len(loop.history) <= most:
+            self.checkpoint.offer(state)
             yield
-        self.checkpoint.offer(lambda: self._state([climber, pace]), last=True)
+        self.checkpoint.offer(state, last=True)
         self.ran_out = True
 
 
-_ESTIMATE = ("point", "history", "converged", "reason", "arrays")
+_ESTIMATE = ("point", "history", "stop", "detail", "arrays")
 
 
 def _frozen(value: Any, kept: tuple[str, ...] = ()) -> Any:
@@ -90,6 +97,8 @@ def _frozen(value: Any, kept: tuple[str, ...] = ()) -> Any:
         return [_frozen(item) for item in value]
     if isinstance(value, np.random.Generator):
         return value.bit_generator.state
+    if isinstance(value, Stop):
+        return value.name
     return value.item() if isinstance(value, np.generic) else value
 
 
@@ -108,6 +117,8 @@ def _thawed(saved: Any, fresh: Any, kept: tuple[str, ...] = ()) -> Any:
         items = [_thawed(x, fresh[i] if i < len(fresh) else None) for i, x in enumerate(saved)]
         fresh.clear()
         fresh.extend(items)
+    elif isinstance(fresh, Stop):
+        return Stop[saved]
     elif isinstance(fresh, np.random.Generator):
         fresh.bit_generator.state = saved
     elif isinstance(fresh, Tensor) and isinstance(saved, Tensor) and 0 not in fresh.stride():

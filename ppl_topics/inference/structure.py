@@ -1,10 +1,13 @@
 """What one trace tells about a model: its latent sites, parameters and link factors."""
 
-from collections.abc import Callable
+import random
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyro
 import torch
 from pyro.poutine.util import site_is_subsample
@@ -12,9 +15,13 @@ from torch import Tensor
 from torch.distributions import Dirichlet, Distribution, Independent, biject_to, constraints
 
 from ppl_topics.errors import ModelError
+from ppl_topics.inference.per_document import PerDocument, has_own_labels
 from ppl_topics.inference.tracing import Replay, Site, is_scored
-from ppl_topics.models.distributions import WordMixture, unexpanded
+from ppl_topics.models.blocks import DocumentPlate
+from ppl_topics.models.distributions import unexpanded
+from ppl_topics.models.likelihoods import WordLikelihood
 from ppl_topics.models.link_term import Potential
+from ppl_topics.network import DocumentNetwork
 
 
 @dataclass(frozen=True)
@@ -29,6 +36,7 @@ class Latent:
     scale: float
     concentration: Tensor | None  # of a Dirichlet prior that depends on nothing fitted
     axes: tuple[str, ...]  # the blocks name theirs: "document", "topic", "word"
+    labels: dict[str, pd.Index]  # of the axes that are not the fitted network's own
     option: str | None  # the model option that sets the concentration
     per_document: bool
 
@@ -66,6 +74,10 @@ class Structure:
     theta: str | None  # the latent sites that hold the two tables, if they are sampled directly
     beta: str | None
     topics: int
+    per_document: PerDocument
+    subsampled: tuple[str, ...]  # plates
+    draws_noise: bool  # whether the model used a random generator itself
+    module_params: frozenset[str]  # parameters of modules that the blocks read from the store
 
 
 def base_support(support: Any) -> Any:
@@ -86,12 +98,32 @@ def dirichlet_concentration(site: Site) -> Tensor | None:
     return fn.concentration if isinstance(fn, Dirichlet) else None
 
 
-class _Inspection(Replay):
+class Inspection(Replay):
+    """A run at central values of the priors. Make it inside a parameter-store scope of its own."""
+
+    def __init__(self, model: Callable[[], Any]) -> None:
+        super().__init__({})
+        self.module_params: set[str] = set()
+        self.draws_noise, self.generators = False, _generators()
+        with self, torch.enable_grad():
+            model()
+        self.draws_noise |= self.generators != _generators()
+
     def _pyro_sample(self, msg: Site) -> None:
         if msg["name"] in self.sites:
             raise ModelError(f"The model has two sites named {msg['name']!r}.")
         if msg["value"] is None and not site_is_subsample(msg):
+            self.draws_noise |= self.generators != _generators()
             msg["value"], msg["done"] = _central_value(msg).detach().requires_grad_(), True
+            self.generators = _generators()
+
+    def _pyro_module_param(self, msg: Site) -> None:
+        self.module_params.add(msg["args"][0])
+
+
+def _generators() -> tuple[Any, ...]:
+    _, key, position, *_ = np.random.get_state()  # noqa: NPY002  # a user's model may draw from it
+    return torch.get_rng_state().numpy().tobytes(), key[0], position, random.getstate()[1][-1]
 
 
 def _central_value(site: Site) -> Tensor:
@@ -114,11 +146,15 @@ def _central_value(site: Site) -> Tensor:
         return onto(torch.zeros(onto.inverse_shape(fn.batch_shape + fn.event_shape)))
 
 
-def _latent(site: Site, documents: int, is_table: bool) -> Latent:
-    value, axes = site["value"].detach(), site["infer"].get("axes", ())
+def _latent(site: Site, net: DocumentNetwork, options: Mapping[str, Any], local: bool) -> Latent:
+    value, infer = site["value"].detach(), site["infer"]
     concentration = dirichlet_concentration(site)
     plain = site["mask"] is None and not isinstance(site["scale"], Tensor)
     constant = concentration is not None and plain and not concentration.requires_grad
+    foreign = [axis for axis in infer.get("axes", ()) if not has_own_labels(site, axis, net)]
+    names = {a: f"{site['name']}_{a}" if a in ("document", "word") else a for a in foreign}
+    given, argument = infer.get("concentration"), infer.get("argument")
+    takers = [key for key, x in options.items() if x is given and argument]
     return Latent(
         name=site["name"],
         initial=value,
@@ -127,19 +163,21 @@ def _latent(site: Site, documents: int, is_table: bool) -> Latent:
         plates=site["cond_indep_stack"],
         scale=site["scale"] if plain else 1.0,
         concentration=concentration.to(value) if constant and concentration is not None else None,
-        axes=axes,
-        option=site["infer"].get("option"),
-        per_document=axes[0] == "document"
-        if axes
-        else value.shape[:1] == (documents,) and not is_table,
+        axes=tuple(names.get(axis, axis) for axis in infer.get("axes", ())),
+        labels={names[axis]: infer["labels"][axis] for axis in foreign},
+        option=argument if argument in takers or not takers else takers[0],
+        per_document=local,
     )
+
+
+def word_likelihoods(run: Replay) -> dict[str, WordLikelihood]:
+    return {n: s["fn"] for n, s in run.sites.items() if isinstance(s["fn"], WordLikelihood)}
 
 
 def find_tables(run: Replay, documents: int, words: int) -> tuple[Tensor, Tensor]:
     """theta and beta: the sites of those names, or else what the words were drawn from."""
-    named = [[run.sites[n]["value"] for n in ("theta", "beta") if n in run.sites]]
-    mixtures = [s["fn"] for s in run.sites.values() if isinstance(s["fn"], WordMixture)]
-    for pair in named + [[mixture.theta, mixture.beta] for mixture in mixtures]:
+    named = [run.sites[n]["value"] for n in ("theta", "beta") if n in run.sites]
+    for pair in chain([named], (fn.tables() for fn in word_likelihoods(run).values())):
         if len(pair) == 2 and all(x.dim() == 2 and _sums_to_one(x.detach()) for x in pair):
             theta, beta = pair
             if theta.shape == (documents, len(beta)) and beta.shape[1] == words:
@@ -171,19 +209,43 @@ def _require_paired(site: Site) -> None:
         )
 
 
-def inspect(model: Callable[[], Any], documents: int, words: int) -> Structure:
-    """Trace the model once, inside a parameter-store scope of its own."""
-    run = _Inspection({})
-    with run, torch.enable_grad():
-        model()
+def _require_one_term_each(site: Site) -> None:
+    """In a plate of documents, a column of values meets the plate's row: documents by documents."""
+    plates, fn = {frame.dim: frame for frame in site["cond_indep_stack"]}, site["fn"]
+    if -1 in plates and isinstance(plates[-1].name, DocumentPlate) and is_scored(site):
+        sizes = enumerate(fn.batch_shape, -len(fn.batch_shape))
+        if any(1 < size == plates[-1].size and dim not in plates for dim, size in sizes):
+            raise ModelError(
+                f"The site {site['name']!r} has shape {list(fn.batch_shape)}, which pairs every "
+                "document with every other; drop its last axis of size 1, or use to_event."
+            )
+
+
+def _subsampled(site: Site) -> list[str]:
+    frames = (frame for frame in site["cond_indep_stack"] if frame.vectorized)
+    names = [frame.name for frame in frames if frame.full_size not in (None, frame.size)]
+    if names and not site["is_observed"]:
+        raise ModelError(
+            f"The plate {names[0]!r} takes a subsample of the latent site {site['name']!r}: remove "
+            "subsample_size, and for minibatches use SVI(batch_size=...)."
+        )
+    return names
+
+
+def read(
+    run: Inspection, net: DocumentNetwork, options: Mapping[str, Any], per_document: PerDocument
+) -> Structure:
+    subsampled = [name for site in run.sites.values() for name in _subsampled(site)]
     for site in run.sites.values():
+        _require_one_term_each(site)
         if site["is_observed"] and is_scored(site):
             _require_paired(site)
     sampled = {name: site for name, site in run.sites.items() if not site["is_observed"]}
     holder = {id(site["value"]): name for name, site in sampled.items()}
-    theta, beta = find_tables(run, documents, words)
+    theta, beta = find_tables(run, *net.counts.shape)
+    local = per_document.sites - {holder.get(id(beta))}
     return Structure(
-        latents={n: _latent(s, documents, s["value"] is beta) for n, s in sampled.items()},
+        latents={n: _latent(s, net, options, n in local) for n, s in sampled.items()},
         params=dict(pyro.get_param_store().named_parameters()),
         links={
             name: LinkFactor(
@@ -202,9 +264,13 @@ def inspect(model: Callable[[], Any], documents: int, words: int) -> Structure:
             name
             for name, site in run.sites.items()
             if site["is_observed"] and is_scored(site) and name not in run.terms
-            if not isinstance(site["fn"], WordMixture)
+            if not isinstance(site["fn"], WordLikelihood)
         ),
         theta=holder.get(id(theta)),
         beta=holder.get(id(beta)),
         topics=len(beta),
+        per_document=per_document,
+        subsampled=tuple(subsampled),
+        draws_noise=run.draws_noise,
+        module_params=frozenset(run.module_params),
     )

@@ -9,6 +9,7 @@ from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import site_is_subsample
 from torch import Tensor
 
+from ppl_topics import _compat
 from ppl_topics.models.link_term import LinkTerm
 
 Site = Any  # a Pyro message
@@ -44,7 +45,7 @@ def replay(model: Callable[[], Any], latents: Mapping[str, Tensor]) -> Replay:
 
 
 def is_scored(site: Site) -> bool:
-    return not site["infer"].get("_deterministic")
+    return not _compat.is_deterministic(site)
 
 
 def pointwise_log_density(site: Site) -> Tensor:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.distributions import biject_to, constraints
 
-from ppl_topics.inference.lbfgs import Evaluate, Position, QuasiNewton
+from ppl_topics.inference.lbfgs import LBFGS, Evaluate, Position
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.structure import base_support
 
@@ -17,20 +17,20 @@ from ppl_topics.inference.structure import base_support
 _REACH = 36.0
 
 
-class FreeVector:
-    """With a mask `free`, only those rows of the per-document sites can move."""
+class UnconstrainedVector:
+    """With a mask `new`, only those rows of the per-document sites can move."""
 
     def __init__(
         self,
         problem: Problem,
         start: Point,
-        free: Tensor | None = None,
+        new: Tensor | None = None,
         only: Collection[str] | None = None,
     ) -> None:
         structure = problem.structure
         sites = [s for s in structure.latents.values() if not s.is_simplex]
-        supports = {s.name: s.support for s in sites if free is None or s.per_document}
-        if free is None:
+        supports = {s.name: s.support for s in sites if new is None or s.per_document}
+        if new is None:
             stored = pyro.get_param_store().get_state()["constraints"]
             supports |= {n: stored[n] for n, x in structure.params.items() if x.requires_grad}
         self.supports = {
@@ -42,7 +42,7 @@ class FreeVector:
         ends = np.cumsum([0, *(x.numel() for x in self.like.values())])
         self.blocks = {name: slice(*ends[i : i + 2]) for i, name in enumerate(self.like)}
         self.origin = _flat(self.like.values())
-        self.free = free
+        self.new = new
 
     def is_real(self, name: str) -> bool:
         return isinstance(self.supports[name], type(constraints.real))
@@ -50,9 +50,9 @@ class FreeVector:
     def name_at(self, index: int) -> str:
         return next(name for name, block in self.blocks.items() if index < block.stop)
 
-    def optimiser(self) -> QuasiNewton:
+    def optimiser(self) -> LBFGS:
         lower, upper = (_flat(self._limit(n, side) for n in self.like) for side in (-1, 1))
-        return QuasiNewton(lower, upper, [b for b in self.blocks.values() if b.stop > b.start])
+        return LBFGS(lower, upper, [b for b in self.blocks.values() if b.stop > b.start])
 
     def _limit(self, name: str, side: int) -> Tensor:
         """As far as a value may go: well before rounding puts it on the edge of its support."""
@@ -65,8 +65,8 @@ class FreeVector:
             width = edges[1] - edges[0] if len(edges) == 2 else 1.0
             rounding = 16 * torch.finfo(origin.dtype).eps * edges[side > 0].abs() / width
             limit = limit.minimum(-rounding.log()).maximum(side * origin)
-        if self.free is not None:
-            limit = limit.where(self.free.view(-1, *[1] * (limit.dim() - 1)), side * origin)
+        if self.new is not None:
+            limit = limit.where(self.new.view(-1, *[1] * (limit.dim() - 1)), side * origin)
         return side * limit
 
     def _unconstrained(self, point: Point) -> dict[str, Tensor]:

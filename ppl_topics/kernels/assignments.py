@@ -98,11 +98,6 @@ class _Fused(torch.autograd.Function):
 
 def mean_assignments(counts: Counts, theta: Tensor, beta: Tensor) -> Tensor:
     """[..., documents, topics]. A document without words has its `theta`."""
-    if (theta.shape[-2], beta.shape[-1]) != counts.shape or theta.shape[-1] != beta.shape[-2]:
-        raise ValueError(
-            f"zbar needs theta [{counts.shape[0]}, topics] and beta [topics, {counts.shape[1]}], "
-            f"but they are {list(theta.shape)} and {list(beta.shape)}."
-        )
     fusable = layout.is_fusable(theta, beta) and theta.dtype == counts.dtype
     shares = _Fused.apply(theta, beta, counts) if fusable else plain_shares(counts, theta, beta)
     empty = counts.lengths == 0

@@ -36,7 +36,7 @@ class Edges:
         """The rows at the sources (`end` 0) or targets (1) of some links, outside autograd."""
         if not layout.is_fusable(matrix):
             return matrix.detach().index_select(-2, self.indices[end][part])
-        rows, width = (self.sources, self.targets)[end][part], matrix.shape[1]
+        rows, width = (self.sources, self.targets)[end][part], int(matrix.shape[1])
         narrow = width < _NARROW
         out = matrix.new_empty(width, len(rows)).T if narrow else matrix.new_empty(len(rows), width)
         _fetch(rows, width, *_strided(matrix), *_strided(out))
@@ -46,14 +46,14 @@ class Edges:
         """The reverse of `fetch`: add a row of `values` for each link to `matrix`."""
         if layout.is_fusable(matrix, values) and not values.requires_grad:
             rows = (self.sources, self.targets)[end][part]
-            _add(rows, matrix.shape[1], *_strided(matrix), *_strided(values))
+            _add(rows, int(matrix.shape[1]), *_strided(matrix), *_strided(values))
         else:
             matrix.index_add_(-2, self.indices[end][part], values)
 
 
 def _strided(matrix: Tensor) -> tuple[np.ndarray, int, int]:
     """A matrix as flat memory and two strides, so one compiled loop serves every layout."""
-    (rows, columns), (down, across) = matrix.shape, matrix.stride()
+    rows, columns, down, across = map(int, (*matrix.shape, *matrix.stride()))  # JIT has tensors
     span = (rows - 1) * down + (columns - 1) * across + 1 if rows else 0
     return matrix.detach().as_strided((span,), (1,)).numpy(), down, across
 

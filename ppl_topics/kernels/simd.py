@@ -16,10 +16,12 @@ from numba import extending, njit, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
+from ppl_topics._compat import WITHOUT_RUNTIME
+
 LANES = 8
 
 # Kernels allocate nothing, so they go without numba's reference counting and its atomics.
-_BARE: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+_BARE: dict[str, Any] = {"error_model": "numpy", **WITHOUT_RUNTIME}
 kernel: Any = njit(nogil=True, cache=True, **_BARE)
 inlined: Any = njit(forceinline=True, **_BARE)
 

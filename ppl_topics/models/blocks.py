@@ -12,11 +12,13 @@ from typing import Any
 import pyro
 import torch
 from pyro.distributions import Unit
+from pyro.poutine.runtime import get_plates
 from torch import Tensor
 
-from ppl_topics.errors import InputError
-from ppl_topics.models import assignments, defaults, link_term, priors, tensors
-from ppl_topics.models.distributions import WordCounts, WordMixture
+from ppl_topics.errors import InputError, ModelError
+from ppl_topics.models import assignments, defaults, link_term, priors
+from ppl_topics.models.groups import groups
+from ppl_topics.models.likelihoods import WordCounts, WordLikelihood, WordMixture
 from ppl_topics.models.link_term import LinkTerm, Potential
 from ppl_topics.models.priors import Concentration
 from ppl_topics.models.responses import Response
@@ -31,9 +33,9 @@ def topic_words(
     """Each topic's word probabilities, [topics, words], with a Dirichlet(eta) prior."""
     if eta is None:
         eta = priors.default("eta" if name == "beta" else f"{name}.eta", defaults.eta, net, topics)
+    infer = _declared(("topic", "word"), {"word": net.vocabulary}, eta, "eta")
     eta = priors.by_label("eta", eta, net.vocabulary, axis=1)
     prior = priors.dirichlet("eta", eta, (topics, len(net.vocabulary)))
-    infer: Any = {"axes": ("topic", "word"), "option": "eta"}
     with pyro.plate(f"{name}_topics", topics, dim=-1):
         return pyro.sample(name, prior, infer=infer)
 
@@ -45,27 +47,68 @@ def doc_topics(
     if alpha is None:
         key = "alpha" if name == "theta" else f"{name}.alpha"
         alpha = priors.default(key, defaults.alpha, net, topics)
+    infer = _declared(("document", "topic"), {"document": net.ids}, alpha, "alpha")
     alpha = priors.by_label("alpha", alpha, net.ids, axis=0)
     prior = priors.dirichlet("alpha", alpha, (len(net), topics))
-    infer: Any = {"axes": ("document", "topic"), "option": "alpha"}
     with documents(net, name):
         return pyro.sample(name, prior, infer=infer)
 
 
-def words(net: DocumentNetwork, theta: Tensor, beta: Tensor, *, name: str = "words") -> Tensor:
-    """Observe each document's words as draws from the mixture theta @ beta (Eq 7)."""
-    counts = tensors.counts(net, theta)
-    with documents(net, name):
-        return pyro.sample(name, WordMixture(theta, beta, counts.lengths), obs=WordCounts(counts))
+def _declared(
+    axes: tuple[str, ...], labels: dict[str, Any], concentration: Concentration, argument: str
+) -> Any:
+    """What `inference.structure` reads: a site's axes, and the value that its block was given."""
+    return {"axes": axes, "labels": labels, "concentration": concentration, "argument": argument}
 
 
-def zbar(net: DocumentNetwork, theta: Tensor, beta: Tensor) -> Tensor:
+def words(
+    net: DocumentNetwork,
+    theta: Tensor,
+    beta: Tensor,
+    *,
+    group: str | None = None,
+    name: str = "words",
+) -> Tensor:
+    """Observe each document's words as draws from the mixture theta @ beta (Eq 7).
+
+    group: a metadata column. beta is then [groups, topics, words], with the groups in sorted order
+        as in `groups(net, column).labels`, and each document uses its own group's topics.
+    """
+    return observe(_mixture(net, theta, beta, group), name=name)
+
+
+def observe(likelihood: WordLikelihood, *, name: str = "words") -> Tensor:
+    """Observe the words of the likelihood's network."""
+    _require_paired(name, likelihood)
+    with documents(likelihood.net, name):
+        return pyro.sample(name, likelihood, obs=WordCounts(likelihood.counts))
+
+
+def zbar(net: DocumentNetwork, theta: Tensor, beta: Tensor, *, group: str | None = None) -> Tensor:
     """The mean of each document's own word assignments, [documents, topics].
 
     Under `vb` it is the variable itself. Every other method gets its expectation given the words,
     theta and beta. A document without words has its theta.
     """
-    return assignments.evaluate(tensors.counts(net, theta), theta, beta)
+    _require_paired("zbar", mixture := _mixture(net, theta, beta, group))
+    return assignments.evaluate(mixture)
+
+
+def _mixture(net: DocumentNetwork, theta: Tensor, beta: Tensor, group: str | None) -> WordMixture:
+    return WordMixture(net, theta, beta, None if group is None else groups(net, group))
+
+
+def _require_paired(name: str, likelihood: WordLikelihood) -> None:
+    """A leading dimension that no plate accounts for would score every document many times."""
+    if likelihood.batch_shape[:-1].numel() > 1:
+        plates = {frame.dim for frame in get_plates()}
+        sizes = enumerate(likelihood.batch_shape[:-1], -len(likelihood.batch_shape))
+        if stray := [size for dim, size in sizes if size > 1 and dim not in plates]:
+            raise ModelError(
+                f"{name!r} got theta {list(likelihood.theta.shape)} and beta "
+                f"{list(likelihood.beta.shape)}, which would score each document {stray[0]} times; "
+                'for topics by group, pass beta [groups, topics, words] and group="COLUMN".'
+            )
 
 
 def link_factor(
@@ -157,9 +200,13 @@ def response(name: str, net: DocumentNetwork, distribution: Any, y: Response) ->
         return pyro.sample(name, distribution, obs=y.values, infer=infer)
 
 
+class DocumentPlate(str):
+    """The name of a plate that runs over documents."""
+
+
 def documents(net: DocumentNetwork, name: str) -> pyro.plate:
     """A plate over the documents, for the site `name`."""
-    return pyro.plate(f"{name}_documents", len(net), dim=-1)
+    return pyro.plate(DocumentPlate(f"{name}_documents"), len(net), dim=-1)
 
 
 def weight_for(weight: LinkWeight, site: str, network: str) -> float | Tensor | None:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ppl_topics.errors import InputError
 from ppl_topics.models import blocks
-from ppl_topics.models.distributions import WordMixture
+from ppl_topics.models.likelihoods import WordLikelihood
 from ppl_topics.models.potentials import KnownTopics, SeedWords
 from ppl_topics.network import DocumentNetwork
 from ppl_topics.network.columns import plain_name
@@ -73,8 +73,8 @@ class _Tables(Messenger):
         self.found: dict[str, Tensor] = {}
 
     def _pyro_sample(self, msg: Any) -> None:
-        if isinstance(msg["fn"], WordMixture):
-            self.found = {"theta": msg["fn"].theta, "beta": msg["fn"].beta} | self.found
+        if isinstance(msg["fn"], WordLikelihood) and len(self.found) < 2:
+            self.found = dict(zip(("theta", "beta"), msg["fn"].tables(), strict=True)) | self.found
 
     def _pyro_post_sample(self, msg: Any) -> None:
         if msg["name"] in ("theta", "beta"):

@@ -17,7 +17,7 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from ppl_topics.errors import InputError
-from ppl_topics.models import expectations, priors
+from ppl_topics.models import expectations, priors, tensors
 from ppl_topics.models.distributions import Dirichlet, unexpanded
 from ppl_topics.models.link_term import Potential
 from ppl_topics.models.priors import Concentration
@@ -58,10 +58,10 @@ def exponential(non_links: Tensor, directed: bool) -> Potential:
     """
     if directed:
         pairs = _log_chance("topic_pairs", non_links, ("topic", "target_topic"), smoothing=1.0)
-        return expectations.bilinear(_form(pairs))
+        return expectations.bilinear(_form(pairs, True))
     same = _log_chance("same_topic", non_links.diagonal(), ("topic",))
     other = _log_chance("other_topics", _off_diagonal(non_links), ())
-    return expectations.bilinear(_form(same - other, other))
+    return expectations.bilinear(_form(same - other[..., None], False, other))
 
 
 def sigmoid(non_links: Tensor, directed: bool) -> Potential:
@@ -71,11 +71,14 @@ def sigmoid(non_links: Tensor, directed: bool) -> Potential:
     infer: Any = {"axes": axes}
     shape = non_links.shape[: len(axes)]
     coefficients = pyro.sample("link_coefficients", prior.expand(shape).to_event(), infer=infer)
-    coefficients = coefficients.reshape(shape)  # `Predictive` adds an axis for the plates
-    intercept = pyro.sample("link_intercept", prior).reshape(())
-    pure_pairs = (coefficients if directed else coefficients.diag_embed()) + intercept
-    pyro.factor("non_links", (non_links * logsigmoid(-pure_pairs.double())).sum())
-    logit = _form(coefficients, intercept)
+    coefficients = tensors.shared(coefficients, len(axes))
+    intercept = tensors.shared(pyro.sample("link_intercept", prior), 0)
+    pure_pairs = (coefficients if directed else coefficients.diag_embed()) + intercept[
+        ..., None, None
+    ]
+    absent = (non_links * logsigmoid(-pure_pairs.double())).sum((-2, -1))
+    pyro.factor("non_links", absent[..., None] if absent.dim() else absent)
+    logit = _form(coefficients, directed, intercept)
 
     def log_probability(source: Tensor, target: Tensor) -> Tensor:
         return logsigmoid(logit(source, target))
@@ -83,11 +86,13 @@ def sigmoid(non_links: Tensor, directed: bool) -> Potential:
     return log_probability
 
 
-def _form(coefficients: Tensor, intercept: Tensor | float = 0.0) -> Potential:
+def _form(coefficients: Tensor, directed: bool, intercept: Tensor | None = None) -> Potential:
+    offset = 0.0 if intercept is None else intercept[..., None]
+
     def log_probability(source: Tensor, target: Tensor) -> Tensor:
-        if coefficients.dim() == 2:
-            return ((source @ coefficients) * target).sum(-1) + intercept
-        return (source * target) @ coefficients + intercept
+        if directed:
+            return ((source @ coefficients) * target).sum(-1) + offset
+        return tensors.weighted_sum(source * target, coefficients) + offset
 
     return log_probability
 
@@ -98,7 +103,7 @@ def _log_chance(
     concentration = torch.stack([torch.zeros_like(non_links), non_links], -1) + (1 + smoothing)
     prior = Dirichlet(concentration, validate_args=False).to_event(len(axes))
     infer: Any = {"axes": (*axes, "outcome")}
-    return expectations.log(pyro.sample(name, prior, infer=infer), 0).reshape(non_links.shape)
+    return tensors.shared(expectations.log(pyro.sample(name, prior, infer=infer), 0), len(axes))
 
 
 def _off_diagonal(matrix: Tensor) -> Tensor:

@@ -10,9 +10,11 @@ from typing import Any
 import pyro
 import torch
 from pyro.nn import PyroModule
+from pyro.params.param_store import param_with_module_name
 from pyro.poutine.runtime import effectful
 from torch import Tensor
 
+from ppl_topics import _compat
 from ppl_topics.errors import InputError, ModelError
 from ppl_topics.kernels import layout
 from ppl_topics.kernels.edges import Edges
@@ -49,13 +51,33 @@ def registered(name: str, potential: Any) -> Iterator[None]:
         raise InputError(f"A potential must be a function or a module, not {potential!r}.")
     with ExitStack() as stack:
         if isinstance(potential, PyroModule):
-            stack.enter_context(potential._pyro_context)
+            stack.enter_context(_compat.sampled_once(potential))
         elif isinstance(potential, torch.nn.Module):
-            pyro.module(name, potential)
+            stack.enter_context(_at_stored_values(name, potential))
         else:
             for number, part in enumerate(getattr(potential, "summands", ()), 1):
                 stack.enter_context(registered(f"{name}.{number}", part))
         yield
+
+
+@contextmanager
+def _at_stored_values(name: str, module: torch.nn.Module) -> Iterator[None]:
+    """`pyro.module`, but inside, the module runs on what the parameter store holds for it."""
+    with ExitStack() as stack:
+        for path, own in list(module.named_parameters()):
+            if own.requires_grad:
+                stored = _module_param(param_with_module_name(name, path), own)
+                if stored is not own and isinstance(stored, torch.nn.Parameter):
+                    holder, _, attribute = path.rpartition(".")
+                    stack.callback(setattr, module.get_submodule(holder), attribute, own)
+                    setattr(module.get_submodule(holder), attribute, stored)
+        yield
+
+
+@effectful(type="module_param")
+def _module_param(name: str, own: Tensor) -> Tensor:
+    """A value that a fit's guide has stored, if it has; or else the module's own."""
+    return pyro.param(name, own)
 
 
 @dataclass

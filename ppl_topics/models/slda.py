@@ -7,7 +7,7 @@ import pyro
 import pyro.distributions as dist
 from torch import Tensor
 
-from ppl_topics.models import blocks, responses
+from ppl_topics.models import blocks, responses, tensors
 from ppl_topics.models.blocks import Concentration
 from ppl_topics.network import DocumentNetwork
 
@@ -42,10 +42,10 @@ def slda(
     scale = responses.positive("coefficient_scale", coefficient_scale) or (5.0 if y.labels else 2.0)
     infer: Any = {"axes": ("topic", "label")[: len(shape)]}
     prior = dist.Normal(0.0, scale).expand(shape).to_event()
-    coefficients = pyro.sample("coefficients", prior, infer=infer)
-    coefficients = coefficients.reshape(shape)  # `Predictive` adds an axis for the plates
-    score = (blocks.zbar(net, theta, beta) @ coefficients).double()
-    blocks.response("response", net, _distribution(y, score, noise), y)
+    coefficients = tensors.shared(pyro.sample("coefficients", prior, infer=infer), len(shape))
+    zbar = blocks.zbar(net, theta, beta)
+    score = zbar @ coefficients if len(shape) == 2 else tensors.weighted_sum(zbar, coefficients)
+    blocks.response("response", net, _distribution(y, score.double(), noise), y)
 
 
 def _distribution(y: responses.Response, score: Tensor, noise: Any) -> Any:

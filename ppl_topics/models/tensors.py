@@ -49,3 +49,16 @@ def link_column(net: DocumentNetwork, network: str, name: str, like: Tensor) -> 
     if name == "weight":
         return edges(net, network, like).weights
     return cached(net, ("column", network, name, like.dtype, like.device), convert)
+
+
+def shared(value: Tensor, dimensions: int) -> Tensor:
+    """A site outside the documents' plate, less the axis of size 1 that Pyro adds for it.
+
+    Its last `dimensions` are its own. Any that stay before them are a sampler's.
+    """
+    return value.squeeze(-dimensions - 1) if value.dim() > dimensions else value
+
+
+def weighted_sum(rows: Tensor, weights: Tensor) -> Tensor:
+    """[..., rows], from [..., rows, n] and [..., n]."""
+    return rows @ weights if weights.dim() == 1 else (rows @ weights[..., None])[..., 0]

@@ -13,10 +13,8 @@ from torch import Tensor
 
 from ppl_topics.fitted.state import FittedState
 from ppl_topics.inference import tracing
-from ppl_topics.inference.draws.storage import stored
-from ppl_topics.inference.structure import find_tables
-from ppl_topics.models import tensors
-from ppl_topics.models.distributions import WordCounts, WordMixture
+from ppl_topics.inference.observed_words import ObservedWords
+from ppl_topics.models.likelihoods import WordLikelihood
 from ppl_topics.posterior.chains import Draw, Posterior, require_posterior
 
 Key = tuple[str, str]  # a group and a variable
@@ -44,7 +42,7 @@ def to_arviz(fit: FittedState, draws: int | None, sites: Any, max_megabytes: flo
         room = min(_DENSE_SHARE * bound, bound - count * size)
         export.dense = (count + 2) * dense <= room
         arrays = posterior.collect(export.measure, numbers)
-        for name, statistic in stored(fit.estimate, "sampler").items():
+        for name, statistic in fit.estimate.sample_stats.items():
             arrays["sample_stats", name] = _thinned(name, statistic.cpu().numpy(), numbers)
         groups: dict[str, dict[str, xr.DataArray]] = defaultdict(dict)
         leading = {"chain": np.arange(len(posterior.chains)), "draw": np.arange(len(numbers))}
@@ -71,52 +69,46 @@ def _thinned(name: str, values: np.ndarray, numbers: np.ndarray) -> np.ndarray:
 class _Export:
     def __init__(self, posterior: Posterior, sites: Any) -> None:
         self.posterior, self.problem, self.net = posterior, posterior.problem, posterior.fit.net
-        self.run = tracing.replay(self.problem, posterior.fit.estimate.point.latents)
+        self.words = ObservedWords(self.problem, posterior.fit.estimate.point)
+        self.run, taken = self.words.run, {site.name for site in self.words.sites}
         self.sites = posterior.pick(posterior.quantities(self.run), sites)
         self.others = [
             name
-            for name in self.problem.structure.others
-            if not isinstance(self.run.sites[name]["fn"], Unit) and name not in _WORD_AXES
-            if self.run.sites[name]["value"].shape != self.net.counts.shape
+            for name, site in self.run.sites.items()
+            if site["is_observed"] and tracing.is_scored(site) and name not in taken
+            if not isinstance(site["fn"], Unit)
         ]
         lengths = self.net.counts.sum(axis=1)
         # A document without words is no observation, and its constant would break `loo`.
         self.worded = np.flatnonzero(lengths)
         self.integers = np.dtype(np.int16 if lengths.max() < 2**15 - 1 else np.int32)
-        self.dense = False
+        self.are_whole, self.dense = (self.words.observed().data % 1 == 0).all(), False
 
     def measure(self, draw: Draw) -> dict[Key, Tensor]:
         run = tracing.replay(self.problem, draw)
         quantities = self.posterior.quantities(run)
         found = {("posterior", name): quantities[name] for name in self.sites}
-        mixture, words = self._words(run)
-        found["log_likelihood", "words"] = mixture.precise_log_prob(words)[self.worded]
-        drawn: Any = mixture.sample()
-        for name, values in _counted(drawn.counts.matrix.astype(self.integers), self.dense).items():
+        found["log_likelihood", "words"] = torch.from_numpy(self.words.density(run)[self.worded])
+        for name, values in _counted(self._narrow(self.words.draw(run)), self.dense).items():
             found["posterior_predictive", name] = torch.from_numpy(values)
         for name in self.others:
             site = run.sites[name]
-            found["posterior_predictive", name] = site["fn"].sample()
+            found["log_likelihood", name] = tracing.pointwise_log_density(site | {"scale": 1.0})
+            if not isinstance(site["fn"], WordLikelihood):
+                found["posterior_predictive", name] = site["fn"].sample()
         if not self.posterior.samples:
             terms = [tracing.log_density(site) for site in run.sites.values()]
             found["sample_stats", "lp"] = torch.stack(terms).sum()
         return found
 
-    def _words(self, run: tracing.Replay) -> tuple[WordMixture, Tensor]:
-        """The mixture that the model draws the words from; failing one, theta @ beta."""
-        for site in run.sites.values():
-            fn = site["fn"]
-            if isinstance(fn, WordMixture) and fn.shape() == self.net.counts.shape:
-                return fn, site["value"]
-        theta, beta = find_tables(run, *self.net.counts.shape)
-        counts = tensors.counts(self.net, theta)
-        return WordMixture(theta, beta, counts.lengths), WordCounts(counts)
+    def _narrow(self, counts: sparse.csr_array) -> sparse.csr_array:
+        return counts.astype(self.integers if self.are_whole else np.float32)
 
     def observed(self, whole: bool) -> dict[str, np.ndarray]:
-        counts = self.net.counts
-        are_whole_numbers = (counts.data % 1 == 0).all()
-        found = _counted(counts.astype(self.integers if are_whole_numbers else np.float32), whole)
+        found = _counted(self._narrow(self.words.observed()), whole)
         for name in self.others:
+            if isinstance(self.run.sites[name]["fn"], WordLikelihood):
+                continue
             site = self.run.sites[name]
             value, mask = site["value"], site["mask"]
             if isinstance(mask, Tensor):  # a masked value is only a placeholder
@@ -128,7 +120,7 @@ class _Export:
     def labelled(self, key: Key, values: np.ndarray, leading: dict[str, Any]) -> xr.DataArray:
         group, name = key
         labels: dict[str, pd.Index] = {"document": self.net.ids, "word": self.net.vocabulary}
-        if group == "log_likelihood":
+        if key == ("log_likelihood", "words"):
             axes = {"document": self.net.ids[self.worded]}
         elif group != "posterior" and name in _WORD_AXES:
             axes = {axis: labels[axis] for axis in _WORD_AXES[name]}

@@ -14,7 +14,6 @@ from ppl_topics._util.checks import require_amount, require_count
 from ppl_topics.errors import InputError
 from ppl_topics.fitted.state import FittedState
 from ppl_topics.inference import tracing
-from ppl_topics.inference.draws.storage import stored
 from ppl_topics.inference.draws.symmetry import Symmetry
 from ppl_topics.inference.problem import Problem
 from ppl_topics.inference.structure import find_tables
@@ -33,7 +32,7 @@ def require_posterior(fit: FittedState, wanted: str) -> None:
             f'{wanted} needs a posterior, but method="{fit.method.name}" gives a point estimate: '
             'fit with method="vb" or method="nuts".'
         )
-    if fit.interrupted and not fit.estimate.arrays:
+    if fit.interrupted and not (fit.estimate.arrays or fit.estimate.draws):
         raise InputError(f"{wanted} needs draws, but the fit was interrupted before it had any.")
 
 
@@ -47,7 +46,7 @@ class Posterior:
     samples: dict[str, Tensor] = field(init=False)  # empty unless the method stored draws
 
     def __post_init__(self) -> None:
-        self.samples = stored(self.fit.estimate, "draws")
+        self.samples = self.fit.estimate.draws
 
     @cached_property
     def chains(self) -> list[Callable[[int], Draw]]:
@@ -56,11 +55,8 @@ class Posterior:
             count = len(next(iter(self.samples.values())))
             return [partial(self._sample, chain) for chain in range(count)]
         estimates = [estimate := self.fit.estimate]
-        if self.restarts and (restarts := stored(estimate, "restarts")):
-            each = (
-                dict(zip(restarts, x, strict=True)) for x in zip(*restarts.values(), strict=True)
-            )
-            estimates = [replace(estimate, arrays=arrays) for arrays in each]
+        if self.restarts and estimate.restarts:
+            estimates = [replace(estimate, arrays=arrays) for arrays in estimate.restarts]
         guides = [self.fit.method.guide(self.problem, each) for each in estimates]
         return [partial(self._guide_draw, guide) for guide in guides]
 
@@ -140,11 +136,14 @@ class Posterior:
         names = list(site.axes if site and site.axes else known.get(name, ()))
         if len(names) != len(shape):
             topics = self._symmetry.axes.get(name, ()) if site and self.fit.topics in shape else ()
-            by_size = {len(net.vocabulary): "word", len(net): "document", self.fit.topics: None}
-            names = ["topic" if i in topics else by_size.get(n) or "" for i, n in enumerate(shape)]
+            sizes = {"word": len(net.vocabulary), "document": len(net), "": self.fit.topics}
+            by_size = {n: kind for kind, n in sizes.items() if [*sizes.values()].count(n) == 1}
+            names = ["topic" if i in topics else by_size.get(n, "") for i, n in enumerate(shape)]
+            names[:1] = ["document"] if site and site.per_document else names[:1]
         axes: dict[str, pd.Index] = {}
+        labelled = {"document": net.ids, "word": net.vocabulary} | (site.labels if site else {})
         for axis, (kind, size) in enumerate(zip(names, shape, strict=True)):
-            labels = {"document": net.ids, "word": net.vocabulary}.get(kind, pd.RangeIndex(size))
+            labels = labelled.get(kind, pd.RangeIndex(size))
             own = f"{kind}_{axis + 1}" if kind in axes else kind or f"{name}_dim_{axis}"
             axes[own] = labels.rename(own)
         return axes

@@ -10,10 +10,11 @@ import torch
 from scipy import sparse
 from scipy.special import expit
 
-from ppl_topics.errors import InputError
+from ppl_topics.errors import InputError, ModelError
 from ppl_topics.fitted import folding, new_documents
 from ppl_topics.fitted.state import FittedState
-from ppl_topics.inference.isolation import one_blas_thread
+from ppl_topics.inference import probes
+from ppl_topics.inference.isolation import in_turn, one_blas_thread
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.kernels import threads
 from ppl_topics.models.link_term import LinkTerm
@@ -42,12 +43,18 @@ def predicting(fit: FittedState, using: str) -> Iterator[TopicLink | None]:
     if using not in USING:
         raise InputError(f'using must be "combined" or "topics", not {using!r}.')
     if using == "combined":
-        with threads.borrowed_from_torch(), one_blas_thread():
+        with in_turn(), threads.borrowed_from_torch(), one_blas_thread():
             yield None
         return
     with fit.opened() as problem:
-        terms = _likelihoods(problem, fit.estimate.point)
-        yield TopicLink.of_model(terms) if terms else predictors_of(fit).regression
+        if terms := _likelihoods(problem, fit.estimate.point):
+            yield TopicLink.of_model(terms)
+        elif observing := fit.memo(probes.link_readers, lambda: probes.link_readers(problem))[0]:
+            yield TopicLink.of_site(
+                observing, problem.replay(fit.estimate.point).sites, len(fit.net)
+            )
+        else:
+            yield predictors_of(fit).regression
 
 
 @torch.no_grad()
@@ -92,7 +99,13 @@ def from_new(
     with predicting(fit, using) as link:
         left = predictors_of(fit).combined.unlinked(new.counts)
         if link is not None:
-            block = link.blocks(terms[0].source[: len(new)] if terms else torch.from_numpy(theta))
+            if link.site:
+                raise ModelError(
+                    f"The site {link.site!r} gives no probability for a link from a new document; "
+                    'use blocks.observed_links, or leave out using="topics".'
+                )
+            sources = [term.source[: len(new)] for term in terms] or [torch.from_numpy(theta)]
+            block = link.blocks(torch.cat(sources, -1))
             search = Search(block, len(new), size, np.exp, known, threaded=False)
             yield Asking(search, Content(left.words, theta))
             return

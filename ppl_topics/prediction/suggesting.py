@@ -31,7 +31,7 @@ def suggest_links(
 ) -> pd.DataFrame:
     require_count("top", top, 1)
     net, titles = fit.net, predictors_of(fit).titles
-    if unknown := options.keys() - fit.problem.per_document_options().keys():
+    if options and (unknown := options.keys() - fit.described.per_document.options):
         raise InputError(f"suggest_links has no option {min(unknown)!r}.")
     if new is None:
         if links is not None:

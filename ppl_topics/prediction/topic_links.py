@@ -1,7 +1,8 @@
 """Link probabilities from topics alone: a model's own, or a regression on its proportions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -24,18 +25,39 @@ _NEVER = -700.0
 @dataclass(frozen=True)
 class TopicLink:
     log_probability: LogProbability
-    fitted: Tensor  # [documents, topics]: what it acts on
+    fitted: Tensor  # [documents, topics]: what it acts on; side by side, for several networks
+    site: str = ""  # a hand-written site over all fitted pairs; it then acts on row numbers
+    parts: int = 1
 
     @classmethod
     def of_model(cls, terms: Sequence[LinkTerm]) -> "TopicLink":
         """With several networks, the probability of a link in any of them."""
         each = [_without_columns(term) for term in terms]
+        widths = [term.source.shape[-1] for term in terms]
 
         def in_any(source: Tensor, target: Tensor) -> Tensor:
-            in_none = sum(torch.log1p(-one(source, target).double().exp()) for one in each)
+            ends = zip(each, source.split(widths, -1), target.split(widths, -1), strict=True)
+            in_none = sum(torch.log1p(-one(s, t).double().exp().clamp(max=1)) for one, s, t in ends)
             return torch.log(-torch.expm1(torch.as_tensor(in_none)))
 
-        return cls(each[0] if len(each) == 1 else in_any, terms[0].source.detach())
+        fitted = torch.cat([term.source.detach() for term in terms], -1)
+        return cls(each[0] if len(each) == 1 else in_any, fitted, parts=len(terms))
+
+    @classmethod
+    def of_site(cls, names: Sequence[str], sites: Mapping[str, Any], documents: int) -> "TopicLink":
+        """The chance that an observed [documents, documents] matrix of counts is not 0."""
+        fn, value = sites[names[0]]["fn"], sites[names[0]]["value"]
+        while isinstance(fn, torch.distributions.Independent):
+            fn = fn.base_dist
+        whole = value.shape == (documents, documents) and not fn.event_shape
+        if len(names) > 1 or not whole or not fn.support.is_discrete:
+            raise ModelError(
+                f"The site {names[-1]!r} observes the links, but gives no probability for every "
+                'pair; use blocks.observed_links, or leave out using="topics".'
+            )
+        linked = (-fn.log_prob(torch.zeros_like(value)).detach().double().expm1()).log()
+        numbers = torch.arange(documents)[:, None]
+        return cls(lambda source, target: linked[source[:, 0], target[:, 0]], numbers, names[0])
 
     @classmethod
     def by_regression(cls, theta: np.ndarray, links: sparse.csr_array) -> "TopicLink":
@@ -79,8 +101,8 @@ class TopicLink:
         """
         topics = len(prevalence)
         targets, which = np.unique(linked.indices, return_inverse=True)
-        pure = torch.eye(self.fitted.shape[1])
-        if len(pure) != topics:
+        pure = torch.eye(topics).repeat(1, self.parts)
+        if self.site or pure.shape[1] != self.fitted.shape[1]:
             raise ModelError("The model's link probability does not act on topic proportions.")
         scores = self.pairs(pure, np.tile(np.arange(topics), len(targets)), targets.repeat(topics))
         ends = sparse.csr_array((np.ones(linked.nnz), which, linked.indptr))

@@ -1,4 +1,4 @@
-"""Signs of how far a fit can be trusted. They come from its tables, so no model is needed."""
+"""Signs of how far a fit can be trusted."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from ppl_topics import metrics
-from ppl_topics.kernels.mixture import fused_pass
+from ppl_topics.errors import InputError, ModelError
+from ppl_topics.fitted import scores
 from ppl_topics.report import linking
 from ppl_topics.result import Fit
 
@@ -36,9 +37,6 @@ def topic_table(fit: Fit) -> pd.DataFrame:
 def figures(fit: Fit, table: pd.DataFrame, text: np.ndarray) -> list[Figure]:
     """`table` is `topic_table`, and `text` is `linking.text_topics`."""
     net = fit.net
-    counts, beta = linking.kernel_inputs(fit)
-    by_document, *_ = fused_pass(counts, beta.new_tensor(fit.theta), beta, (False, False))
-    perplexity = np.exp(-by_document.sum().item() / net.counts.sum())
     found = [
         Figure(
             "Coherence",
@@ -51,11 +49,7 @@ def figures(fit: Fit, table: pd.DataFrame, text: np.ndarray) -> list[Figure]:
             f"{np.median(fit.theta.max(axis=1)):.0%}",
             "How much of the median document its largest topic takes.",
         ),
-        Figure(
-            "Perplexity",
-            f"{perplexity:,.0f}",
-            "Of the fitted words. More topics always lower it, so it cannot choose their number.",
-        ),
+        _perplexity(fit),
     ]
     if net.links.nnz:
         alone = np.diff(linking.both_ways(net).indptr) == 0
@@ -81,11 +75,19 @@ def figures(fit: Fit, table: pd.DataFrame, text: np.ndarray) -> list[Figure]:
     return found
 
 
+def _perplexity(fit: Fit) -> Figure:
+    try:
+        value = np.exp(-scores.log_likelihood(fit).sum() / fit.net.counts.sum())
+    except (InputError, ModelError) as refusal:  # it is the model's to say, and it may be unsaved
+        return Figure("Perplexity", "–", str(refusal))
+    meaning = "Of the fitted words. More topics always lower it, so it cannot choose their number."
+    return Figure("Perplexity", f"{value:,.0f}", meaning)
+
+
 def cautions(fit: Fit, table: pd.DataFrame) -> list[str]:
     found = []
     if not fit.converged:
-        reason = "it was interrupted" if fit.interrupted else fit.estimate.reason
-        found.append("The fit has not converged" + (f": {reason}." if reason else "."))
+        found.append(f"The fit has not converged: {fit.estimate.reason}.")
     largest = int(table["documents"].to_numpy().argmax())
     if fit.topics > 2 and (share := table["documents"][largest] / len(fit.net)) > 0.75:
         found.append(f"Topic {largest} is the largest topic of {share:.0%} of the documents.")

@@ -15,8 +15,9 @@ from torch import distributions
 
 from ppl_topics.errors import InputError, ModelError
 from ppl_topics.fitted import folding, new_documents
-from ppl_topics.fitted.hidden_responses import Unanswered
+from ppl_topics.fitted.hidden_responses import HiddenResponses
 from ppl_topics.fitted.state import FittedState
+from ppl_topics.inference.isolation import in_turn
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.kernels.simplex import FLOOR
 from ppl_topics.models.responses import Response
@@ -52,13 +53,13 @@ def predict(
         raise InputError(f'using must be "combined" or "topics", not {using!r}.')
     targets = _targets(fit)
     target, new = _chosen(fit, targets, response, family), new_documents.as_network(new, fit.net)
-    unanswered = Unanswered([each.site for each in targets])
+    hidden = HiddenResponses([each.site for each in targets])
     if target is None:
         baseline = Regression(fit.net, fit.theta, response, family)
-        with unanswered:
+        with in_turn(), hidden:
             expected = baseline.expected(folding.transform(fit, new, links, options).to_numpy())
         return _labelled(expected, new.ids, baseline.y.name, baseline.y.labels)
-    with unanswered:
+    with in_turn(), hidden:
         expected = _from_topics(fit, target, new, links, options)
         if using == "combined" and target.y is not None:
             expected = _correction(fit, target, target.y).applied(expected, new.counts)
@@ -81,10 +82,13 @@ def _correction(fit: FittedState, target: _Target, y: Response) -> Any:
     if target.site not in known:
         rows = np.flatnonzero(y.known.cpu().numpy())
         rows = np.sort(np.random.default_rng(0).permutation(rows)[:_MOST_EXAMPLES])
-        examples, values = fit.problem.on(fit.net.subset(rows), rows), y.values.cpu().numpy()[rows]
+        examples, values = (
+            fit.described.on(fit.net.subset(rows), rows),
+            y.values.cpu().numpy()[rows],
+        )
         if y.family == "categorical":
             values = np.eye(len(y.labels))[values.astype(int)]
-        expected = _from_topics(fit, target, examples.net, None, examples.per_document_options())
+        expected = _from_topics(fit, target, examples.net, None, examples.per_document_options)
         known[target.site] = WordCorrection(examples.net.counts, values - expected, y.family)
     return known[target.site]
 
@@ -172,7 +176,7 @@ def _scores(fn: Any, target: _Target) -> np.ndarray:
 def _of_pure_documents(fit: FittedState, target: _Target) -> tuple[np.ndarray, np.ndarray]:
     """The mean score and mean response, were every document wholly about each topic in turn."""
     point, scores, expected = fit.estimate.point, [], []
-    with fit.opened() as problem, Unanswered([target.site]):
+    with fit.opened() as problem, HiddenResponses([target.site]):
         site = problem.structure.theta
         if site is None:
             raise ModelError("Coefficients need topic proportions that are a latent site.")

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, softmax
 
+from ppl_topics.inference.isolation import in_turn
 from ppl_topics.models import responses
 from ppl_topics.network import DocumentNetwork
 
@@ -18,7 +19,8 @@ class Regression:
     ) -> None:
         from sklearn import linear_model
 
-        self.y = y = responses.read(net, response, family)
+        with in_turn():
+            self.y = y = responses.read(net, response, family)
         known = y.known.cpu().numpy()
         rows, values = theta[known], y.values.cpu().numpy()[known]
         if y.family == "gaussian":

@@ -57,7 +57,11 @@ class Fit(FittedState):
         """A Pyro guide at the fitted values, for `SVI`, `Predictive` or an ELBO."""
         with self.opened() as problem:
             guide = self.method.guide(problem, self.estimate)
-            return WithParams(guide) if self.estimate.point.params else guide
+            return (
+                WithParams(guide, problem.structure.module_params)
+                if self.estimate.point.params
+                else guide
+            )
 
     def transform(self, new: Any, links: Any = None, **options: Any) -> pd.DataFrame:
         """Topic proportions of new documents: texts, a table, a path or a network.

@@ -11,14 +11,16 @@ import numpy as np
 import torch
 
 from ppl_topics.errors import InputError
+from ppl_topics.fitted.unsaved import UnsavedMethod
 from ppl_topics.inference import METHODS
-from ppl_topics.inference.method import Estimate
+from ppl_topics.inference.method import Estimate, Method, Stop
 from ppl_topics.inference.problem import Model, Point, Problem
 from ppl_topics.limits import require_memory
 from ppl_topics.models import hints
 from ppl_topics.models.link_term import name_of
 from ppl_topics.network.tokeniser import OPTIONS as TOKENISER_OPTIONS
 from ppl_topics.result.fit import Fit
+from ppl_topics.storage import migrations
 from ppl_topics.storage.fits import FORMAT, VERSION, file_at
 from ppl_topics.storage.networks import decode_network
 from ppl_topics.storage.values import decode
@@ -26,11 +28,17 @@ from ppl_topics.storage.values import decode
 _DTYPES = {"float32": torch.float32, "float64": torch.float64}
 
 
-def load(path: str | PathLike[str], model: Model | None = None, **model_options: Any) -> Fit:
+def load(
+    path: str | PathLike[str],
+    model: Model | None = None,
+    *,
+    method: Method | None = None,
+    **model_options: Any,
+) -> Fit:
     """Open a saved fit, or the `--out` folder that holds one, on the CPU.
 
     The tables always load. `model` and the options supply again what was the user's own code:
-    a model, a `potential=`, or a `tokenizer=`, `analyzer=` or `preprocessor=`.
+    a model, a `method=`, a `potential=`, or a `tokenizer=`, `analyzer=` or `preprocessor=`.
     """
     file = file_at(path)
     if not file.is_file():
@@ -45,7 +53,9 @@ def load(path: str | PathLike[str], model: Model | None = None, **model_options:
                 f"{file} was saved by a newer ppl_topics (format {manifest['version']}; this one "
                 f"reads up to {VERSION}), so upgrade to open it."
             )
-        return _fit(manifest, arrays, model, model_options)
+        if manifest["version"] == 1:
+            manifest = migrations.fit_from_version_1(manifest)
+        return _fit(manifest, arrays, model, method, model_options)
     except (InputError, PermissionError):
         raise
     except Exception as error:  # a damaged archive can fail in zipfile, NumPy, JSON or SciPy
@@ -72,6 +82,7 @@ def _fit(
     saved: dict[str, Any],
     arrays: Mapping[str, np.ndarray],
     model: Model | None,
+    method: Method | None,
     given: dict[str, Any],
 ) -> Fit:
     def each(part: str) -> dict[str, Any]:
@@ -94,15 +105,31 @@ def _fit(
         each("defaults"),
         _DTYPES[saved["dtype"]],
     )
+    stacked = each("restarts")
     estimate = Estimate(
         Point(each("latents"), each("params")),
         decode(saved["history"], arrays).tolist(),
-        saved["converged"],
-        saved["interrupted"],
+        Stop[saved["stop"]],
         saved["reason"],
-        each("arrays"),
+        draws=each("draws"),
+        sample_stats=each("sample_stats"),
+        arrays=each("arrays"),
+        restarts=[dict(zip(stacked, x, strict=True)) for x in zip(*stacked.values(), strict=True)],
     )
     theta, beta = decode(saved["theta"], arrays), decode(saved["beta"], arrays)
     if theta.shape != (len(net), len(beta)) or beta.shape[1] != len(net.vocabulary):
         raise ValueError("the tables do not match the network")
-    return Fit(problem, METHODS[saved["method"]](**settings), estimate, saved["seed"], theta, beta)
+    return Fit(problem, _method(saved, settings, method), estimate, saved["seed"], theta, beta)
+
+
+def _method(saved: dict[str, Any], settings: dict[str, Any], given: Method | None) -> Method:
+    name = saved["method"]
+    if given is not None:
+        if not isinstance(given, Method) or given.name != name:
+            raise InputError(f"This fit was made with the method {name!r}, not {given!r}.")
+        return given
+    return (
+        UnsavedMethod(name, saved["is_posterior"])
+        if saved["own_method"]
+        else METHODS[name](**settings)
+    )

@@ -5,16 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 from scipy import sparse
 
 from ppl_topics import holdout, metrics
 from ppl_topics.errors import ConvergenceWarning, InputError
-from ppl_topics.fitted.tables import as_table
+from ppl_topics.fitted.scores import log_likelihood
 from ppl_topics.fitting import fit
 from ppl_topics.inference.problem import Model
-from ppl_topics.inference.structure import find_tables
-from ppl_topics.models.distributions import WordMixture
 from ppl_topics.network import DocumentNetwork
 from ppl_topics.result import Fit
 
@@ -51,22 +48,11 @@ def whole_fit(model: Model, net: DocumentNetwork, **options: Any) -> Fit:
     return result
 
 
-def _word_mixture(result: Fit) -> tuple[Any, Any]:
-    """What the words are drawn from: the fit's tables, unless the model mixes in something else."""
-    with result.opened() as problem, torch.no_grad():
-        run = problem.replay(result.estimate.point)
-    theta, beta = find_tables(run, *result.net.counts.shape)
-    mixtures = [site["fn"] for site in run.sites.values() if isinstance(site["fn"], WordMixture)]
-    if len(mixtures) != 1 or (mixtures[0].theta is theta and mixtures[0].beta is beta):
-        return result.theta, result.beta
-    return as_table(mixtures[0].theta), as_table(mixtures[0].beta)
-
-
 def trial(model: Model, data: Split, **options: Any) -> Trial:
     train, held = data
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # see `converged`
         result = whole_fit(model, train, **options)
-    scores = holdout.document_log_likelihood(*_word_mixture(result), held)
+    scores = log_likelihood(result, held)
     frequencies = train.counts.sum(axis=0) + 0.5
     return Trial(
         metrics.hard_clusters(result),

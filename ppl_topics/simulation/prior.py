@@ -10,18 +10,19 @@ from typing import Any
 
 import numpy as np
 import torch
-from pyro.distributions import Dirichlet, Unit
+from pyro.distributions import Unit
 from pyro.infer import MCMC, NUTS
 from torch import Tensor
 from torch.distributions import biject_to
 
 from ppl_topics._util.checks import require_count
 from ppl_topics.errors import ModelError
-from ppl_topics.fitting import _check_data, _split_options
+from ppl_topics.fitting import check_data, split_options
 from ppl_topics.inference import tracing
+from ppl_topics.inference.observed_words import ObservedWords
 from ppl_topics.inference.problem import Model, Point, Problem
-from ppl_topics.models import hints, tensors
-from ppl_topics.models.distributions import WordMixture
+from ppl_topics.models import hints
+from ppl_topics.models.distributions import Dirichlet
 from ppl_topics.network import DocumentNetwork
 from ppl_topics.simulation.communities import Simulated
 
@@ -45,9 +46,10 @@ def from_prior(
     with _opened(model, net, topics, seed, model_options) as problem:
         point = next(_draws(problem, 1, warmup))
         theta, beta = problem.tables(point)
-        words: Any = WordMixture(theta, beta, tensors.counts(net, theta).lengths).sample()
+        words = ObservedWords(problem, point)
+        counts = words.draw(words.run)
     values = {name: value.numpy() for name, value in point.latents.items()}
-    drawn = net.with_counts(words.counts.matrix)
+    drawn = net.with_counts(counts)
     return Simulated(drawn, theta.numpy(), beta.numpy(), theta.numpy().argmax(1), values)
 
 
@@ -74,8 +76,8 @@ def prior_draws(
 def _opened(
     model: Model, net: DocumentNetwork, topics: int, seed: int, given: dict[str, Any]
 ) -> Iterator[Problem]:
-    _check_data(net, topics)
-    options, link_weights = _split_options(model, given)
+    check_data(net, topics)
+    options, link_weights = split_options(model, given)
     options = hints.as_potentials(model, net, options)
     bound = Problem(model, net, topics, options, link_weights, dtype=torch.float64)
     with bound.opened(seed) as problem:
@@ -96,7 +98,7 @@ def _lone_dirichlets(problem: Problem) -> dict[str, Dirichlet]:
     """The Dirichlet sites that no other part of the prior reads. They are drawn exactly."""
     sites = problem.structure.latents
     priors = {
-        name: Dirichlet(site.scale * (site.concentration - 1) + 1)
+        name: Dirichlet(site.scale * site.concentration + (1 - site.scale), validate_args=False)
         for name, site in sites.items()
         if site.concentration is not None
     }

@@ -1,6 +1,5 @@
 """The saved fit: one NumPy `.npz` archive of plain arrays, one of which is a JSON manifest."""
 
-import dataclasses
 import inspect
 import json
 from os import PathLike
@@ -8,16 +7,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from ppl_topics import models
 from ppl_topics._util import files
 from ppl_topics.fitted.state import FittedState
 from ppl_topics.inference import METHODS
+from ppl_topics.inference.method import settings_of
 from ppl_topics.storage.networks import encode_network
 from ppl_topics.storage.values import Arrays, encode
 
 FORMAT = "ppl-topics fit"
-VERSION = 1
+VERSION = 2
 NAME_IN_FOLDER = "fit.npz"
 
 
@@ -46,9 +47,8 @@ def _manifest(fit: FittedState, arrays: Arrays) -> dict[str, Any]:
         options = {
             p.name: p.default for p in parameters if p.default not in (p.empty, None)
         } | options
-    # A subclass is saved as the library's method that it builds on.
-    base = METHODS.get(method.name, METHODS["em"])
-    fields = dataclasses.fields(base) if isinstance(method, base) else ()  # type: ignore[arg-type]
+    own_method = type(method) not in METHODS.values()
+    first = next(iter(estimate.restarts), {})
     return {
         "format": FORMAT,
         "version": VERSION,
@@ -59,16 +59,20 @@ def _manifest(fit: FittedState, arrays: Arrays) -> dict[str, Any]:
         "link_weights": encode(problem.link_weights, arrays),
         "dtype": str(problem.dtype).removeprefix("torch."),
         "seed": int(fit.seed),
-        "method": base.name,
-        "settings": each({field.name: getattr(method, field.name) for field in fields}),
+        "method": method.name,
+        "own_method": own_method,
+        "is_posterior": method.is_posterior,
+        "settings": {} if own_method else each(settings_of(method)),
         "theta": encode(fit.theta, arrays),
         "beta": encode(fit.beta, arrays),
         "latents": each(estimate.point.latents),
         "params": each(estimate.point.params),
         "arrays": each(estimate.arrays),
         "history": encode(np.array(estimate.history, float), arrays),
-        "converged": bool(estimate.converged),
-        "interrupted": estimate.interrupted,
+        "draws": each(estimate.draws),
+        "sample_stats": each(estimate.sample_stats),
+        "restarts": each({key: torch.stack([r[key] for r in estimate.restarts]) for key in first}),
+        "stop": estimate.stop.name,
         "reason": estimate.reason,
         "network": encode_network(fit.net, arrays),
     }

@@ -134,7 +134,7 @@ def test_cautions_name_what_is_wrong(fit):
         fit,
         theta=np.tile([0.1, 0.8, 0.1], (150, 1)),
         beta=fit.beta[[0, 1, 0]],
-        estimate=replace(fit.estimate, converged=False, reason="it reached max_iter=3"),
+        estimate=replace(fit.estimate, stop=False, detail="it reached max_iter=3"),
     )
     assert health.cautions(poor, health.topic_table(poor)) == [
         "The fit has not converged: it reached max_iter=3.",

@@ -81,7 +81,7 @@ def test_arviz_finds_the_aligned_chains_in_agreement(exports, method):
 
 
 def test_the_restarts_needed_aligning(fits):
-    restarts = fits["vb"].estimate.arrays["beta.restarts"]
+    restarts = torch.stack([each["beta"] for each in fits["vb"].estimate.restarts])
     assert len({tuple(pt.metrics.align_topics(x, fits["vb"].beta)) for x in restarts}) > 1
 
 

@@ -52,8 +52,8 @@ def test_it_matches_the_integrated_posterior_with_concentrations_below_one():
     net = pt.DocumentNetwork.from_counts(counts, np.array([[0, 1]]))
     options = {"alpha": alpha, "eta": eta, "link_weight": weight}
     method = NUTS(chains=1, draws=900, warmup=80)
-    arrays = pt.fit(pt.models.itopic, net, topics=2, method=method, **options).estimate.arrays
-    drawn = [x for name in ("theta", "beta") for x in arrays[f"{name}.draws"][0, :, :, 0].numpy().T]
+    arrays = pt.fit(pt.models.itopic, net, topics=2, method=method, **options).estimate.draws
+    drawn = [x for name in ("theta", "beta") for x in arrays[f"{name}"][0, :, :, 0].numpy().T]
     for exact, draws in zip([*grid, abs(s - t)], [*drawn, abs(drawn[0] - drawn[1])], strict=True):
         mean = np.average(exact, weights=density)
         deviation = np.average((exact - mean) ** 2, weights=density) ** 0.5
@@ -76,13 +76,13 @@ def with_extras(net, topics):
 def test_extra_sites_of_any_support_and_scale_have_their_conjugate_posteriors():
     net = pt.DocumentNetwork.from_counts(np.array([[3, 1], [1, 3]]))
     fit = pt.fit(with_extras, net, topics=2, method=NUTS(1, 200, 40, max_tree_depth=3))
-    draws = {name: x[0].double().numpy() for name, x in fit.estimate.arrays.items()}
+    draws = {name: x[0].double().numpy() for name, x in fit.estimate.draws.items()}
     exact = [
-        (draws["rate.draws"], stats.gamma(6, scale=0.5)),
-        (draws["level.draws"], stats.norm(5, 1e-3)),
-        (draws["shares.draws"][:, 0], stats.beta(0.05, 4.5)),
-        (draws["shares.draws"][:, 1], stats.beta(0.5, 4.05)),
-        (draws["factor.draws"][:, 1, 0], stats.beta(2, 2, loc=-1, scale=2)),
+        (draws["rate"], stats.gamma(6, scale=0.5)),
+        (draws["level"], stats.norm(5, 1e-3)),
+        (draws["shares"][:, 0], stats.beta(0.05, 4.5)),
+        (draws["shares"][:, 1], stats.beta(0.5, 4.05)),
+        (draws["factor"][:, 1, 0], stats.beta(2, 2, loc=-1, scale=2)),
     ]
     for values, distribution in exact:
         assert stats.kstest(values, distribution.cdf).statistic < 0.15
@@ -99,7 +99,7 @@ def hierarchical(net, topics):
 
 def test_a_hierarchy_with_no_joint_mode_is_sampled(net):
     fit = pt.fit(hierarchical, net, topics=2, method=BRIEF)
-    assert fit.estimate.arrays["spread.draws"].median() > 0.01
+    assert fit.estimate.draws["spread"].median() > 0.01
     assert pt.metrics.nmi(np.arange(12) % 2, fit) == pytest.approx(1)
 
 
@@ -110,26 +110,23 @@ def closed_over(net, topics):
 
 
 @pytest.mark.parametrize(
-    ("model", "options", "quick"),
+    ("model", "options"),
     [
-        (pt.models.itopic, {"alpha": 0.2, "eta": 0.05, "link_weight": 0.5}, True),
-        (pt.models.netplsa, {"lam": 0.4, "eta": 2.0}, True),
-        (closed_over, {"link_weight": 5.0}, False),
-        (pt.models.rtm, PRIORS, False),
-        (hierarchical, {}, False),
+        (pt.models.itopic, {"alpha": 0.2, "eta": 0.05, "link_weight": 0.5}),
+        (pt.models.netplsa, {"lam": 0.4, "eta": 2.0}),
+        (closed_over, {"link_weight": 5.0}),
+        (pt.models.rtm, PRIORS),
+        (hierarchical, {}),
     ],
 )
-def test_the_gradient_is_that_of_the_traced_density(net, model, options, quick):
+def test_the_gradient_is_that_of_the_traced_density(net, model, options):
     once = NUTS(chains=1, draws=1, warmup=0, max_tree_depth=1)
     fit = pt.fit(model, net, topics=2, method=once, dtype=torch.float64, **options)
     rng = np.random.default_rng(0)
     with fit.opened() as problem:
         target = Target(problem, fit.estimate.point)
         z, step = target.start(rng), 1e-6 * rng.standard_normal(target.size)
-        value, gradient = target.log_density(z)
-        assert (target.shortcut is not None) == quick
-        target.shortcut = None
-        assert target.log_density(z)[0] == pytest.approx(value)
+        _, gradient = target.log_density(z)
         change = target.log_density(z + step)[0] - target.log_density(z - step)[0]
     assert change == pytest.approx(2 * gradient @ step, rel=1e-5)
 
@@ -137,7 +134,7 @@ def test_the_gradient_is_that_of_the_traced_density(net, model, options, quick):
 def test_the_seed_fixes_the_draws_and_nothing_else_is_touched(net):
     state = torch.get_rng_state()
     first, again, other = (
-        pt.fit(pt.models.lda, net, topics=2, method=BRIEF, seed=seed).estimate.arrays["beta.draws"]
+        pt.fit(pt.models.lda, net, topics=2, method=BRIEF, seed=seed).estimate.draws["beta"]
         for seed in (1, 1, 2)
     )
     assert torch.equal(first, again)
@@ -157,7 +154,7 @@ def test_divergences_are_counted_even_when_thinned_away(net):
         pyro.factor("wall", -1e5 * (x.abs() > 0.3))
 
     fit = pt.fit(walled, net, topics=2, method=NUTS(1, 20, 0, max_tree_depth=3))
-    diverged = fit.estimate.arrays["diverging.sampler"].sum().item()
+    diverged = fit.estimate.sample_stats["diverging"].sum().item()
     assert diverged and f"{diverged} of the draws diverged" in fit.estimate.reason
     assert fit.to_arviz(draws=1).sample_stats["diverging"].item()
 
@@ -173,7 +170,7 @@ def test_only_agreeing_chains_without_divergences_pass():
 
 @pytest.mark.parametrize(("after", "kept"), [(5, 0), (2 * 8 + 2 * 3 + 1, 3)])
 def test_ctrl_c_keeps_the_draws_so_far(net, monkeypatch, after, kept):
-    whole = pt.fit(pt.models.lda, net, topics=2, method=BRIEF).estimate.arrays["theta.draws"]
+    whole = pt.fit(pt.models.lda, net, topics=2, method=BRIEF).estimate.draws["theta"]
     turns, advance = iter(range(after)), Chain.advance
 
     def interrupted(self):
@@ -185,7 +182,7 @@ def test_ctrl_c_keeps_the_draws_so_far(net, monkeypatch, after, kept):
     fit = pt.fit(pt.models.lda, net, topics=2, method=BRIEF)
     assert fit.interrupted and not fit.converged
     if kept:
-        assert torch.equal(fit.estimate.arrays["theta.draws"], whole[:, :kept])
+        assert torch.equal(fit.estimate.draws["theta"], whole[:, :kept])
         np.testing.assert_allclose(fit.theta, whole[:, :kept].mean((0, 1)), atol=1e-6)
     else:
         with pytest.raises(pt.InputError, match="interrupted"):
@@ -195,11 +192,12 @@ def test_ctrl_c_keeps_the_draws_so_far(net, monkeypatch, after, kept):
 def test_draws_are_thinned_to_the_memory_bound_or_refused(net):
     def draws(megabytes):
         method = NUTS(1, 120, 0, max_tree_depth=1, max_megabytes=megabytes)
-        return pt.fit(pt.models.lda, net, topics=2, method=method).estimate.arrays
+        estimate = pt.fit(pt.models.lda, net, topics=2, method=method).estimate
+        return estimate.draws | estimate.sample_stats
 
     whole, thinned = draws(1), draws(0.012)
-    assert thinned["theta.draws"].nbytes + thinned["beta.draws"].nbytes <= 12_000
-    assert torch.equal(thinned["beta.draws"], whole["beta.draws"][:, 1::2])
+    assert thinned["theta"].nbytes + thinned["beta"].nbytes <= 12_000
+    assert torch.equal(thinned["beta"], whole["beta"][:, 1::2])
     with pytest.raises(pt.InputError, match="max_megabytes"):
         draws(0.001)
 
@@ -231,7 +229,7 @@ def test_the_guide_returns_whole_stored_draws(fit, net, parallel):
 
     with torch.random.fork_rng():
         drawn = Predictive(model, guide=fit.guide, num_samples=6, parallel=parallel)()
-    stored = {name: fit.estimate.arrays[f"{name}.draws"].flatten(0, 1) for name in drawn}
+    stored = {name: fit.estimate.draws[name].flatten(0, 1) for name in drawn}
     which = [
         (stored[name][None] == drawn[name][:, None]).flatten(2).all(-1).int().argmax(1)
         for name in ("theta", "beta")

@@ -92,5 +92,5 @@ def test_chains_that_switch_labels_are_averaged_after_alignment():
     net = pt.DocumentNetwork.from_counts(np.array([[3, 0], [0, 3]]))
     method = pt.inference.NUTS(chains=2, draws=60, warmup=20)
     fit = pt.fit(pt.models.lda, net, topics=2, method=method, alpha=1.0, eta=1.0)
-    first_word = fit.estimate.arrays["beta.draws"][..., 0]
+    first_word = fit.estimate.draws["beta"][..., 0]
     assert len((first_word[..., 0] > first_word[..., 1]).unique()) == 1

@@ -9,8 +9,8 @@ from scipy.optimize import rosen, rosen_der
 import ppl_topics as pt
 from ppl_topics import blocks, potentials
 from ppl_topics.inference import EM
-from ppl_topics.inference.em.gradient_sites import FreeSites
-from ppl_topics.inference.lbfgs import Position, QuasiNewton
+from ppl_topics.inference.em.gradient_sites import GradientSites
+from ppl_topics.inference.lbfgs import LBFGS, Position
 
 pytestmark = pytest.mark.filterwarnings("error::ppl_topics.ConvergenceWarning")
 
@@ -44,7 +44,7 @@ def test_the_optimiser_solves_rosenbrock_in_mixed_units_a_few_steps_at_a_time():
     def evaluate(x):
         return Position(x, rosen(x / units), rosen_der(x / units) / units)
 
-    search = QuasiNewton(np.full(3, -1e15), np.full(3, 1e15), [slice(i, i + 1) for i in range(3)])
+    search = LBFGS(np.full(3, -1e15), np.full(3, 1e15), [slice(i, i + 1) for i in range(3)])
     here = evaluate(-units)
     for _ in range(25):
         here, settled = search.minimise(evaluate, here, 3, 1e-14, False)
@@ -135,7 +135,7 @@ def test_an_m_step_scores_links_that_it_cannot_move_only_once():
     with fit.opened() as problem:
         start = fit.estimate.point._replace(params={"weights": Y[:3], "noise": Y[0]})
         calls.clear()
-        end = FreeSites(problem, start, None).improve(start, 1e-3)
+        end = GradientSites(problem, start, None).improve(start, 1e-3)
         assert len(calls) == 1
         assert problem.shares(end)["y"] > problem.shares(start)["y"] + 10
 

@@ -242,7 +242,7 @@ def test_read_links_gives_text_ids(write):
         ("id,text\n", None, "no documents"),
         ("", None, "empty"),
         (b"\0\1\2\0" * 9, None, "not text"),
-        (gzip.compress(b"id,text\n1,fox\n")[:-9], None, "compressed"),
+        (gzip.compress(b"id,text\n1,fox\n", mtime=0)[:-9], None, "compressed"),
         ("TY  - JOUR\n", None, "RIS"),
         ("text\nfox\nhen\n", "source,target\n0,1\n", "no 'id' column"),
         ("id,text\n1,fox\n2,hen\n", "source,weight\n1,2\n", "'target'"),

@@ -86,7 +86,7 @@ def test_resuming_does_not_repeat_the_work_and_a_higher_limit_goes_on(tmp_path, 
     path, options = tmp_path / "progress.npz", {"link_weight": None}
     unbroken = fit(method=EM(max_iter=9), **options)
     fit(method=EM(max_iter=4), checkpoint=path, **options)
-    monkeypatch.setattr("ppl_topics.inference.init.initialiser.Beginning._start", None)
+    monkeypatch.setattr("ppl_topics.inference.init.initialiser.Initialiser._start", None)
     assert_identical(fit(method=EM(max_iter=9), checkpoint=path, **options), unbroken)
 
 

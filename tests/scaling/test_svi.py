@@ -13,14 +13,14 @@ from torch.utils._pytree import tree_leaves
 
 import ppl_topics as pt
 from ppl_topics.inference import SVI
-from ppl_topics.inference.init.initialiser import Beginning
+from ppl_topics.inference.init.initialiser import Initialiser
 from ppl_topics.inference.partition import splitting
 from ppl_topics.inference.problem import Problem
 from ppl_topics.inference.svi import elbo
 from ppl_topics.inference.svi.batches import Batches
-from ppl_topics.inference.svi.families import SparseDirichlet
 from ppl_topics.inference.svi.training import Training
 from ppl_topics.models import blocks
+from ppl_topics.models.distributions import Dirichlet
 from tests.scaling import zoo
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppl_topics.ConvergenceWarning")
@@ -84,7 +84,7 @@ def test_minibatches_reach_a_posterior_known_in_closed_form():
 
 def training(problem, size, guide=None, optimiser=0.1):
     batches = size and Batches(splitting.split(problem), size, np.random.default_rng(0))
-    return Training(problem, Beginning(problem, "random", 0)(0), batches, guide, optimiser)
+    return Training(problem, Initialiser(problem, "random", 0)(0), batches, guide, optimiser)
 
 
 def test_the_batches_elbo_is_pyros_on_the_whole_network():
@@ -149,7 +149,7 @@ def test_draws_have_the_exact_gradient_of_a_mean_in_single_precision(concentrati
     with torch.random.fork_rng():
         torch.manual_seed(0)
         a = torch.full((3,), concentration, requires_grad=True)
-        SparseDirichlet(a).rsample((100_000,))[:, 0].mean().backward()
+        Dirichlet(a).rsample((100_000,))[:, 0].mean().backward()
     assert a.grad[0].item() == pytest.approx(2 / (9 * concentration), rel=0.03)
 
 

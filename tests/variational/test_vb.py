@@ -10,7 +10,7 @@ import ppl_topics as pt
 from ppl_topics.inference import VB
 from ppl_topics.inference.vb.moments import natural
 from ppl_topics.inference.vb.noise import Noise
-from ppl_topics.inference.vb.stepper import Ascent
+from ppl_topics.inference.vb.stepper import VBStepper
 from ppl_topics.kernels import layout
 from ppl_topics.models import blocks
 
@@ -163,7 +163,7 @@ def test_restarts_are_kept_and_the_best_wins(truth):
     options = {"alpha": 0.1, "eta": 0.1, "init": "random"}
     one = fitted(pt.models.lda, truth.net, VB(), **options)
     fit = fitted(pt.models.lda, truth.net, VB(restarts=3), **options)
-    each = fit.estimate.arrays["theta.restarts"]
+    each = torch.stack([arrays["theta"] for arrays in fit.estimate.restarts])
     assert len(each) == 3
     assert torch.equal(each[0], one.estimate.arrays["theta"])
     assert any(torch.equal(run, fit.estimate.arrays["theta"]) for run in each)
@@ -173,14 +173,14 @@ def test_restarts_are_kept_and_the_best_wins(truth):
 def test_stopping_early_is_never_called_convergence(truth, monkeypatch):
     with pytest.warns(pt.ConvergenceWarning, match="max_iter=3"):
         short = pt.fit(pt.models.lda, truth.net, topics=3, method=VB(max_iter=3))
-    step, allowed = Ascent.step, iter(range(3))
+    step, allowed = VBStepper.step, iter(range(3))
 
     def interrupted(self):
         if next(allowed, None) is None:
             raise KeyboardInterrupt
         return step(self)
 
-    monkeypatch.setattr(Ascent, "step", interrupted)
+    monkeypatch.setattr(VBStepper, "step", interrupted)
     with pytest.warns(pt.ConvergenceWarning, match="interrupted"):
         fit = pt.fit(pt.models.lda, truth.net, topics=3, method=VB(restarts=2))
     assert fit.interrupted

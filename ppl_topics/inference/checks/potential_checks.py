@@ -15,7 +15,7 @@ from ppl_topics.errors import ModelError
 from ppl_topics.inference import tracing
 from ppl_topics.inference.checks.trial_rows import EDGES, at_edge, growth, interior
 from ppl_topics.inference.isolation import isolated
-from ppl_topics.inference.method import Estimate
+from ppl_topics.inference.method import Estimate, Stop
 from ppl_topics.inference.problem import Problem
 from ppl_topics.inference.structure import LinkFactor
 from ppl_topics.kernels.simplex import FLOOR
@@ -160,7 +160,7 @@ def watching(problem: Problem, has_mode: bool) -> Iterator[Callable[[Estimate], 
 
     def review(estimate: Estimate) -> Estimate:
         _require_bounded(problem, has_mode, estimate.point.latents)
-        if estimate.reason.startswith("no step gains") and (faults := _faults(problem)):
+        if estimate.stop is Stop.LINE_SEARCH_FAILED and (faults := _faults(problem)):
             raise ModelError(faults[0])
         return estimate
 

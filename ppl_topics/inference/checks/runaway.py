@@ -11,10 +11,10 @@ import torch
 
 from ppl_topics.errors import ModelError
 from ppl_topics.inference import tracing
-from ppl_topics.inference.lbfgs import Evaluate, Position, QuasiNewton
+from ppl_topics.inference.lbfgs import LBFGS, Evaluate, Position
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.structure import dirichlet_concentration
-from ppl_topics.inference.unconstrained import FreeVector, gradient_of
+from ppl_topics.inference.unconstrained import UnconstrainedVector, gradient_of
 
 _LEAST_SLOPE = 0.01  # nats for each factor of e
 _MOST_DRIFT = 1000.0
@@ -23,8 +23,8 @@ _LEAST_CREEP = 50  # M-steps
 _CURE = "so fix it, bound it or give it a prior that vanishes there"
 
 
-class Watch:
-    def __init__(self, problem: Problem, vector: FreeVector, search: QuasiNewton) -> None:
+class RunawayMonitor:
+    def __init__(self, problem: Problem, vector: UnconstrainedVector, search: LBFGS) -> None:
         self.problem, self.vector, self.search = problem, vector, search
         self.real, self.scales, self.slack = np.zeros((3, len(vector.origin)), bool)
         for name, block in vector.blocks.items():
@@ -33,12 +33,13 @@ class Watch:
             self.scales[block] = few and hasattr(vector.supports[name], "lower_bound")
         # The log scales after each M-step, from the first that has found the data's units.
         self.path: list[np.ndarray] = []
+        centre = {name: site.initial for name, site in problem.structure.latents.items()}
+        self.centre = vector.read(Point(centre, dict(vector.like)))  # of the priors
 
     def require_finite(self, base: Point, here: Position) -> None:
         if here.loss == np.inf:
             point, leaves = self.vector.tracked(base, here.x)
-            terms = map(tracing.log_density, self.problem.replay(point).sites.values())
-            gradient = gradient_of(torch.stack(list(terms)).sum(), leaves)
+            gradient = gradient_of(self.problem.log_joint(point), leaves)
             name = self.vector.name_at(int(np.isfinite(gradient).argmin()))
             raise ModelError(
                 f"The gradient for {name!r} is not finite; a square root, log or division may "
@@ -55,7 +56,7 @@ class Watch:
     ) -> None:
         """Raise if the objective is unbounded along the way that the M-steps are going."""
         self._check_slope(evaluate, here, settled)
-        if self.vector.free is not None:
+        if self.vector.new is not None:
             return
         if self.path or settled or self.search.steps > _SETTLED_BY:
             self.path.append(here.x[self.scales])
@@ -85,6 +86,12 @@ class Watch:
         drift[self.scales] = self.path[-1] - self.path[since]
         return drift * ~self.slack
 
+    def _escape(self) -> np.ndarray:
+        """The whole drift, less any part that led towards the centre of the value's own prior."""
+        drift, outward = self._drift(0), np.zeros(len(self.scales))
+        outward[self.scales] = self.path[-1] - self.centre[self.scales]
+        return (outward * np.sign(drift)).clip(0, np.abs(drift))
+
     def _first_firm(self, evaluate: Evaluate, here: Position, suspects: np.ndarray) -> int | None:
         """The objective is flat around a value that is sliding onto its bound, or off it."""
         drift = self._drift(0)
@@ -102,12 +109,12 @@ class Watch:
 
     def _check_drift(self, evaluate: Evaluate, here: Position) -> None:
         drift = self._drift(0)
-        index = self._first_firm(evaluate, here, np.abs(drift) > np.log(_MOST_DRIFT))
+        index = self._first_firm(evaluate, here, self._escape() > np.log(_MOST_DRIFT))
         if index is not None:
             raise self._error(index, drift[index])
 
     def _check_sites(self, base: Point, here: Position) -> None:
-        """A density that the free sites have turned into a spike. Traced afresh, to name them."""
+        """A density that fitted values have turned into a spike. Traced afresh, to name them."""
         point, leaves = self.vector.tracked(base, here.x)
         for name, site in self.problem.replay(point).sites.items():
             if (found := _peaks_at_edge(name, site)) is not None:
@@ -128,9 +135,9 @@ class Watch:
         )
 
     def creep(self, evaluate: Evaluate, here: Position) -> str:
-        """Whether a scale has moved tenfold, and was still on its way in the climb's last half."""
+        """Whether a scale has moved tenfold, and was still on its way in the run's last half."""
         whole, lately = self._drift(0), self._drift(len(self.path) // 2)
-        creeping = (np.abs(whole) > np.log(10)) & (lately * np.sign(whole) > 0.1)
+        creeping = (self._escape() > np.log(10)) & (lately * np.sign(whole) > 0.1)
         index = self._first_firm(evaluate, here, creeping & (len(self.path) > _LEAST_CREEP))
         if index is None:
             return ""

@@ -1,63 +1,48 @@
-"""Stored draws: in `Estimate.arrays`, "SITE.draws" and "STATISTIC.sampler", by chain and draw."""
+"""Keeping a sampler's draws, by chain and draw, and averaging them."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import pyro
-import pyro.distributions as dist
+import numpy as np
 import torch
 from torch import Tensor
 from torch.distributions import biject_to
 
-from ppl_topics.inference.guides import Guide
-from ppl_topics.inference.method import Estimate
-from ppl_topics.inference.nuts.chain import Statistics
 from ppl_topics.inference.problem import Point, Problem
-from ppl_topics.inference.structure import Latent
-
-_STATISTIC_TYPES = {float: torch.float64, int: torch.int64, bool: torch.bool}
-
-
-def stored(estimate: Estimate, kind: str) -> dict[str, Tensor]:
-    """The arrays named "NAME.kind", by name."""
-    parts = ((key.rpartition("."), values) for key, values in estimate.arrays.items())
-    return {name: values for (name, _, suffix), values in parts if suffix == kind}
 
 
 class Record:
-    """Every `thinning`-th draw. A divergence in between is marked on the next draw kept."""
+    """Every `thinning`-th draw. A flag, such as a divergence, is carried to the next draw kept."""
 
     def __init__(self, problem: Problem, chains: int, draws: int, thinning: int) -> None:
-        shape = chains, draws // thinning
         self.sites = {
-            name: site.initial.new_empty(*shape, *site.shape)
+            name: site.initial.new_empty(chains, draws // thinning, *site.shape)
             for name, site in problem.structure.latents.items()
         }
-        self.statistics = {
-            name: torch.zeros(shape, dtype=_STATISTIC_TYPES[kind])
-            for name, kind in Statistics.__annotations__.items()
-        }
-        self.thinning, self.seen, self.divergences = thinning, 0, 0
-        self.diverged = [False] * chains
+        self.statistics: list[Sequence[Any]] = []  # named tuples, for every draw of every chain
+        self.thinning = thinning
 
-    def add(self, statistics: Sequence[Statistics], values: Iterable[Mapping[str, Tensor]]) -> None:
+    def add(self, statistics: Sequence[Any], values: Iterable[Mapping[str, Tensor]]) -> None:
         """One draw of each chain. It counts only once it is whole."""
-        self.divergences += sum(each.diverging for each in statistics)
-        self.diverged = [a or b.diverging for a, b in zip(self.diverged, statistics, strict=True)]
-        if (self.seen + 1) % self.thinning == 0:
-            for chain, (own, draw) in enumerate(zip(statistics, values, strict=True)):
-                at = chain, self.seen // self.thinning
-                for name, number in own._replace(diverging=self.diverged[chain])._asdict().items():
-                    self.statistics[name][at] = number
+        place, since = divmod(len(self.statistics), self.thinning)
+        if since + 1 == self.thinning:
+            for chain, draw in enumerate(values):
                 for name, value in draw.items():
-                    self.sites[name][at] = value
-            self.diverged = [False] * len(statistics)
-        self.seen += 1
+                    self.sites[name][chain, place] = value
+        self.statistics.append(statistics)
 
-    def arrays(self) -> dict[str, Tensor]:
-        kept = self.seen // self.thinning
-        groups = {"draws": self.sites, "sampler": self.statistics} if kept else {}
-        return {f"{n}.{kind}": x[:, :kept] for kind, g in groups.items() for n, x in g.items()}
+    def draws(self) -> dict[str, Tensor]:
+        kept = len(self.statistics) // self.thinning
+        return {name: x[:, :kept] for name, x in self.sites.items() if kept}
+
+    def sample_stats(self) -> dict[str, Tensor]:
+        whole = self.statistics[: len(self.statistics) // self.thinning * self.thinning]
+        found = {}
+        for name in whole[0][0]._fields if whole else ():
+            values = np.array([[getattr(each, name) for each in draw] for draw in whole]).T
+            runs = values.reshape(len(values), -1, self.thinning)
+            found[name] = torch.tensor(runs.any(-1) if values.dtype == bool else runs[..., -1])
+        return found
 
 
 def means(
@@ -86,25 +71,3 @@ def each_draw(draws: Mapping[str, Tensor]) -> Iterable[dict[str, Tensor]]:
     for chain in zip(*draws.values(), strict=True):
         for values in zip(*chain, strict=True):
             yield dict(zip(draws, values, strict=True))
-
-
-class DrawGuide(Guide):
-    """Picks one stored draw at random, so the sites keep their joint distribution."""
-
-    def __init__(self, latents: Mapping[str, Latent], draws: Mapping[str, Tensor]) -> None:
-        super().__init__(latents, {})
-        self.draws = draws
-
-    def __call__(self, *args: Any, **kwargs: Any) -> dict[str, Tensor]:
-        like = next(iter(self.draws.values()))
-        pick = dist.Categorical(like.new_ones(like.shape[:2].numel()))
-        index = pyro.sample("guide.draw", pick, infer={"is_auxiliary": True})
-        self.picked = index // like.shape[1], index % like.shape[1]
-        return super().__call__()
-
-    def _distribution(self, site: str) -> Any:
-        latent = self.latents[site]
-        # Under a plate of particles the index is [particles, 1, ...]; the ones are the site's.
-        leading = self.picked[0].dim() - (len(latent.shape) - latent.event_dim)
-        shape = self.picked[0].shape[: max(leading, 0)] + latent.shape
-        return dist.Delta(self.draws[site][self.picked].reshape(shape))

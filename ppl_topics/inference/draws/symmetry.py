@@ -12,8 +12,8 @@ from itertools import chain, combinations, islice, product
 import numpy as np
 import torch
 from torch import Tensor
-from torch.distributions import biject_to
 
+from ppl_topics.inference import probes
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.metrics import align_topics
 
@@ -95,20 +95,9 @@ class Symmetry:
 
     @cached_property
     def _point(self) -> Point:
-        generator = torch.Generator().manual_seed(0)
-
-        def noise(like: Tensor) -> Tensor:
-            return torch.randn(like.shape, generator=generator, device="cpu").to(like)
-
-        latents = {}
-        for name, site in self.problem.structure.latents.items():
-            if site.is_simplex:
-                latents[name] = noise(site.initial).softmax(-1)
-            else:
-                onto = biject_to(site.support)
-                centre = onto.inv(site.initial)
-                latents[name] = onto(centre + 0.5 * noise(centre))
-        return Point(latents, self.params | {n: x + 0.1 * noise(x) for n, x in self.moving.items()})
+        with probes.jostled(self.problem, np.arange(len(self.problem.net))) as latents:
+            moved = self.problem.params()
+        return Point(latents, self.params | {name: moved[name] for name in self.moving})
 
     @cached_property
     def _shares(self) -> dict[str, float]:

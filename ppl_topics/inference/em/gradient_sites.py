@@ -10,10 +10,10 @@ from torch import Tensor
 
 from ppl_topics.errors import ModelError
 from ppl_topics.inference import tracing
-from ppl_topics.inference.checks.runaway import Watch
+from ppl_topics.inference.checks.runaway import RunawayMonitor
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.structure import find_tables
-from ppl_topics.inference.unconstrained import FreeVector, gradient_of
+from ppl_topics.inference.unconstrained import UnconstrainedVector, gradient_of
 
 _STEPS = 4
 _THOROUGH_STEPS = 40
@@ -22,49 +22,49 @@ _TABLE_STEPS = 25
 _LEAST_COUNT = 0.02  # a logit that starts far out has no gradient to bring it back
 
 
-class FreeSites:
+class GradientSites:
     """The other latent sites and the parameters.
 
-    With a mask `free`, only those rows of the per-document sites move.
+    With a mask `new`, only those rows of the per-document sites move.
     """
 
-    kept = ("vector.origin", "search", "watch.path", "watch.slack")  # by a checkpoint
+    kept = ("vector.origin", "search", "monitor.path", "monitor.slack")  # by a checkpoint
 
-    def __init__(self, problem: Problem, start: Point, free: Tensor | None) -> None:
-        self.problem, self.vector = problem, FreeVector(problem, start, free)
+    def __init__(self, problem: Problem, start: Point, new: Tensor | None) -> None:
+        self.problem, self.vector = problem, UnconstrainedVector(problem, start, new)
         self.search = self.vector.optimiser()
-        self.watch = Watch(problem, self.vector, self.search)
+        self.monitor = RunawayMonitor(problem, self.vector, self.search)
 
     def __bool__(self) -> bool:
         return bool(len(self.vector.origin))
 
     def improve(self, point: Point, enough: float, thorough: bool = False) -> Point:
-        """Climb with the simplex sites held still; `point` itself if that gains nothing.
+        """EMStepper with the simplex sites held still; `point` itself if that gains nothing.
 
         It steps while a step promises `enough` nats: a few times, unless it is `thorough`.
         """
         objective = _MovingTerms(self.problem)
         evaluate, search = self.vector.evaluator(point, objective), self.search
         start = evaluate(self.vector.read(point).clip(search.lower, search.upper))
-        self.watch.require_finite(point, start)
+        self.monitor.require_finite(point, start)
         least = min(enough, _PRECISION * len(start.x)) if thorough else enough
         thorough = thorough or not search.next_probe  # the first step finds the units
         steps = _THOROUGH_STEPS if thorough else _STEPS
         end, settled = search.minimise(evaluate, start, steps, least, thorough)
-        self.watch.after_step(point, evaluate, end, settled, objective.sites)
+        self.monitor.after_step(point, evaluate, end, settled, objective.sites)
         return point if end is start else self.vector.write(point, end.x)
 
-    def doubt(self, point: Point) -> str:
-        """Why the point where the climb ends seems to be on the way to no maximum, or ""."""
-        if not self.watch.path:
+    def runaway(self, point: Point) -> str:
+        """Why the point where the run ends seems to be on the way to no maximum, or ""."""
+        if not self.monitor.path:
             return ""
         evaluate = self.vector.evaluator(point, _MovingTerms(self.problem))
         here = evaluate(self.vector.read(point))
-        return self.watch.creep(evaluate, here) or self.watch.plateau(evaluate, here)
+        return self.monitor.creep(evaluate, here) or self.monitor.plateau(evaluate, here)
 
 
 class _MovingTerms(Messenger):
-    """The part of the log joint that the free sites move. The rest is worked out only once."""
+    """The part of the log joint that the gradient sites move. The rest is worked out only once."""
 
     def __init__(self, problem: Problem) -> None:
         super().__init__()
@@ -100,7 +100,7 @@ class _MovingTerms(Messenger):
 
 
 def match_tables(problem: Problem, point: Point, theta: Tensor, beta: Tensor) -> Point:
-    """Where theta or beta is derived from free sites, set those sites to give these tables.
+    """Where theta or beta is derived from gradient sites, set those sites to give these tables.
 
     Least squares on the logarithms, weighted by the expected counts, stands in for the words: it
     has their curvature, and is nearly quadratic in logits. The sites keep their own priors.
@@ -124,13 +124,13 @@ def match_tables(problem: Problem, point: Point, theta: Tensor, beta: Tensor) ->
         terms += [tracing.log_density(run.sites[name]) for name in priors]
         return torch.stack([term.sum(dtype=torch.float64) for term in terms]).sum()
 
-    whole = FreeVector(problem, point)
+    whole = UnconstrainedVector(problem, point)
     jostled, leaves = whole.tracked(point, whole.origin + 0.01 * np.sin(range(len(whole.origin))))
     gradient = gradient_of(match(jostled), leaves)
     behind = [name for name, block in whole.blocks.items() if gradient[block].any()]
     if not behind:
         return point
-    vector = FreeVector(problem, point, only=behind)
+    vector = UnconstrainedVector(problem, point, only=behind)
 
     def objective(at: Point) -> Tensor:
         try:

@@ -39,8 +39,8 @@ class SimplexSite:
 
     kept = ("damping", "passes.anchor", "passes.heading")  # by a checkpoint
 
-    def __init__(self, problem: Problem, site: Latent, free: Tensor | None) -> None:
-        self.shape, self.free = site.shape, free
+    def __init__(self, problem: Problem, site: Latent, new: Tensor | None) -> None:
+        self.shape, self.new = site.shape, new
         self.pooled = partial(problem.pooled, site.name)  # over the processes that share the rows
         like = self._rows(site.initial)
         prior, self.constant = like.new_zeros(()), 0.0
@@ -53,9 +53,9 @@ class SimplexSite:
         self.passes = simplex_passes(like, prior, by_column=site.name == problem.structure.beta)
         structure = problem.structure
         pulled = any(f.site in (site.name, None) for f in structure.links.values() if f.weight != 0)
-        pulled = pulled and (free is None or problem.net.links.nnz > 0)
+        pulled = pulled and (new is None or problem.net.links.nnz > 0)
         # Words and Dirichlet priors alone never make EM overshoot.
-        first = _FIRST_DAMPING if pulled and free is None else 1.0
+        first = _FIRST_DAMPING if pulled and new is None else 1.0
         self.damping = like.new_full((len(like),), first) if pulled or structure.others else None
 
     def _rows(self, value: Tensor) -> Tensor:
@@ -76,8 +76,8 @@ class SimplexSite:
         net, mass = self.passes.count(x, gradient)
         # Negative counts have no plain step.
         guarded = guarded or bool(self.pooled([(net < mass).any().item()]).any())
-        if self.free is not None:
-            mass = mass * self.free.repeat_interleave(len(mass) // len(self.free))
+        if self.new is not None:
+            mass = mass * self.new.repeat_interleave(len(mass) // len(self.new))
         rate = mass.reciprocal().masked_fill_(mass == 0, 0)
         share = (net / mass).masked_fill_(mass == 0, 0)
         if guarded and self.damping is not None:

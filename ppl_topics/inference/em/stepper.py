@@ -12,8 +12,10 @@ from torch import Tensor
 
 from ppl_topics.errors import ModelError
 from ppl_topics.inference import tracing
-from ppl_topics.inference.em.gradient_sites import FreeSites
+from ppl_topics.inference.driver import Stepper
+from ppl_topics.inference.em.gradient_sites import GradientSites
 from ppl_topics.inference.em.simplex_sites import SimplexSite, Update
+from ppl_topics.inference.method import Estimate, Stop
 from ppl_topics.inference.problem import Point, Problem
 
 _MOST_MOMENTUM = 0.97
@@ -28,31 +30,57 @@ class State(NamedTuple):
     updates: dict[str, Update]  # the moves that led here
 
 
-class Climb:
-    """A guarded climb adds momentum and rejects any step that lowers the objective.
+class EMStepper(Stepper):
+    """A guarded run adds momentum and rejects any step that lowers the objective.
 
-    An unguarded one takes the plain step, whatever follows. With a mask `free`, only those rows
+    An unguarded one takes the plain step, whatever follows. With a mask `new`, only those rows
     of the per-document sites move, and the objective leaves out the other sites' priors.
     """
 
-    kept = ("sites", "free_sites", "size", "streak", "state")  # by a checkpoint
+    kept = ("sites", "gradient_sites", "size", "streak", "state")
+    labels, stationary_move = ("EM", "objective"), 3e-3
 
     def __init__(
-        self, problem: Problem, start: Point, *, guarded: bool = True, free: Tensor | None = None
+        self, problem: Problem, start: Point, *, guarded: bool = True, new: Tensor | None = None
     ) -> None:
         self.problem, self.guarded = problem, guarded
         latents = problem.structure.latents
         self.sites = {
-            name: SimplexSite(problem, site, free)
+            name: SimplexSite(problem, site, new)
             for name, site in latents.items()
-            if site.is_simplex and (free is None or site.per_document)
+            if site.is_simplex and (new is None or site.per_document)
         }
-        self.free_sites = FreeSites(problem, start, free)
+        self.gradient_sites = GradientSites(problem, start, new)
         self.unscored = {name for name, site in latents.items() if site.concentration is not None}
         self.size, self.streak = 1.0, 0
         placed = {name: site.place(start.latents[name]) for name, site in self.sites.items()}
         self.state = self._evaluate(start, placed)
         self._require_finite(self.state)
+
+    @property
+    def objective(self) -> float:
+        return self.state.objective
+
+    @property
+    def moves(self) -> tuple[float, float]:
+        updates = self.state.updates.values()
+        return (
+            max((update.mean_move for update in updates), default=0.0),
+            max((update.largest_move for update in updates), default=0.0),
+        )
+
+    @property
+    def words(self) -> float:
+        return min([self.problem.tokens, *(u.mass for u in self.state.updates.values() if u.mass)])
+
+    def estimate(self, history: list[float], stop: Stop) -> Estimate:
+        return Estimate(self.state.point, history, stop)
+
+    def runaway(self) -> str:
+        return self.gradient_sites.runaway(self.state.point)
+
+    def pause_after(self, gain: float, enough: float, last_pause: int) -> int:
+        return 0 if gain > enough or not self.sites else min(2 * last_pause + 1, 8)
 
     def _evaluate(self, base: Point, updates: dict[str, Update]) -> State:
         values = {name: update.value for name, update in updates.items()}
@@ -70,7 +98,6 @@ class Climb:
         return State(point, objective, dict(zip(leaves, found, strict=True)), updates)
 
     def step(self) -> bool:
-        """Move the simplex sites. False if no step, however short, keeps the objective up."""
         old = self.state
         steps = {
             name: site.aim(old.point.latents[name], old.gradients[name], self.guarded)
@@ -82,11 +109,11 @@ class Climb:
             momentum = min(_MOST_MOMENTUM, self.streak / (self.streak + 1.5)) * self.guarded
             updates = {name: step(self.size, momentum) for name, step in steps.items()}
             self._require_finite_gradients(updates)
-            new = self._evaluate(old.point, updates)
-            if not self.guarded or new.objective == math.inf:
-                self._require_finite(new)
-            if not self.guarded or new.objective >= old.objective:
-                self.state, self.streak = new, self.streak + 1
+            trial = self._evaluate(old.point, updates)
+            if not self.guarded or trial.objective == math.inf:
+                self._require_finite(trial)
+            if not self.guarded or trial.objective >= old.objective:
+                self.state, self.streak = trial, self.streak + 1
                 self.size = min(1.0, self.size * _STEP_REGROWTH)
                 return True
             refused = refused or self._unmoved(old, updates)
@@ -102,13 +129,15 @@ class Climb:
             for name, update in state.updates.items()
         }
 
-    def improve_free_sites(self, enough: float, thorough: bool = False) -> float:
+    def improve_gradient_sites(self, enough: float, thorough: bool = False) -> float:
         """The M-step for the other sites and the parameters. Returns what it gained."""
+        if not self.gradient_sites:
+            return 0.0
         old = self.state
-        point = self.free_sites.improve(old.point, enough, thorough)
-        new = old if point is old.point else self._evaluate(point, old.updates)
-        if new.objective > old.objective:
-            self.state = new
+        point = self.gradient_sites.improve(old.point, enough, thorough)
+        trial = old if point is old.point else self._evaluate(point, old.updates)
+        if trial.objective > old.objective:
+            self.state = trial
         return self.state.objective - old.objective
 
     def _require_finite(self, state: State) -> None:

@@ -5,7 +5,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from ppl_topics.inference.init.initialiser import Beginning, Init
+from ppl_topics.inference.init.initialiser import Init, Initialiser
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.kernels import mixture
 from ppl_topics.kernels.counts import Counts
@@ -15,7 +15,7 @@ _FOLDING_STEPS = 5
 _DOUBT = 0.1
 
 
-class SampledBeginning:
+class SampleInitialiser:
     """Call it with a start's number. The sample sets the topics; the rest follow their words."""
 
     def __init__(self, problem: Problem, init: Init, seed: int) -> None:
@@ -23,11 +23,11 @@ class SampledBeginning:
         size = max(pieces.sample_size(problem.net), 10 * problem.topics)
         self.rows = rows = pieces.sample(problem.net, size, np.random.default_rng(seed))
         self.sample = problem.on(pieces.piece(problem.net, rows, len(rows), len(rows)), rows)
-        self.within = Beginning(self.sample, init if isinstance(init, str) else "spectral", seed)
+        self.within = Initialiser(self.sample, init if isinstance(init, str) else "spectral", seed)
 
     def __call__(self, number: int) -> Point:
         if number == 0 and not isinstance(self.init, str):
-            return Beginning(self.problem, self.init, self.seed)(0)
+            return Initialiser(self.problem, self.init, self.seed)(0)
         point, structure = self.within(number), self.problem.structure
         latents = dict(point.latents)
         for name, site in structure.latents.items():

@@ -1,8 +1,6 @@
 """Starting points: a value for every site, from a kind of start or from earlier tables."""
 
 from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +14,7 @@ from torch.distributions import transform_to
 from torch.distributions.constraints import real
 
 from ppl_topics.errors import InputError
+from ppl_topics.inference import probes
 from ppl_topics.inference.em.gradient_sites import match_tables
 from ppl_topics.inference.init import preferences
 from ppl_topics.inference.init.link_weights import choose_link_weights
@@ -34,7 +33,7 @@ _WORD_SMOOTHING = 0.05
 Init = str | Mapping[str, Any]
 
 
-class Beginning:
+class Initialiser:
     """Call it with a start's number. Given values are start 0; later starts are spectral."""
 
     def __init__(self, problem: Problem, init: Init, seed: int) -> None:
@@ -101,7 +100,7 @@ class Beginning:
                 tables[name] = table = _tensor(_in_order(values[name], *labels[name]))
                 if table.shape != shape or not (table.min() >= 0 and table.max() < np.inf):
                     raise InputError(f"init's {name} must hold {list(shape)} probabilities.")
-        if not tables:
+        if not tables and not values.keys() & structure.latents.keys():
             raise InputError("init must give 'theta', 'beta' or both.")
         theta = self._distribution(tables.get("theta", torch.ones(shapes["theta"])))
         beta = self._distribution(tables["beta"] if "beta" in tables else self._words_of(theta))
@@ -124,8 +123,8 @@ class Beginning:
         for name, site in structure.latents.items():
             if name in (structure.theta, structure.beta):
                 latents[name] = theta if name == structure.theta else beta
-            elif site.is_simplex and site.shape == beta.shape:
-                latents[name] = beta
+            elif site.is_simplex and site.shape[-2:] == beta.shape:
+                latents[name] = beta.expand(site.shape)
             elif site.is_simplex and site.shape == theta.shape and structure.theta is None:
                 latents[name] = theta
             elif site.is_simplex:  # equal rows would stay equal for ever
@@ -174,19 +173,6 @@ def _networks_used(problem: Problem) -> dict[str, sparse.csr_array]:
     """The networks that the model's log joint depends on."""
     structure, link_sets = problem.structure, problem.net.link_sets
     used = {factor.network for factor in structure.links.values() if factor.weight != 0}
-    if link_sets and structure.others and not structure.links and _reads_links(problem):
+    if link_sets and not structure.links and any(probes.link_readers(problem)):
         used = set(link_sets)
     return {name: links.matrix for name, links in link_sets.items() if name in used}
-
-
-def _reads_links(problem: Problem) -> bool:
-    """Whether a hand-written factor changes when the links are taken away."""
-    latents = {}
-    for name, site in problem.structure.latents.items():
-        noise = torch.rand(site.shape).softmax(-1) if site.is_simplex else None
-        latents[name] = site.initial if noise is None else noise
-    point = Point(latents, {})
-    with_links = problem.shares(point)
-    with suppress(Exception):  # a model that breaks without links needs them
-        return replace(problem, net=problem.net.with_links(None)).shares(point) != with_links
-    return True

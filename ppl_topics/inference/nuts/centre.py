@@ -6,7 +6,7 @@ from torch.distributions import biject_to, identity_transform
 
 from ppl_topics.errors import ModelError
 from ppl_topics.inference.em.method import EM
-from ppl_topics.inference.method import Estimate, Starts
+from ppl_topics.inference.method import Estimate, Starts, Stop
 from ppl_topics.inference.problem import Problem
 from ppl_topics.inference.structure import Latent, dirichlet_concentration
 from ppl_topics.inference.tracing import Site
@@ -31,23 +31,23 @@ def _is_bounded(site: Latent) -> bool:
     return not site.is_simplex and getattr(onto, "base_transform", onto) != identity_transform
 
 
-def centre(problem: Problem, starts: Starts, free: Tensor | None = None) -> Estimate:
-    """EM's fit; with a mask `free`, of those documents' rows alone."""
+def centre(problem: Problem, starts: Starts, new: Tensor | None = None) -> Estimate:
+    """EM's fit; with a mask `new`, of those documents' rows alone."""
 
-    def climb(latents: dict[str, Latent]) -> Estimate:
+    def fit(latents: dict[str, Latent]) -> Estimate:
         seen = problem.with_latents(latents)
-        if free is None:
+        if new is None:
             return EM().run(seen, starts)
-        return EM().fold_in(seen, Estimate(starts(0), [], False), free)
+        return EM().fold_in(seen, Estimate(starts(0), [], Stop.UNFINISHED), new)
 
     lifted = {name for name, site in problem.structure.latents.items() if site.may_lack_mode}
     latents = problem.raised(lifted).structure.latents
     with _Lifted(lifted):
         try:
-            return climb(latents)
+            return fit(latents)
         except ModelError:
             # A hierarchy's scale can have a proper posterior and yet no joint mode.
             unbounded = {name: site for name, site in latents.items() if not _is_bounded(site)}
             if len(unbounded) == len(latents):
                 raise
-            return climb(unbounded)
+            return fit(unbounded)

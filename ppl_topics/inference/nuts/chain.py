@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from pyro.infer import NUTS
 from pyro.infer.mcmc.adaptation import BlockMassMatrix
 from torch import Tensor
 
+from ppl_topics._compat import ObservedNUTS
 from ppl_topics.inference.nuts.target import Target
 
 _SITE = "z"
@@ -77,7 +77,7 @@ class _Mass(BlockMassMatrix):
         return {_BLOCK: self.deviation * r[_SITE]}
 
 
-class Chain(NUTS):
+class Chain(ObservedNUTS):
     """Pyro's kernel, stepped by hand. Its state is float64 on the CPU, wherever the model runs."""
 
     def __init__(self, target: Target, start: np.ndarray, warmup: int, **settings: Any) -> None:
@@ -94,10 +94,9 @@ class Chain(NUTS):
 
     @property
     def log_density(self) -> float:
-        return -self._fetch_from_cache()[1].item()
+        return -self.potential_energy
 
     def advance(self) -> Statistics:
-        self.leapfrogs: list[tuple[float, bool]] = []
         step_size = self.step_size
         self.state = self.sample(self.state)
         accepted, diverged = zip(*self.leapfrogs, strict=True)
@@ -110,9 +109,3 @@ class Chain(NUTS):
             tree_depth=len(accepted).bit_length(),
             diverging=any(diverged),
         )
-
-    def _build_basetree(self, *arguments: Any) -> Any:
-        """Pyro keeps no statistics for each draw, so they are read off its leapfrog steps."""
-        leaf, self.energy = super()._build_basetree(*arguments), arguments[-1]
-        self.leapfrogs.append((leaf.sum_accept_probs.item(), bool(leaf.diverging)))
-        return leaf

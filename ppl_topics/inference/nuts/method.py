@@ -1,11 +1,11 @@
 """The exact posterior, by Pyro's No-U-Turn sampler."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 from numbers import Real
 from statistics import fmean
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -14,10 +14,11 @@ from torch import Tensor
 from ppl_topics._util import progress
 from ppl_topics._util.checks import require_amount, require_count
 from ppl_topics.errors import InputError, ModelError
+from ppl_topics.inference.checks.requirements import require_deterministic
 from ppl_topics.inference.draws import convergence
-from ppl_topics.inference.draws.storage import DrawGuide, Record, each_draw, means, stored
+from ppl_topics.inference.draws.storage import Record, each_draw, means
 from ppl_topics.inference.draws.symmetry import Symmetry
-from ppl_topics.inference.method import Estimate, Method, Starts
+from ppl_topics.inference.method import Estimate, Method, Starts, Stop
 from ppl_topics.inference.nuts.centre import centre
 from ppl_topics.inference.nuts.chain import Chain, Statistics
 from ppl_topics.inference.nuts.target import Target
@@ -63,6 +64,7 @@ class NUTS(Method):
             raise InputError(f"target_accept must lie between 0 and 1, not {self.target_accept!r}.")
 
     def check(self, problem: Problem) -> None:
+        require_deterministic(problem)
         if not problem.structure.latents:
             raise ModelError("The model has no latent site for NUTS to sample, only parameters.")
         numbers = _numbers(problem)
@@ -85,7 +87,7 @@ class NUTS(Method):
             return mode
         target, params = Target(problem, mode.point), mode.point.params
         record = Record(problem, self.chains, self.draws, self._thinning(problem))
-        estimate = Estimate(mode.point, [], False)
+        estimate = Estimate(mode.point, [], Stop.UNMIXED)
         try:
             chains = self._chains(target)
             estimate.history.append(fmean(chain.log_density for chain in chains))
@@ -94,17 +96,18 @@ class NUTS(Method):
                 if step >= self.warmup:
                     record.add(statistics, (target.values(chain.position) for chain in chains))
         except KeyboardInterrupt:
-            estimate.interrupted = True
-        estimate.arrays = record.arrays()
-        if draws := stored(estimate, "draws"):
+            estimate.stop = Stop.INTERRUPTED
+        estimate.draws, estimate.sample_stats = record.draws(), record.sample_stats()
+        if draws := estimate.draws:
             Symmetry(problem, params).align(draws, problem.tables(mode.point)[1])
             estimate.point, estimate.tables = means(problem, each_draw(draws), params)
         if not estimate.interrupted:
             try:
-                estimate.reason = convergence.complaint(draws, record.divergences)
-                estimate.converged = not estimate.reason
+                divergences = sum(each.diverging for draw in record.statistics for each in draw)
+                estimate.detail = convergence.complaint(draws, divergences)
+                estimate.stop = Stop.UNMIXED if estimate.detail else Stop.CONVERGED
             except KeyboardInterrupt:
-                estimate.interrupted = True
+                estimate.stop = Stop.INTERRUPTED
         return estimate
 
     def _chains(self, target: Target) -> list[Chain]:
@@ -122,23 +125,18 @@ class NUTS(Method):
                 yield [chain.advance() for chain in chains]
                 bar.update()
 
-    def fold_in(self, problem: Problem, start: Estimate, free: Tensor) -> Estimate:
+    def fold_in(self, problem: Problem, start: Estimate, new: Tensor) -> Estimate:
         """The new rows' means over one chain, given the posterior means of everything else."""
-        mode = centre(problem, lambda _: start.point, free)
+        mode = centre(problem, lambda _: start.point, new)
         if mode.interrupted or not any(s.per_document for s in problem.structure.latents.values()):
             return mode
-        target = Target(problem, mode.point, free)
+        target = Target(problem, mode.point, new)
         sampler = replace(self, chains=1, warmup=_FOLD_IN_WARMUP, draws=_FOLD_IN_DRAWS)
         (chain,) = sampler._chains(target)
         steps = islice(sampler._steps([chain], problem.progress), sampler.warmup, None)
         draws = (target.values(chain.position) for _ in steps)
         point, tables = means(problem, draws, start.point.params)
-        return Estimate(point, [], True, tables=tables)
-
-    def guide(self, problem: Problem, estimate: Estimate) -> Callable[..., Any]:
-        if draws := stored(estimate, "draws"):
-            return DrawGuide(problem.structure.latents, draws)
-        return super().guide(problem, estimate)  # it was interrupted while warming up
+        return Estimate(point, [], Stop.CONVERGED, tables=tables)
 
 
 def _numbers(problem: Problem) -> int:

@@ -15,31 +15,29 @@ from ppl_topics.inference.nuts.coordinates import (
     Forward,
     SimplexCoordinates,
 )
-from ppl_topics.inference.nuts.shortcut import Scored, Shortcut
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.structure import Latent
 
 _SPREAD = 2.0  # how many times wider than the posterior the chains start
 _PROBE = 1e-2
-_CHECK_EVERY = 50  # evaluations between comparisons of the shortcut with the model
-_SLACK = 1e-4  # nats
+
+Scored = tuple[float, dict[str, Tensor]]  # a log density, and its gradient by site
 
 
 class Target:
     """The latent sites' posterior, with every `pyro.param` held at its value in `centre`.
 
-    With a mask `free`, only those rows of the per-document sites vary.
+    With a mask `new`, only those rows of the per-document sites vary.
     """
 
-    def __init__(self, problem: Problem, centre: Point, free: Tensor | None = None) -> None:
+    def __init__(self, problem: Problem, centre: Point, new: Tensor | None = None) -> None:
         problem.set_params(centre.params)
         self.problem, self.centre = problem, centre
-        self.rows = None if free is None else free.nonzero()[:, 0]
-        sites = [s for s in problem.structure.latents.values() if free is None or s.per_document]
+        self.rows = None if new is None else new.nonzero()[:, 0]
+        sites = [s for s in problem.structure.latents.values() if new is None or s.per_document]
         self.unscored = {s.name for s in sites if s.concentration is not None}
-        (_, pulls), run = self._traced({s.name: self._own(centre.latents[s.name]) for s in sites})
+        _, pulls = self._scored({s.name: self._own(centre.latents[s.name]) for s in sites})
         self.sites = {s.name: self._coordinates(s, pulls.get(s.name, 0.0)) for s in sites}
-        self.shortcut, self.calls = Shortcut.of(run, self.unscored) if free is None else None, 0
         ends = np.cumsum([0, *(math.prod(site.shape) for site in self.sites.values())])
         self.slices = dict(zip(self.sites, map(slice, ends[:-1], ends[1:]), strict=True))
         self.size = int(ends[-1])
@@ -65,27 +63,15 @@ class Target:
         weight = (x * gradient).nan_to_num(0, 0, 0).clamp(min=0).sum(-1, keepdim=True)
         return SimplexCoordinates(site, prior, x * weight + (1 if prior is None else prior))
 
-    def _traced(self, values: Mapping[str, Tensor]) -> tuple[Scored, tracing.Replay]:
+    def _scored(self, values: Mapping[str, Tensor]) -> Scored:
         """The log joint, less the priors that the coordinates score, and its gradients."""
         leaves = {name: value.detach().requires_grad_() for name, value in values.items()}
         run = tracing.replay(self.problem, self._whole(leaves))
         terms = [tracing.log_density(s) for n, s in run.sites.items() if n not in self.unscored]
         total = sum(terms[1:], terms[0])
-        found = torch.autograd.grad(total, list(leaves.values()), None, True, allow_unused=True)
+        found = torch.autograd.grad(total, list(leaves.values()), allow_unused=True)
         gradients = {name: g for name, g in zip(leaves, found, strict=True) if g is not None}
-        return (total.item(), gradients), run
-
-    def _scored(self, values: Mapping[str, Tensor]) -> Scored:
-        self.calls += 1
-        if self.shortcut is None:
-            return self._traced(values)[0]
-        quick = self.shortcut(values)
-        if self.calls % _CHECK_EVERY == 1:
-            traced = self._traced(values)[0]
-            if quick[1].keys() != traced[1].keys() or abs(quick[0] - traced[0]) > _SLACK:
-                self.shortcut = None
-                return traced
-        return quick
+        return total.item(), gradients
 
     def _forward(self, z: np.ndarray) -> list[Forward]:
         return [site.forward(z[self.slices[name]]) for name, site in self.sites.items()]

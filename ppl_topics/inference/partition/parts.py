@@ -22,7 +22,7 @@ from torch.distributions import Independent
 from ppl_topics.errors import ModelError
 from ppl_topics.inference import tracing
 from ppl_topics.inference.problem import Problem
-from ppl_topics.models.distributions import WordMixture
+from ppl_topics.models.likelihoods import WordMixture
 from ppl_topics.network import pieces
 
 

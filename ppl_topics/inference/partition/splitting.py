@@ -5,7 +5,6 @@ role under which its parts add up to the whole. A site with no such role means n
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -13,11 +12,11 @@ import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
-from torch.distributions import biject_to
 
 from ppl_topics.errors import ModelError
 from ppl_topics.inference import tracing
 from ppl_topics.inference.partition.parts import Part, Role, Split, unwrap
+from ppl_topics.inference.probes import jostled
 from ppl_topics.inference.problem import Problem
 from ppl_topics.network import pieces
 
@@ -56,30 +55,6 @@ def split(problem: Problem) -> Split:
     )
 
 
-@contextmanager
-def jostled(problem: Problem, rows: np.ndarray) -> Iterator[dict[str, Tensor]]:
-    """Latent values for these rows at a fixed random point; the parameters are moved there too."""
-    before, latents = problem.params(), {}
-    with torch.no_grad(), torch.random.fork_rng([]):
-        torch.default_generator.manual_seed(0)
-
-        def noise(like: Tensor) -> Tensor:
-            return torch.randn(like.shape, device="cpu").to(like)
-
-        for name, site in problem.structure.latents.items():
-            centre = site.initial[rows] if site.per_document else site.initial
-            if site.is_simplex:
-                latents[name] = noise(centre).softmax(-1)
-            else:
-                free = biject_to(site.support).inv(centre)
-                latents[name] = biject_to(site.support)(free + 0.3 * noise(free))
-        problem.set_params({name: x + 0.1 * noise(x) for name, x in before.items()})
-        try:
-            yield latents
-        finally:
-            problem.set_params(before)
-
-
 def _with_coded_columns(problem: Problem) -> Problem:
     """Text on links gets its integer codes once, so that they are the same in every part."""
 
@@ -90,7 +65,7 @@ def _with_coded_columns(problem: Problem) -> Problem:
         name: replace(links, attributes={k: coded(v) for k, v in links.attributes.items()})
         for name, links in problem.net.link_sets.items()
     }
-    result = replace(problem, net=problem.net._replace(link_sets=link_sets))
+    result = problem.on(problem.net._replace(link_sets=link_sets))
     vars(result)["structure"] = problem.structure
     return result
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from ppl_topics.inference import tracing
 from ppl_topics.inference.partition.parts import Part
 from ppl_topics.inference.problem import Point, Problem
-from ppl_topics.inference.unconstrained import FreeVector
+from ppl_topics.inference.unconstrained import UnconstrainedVector
 
 _STEPS = 20
 _ENOUGH = 0.1  # nats
@@ -19,8 +19,10 @@ _ENOUGH = 0.1  # nats
 def centred(problem: Problem, start: Point, part: Part | None) -> Point:
     """`start`, with those sites at their mode given all else; judged on `part`, if there is one."""
     shared = [name for name, site in problem.structure.latents.items() if not site.per_document]
-    candidates = FreeVector(problem, start, only=shared)
-    vector = FreeVector(problem, start, only=list(filter(candidates.is_real, candidates.like)))
+    candidates = UnconstrainedVector(problem, start, only=shared)
+    vector = UnconstrainedVector(
+        problem, start, only=list(filter(candidates.is_real, candidates.like))
+    )
     if not len(vector.origin):
         return start
     base = Point(part.taken(start.latents), start.params) if part else start

@@ -14,28 +14,12 @@ from ppl_topics.inference.problem import Problem
 from ppl_topics.inference.structure import Latent, base_support
 from ppl_topics.models.distributions import Dirichlet, unexpanded
 
-# The product of two is still a normal float32.
-_LEAST_LOG = -40.0
 _FIRST_SPREAD = 0.05
 
 
-class SparseDirichlet(Dirichlet):
-    """Draws in log space, so that gradients stay right where a concentration is far below 1."""
-
-    def expand(self, batch_shape: Any, _instance: Any = None) -> "SparseDirichlet":
-        return SparseDirichlet(self.concentration.expand(*batch_shape, -1), validate_args=False)
-
-    def rsample(self, sample_shape: Any = ()) -> Tensor:
-        # Gamma(a) is distributed as Gamma(a + 1) U^(1/a).
-        shape = self.concentration.expand(self._extended_shape(sample_shape))
-        boosted = dist.Gamma(shape + 1, 1.0, validate_args=False).rsample()
-        logs = boosted.log() + torch.rand_like(shape).neg_().log1p_() / shape
-        return logs.log_softmax(-1).clamp(min=_LEAST_LOG).exp()
-
-
-def _dirichlet(log_shares: Tensor, log_size: Tensor) -> SparseDirichlet:
+def _dirichlet(log_shares: Tensor, log_size: Tensor) -> Dirichlet:
     # The size is redundant, but lets a whole row sharpen or spread in one move.
-    return SparseDirichlet((log_shares + log_size).clamp(-12, 25).exp(), validate_args=False)
+    return Dirichlet((log_shares + log_size).clamp(-12, 25).exp(), validate_args=False)
 
 
 def _normal(support: constraints.Constraint, loc: Tensor, log_scale: Tensor) -> Any:

@@ -18,7 +18,7 @@ from ppl_topics.errors import InputError, ModelError
 from ppl_topics.inference.checkpoint import NOWHERE, Checkpoint, Saved
 from ppl_topics.inference.em.method import EM
 from ppl_topics.inference.guides import Guide
-from ppl_topics.inference.method import Estimate, Method, Starts
+from ppl_topics.inference.method import Estimate, Method, Starts, Stop
 from ppl_topics.inference.partition import splitting
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.svi import families, own_guides
@@ -89,19 +89,21 @@ class SVI(_Settings):
             checkpoint.saved = None  # it is as large as the fit
 
         def state() -> Saved:
-            return {"training": training.state(), "course": vars(course)}
+            with torch.random.fork_rng([]):
+                point = Point(training.means(draws=1), problem.params())
+            return {"point": point._asdict(), "training": training.state(), "course": vars(course)}
 
-        interrupted = False
         try:
             self._train(training, course, lambda: checkpoint.offer(state))
             checkpoint.offer(state, last=True)
+            stop = Stop(len(course.plateaus) == _PLATEAUS)
         except KeyboardInterrupt:
-            interrupted = True
-        converged = len(course.plateaus) == _PLATEAUS and not interrupted
-        reason = "" if converged else f"it reached max_iter={self.max_iter}"
-        point = Point(training.means(), problem.params())
-        arrays = training.guide_params()
-        return Estimate(point, course.history, converged, interrupted, reason, arrays)
+            stop = Stop.INTERRUPTED
+        point, detail = (
+            Point(training.means(), problem.params()),
+            f"it reached max_iter={self.max_iter}",
+        )
+        return Estimate(point, course.history, stop, detail, arrays=training.guide_params())
 
     def _batches(self, problem: Problem) -> Batches | None:
         documents, words = problem.net.counts.shape
@@ -160,13 +162,13 @@ class SVI(_Settings):
             return rest
         return own_guides.Trained(self.own_guide, problem, estimate.arrays, rest)
 
-    def fold_in(self, problem: Problem, start: Estimate, free: Tensor) -> Estimate:
+    def fold_in(self, problem: Problem, start: Estimate, new: Tensor) -> Estimate:
         """A Dirichlet's mean is the mode of the one with each concentration raised by 1.
 
         So EM gives the new rows' means, with no sampling noise, for any concentration.
         """
         local = [name for name, site in problem.structure.latents.items() if site.per_document]
-        return EM().fold_in(problem.raised(local), start, free)
+        return EM().fold_in(problem.raised(local), start, new)
 
 
 @dataclass

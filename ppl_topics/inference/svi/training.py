@@ -1,6 +1,5 @@
 """One run of SVI: the guide's parameters, a step on a batch, and the state that resumes it."""
 
-import copy
 from contextlib import nullcontext
 from typing import Any
 
@@ -9,11 +8,11 @@ import pyro
 import torch
 from pyro import poutine
 from pyro.optim import PyroOptim
-from pyro.optim.optim import _load_state_dict
 from pyro.params.param_store import normalize_param_name
 from torch import Tensor
 from torch.distributions import constraints
 
+from ppl_topics import _compat
 from ppl_topics.errors import InputError
 from ppl_topics.inference import tracing
 from ppl_topics.inference.checkpoint import Saved
@@ -76,9 +75,7 @@ class Training:
 
     def _fresh(self, optimiser: PyroOptim | float) -> PyroOptim:
         if isinstance(optimiser, PyroOptim):
-            fresh = copy.copy(optimiser)
-            fresh.optim_objs, fresh.grad_clip, fresh._state_waiting_to_be_consumed = {}, {}, {}
-            return fresh
+            return _compat.unused_copy(optimiser)
 
         stored = self._leaves().items()
         weights = {normalize_param_name(n) for n, x in stored if isinstance(x, torch.nn.Parameter)}
@@ -173,7 +170,7 @@ class Training:
         leaves = self._leaves()
         for name, saved in state["optimiser"].items():
             self.optimiser([leaves[name]])  # with no gradient, this only makes its optimiser
-            _load_state_dict(self.optimiser.optim_objs[leaves[name]], saved)
+            _compat.load_optimiser_state(self.optimiser.optim_objs[leaves[name]], saved)
 
     def guide_params(self) -> dict[str, Tensor]:
         """Unconstrained values by name, with per-document ones in the network's order."""
@@ -186,12 +183,12 @@ class Training:
         return found
 
     @torch.no_grad()
-    def means(self) -> dict[str, Tensor]:
+    def means(self, draws: int = _DRAWS_FOR_A_MEAN) -> dict[str, Tensor]:
         """Each site's mean under the guide: exact where it is known, otherwise over some draws."""
         latents = self.problem.structure.latents
         means = {name: torch.zeros(site.shape) for name, site in latents.items()}
         exact = self.own_guide is None and all(site.is_simplex for site in latents.values())
-        draws = 1 if exact else _DRAWS_FOR_A_MEAN
+        draws = 1 if exact else draws
         for number in range(self.epoch_length):
             self.part = part = self._part(number)
             for _ in range(draws):

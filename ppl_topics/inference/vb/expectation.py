@@ -18,12 +18,13 @@ from ppl_topics.errors import ModelError
 from ppl_topics.inference import tracing
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.structure import dirichlet_concentration
-from ppl_topics.inference.vb.factors import Assigned, Guess, carrying, named
+from ppl_topics.inference.vb.factors import Assigned, Factor, carrying, named
 from ppl_topics.inference.vb.moments import Averaged
 from ppl_topics.inference.vb.noise import Noise
-from ppl_topics.models.distributions import WordCounts, WordMixture, log_normaliser
+from ppl_topics.models.distributions import log_normaliser
+from ppl_topics.models.likelihoods import WordLikelihood, WordMixture
 
-Guesses = dict[str, Guess]  # by site name; a zbar goes by the key of its `Assigned`
+Factors = dict[str, Factor]  # by site name; a zbar goes by the key of its `Assigned`
 
 
 def find_assignments(problem: Problem, point: Point) -> dict[str, Assigned]:
@@ -32,54 +33,51 @@ def find_assignments(problem: Problem, point: Point) -> dict[str, Assigned]:
 
     class Finder(tracing.Replay):
         def _pyro_zbar(self, msg: Any) -> None:
-            calls.append(msg["args"])
+            calls.append(msg["args"][0])
 
     with Finder(point.latents) as run, torch.no_grad():
         problem()
     simplices = {n: point.latents[n] for n, s in problem.structure.latents.items() if s.is_simplex}
     found = {}
-    for counts, theta, beta in calls:
-        names = named(simplices, theta), named(simplices, beta)
-        if names[0] and names[1]:
-            assigned = Assigned(names[0], names[1], counts)
-            if any(_words_of(site, simplices) == assigned for site in run.sites.values()):
-                found[f"zbar({names[0]}, {names[1]})"] = assigned
+    observed = [_assigned(site["fn"], simplices) for site in run.sites.values()]
+    for assigned in (_assigned(words, simplices) for words in calls):
+        if assigned is not None and assigned in observed:
+            found[f"zbar({assigned.theta}, {assigned.beta})"] = assigned
     return found
 
 
-def _words_of(site: tracing.Site, values: dict[str, Tensor]) -> tuple[Any, ...] | None:
-    fn, value = site["fn"], site["value"]
-    if not isinstance(fn, WordMixture):
+def _assigned(words: Any, values: dict[str, Tensor]) -> Assigned | None:
+    """The two latent sites that a plain mixture is made of, if it is."""
+    if not isinstance(words, WordMixture) or words.groups:
         return None
-    counts = value.counts if isinstance(value, WordCounts) else None
-    return named(values, fn.theta), named(values, fn.beta), counts
+    theta, beta = named(values, words.theta), named(values, words.beta)
+    return Assigned(theta, beta, words.counts) if theta and beta else None
 
 
 class _Run(tracing.Replay):
     """One run at `latents`, which also holds the values of the zbars."""
 
     def __init__(
-        self, owner: "Expectation", guesses: Guesses, latents: Any, wanted: Collection[str] | None
+        self, owner: "Expectation", factors: Factors, latents: Any, wanted: Collection[str] | None
     ) -> None:
         super().__init__(latents)
-        self.owner, self.guesses, self.wanted = owner, guesses, wanted
-        self.simplices = {name: latents[name] for name in guesses}
+        self.owner, self.factors, self.wanted = owner, factors, wanted
+        self.simplices = {name: latents[name] for name in factors}
         self.keys: dict[Any, str] = {assigned: key for key, assigned in owner.assignments.items()}
 
     def _pyro_sample(self, msg: tracing.Site) -> None:
         super()._pyro_sample(msg)
-        if words := _words_of(msg, self.simplices):
-            fn, names = msg["fn"], (self.keys.get(words, words[0]), words[1])
-            theta, beta = (
-                self.guesses[name].geometric if name else own
-                for name, own in zip(names, (fn.theta, fn.beta), strict=True)
-            )
-            msg["fn"] = WordMixture(theta, beta, fn.lengths)
+        if isinstance(words := msg["fn"], WordLikelihood):
+            tilted = self.keys.get(_assigned(words, self.simplices))
+
+            def geometric(value: Tensor) -> Tensor:
+                name = tilted if tilted and value is words.theta else named(self.simplices, value)
+                return self.factors[name].geometric if name else value
+
+            msg["fn"] = words.mean_field(geometric)
 
     def _pyro_zbar(self, msg: Any) -> None:
-        counts, theta, beta = msg["args"]
-        key = self.keys.get((named(self.simplices, theta), named(self.simplices, beta), counts))
-        if key is not None:
+        if (key := self.keys.get(_assigned(msg["args"][0], self.simplices))) is not None:
             msg["value"] = self.latents[key]
 
     def _pyro_links(self, msg: Any) -> None:
@@ -104,10 +102,10 @@ class _Run(tracing.Replay):
         }
 
     def _score(self, site: tracing.Site) -> Tensor:
-        concentration, guess = dirichlet_concentration(site), self.guesses.get(site["name"])
-        if concentration is None or guess is None:
+        concentration, factor = dirichlet_concentration(site), self.factors.get(site["name"])
+        if concentration is None or factor is None:
             return tracing.log_density(site)
-        rows = ((concentration - 1) * guess.log).sum(-1) + log_normaliser(concentration)
+        rows = ((concentration - 1) * factor.log).sum(-1) + log_normaliser(concentration)
         rows = rows.reshape(*site["fn"].batch_shape, -1).sum(-1)
         return scale_and_mask(rows, site["scale"], site["mask"]).sum()
 
@@ -123,12 +121,12 @@ class Expectation:
         self.needs: dict[str, set[str]] = {}  # term -> the latent values that it depends on
         self.with_params: set[str] = set()
 
-    def classify(self, guesses: Guesses, point: Point) -> None:
+    def classify(self, factors: Factors, point: Point) -> None:
         """Ask autograd what each term depends on, once the closed forms have been put in."""
         self.problem.set_params(point.params)
-        values = {n: x.requires_grad_() for n, x in self._stand_ins(guesses, point).items()}
+        values = {n: x.requires_grad_() for n, x in self._stand_ins(factors, point).items()}
         params = [leaf for leaf in self.problem.structure.params.values() if leaf.requires_grad]
-        for name, term in _Run(self, guesses, values, None).scores().items():
+        for name, term in _Run(self, factors, values, None).scores().items():
             leaves = [*values.values(), *params]
             found: Any = [None] * len(leaves)
             if term.requires_grad:
@@ -137,21 +135,21 @@ class Expectation:
             if any(gradient is not None for gradient in found[len(values) :]):
                 self.with_params.add(name)
 
-    def moved_by_free_sites(self) -> set[str]:
+    def moved_by_gradient_sites(self) -> set[str]:
         return self.with_params | {n for n, needs in self.needs.items() if needs & {*self.onto}}
 
-    def _stand_ins(self, guesses: Guesses, point: Point) -> dict[str, Tensor]:
+    def _stand_ins(self, factors: Factors, point: Point) -> dict[str, Tensor]:
         """Values for the model's code to run on. No term that is scored depends on them."""
         values = {name: point.latents[name].detach() for name in self.onto}
-        return values | {name: carrying(q.geometric, q) for name, q in guesses.items()}
+        return values | {name: carrying(q.geometric, q) for name, q in factors.items()}
 
-    def draws(self, guesses: Guesses, terms: Iterable[str]) -> dict[str, Tensor]:
+    def draws(self, factors: Factors, terms: Iterable[str]) -> dict[str, Tensor]:
         needed = set().union(*(self.needs[name] for name in terms))
-        return {name: q.draws(name, self.noise) for name, q in guesses.items() if name in needed}
+        return {name: q.draws(name, self.noise) for name, q in factors.items() if name in needed}
 
     def terms(
         self,
-        guesses: Guesses,
+        factors: Factors,
         draws: dict[str, Tensor],
         point: Point,
         spreads: dict[str, Tensor],
@@ -159,9 +157,9 @@ class Expectation:
     ) -> dict[str, Tensor]:
         """`point` holds the parameters and the other sites' centres, `spreads` their log scales."""
         self.problem.set_params(point.params)
-        stand_ins = self._stand_ins(guesses, point)
+        stand_ins = self._stand_ins(factors, point)
         exact = {name for name in wanted if not self.needs[name]}
-        terms = _Run(self, guesses, stand_ins, exact).scores() if exact else {}
+        terms = _Run(self, factors, stand_ins, exact).scores() if exact else {}
         if len(exact) == len(wanted):
             return terms
         draws, drawn, count = dict(draws), set(wanted) - exact, self.noise.count
@@ -177,7 +175,7 @@ class Expectation:
         apart = {name: values.unbind() for name, values in draws.items()}
         for index in range(count):
             values = plain | {name: each[index] for name, each in apart.items()}
-            for name, term in _Run(self, guesses, values, drawn).scores().items():
+            for name, term in _Run(self, factors, values, drawn).scores().items():
                 terms[name] = terms.get(name, 0.0) + term / count
         return terms
 

@@ -19,7 +19,7 @@ _LEAST_DRAW = {torch.float32: 1e-18, torch.float64: 1e-150}
 _NUMBERS_AT_ONCE = 2**20
 
 
-class SimplexGuess(DirichletMoments):
+class DirichletFactor(DirichletMoments):
     """q(x) = Dirichlet(concentration), with a leaf for each way that a term can depend on it.
 
     A term that is linear in E log x has pseudo-counts for its gradient in `log`. The words get
@@ -34,14 +34,14 @@ class SimplexGuess(DirichletMoments):
     def leaves(self) -> list[Tensor]:
         return [self.concentration, self.log, self.geometric]
 
-    def afresh(self, track: bool) -> "SimplexGuess":
+    def afresh(self, track: bool) -> "DirichletFactor":
         """The same numbers, with no history."""
-        guess = object.__new__(SimplexGuess)
-        guess.dtype = self.dtype
-        guess.concentration, guess.log, guess.geometric = (
+        factor = object.__new__(DirichletFactor)
+        factor.dtype = self.dtype
+        factor.concentration, factor.log, factor.geometric = (
             leaf.detach().requires_grad_(track) for leaf in self.leaves()
         )
-        return guess
+        return factor
 
     def draws(self, name: str, noise: Noise) -> Tensor:
         rows = noise.dirichlet(name, self.concentration)
@@ -56,7 +56,7 @@ class Assigned(NamedTuple):
     counts: Counts
 
 
-class AssignmentGuess(DirichletMoments):
+class AssignmentFactor(DirichletMoments):
     """q(z_dw) ∝ exp(E log theta_d + tilt_d + E log beta_w), seen through its mean `zbar`.
 
     Its spread is that of a Dirichlet with the same mean and `sharpness` for its total.
@@ -65,8 +65,8 @@ class AssignmentGuess(DirichletMoments):
     def __init__(
         self,
         counts: Counts,
-        theta: SimplexGuess,
-        beta: SimplexGuess,
+        theta: DirichletFactor,
+        beta: DirichletFactor,
         tilt: Tensor,
         sharpness: Tensor,
         track: bool,
@@ -102,27 +102,27 @@ class AssignmentGuess(DirichletMoments):
         return (rows * (self.mean / rows.mean(0))).to(self.theta.dtype)
 
 
-def sharpness_of(counts: Counts, theta: SimplexGuess, beta: SimplexGuess) -> Tensor:
+def sharpness_of(counts: Counts, theta: DirichletFactor, beta: DirichletFactor) -> Tensor:
     """[documents, 1]: the total of a Dirichlet that varies as much as `zbar` does, over all topics.
 
     It is worked out once, where the ascent begins, so that the ELBO stays one function.
     """
     documents, words, values = counts.triplets
     lengths = counts.lengths.double().clamp(min=1)
-    doubt = torch.zeros_like(lengths)
+    impurity = torch.zeros_like(lengths)
     step = max(1, _NUMBERS_AT_ONCE // theta.geometric.shape[1])
     for rows, columns, times in zip(
         *(x.split(step) for x in (documents, words, values)), strict=True
     ):
         joint = theta.geometric[rows] * beta.geometric.T[columns]
         purity = (joint / joint.sum(-1, keepdim=True)).square().sum(-1)
-        doubt.index_add_(0, rows, (times * (1 - purity)).double())
+        impurity.index_add_(0, rows, (times * (1 - purity)).double())
     zbar = mean_assignments(counts, theta.geometric, beta.geometric).double()
-    within = (doubt / lengths + 1e-4) / (1 - zbar.square().sum(-1) + 1e-4)
+    within = (impurity / lengths + 1e-4) / (1 - zbar.square().sum(-1) + 1e-4)
     return (lengths / within.clamp(0.01, 1) - 1).clamp(min=1)[:, None]
 
 
-Guess = SimplexGuess | AssignmentGuess
+Factor = DirichletFactor | AssignmentFactor
 
 
 def carrying(value: Tensor, moments: Any) -> Tensor:

@@ -6,24 +6,28 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.distributions import biject_to
 
 from ppl_topics.errors import ModelError
+from ppl_topics.inference.driver import Stepper
+from ppl_topics.inference.method import Estimate, Stop
 from ppl_topics.inference.problem import Point, Problem
-from ppl_topics.inference.unconstrained import FreeVector
+from ppl_topics.inference.unconstrained import UnconstrainedVector
 from ppl_topics.inference.vb.expectation import (
     Expectation,
-    Guesses,
+    Factors,
     find_assignments,
     require_finite,
 )
-from ppl_topics.inference.vb.factors import AssignmentGuess, SimplexGuess, sharpness_of
+from ppl_topics.inference.vb.factors import AssignmentFactor, DirichletFactor, sharpness_of
 from ppl_topics.inference.vb.updates import Concentration, Coordinate, Pull, Spread, Tilt
 
 _MOST_MOMENTUM = 0.9
 _SMALLEST_STEP = 1e-3
 _STEP_REGROWTH = 1.3
-_FREE_STEPS = 3
+_GRADIENT_STEPS = 3
 _THOROUGH_STEPS = 30
+_PAUSE = 5
 
 
 class State(NamedTuple):
@@ -33,11 +37,11 @@ class State(NamedTuple):
     pulls: dict[str, Pull]
 
 
-class Ascent:
-    """With a mask `free`, only those rows of the per-document sites move."""
+class VBStepper(Stepper):
+    """With a mask `new`, only those rows of the per-document sites move."""
 
-    # What a checkpoint keeps: all that moves, or that depends on the start.
     kept = ("coordinates", "sharpness", "vector.origin", "search", "size", "streak", "state")
+    labels, stationary_move = ("VB", "ELBO"), 5e-3
 
     def __init__(
         self,
@@ -45,56 +49,81 @@ class Ascent:
         values: dict[str, Tensor],
         point: Point,
         draws: int,
-        free: Tensor | None = None,
+        new: Tensor | None = None,
     ) -> None:
         self.problem, latents = problem, problem.structure.latents
         self.assignments = find_assignments(problem, point)
         self.expectation = Expectation(problem, self.assignments, draws)
-        self.coordinates: dict[str, Any] = {key: Tilt(free) for key in self.assignments}
-        self.fixed: dict[str, SimplexGuess] = {}
+        self.coordinates: dict[str, Any] = {key: Tilt(new) for key in self.assignments}
+        self.fixed: dict[str, DirichletFactor] = {}
         for name, site in latents.items():
-            if free is None or site.per_document:
-                moving: Coordinate = Concentration(site, free) if site.is_simplex else Spread(free)
+            if new is None or site.per_document:
+                moving: Coordinate = Concentration(site, new) if site.is_simplex else Spread(new)
                 self.coordinates[name] = moving
             elif site.is_simplex:
-                self.fixed[name] = SimplexGuess(values[name], problem.dtype)
+                self.fixed[name] = DirichletFactor(values[name], problem.dtype)
         self.sharpness = {
             key: sharpness_of(
-                counts, *(SimplexGuess(values[name], problem.dtype) for name in sites)
+                counts, *(DirichletFactor(values[name], problem.dtype) for name in sites)
             )
             for key, (*sites, counts) in self.assignments.items()
         }
         tilts = {key: torch.zeros_like(values[a.theta]) for key, a in self.assignments.items()}
-        self.expectation.classify(self._guesses(values | tilts, False), point)
-        self.vector = FreeVector(problem, point, free)
+        self.expectation.classify(self._factors(values | tilts, False), point)
+        self.vector = UnconstrainedVector(problem, point, new)
         self.search = self.vector.optimiser()
         self.size, self.streak = 1.0, 0
         self.state = self._evaluate(values | tilts, point, strict=True)
 
     @property
-    def has_free_sites(self) -> bool:
-        return bool(len(self.vector.origin))
+    def objective(self) -> float:
+        return self.state.elbo
 
-    def _guesses(self, values: dict[str, Tensor], track: bool) -> Guesses:
-        simplices = {name: guess.afresh(False) for name, guess in self.fixed.items()}
+    @property
+    def moves(self) -> tuple[float, float]:
+        pulls = self.state.pulls.values()
+        return (
+            max((pull.mean_move for pull in pulls), default=0.0),
+            max((pull.largest_move for pull in pulls), default=0.0),
+        )
+
+    def pause_after(self, gain: float, enough: float, last_pause: int) -> int:
+        return 0 if gain > 3 * enough else _PAUSE
+
+    def estimate(self, history: list[float], stop: Stop) -> Estimate:
+        state, dtype = self.state, self.problem.dtype
+        latents, arrays = {}, {}
+        for name, site in self.problem.structure.latents.items():
+            value = state.values[name]
+            if site.is_simplex:
+                latents[name] = (value / value.sum(-1, True)).to(dtype)
+                arrays[name] = value.to(dtype)
+            else:
+                latents[name] = state.point.latents[name].detach()
+                arrays[f"{name}.loc"] = biject_to(site.support).inv(latents[name])
+                arrays[f"{name}.log_scale"] = value.to(dtype)
+        return Estimate(Point(latents, state.point.params), history, stop, arrays=arrays)
+
+    def _factors(self, values: dict[str, Tensor], track: bool) -> Factors:
+        simplices = {name: factor.afresh(False) for name, factor in self.fixed.items()}
         for name, coordinate in self.coordinates.items():
             if isinstance(coordinate, Concentration):
-                simplices[name] = SimplexGuess(values[name], self.problem.dtype).afresh(track)
-        guesses: Guesses = dict(simplices)
+                simplices[name] = DirichletFactor(values[name], self.problem.dtype).afresh(track)
+        factors: Factors = dict(simplices)
         for key, (theta, beta, counts) in self.assignments.items():
             ends = simplices[theta], simplices[beta]
-            guesses[key] = AssignmentGuess(counts, *ends, values[key], self.sharpness[key], track)
-        return guesses
+            factors[key] = AssignmentFactor(counts, *ends, values[key], self.sharpness[key], track)
+        return factors
 
     def _evaluate(self, values: dict[str, Tensor], point: Point, strict: bool = False) -> State:
-        expectation, guesses = self.expectation, self._guesses(values, True)
+        expectation, factors = self.expectation, self._factors(values, True)
         spreads = {name: values[name].detach().requires_grad_() for name in expectation.onto}
-        draws = expectation.draws(guesses, expectation.needs)
-        terms = expectation.terms(guesses, draws, point, spreads, expectation.needs)
+        draws = expectation.draws(factors, expectation.needs)
+        terms = expectation.terms(factors, draws, point, spreads, expectation.needs)
         total = sum(terms.values(), torch.zeros((), dtype=torch.float64))
         if strict or total == math.inf:
             require_finite(terms)
-        leaves = [x for q in guesses.values() for x in q.leaves() if x.requires_grad]
+        leaves = [x for q in factors.values() for x in q.leaves() if x.requires_grad]
         if total.requires_grad:
             total.backward(inputs=[*leaves, *spreads.values()])
         elbo, pulls = total.item(), {}
@@ -104,7 +133,7 @@ class Ascent:
                     own = coordinate.own_terms(values[name])
                     pulls[name] = coordinate.pull(values[name], spreads[name].grad)
                 else:
-                    own, pulls[name] = self._simplex_pull(name, values[name], guesses)
+                    own, pulls[name] = self._simplex_pull(name, values[name], factors)
                 elbo += own
                 if math.isfinite(elbo) and not math.isfinite(pulls[name].mean_move):
                     raise ModelError(
@@ -113,21 +142,22 @@ class Ascent:
                     )
         return State(values, point, elbo, pulls)
 
-    def _simplex_pull(self, name: str, value: Tensor, guesses: Guesses) -> tuple[float, Pull]:
-        guess, coordinate = guesses[name], self.coordinates[name]
-        if isinstance(guess, AssignmentGuess):
-            assert guess.geometric.grad is not None
-            assigned = guess.geometric * guess.geometric.grad
-            pull = coordinate.pull(value, assigned, guess.zbar.grad)
-            return -(assigned * guess.tilt).sum().item(), pull
-        tilted = [guesses[key] for key, a in self.assignments.items() if a.theta == name]
-        means = [q.geometric for q in (guess, *tilted)]
+    def _simplex_pull(self, name: str, value: Tensor, factors: Factors) -> tuple[float, Pull]:
+        factor, coordinate = factors[name], self.coordinates[name]
+        if isinstance(factor, AssignmentFactor):
+            assert factor.geometric.grad is not None
+            assigned = factor.geometric * factor.geometric.grad
+            pull = coordinate.pull(value, assigned, factor.zbar.grad)
+            return -(assigned * factor.tilt).sum().item(), pull
+        tilted = [factors[key] for key, a in self.assignments.items() if a.theta == name]
+        means = [q.geometric for q in (factor, *tilted)]
         counts = [x * x.grad for x in means if x.grad is not None]
-        counts += [] if guess.log.grad is None else [guess.log.grad]
-        return coordinate.own_terms(guess), coordinate.pull(value, counts, guess.concentration.grad)
+        counts += [] if factor.log.grad is None else [factor.log.grad]
+        return coordinate.own_terms(factor), coordinate.pull(
+            value, counts, factor.concentration.grad
+        )
 
     def step(self) -> bool:
-        """False if no step, however short, keeps the ELBO up."""
         old = self.state
         while self.size >= _SMALLEST_STEP:
             momentum = min(_MOST_MOMENTUM, self.streak / (self.streak + 3))
@@ -135,11 +165,11 @@ class Ascent:
                 name: coordinate.step(old.values[name], old.pulls[name], self.size, momentum)
                 for name, coordinate in self.coordinates.items()
             }
-            new = self._evaluate(old.values | moved, old.point)
-            if new.elbo >= old.elbo:
+            trial = self._evaluate(old.values | moved, old.point)
+            if trial.elbo >= old.elbo:
                 for name, coordinate in self.coordinates.items():
-                    coordinate.adapt(new.pulls[name])
-                self.state, self.streak = new, self.streak + 1
+                    coordinate.adapt(trial.pulls[name])
+                self.state, self.streak = trial, self.streak + 1
                 self.size = min(1.0, self.size * _STEP_REGROWTH)
                 return True
             self.size /= 1 if momentum else 2
@@ -147,20 +177,22 @@ class Ascent:
         self.size = 1.0
         return False
 
-    def improve_free_sites(self, enough: float, thorough: bool = False) -> float:
+    def improve_gradient_sites(self, enough: float, thorough: bool = False) -> float:
         """Move the parameters and the other sites' centres. Returns what that gained."""
+        if not len(self.vector.origin):
+            return 0.0
         old, expectation, search = self.state, self.expectation, self.search
-        wanted = expectation.moved_by_free_sites()
-        guesses = self._guesses(old.values, False)
-        draws = expectation.draws(guesses, wanted)
+        wanted = expectation.moved_by_gradient_sites()
+        factors = self._factors(old.values, False)
+        draws = expectation.draws(factors, wanted)
 
         def objective(point: Point) -> Tensor:
-            terms = expectation.terms(guesses, draws, point, old.values, wanted)
+            terms = expectation.terms(factors, draws, point, old.values, wanted)
             return sum(terms.values(), torch.zeros((), dtype=torch.float64))
 
         evaluate = self.vector.evaluator(old.point, objective)
         start = evaluate(self.vector.read(old.point).clip(search.lower, search.upper))
-        steps = _THOROUGH_STEPS if thorough else _FREE_STEPS
+        steps = _THOROUGH_STEPS if thorough else _GRADIENT_STEPS
         end, _ = search.minimise(evaluate, start, steps, enough, thorough)
         escaped = (
             search.blocked(end) & (np.abs(end.gradient) > 0.01) & (search.lower < search.upper)
@@ -172,6 +204,6 @@ class Ascent:
                 "so bound it or give it a prior that vanishes there."
             )
         if end is not start:
-            new = self._evaluate(old.values, self.vector.write(old.point, end.x))
-            self.state = new if new.elbo > old.elbo else old
+            trial = self._evaluate(old.values, self.vector.write(old.point, end.x))
+            self.state = trial if trial.elbo > old.elbo else old
         return self.state.elbo - old.elbo

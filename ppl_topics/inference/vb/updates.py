@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ppl_topics.inference.structure import Latent
-from ppl_topics.inference.vb.factors import SimplexGuess
+from ppl_topics.inference.vb.factors import DirichletFactor
 from ppl_topics.inference.vb.moments import natural
 from ppl_topics.models.distributions import log_normaliser, unexpanded
 
@@ -28,20 +28,20 @@ class Pull(NamedTuple):
 
 
 class Coordinate:
-    """With a mask `free`, only those rows move."""
+    """With a mask `new`, only those rows move."""
 
     kept = ("rate", "last_change", "anchor")  # by a checkpoint
 
-    def __init__(self, free: Tensor | None) -> None:
-        self.free = free
+    def __init__(self, new: Tensor | None) -> None:
+        self.new = new
         self.rate: Tensor | float = 1.0
         self.last_change: Tensor | None = None
         self.anchor: Tensor | None = None  # the last step's target, before momentum
 
     def _masked(self, change: Tensor) -> Tensor:
-        if self.free is None:
+        if self.new is None:
             return change
-        return change * self.free.view(-1, *[1] * (change.dim() - 1))
+        return change * self.new.view(-1, *[1] * (change.dim() - 1))
 
     def adapt(self, pull: Pull) -> None:
         """Halve the rate of each row whose pull has turned round without dying away."""
@@ -61,8 +61,8 @@ class Coordinate:
 class Concentration(Coordinate):
     """A Dirichlet's: the prior's, plus the words' counts, plus other terms' natural gradient."""
 
-    def __init__(self, site: Latent, free: Tensor | None) -> None:
-        super().__init__(free)
+    def __init__(self, site: Latent, new: Tensor | None) -> None:
+        super().__init__(new)
         self.prior: Tensor | float = 1.0
         self.constant = 0.0
         if site.concentration is not None:
@@ -70,7 +70,7 @@ class Concentration(Coordinate):
             normalisers = log_normaliser(site.concentration).expand(site.shape[:-1])
             self.constant = site.scale * normalisers.sum().item()
 
-    def own_terms(self, q: SimplexGuess) -> float:
+    def own_terms(self, q: DirichletFactor) -> float:
         """The entropy, with the expected log prior if that is constant."""
         concentration, logs = q.concentration.detach(), q.log.detach()
         entries = concentration.lgamma().addcmul_(self.prior - concentration, logs)

@@ -1,8 +1,8 @@
 """Sums and multiples of link potentials."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import reduce, update_wrapper
 from numbers import Real
 from typing import Any
@@ -11,6 +11,7 @@ from pyro.nn import PyroModule
 from pyro.poutine.messenger import Messenger
 from torch import Tensor
 
+from ppl_topics import _compat
 from ppl_topics.errors import InputError
 from ppl_topics.models.link_term import Potential, check_shape, link_arguments, name_of
 
@@ -146,26 +147,7 @@ class _Prefix(Messenger):
             msg["args"] = (msg["name"], *msg["args"][1:])
 
 
-@contextmanager
-def _renamed(part: PyroModule, prefix: str, owners: dict[str, Potential]) -> Iterator[None]:
+def _renamed(part: PyroModule, prefix: str, owners: dict[str, Potential]) -> Any:
     """As `_Prefix`. A PyroModule writes to the parameter store itself, out of a handler's reach."""
-    modules = {m: m._pyro_name for m in part.modules() if isinstance(m, PyroModule)}
-    names = [
-        f"{path}.{name}".lstrip(".")
-        for module, path in modules.items()
-        for name in (
-            *module._parameters,
-            *module._pyro_params,
-            *module._pyro_samples,
-            *module._modules,
-        )
-    ]
-    if all([owners.setdefault(name, part) is part for name in names]):  # noqa: C419  # claims all
-        modules = {}
-    try:
-        for module, path in modules.items():
-            module._pyro_name = (prefix + path).rstrip(".")
-        yield
-    finally:
-        for module, path in modules.items():
-            module._pyro_name = path
+    claims = [owners.setdefault(name, part) for name in _compat.registered_names(part)]
+    return nullcontext() if all(x is part for x in claims) else _compat.prefixed(part, prefix)

@@ -1,0 +1,71 @@
+"""A metadata column as groups of documents, numbered once so that new documents agree."""
+
+from dataclasses import dataclass, field
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ppl_topics.errors import InputError
+from ppl_topics.kernels.counts import Counts
+from ppl_topics.models import priors, tensors
+from ppl_topics.network import DocumentNetwork
+from ppl_topics.network.columns import column_named, listed
+from ppl_topics.network.ids import as_text
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    column: str
+    labels: list[Any]  # sorted
+    codes: np.ndarray  # [documents]: positions in `labels`
+    _spread: WeakKeyDictionary[Counts, Counts] = field(default_factory=WeakKeyDictionary)
+
+    def spread(self, counts: Counts) -> Counts:
+        """[documents, groups * words]: each document's counts, in its own group's columns."""
+        if counts not in self._spread:
+            matrix, (documents, words) = counts.matrix, counts.shape
+            if (width := len(self.labels) * words) >= 2**31:
+                raise InputError(f"{self.column!r} has too many groups for {words:,} words.")
+            columns = matrix.indices + np.repeat(self.codes * words, np.diff(matrix.indptr))
+            wide = sparse.csr_array((matrix.data, columns, matrix.indptr), (documents, width))
+            self._spread[counts] = Counts(wide, counts.dtype, counts.device)
+        return self._spread[counts]
+
+
+def groups(net: DocumentNetwork, column: str) -> Groups:
+    """The values of a metadata column in sorted order, as `labels`, and each document's `codes`."""
+    labels = priors.default(f"groups:{column}", _labels, net, column)
+    key = "groups", column, tuple(labels)
+    return tensors.cached(net, key, lambda: Groups(column, labels, _codes(net, column, labels)))
+
+
+def _filled(net: DocumentNetwork, column: str) -> pd.Series:
+    values = net.metadata[column_named(net.metadata.columns, column)]
+    if (blank := values.isna() | (as_text(values) == "")).any():
+        raise InputError(
+            f"{column!r} is missing for {blank.sum():,} of the documents, such as "
+            f"{net.ids[blank.argmax()]!r}: fill it in, or leave those documents out."
+        )
+    return values
+
+
+def _labels(net: DocumentNetwork, column: str) -> list[Any]:
+    distinct = _filled(net, column).drop_duplicates().infer_objects()
+    if distinct.dtype == object:  # text mixed with other things
+        return sorted(set(as_text(distinct)))
+    distinct = distinct.sort_values().astype(object).infer_objects()
+    return (distinct if pd.api.types.is_numeric_dtype(distinct) else as_text(distinct)).tolist()
+
+
+def _codes(net: DocumentNetwork, column: str, labels: list[Any]) -> np.ndarray:
+    own, distinct = pd.factorize(_filled(net, column))
+    found = as_text(labels).get_indexer(as_text(distinct))
+    if (found < 0).any():
+        raise InputError(
+            f"{column!r} is {as_text(distinct)[found.argmin()]!r} in a new document, but the fit "
+            f"knows only {listed(labels)}."
+        )
+    return found[own]

@@ -1,0 +1,237 @@
+"""Word likelihoods: what every method, score and export asks about a document's words."""
+
+import copy
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, Self, final
+
+import numpy as np
+import pyro.distributions as dist
+import torch
+from pyro.distributions import constraints
+from scipy import sparse
+from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+
+from ppl_topics import _compat
+from ppl_topics.errors import ModelError
+from ppl_topics.kernels import mixture
+from ppl_topics.kernels.counts import Counts
+from ppl_topics.models import tensors
+from ppl_topics.models.groups import Groups
+from ppl_topics.network import DocumentNetwork
+from ppl_topics.network.matrices import compact
+
+MOST_DENSE_COUNTS = 2**28
+DENSE_CHUNK = 2**19  # documents times words
+
+
+class WordCounts(_compat.StoragelessTensor):
+    """A [documents, words] count tensor that stays sparse until a torch operation touches it."""
+
+    counts: Counts
+
+    @staticmethod
+    def __new__(cls: Any, counts: Counts) -> "WordCounts":
+        self = cls.shaped(counts.shape, counts.dtype, counts.device)
+        self.counts = counts
+        return self
+
+    @classmethod
+    def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
+        if func is torch.ops.aten.detach.default:
+            return WordCounts(args[0].counts)
+        args, kwargs = _compat.map_instances(WordCounts, WordCounts._dense, (args, kwargs or {}))
+        return func(*args, **kwargs)
+
+    def _dense(self) -> Tensor:
+        if self.numel() > MOST_DENSE_COUNTS:
+            raise ModelError(
+                f"The {list(self.shape)} word counts are too many for a dense tensor; "
+                "use net.counts, or leave this site out."
+            )
+        return torch.tensor(self.counts.matrix.toarray(), dtype=self.dtype, device=self.device)
+
+    def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
+        return f"WordCounts(shape={self.counts.shape}, nonzeros={len(self.counts.words)})"
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return WordCounts, (self.counts,)
+
+
+class WordLikelihood(dist.TorchDistribution):
+    """The distribution of each document's sequence of words. Observe it with `blocks.observe`.
+
+    A subclass defines `log_probabilities`, and the rest follows from that. One whose words are not
+    independent, or that has a faster way, defines `log_density` and `draw` instead.
+
+    theta [..., documents, topics] and beta [..., topics, words] become the fit's tables, unless the
+    model has sites of those names.
+    """
+
+    arg_constraints: ClassVar[dict[str, Any]] = {}
+    support = constraints.independent(constraints.nonnegative, 1)
+
+    def __init__(self, net: DocumentNetwork, theta: Tensor, beta: Tensor) -> None:
+        self.net, self.theta, self.beta = net, theta, beta
+        self.counts = tensors.counts(net, theta)
+        leading = np.broadcast_shapes(theta.shape[:-2], self._leading_of_beta())
+        super().__init__(torch.Size([*leading, len(net)]), torch.Size(net.counts.shape[1:]), False)
+
+    def _leading_of_beta(self) -> torch.Size:
+        return self.beta.shape[:-2]
+
+    def log_probabilities(self, rows: slice) -> Tensor:
+        """[..., rows, words]: the log probability of each word in a run of the documents."""
+        raise ModelError(
+            f"{type(self).__name__} must define log_probabilities, or both log_density and draw."
+        )
+
+    def log_density(self, counts: Counts) -> Tensor:
+        """[..., documents] in float64: the log probability of one ordering of these words.
+
+        `counts.triplets` has each nonzero's document, word and count, and `counts.lengths` each
+        document's total. Only one run of documents is dense at a time, going backward too.
+        """
+
+        def of_run(rows: slice) -> Tensor:
+            span = slice(counts.pointers[rows.start], counts.pointers[rows.stop])
+            documents, words, values = (column[span] for column in counts.triplets)
+            logs, documents = self.log_probabilities(rows), documents - rows.start
+            terms = (values * logs[..., documents, words]).double()
+            return terms.new_zeros(logs.shape[:-1]).index_add(-1, documents, terms)
+
+        if len(runs := list(self._runs())) == 1:
+            return of_run(runs[0])
+        options: Any = {"use_reentrant": False, "preserve_rng_state": False}
+        return torch.cat([checkpoint(of_run, rows, **options) for rows in runs], -1)
+
+    def held_out_log_density(self, held: Counts) -> Tensor:
+        """[documents]: the log probability of further words, given each document's own."""
+        both = Counts(compact(self.counts.matrix + held.matrix), held.dtype, held.device)
+        return self.log_density(both) - self.log_density(self.counts)
+
+    def draw(self, rng: np.random.Generator, at: tuple[int, ...] = ()) -> sparse.csr_array:
+        """New counts, as many for each document as it has. `at` indexes any leading dimensions."""
+        parts = []
+        for rows in self._runs():
+            chances = self._member(self.log_probabilities(rows).exp(), at)
+            parts.append(sparse.csr_array(rng.multinomial(self._lengths[rows], chances)))
+        return sparse.vstack(parts, format="csr")
+
+    def mean_field(self, geometric: Callable[[Tensor], Tensor]) -> Self:
+        """For `vb`: a likelihood whose density bounds this one's expectation, if there is one.
+
+        `geometric(x)` is exp(E log x) where x is a latent simplex site, and otherwise x. Whatever
+        still depends on a latent value is averaged over draws.
+        """
+        return self
+
+    def tables(self) -> tuple[Tensor, Tensor]:
+        return self.theta, self.beta
+
+    def _runs(self) -> Iterator[slice]:
+        documents, words = self.counts.shape
+        size = max(1, DENSE_CHUNK // words)
+        return (slice(at, min(at + size, documents)) for at in range(0, documents, size))
+
+    @property
+    def _lengths(self) -> np.ndarray:
+        return self.counts.lengths.round().long().cpu().numpy()
+
+    def _member(self, rows: Tensor, at: tuple[int, ...], dimensions: int = 2) -> np.ndarray:
+        """Probabilities at one leading index, as NumPy's samplers want them."""
+        member = rows.detach().expand(*self.batch_shape[:-1], *rows.shape[-dimensions:])[at]
+        values = member.double().cpu().numpy()
+        return values / values.sum(-1, keepdims=True)
+
+    def expand(self, batch_shape: Any, _instance: Any = None) -> Self:
+        if tuple(batch_shape) == self.batch_shape:
+            return self
+        expanded = copy.copy(self)
+        dist.TorchDistribution.__init__(expanded, torch.Size(batch_shape), self.event_shape, False)
+        return expanded
+
+    def precise_log_prob(self, value: Tensor) -> Tensor:
+        """`log_prob` in float64, whatever the precision of the parameters."""
+        if isinstance(value, WordCounts):
+            density = self.log_density(value.counts)
+            return density if len(self.batch_shape) == 1 else density.expand(self.batch_shape)
+        leading = np.broadcast_shapes(value.shape[:-2], self.batch_shape[:-1])
+        each = []
+        for at in np.ndindex(leading):
+            matrix = sparse.csr_array(value.expand(*leading, -1, -1)[at].cpu().numpy())
+            density = self.log_density(Counts(matrix, self.counts.dtype, self.counts.device))
+            each.append(density.expand(*leading, -1)[at])
+        return torch.stack(each).reshape(*leading, -1)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        return self.precise_log_prob(value).to(self.counts.dtype)
+
+    def sample(self, sample_shape: Any = ()) -> Tensor:
+        leading, draws = (*sample_shape, *self.batch_shape[:-1]), []
+        for at in np.ndindex(leading):
+            rng = np.random.default_rng(int(torch.randint(2**62, ())))
+            matrix = compact(sparse.csr_array(self.draw(rng, at[len(sample_shape) :]), dtype=float))
+            draws.append(WordCounts(Counts(matrix, self.counts.dtype, self.counts.device)))
+        return torch.stack([*draws]).unflatten(0, leading) if leading else draws[0]
+
+
+@final
+class WordMixture(WordLikelihood):
+    """Each word is drawn from the mixture theta_d @ beta (Eq 7), on the fused kernel.
+
+    With `groups`, beta is [..., groups, topics, words], and a document uses its own group's.
+    """
+
+    def __init__(
+        self, net: DocumentNetwork, theta: Tensor, beta: Tensor, groups: Groups | None = None
+    ) -> None:
+        self.groups = groups
+        wanted = [*([len(groups.labels)] if groups else []), theta.shape[-1], len(net.vocabulary)]
+        if theta.shape[-2:-1] != (len(net),) or list(beta.shape[-len(wanted) :]) != wanted:
+            axes = "[groups, topics, words]" if groups else "[topics, words]"
+            raise ModelError(
+                f"theta must be [documents, topics] = {[len(net), wanted[-2]]} and beta {axes} = "
+                f"{wanted}, but they are {list(theta.shape)} and {list(beta.shape)}."
+            )
+        super().__init__(net, theta, beta)
+
+    def _leading_of_beta(self) -> torch.Size:
+        return self.beta.shape[: -3 if self.groups else -2]
+
+    def kernel_arguments(self, counts: Counts) -> tuple[Counts, Tensor, Tensor]:
+        """Groups become one long vocabulary, with a copy of each word for each group."""
+        if self.groups is None:
+            return counts, self.theta, self.beta
+        return self.groups.spread(counts), self.theta, self.beta.mT.flatten(-3, -2).mT
+
+    def log_density(self, counts: Counts) -> Tensor:
+        return mixture.log_likelihood(*self.kernel_arguments(counts))
+
+    def held_out_log_density(self, held: Counts) -> Tensor:
+        return self.log_density(held)
+
+    def mean_field(self, geometric: Callable[[Tensor], Tensor]) -> "WordMixture":
+        return WordMixture(self.net, geometric(self.theta), geometric(self.beta), self.groups)
+
+    def tables(self) -> tuple[Tensor, Tensor]:
+        """A topic's groups are pooled, each by how many of the topic's words it has."""
+        if self.groups is None or len(self.batch_shape) > 1:
+            return self.theta, self.beta
+        codes = torch.as_tensor(self.groups.codes, device=self.theta.device)
+        words = (self.theta * (self.counts.lengths[:, None] + 1)).detach()
+        sizes = words.new_zeros(self.beta.shape[:2]).index_add_(0, codes, words) + 1e-20
+        return self.theta, (self.beta * (sizes / sizes.sum(0))[..., None]).sum(0)
+
+    def draw(self, rng: np.random.Generator, at: tuple[int, ...] = ()) -> sparse.csr_array:
+        theta = self._member(self.theta, at)
+        beta = self._member(self.beta, at, 3) if self.groups else self._member(self.beta, at)[None]
+        codes = self.groups.codes if self.groups else np.zeros(len(theta), int)
+        by_topic, rows, columns = rng.multinomial(self._lengths, theta), [], []
+        for group, topics in enumerate(beta):
+            members = np.flatnonzero(codes == group)
+            for chances, uses in zip(topics, by_topic[members].T, strict=True):
+                rows.append(np.repeat(members, uses))
+                columns.append(rng.choice(len(chances), uses.sum(), p=chances))
+        where = np.concatenate(rows), np.concatenate(columns)
+        return sparse.csr_array((np.ones(len(where[0])), where), shape=self.counts.shape)
