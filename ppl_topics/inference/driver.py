@@ -90,20 +90,21 @@ def best_of(
     checkpoint: Checkpoint = NOWHERE,
 ) -> Estimate:
     """The run that ends highest, with the arrays of every run."""
-    journal = Journal(checkpoint)
-
-    def from_start(start: Point) -> Estimate:
-        return run(begin(start), stopping, journal)
-
-    best = latest = journal.run(0, starts, from_start)
-    arrays, interrupted = [best.arrays], best.interrupted
+    journal, best, arrays, interrupted = Journal(checkpoint), None, [], False
     try:
-        while len(arrays) < restarts and not interrupted:
-            latest = journal.run(len(arrays), starts, from_start)
-            best = latest if latest.history[-1] > best.history[-1] else best
-            arrays, interrupted = [*arrays, latest.arrays], latest.interrupted
+        for number in range(restarts):
+            if (latest := journal.finished(number)) is None:
+                latest = run(begin(journal.resumed() or starts(number)), stopping, journal)
+                journal.finish(latest)
+            best = latest if best is None or latest.history[-1] > best.history[-1] else best
+            arrays.append(latest.arrays)
+            if interrupted := latest.interrupted:
+                break
     except KeyboardInterrupt:
+        if best is None:
+            raise
         interrupted = True
+    assert best is not None
     best.restarts = arrays if len(arrays) > 1 and best.arrays else []
     return replace(best, stop=Stop.INTERRUPTED) if interrupted else best
 

@@ -4,7 +4,7 @@ A class lists in `kept` the attributes that change as it goes. All the others ar
 """
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any
@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from ppl_topics.inference.checkpoint import NOWHERE, Checkpoint, Saved
-from ppl_topics.inference.method import Estimate, Starts, Stop
+from ppl_topics.inference.method import Estimate, Stop
 from ppl_topics.inference.problem import Point
 
 
@@ -53,18 +53,20 @@ class Journal:
             ".random": torch.get_rng_state(),
         }
 
-    def run(self, number: int, starts: Starts, run: Callable[[Point], Estimate]) -> Estimate:
-        """`run(starts(number))`, or as much of it as remains."""
-        if number < len(self.ended):
-            blank = Estimate(Point({}, {}), [], Stop.UNFINISHED)
-            return _thawed(self.ended[number], blank, _ESTIMATE)
-        resumed = self.current and _thawed(self.current[0][".state"][".point"], Point({}, {}))
-        estimate = run(resumed or starts(number))
+    def finished(self, number: int) -> Estimate | None:
+        """A run's result, if it had ended before the checkpoint was written."""
+        blank = Estimate(Point({}, {}), [], Stop.UNFINISHED)
+        return _thawed(self.ended[number], blank, _ESTIMATE) if number < len(self.ended) else None
+
+    def resumed(self) -> Point | None:
+        """Where the run that was under way had got to."""
+        return self.current and _thawed(self.current[0][".state"][".point"], Point({}, {}))
+
+    def finish(self, estimate: Estimate) -> None:
         if self.checkpoint is not NOWHERE and not estimate.interrupted:
             self.ended.append(_frozen(estimate, _ESTIMATE))
             if not self.ran_out:  # or else the last step stays, for a higher max_iter to go on from
                 self.checkpoint.offer(lambda: self._state(estimate.point), last=True)
-        return estimate
 
     def steps(self, stepper: Any, loop: LoopState, most: int) -> Iterator[None]:
         """Yields before each step that remains, with `stepper` and `loop` as they last were."""

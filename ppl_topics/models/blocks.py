@@ -11,12 +11,12 @@ from typing import Any
 
 import pyro
 import torch
-from pyro.distributions import Unit
 from pyro.poutine.runtime import get_plates
 from torch import Tensor
 
 from ppl_topics.errors import InputError, ModelError
 from ppl_topics.models import assignments, defaults, link_term, priors
+from ppl_topics.models.distributions import Factor
 from ppl_topics.models.groups import groups
 from ppl_topics.models.likelihoods import WordCounts, WordLikelihood, WordMixture
 from ppl_topics.models.link_term import LinkTerm, Potential
@@ -168,7 +168,7 @@ def _link_sites(
             )
             term.likelihood = likelihood
             infer: Any = {"is_auxiliary": True, "network": each, "tunable": term.weight is None}
-            factor = Unit(link_term.evaluate(term), validate_args=False)
+            factor = Factor(link_term.evaluate(term), theta.dtype)
             pyro.sample(site, factor, obs=factor.sample(), infer=infer)
 
 

@@ -1,4 +1,4 @@
-"""A Dirichlet distribution that is quick at any size, and right at any concentration."""
+"""Pyro's Dirichlet and factor, with sums in float64 for the library's own methods."""
 
 from typing import Any
 
@@ -50,3 +50,20 @@ class Dirichlet(dist.Dirichlet):
         boosted = dist.Gamma(shape + 1, 1.0, validate_args=False).rsample()
         logs = boosted.log() + torch.rand_like(shape).neg_().log1p_() / shape
         return logs.log_softmax(-1).clamp(min=_LEAST_LOG[logs.dtype]).exp()
+
+
+class Factor(dist.Unit):
+    """A sum held in float64. Pyro's samplers take on its precision, so they see the model's."""
+
+    def __init__(self, log_factor: Tensor, dtype: torch.dtype) -> None:
+        super().__init__(log_factor, validate_args=False)
+        self.dtype = dtype
+
+    def expand(self, batch_shape: Any, _instance: Any = None) -> "Factor":
+        return Factor(self.log_factor.expand(batch_shape), self.dtype)
+
+    def precise_log_prob(self, value: Tensor) -> Tensor:
+        return super().log_prob(value)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        return super().log_prob(value).to(self.dtype)

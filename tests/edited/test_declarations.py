@@ -231,6 +231,9 @@ def test_pyros_jit_takes_the_same_steps(model):
             svi = SVI(lambda: model(NET, 2), lambda g=guide: g(NET, 2), pyro.optim.Adam({}), elbo)
             losses.append([svi.step() for _ in range(5)])
     assert losses[0] == pytest.approx(losses[1], rel=1e-5)
+    kernel = pyro.infer.NUTS(lambda: model(NET, 2), jit_compile=True, max_tree_depth=2)
+    (chain := pyro.infer.MCMC(kernel, 2, 0, disable_progbar=True)).run()
+    assert chain.get_samples()["theta"].dtype == torch.float32
 
 
 def test_a_plain_module_runs_fitted_under_the_guide_and_is_left_as_it_was():
