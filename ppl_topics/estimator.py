@@ -23,7 +23,7 @@ from ppl_topics.inference.em.stepper import EMStepper
 from ppl_topics.inference.method import Estimate, Stop
 from ppl_topics.inference.problem import Problem
 from ppl_topics.network import DocumentNetwork
-from ppl_topics.network.link_forms import is_graph
+from ppl_topics.tables.graphs import is_graph
 
 _SETTLED_MOVE = 1e-4
 _MOST_STEPS = 500

@@ -22,7 +22,10 @@ LAYERS = [
     {"models", "holdout"},
     {"kernels"},
     {"_compat"},
-    {"network", "readers", "link_builders", "metrics"},
+    {"readers", "metrics"},
+    {"link_builders"},
+    {"network"},
+    {"tables"},
     {"limits", "_util"},
     {"errors"},
 ]
@@ -52,14 +55,13 @@ def test_no_import_comes_round_again():
     circles = [
         files for files in nx.strongly_connected_components(nx.DiGraph(own)) if len(files) > 1
     ]
-    assert not [files for files in circles if PACKAGE / "network/link_forms.py" not in files]
+    assert not circles
 
 
 def test_imports_point_down():
     for path, part, name in imports():
         if name[0] == "ppl_topics" and name[1] != part:
-            sideways = DEPTH[name[1]] == DEPTH[part] == DEPTH["network"]
-            assert sideways or DEPTH[name[1]] > DEPTH[part], f"{path} imports {name[1]}"
+            assert DEPTH[name[1]] > DEPTH[part], f"{path} imports {name[1]}"
 
 
 def test_reading_data_needs_no_torch():

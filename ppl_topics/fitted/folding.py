@@ -21,7 +21,7 @@ from ppl_topics.inference.isolation import in_turn
 from ppl_topics.inference.method import Estimate, Stop
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.network import DocumentNetwork
-from ppl_topics.network.ids import as_text
+from ppl_topics.tables.ids import as_text
 
 
 @dataclass(frozen=True)

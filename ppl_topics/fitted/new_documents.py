@@ -13,9 +13,9 @@ from torch import Tensor
 
 from ppl_topics.errors import InputError
 from ppl_topics.network import DocumentNetwork, Links
-from ppl_topics.network.ids import as_text
 from ppl_topics.network.link_forms import as_link_sets
 from ppl_topics.network.matrices import compact
+from ppl_topics.tables.ids import as_text
 
 _FILE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".json", ".jsonl", ".gz")
 

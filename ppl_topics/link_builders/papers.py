@@ -8,9 +8,9 @@ from scipy import sparse
 from ppl_topics.errors import InputError
 from ppl_topics.link_builders.overlap import shared_groups
 from ppl_topics.network import DocumentNetwork, Links
-from ppl_topics.network.columns import column_named, listed, plain_name
 from ppl_topics.network.groups import membership, split_names
 from ppl_topics.network.matrices import entry_rows
+from ppl_topics.tables.columns import column_named, listed, plain_name
 
 _USUAL_NAMES = {"authors": ("authors", "author"), "venue": ("venue", "conference", "journal")}
 

@@ -11,8 +11,9 @@ from ppl_topics.errors import InputError
 from ppl_topics.link_builders.overlap import shared_groups, top_k
 from ppl_topics.link_builders.papers import authorship, citations, role_column
 from ppl_topics.network import DocumentNetwork, Links
-from ppl_topics.network.groups import cell_text, membership
+from ppl_topics.network.groups import membership
 from ppl_topics.network.matrices import compact, entry_rows
+from ppl_topics.tables.lists import cell_text
 
 
 class PooledNetwork(DocumentNetwork):

@@ -13,7 +13,7 @@ from ppl_topics.models import blocks
 from ppl_topics.models.likelihoods import WordLikelihood
 from ppl_topics.models.potentials import KnownTopics, SeedWords
 from ppl_topics.network import DocumentNetwork
-from ppl_topics.network.columns import plain_name
+from ppl_topics.tables.columns import plain_name
 
 KINDS: dict[str, Any] = {"seed_words": SeedWords, "known_topics": KnownTopics}
 

@@ -13,8 +13,8 @@ from torch import Tensor
 from ppl_topics.errors import InputError
 from ppl_topics.models import priors
 from ppl_topics.network import DocumentNetwork
-from ppl_topics.network.columns import column_named, listed, typed
-from ppl_topics.network.ids import as_text
+from ppl_topics.tables.columns import column_named, listed, typed
+from ppl_topics.tables.ids import as_text
 
 FAMILIES = ("gaussian", "binary", "categorical", "count")
 MOST_LABELS = 1000

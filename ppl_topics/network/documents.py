@@ -10,13 +10,13 @@ import pandas as pd
 from scipy import sparse
 
 from ppl_topics.errors import InputError
-from ppl_topics.network.columns import checked_metadata, plain_name
-from ppl_topics.network.ids import as_text, checked_ids, is_missing, locate
 from ppl_topics.network.link_forms import as_link_sets
 from ppl_topics.network.links import Links
 from ppl_topics.network.matrices import checked_matrix, checked_vocabulary, compact
 from ppl_topics.network.references import References
 from ppl_topics.network.tokeniser import Tokeniser
+from ppl_topics.tables.columns import checked_metadata, plain_name
+from ppl_topics.tables.ids import as_text, checked_ids, is_missing, locate
 
 
 class DocumentNetwork:

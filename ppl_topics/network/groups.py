@@ -1,4 +1,4 @@
-"""Cells that hold lists, such as a paper's authors."""
+"""Groups that documents belong to, such as their authors."""
 
 import re
 import unicodedata
@@ -9,36 +9,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ppl_topics.network.ids import id_text
 from ppl_topics.network.matrices import compact
+from ppl_topics.tables.ids import id_text
+from ppl_topics.tables.lists import list_items
 
-_ITEM = r"""'([^']*+)'|"([^"]*+)"|([^\s,'"\[\]]++)"""
-_PRINTED_LIST = re.compile(rf"\[\s*+(?:(?:{_ITEM})\s*+,?\s*+)*+\]")
-_PRINTED_OTHERWISE = re.compile(r"(?s)(?:c\(|\{|\((?='))(.*)[)}]")  # R's vector, a set, a tuple
 _INITIALS = re.compile(r"(?:[^\W\d_]\.[- ]?)+|[A-Z]{1,2}|Jr\.?|Sr\.?|III")
 _NOBODY = {"anonymous", "anon", "unknown", "etal", "na", "none", "noauthornameavailable", "deleted"}
-
-
-def is_list(cell: Any) -> bool:
-    return isinstance(cell, list | tuple | set | np.ndarray)
-
-
-def list_items(cell: Any) -> list[str] | None:
-    """The items of a list, or of one that was saved as text: `['a', 'b']`. None for other cells."""
-    if is_list(cell):
-        items = sorted(cell, key=str) if isinstance(cell, set) else cell
-        return [text for item in items if (text := id_text(item))]
-    if isinstance(cell, str) and (other := _PRINTED_OTHERWISE.fullmatch(cell)):
-        cell = f"[{other[1]}]"
-    if isinstance(cell, str) and cell.startswith("[") and _PRINTED_LIST.fullmatch(cell):
-        found = re.findall(_ITEM, cell)
-        if "," in cell or not any(bare and not re.search(r"\d", bare) for *_, bare in found):
-            return [text for item in found if (text := "".join(item).strip())]
-    return None
-
-
-def cell_text(cell: Any) -> str:
-    return "; ".join(list_items(cell) or ()) if is_list(cell) else id_text(cell)
 
 
 def split_names(cells: Iterable[Any]) -> list[list[str]]:

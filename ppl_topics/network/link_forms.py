@@ -10,10 +10,12 @@ import pandas as pd
 from scipy import sparse
 
 from ppl_topics.errors import DataWarning, InputError
-from ppl_topics.network.edge_tables import edge_table
-from ppl_topics.network.ids import id_text, locate
 from ppl_topics.network.links import Links
 from ppl_topics.network.matrices import checked_matrix, entry_rows
+from ppl_topics.tables.edge_lists import read_links
+from ppl_topics.tables.edge_tables import edge_table
+from ppl_topics.tables.graphs import graph_edges, is_graph
+from ppl_topics.tables.ids import id_text, locate
 
 
 def as_link_sets(links: Any, ids: pd.Index, directed: bool) -> dict[str, Links]:
@@ -35,22 +37,6 @@ def as_link_sets(links: Any, ids: pd.Index, directed: bool) -> dict[str, Links]:
     return sets
 
 
-def is_graph(value: Any) -> bool:
-    """Whether this is a networkx graph, without importing networkx."""
-    return hasattr(value, "is_directed") and hasattr(value, "edges")
-
-
-def graph_edges(graph: Any) -> pd.DataFrame:
-    """A networkx graph's edge table. As in networkx, an edge without a weight weighs 1."""
-    edges = list(graph.edges(data=True))
-    weighted = any("weight" in data for *_, data in edges)
-    table = pd.DataFrame([{"weight": 1, **data} if weighted else data for *_, data in edges])
-    for end, name in enumerate(["source", "target"]):
-        table[name] = pd.Series([edge[end] for edge in edges], dtype=object)
-    table.attrs["directed"] = graph.is_directed()
-    return table
-
-
 def _as_links(form: Any, ids: pd.Index, directed: bool) -> tuple[Links, list[str]]:
     size = len(ids)
     if isinstance(form, Links):
@@ -61,8 +47,6 @@ def _as_links(form: Any, ids: pd.Index, directed: bool) -> tuple[Links, list[str
         _require_square(matrix.shape, size)
         return _from_matrix(matrix, directed)
     if isinstance(form, str | PathLike):
-        from ppl_topics.readers import read_links
-
         form = read_links(form, ids=ids)
     elif is_graph(form):
         form = graph_edges(form)

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from ppl_topics.errors import InputError
-from ppl_topics.network.ids import is_missing, numbered
+from ppl_topics.tables.ids import is_missing, numbered
 
 
 def compact(matrix: Any) -> sparse.csr_array:

@@ -13,9 +13,9 @@ import pandas as pd
 from scipy import sparse
 
 from ppl_topics.errors import InputError
-from ppl_topics.network.ids import is_missing
 from ppl_topics.network.matrices import checked_vocabulary, compact
 from ppl_topics.network.words import joining_phrases, split_words
+from ppl_topics.tables.ids import is_missing
 
 OPTIONS = (
     *("analyzer", "binary", "lowercase", "max_df", "max_features", "min_df", "ngram_range"),

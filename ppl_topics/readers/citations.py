@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Container
 from typing import Any
 
-from ppl_topics.network.groups import list_items
-from ppl_topics.network.ids import id_key, id_text
+from ppl_topics.tables.ids import id_key, id_text
+from ppl_topics.tables.lists import list_items
 
 DISTINCTIVE_TITLE = 25  # letters; a shorter title, such as "Editorial", identifies nothing alone
 LONGEST_REFERENCE = 3000

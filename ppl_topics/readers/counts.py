@@ -10,7 +10,8 @@ from scipy import sparse
 
 from ppl_topics import limits
 from ppl_topics.network.matrices import checked_matrix
-from ppl_topics.readers.files import File, parsing
+from ppl_topics.tables.files import File, parsing
+from ppl_topics.tables.matrix_market import read_matrix_market
 
 _LDAC_LINE = re.compile(r"(\d++)((?:\s++\d++:[^\s:]++)*+)")
 
@@ -99,18 +100,6 @@ def _uci(file: File) -> sparse.coo_array:
     if not ((places >= 1) & (places <= [documents, words]) & (places == places.round())).all():
         raise ValueError("documents and words must be numbered from 1 to the sizes in its header")
     return sparse.coo_array((table[:, 2], tuple(places.T.astype(int) - 1)), (documents, words))
-
-
-def read_matrix_market(file: File) -> sparse.csr_array:
-    from scipy.io import mminfo, mmread
-
-    with parsing(file.name, "Matrix Market"):
-        data = f"{file.text.strip()}\n".encode()
-        rows, columns, entries, *_ = mminfo(io.BytesIO(data))
-        limits.check_declared_shape(rows, columns, entries, file.name)
-        if not rows * columns:
-            raise ValueError("its matrix is empty")
-        return checked_matrix(mmread(io.BytesIO(data), spmatrix=False), f"entries of {file.name}")
 
 
 def read_words(file: File) -> list[str]:

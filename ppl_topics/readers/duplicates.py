@@ -8,10 +8,10 @@ from typing import Any
 import pandas as pd
 
 from ppl_topics.errors import InputError
-from ppl_topics.network.groups import cell_text
-from ppl_topics.network.ids import id_key
 from ppl_topics.readers.citations import DISTINCTIVE_TITLE, first_author, folded
 from ppl_topics.readers.records import Records
+from ppl_topics.tables.ids import id_key
+from ppl_topics.tables.lists import cell_text
 
 
 def aliases_of(fields: pd.DataFrame) -> list[list[str]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from ppl_topics.network.columns import plain_name
+from ppl_topics.tables.columns import plain_name
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from ppl_topics.errors import InputError
-from ppl_topics.readers.files import File
+from ppl_topics.tables.files import File
 
 _TEXT_SUFFIXES = {".txt", ".text", ".md", ".rst", ""}
 _TABLE_SUFFIXES = {".csv", ".tsv", ".xlsx", ".parquet", ".json", ".jsonl", ".ndjson"}

@@ -8,8 +8,8 @@ import pandas as pd
 from ppl_topics import link_builders
 from ppl_topics.errors import InputError
 from ppl_topics.network import DocumentNetwork, Links
-from ppl_topics.network.ids import id_key
-from ppl_topics.readers.edge_lists import read_links
+from ppl_topics.tables.edge_lists import read_links
+from ppl_topics.tables.ids import id_key
 
 
 def given_links(

@@ -12,20 +12,20 @@ import pandas as pd
 
 from ppl_topics.errors import InputError
 from ppl_topics.network import DocumentNetwork, Tokeniser
-from ppl_topics.network.columns import plain_name
-from ppl_topics.network.ids import checked_ids, id_key
-from ppl_topics.network.link_forms import graph_edges, is_graph
 from ppl_topics.readers.counts import read_counts, read_words
 from ppl_topics.readers.duplicates import aliases_of, first_rows, merged
-from ppl_topics.readers.files import File
 from ppl_topics.readers.folders import read_folder
-from ppl_topics.readers.formats import COUNT_FORMATS, GRAPH_FORMATS, format_of
-from ppl_topics.readers.graphs import node_table, read_graph
 from ppl_topics.readers.linking import given_links, own_links
 from ppl_topics.readers.records import joined, records_of
 from ppl_topics.readers.resolving import cited_earlier, resolve
 from ppl_topics.readers.roles import KNOWN_NAMES
-from ppl_topics.readers.tables import read_table
+from ppl_topics.readers.web_of_science import read_tagged
+from ppl_topics.tables.columns import plain_name
+from ppl_topics.tables.files import File
+from ppl_topics.tables.formats import COUNT_FORMATS, GRAPH_FORMATS, format_of
+from ppl_topics.tables.graphs import graph_edges, is_graph, node_table, read_graph
+from ppl_topics.tables.ids import checked_ids, id_key
+from ppl_topics.tables.read import read_table
 
 _log = logging.getLogger("ppl_topics")
 
@@ -91,6 +91,8 @@ def read_network(
             if kind in GRAPH_FORMATS:
                 graphs.append(read_graph(file, kind))
                 table = node_table(graphs[-1], name)
+            elif kind == "wos" and "\t" not in file.text[:10]:
+                table = read_tagged(file)
             else:
                 table = read_table(file, kind, known)
             notes += file.notes

@@ -8,12 +8,12 @@ from typing import Any
 import pandas as pd
 
 from ppl_topics.errors import InputError
-from ppl_topics.network.columns import column_named, listed, plain_name, typed
-from ppl_topics.network.groups import cell_text, is_list
-from ppl_topics.network.ids import as_text, id_key
 from ppl_topics.readers.exports import export_of, without_notices
-from ppl_topics.readers.nested import unnested
 from ppl_topics.readers.roles import find_roles
+from ppl_topics.tables.columns import column_named, listed, plain_name, typed
+from ppl_topics.tables.ids import as_text, id_key
+from ppl_topics.tables.lists import cell_text, is_list
+from ppl_topics.tables.nested import unnested
 
 _SHARED_ROLES = ("title", "authors", "year", "venue", "doi", "keywords")
 _DESCRIBING_ROLES = ("doi", "title", "authors", "cited_name", "year", "venue", "cited_venue")

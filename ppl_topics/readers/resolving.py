@@ -10,13 +10,13 @@ import pandas as pd
 from scipy import sparse
 
 from ppl_topics.network import DocumentNetwork, References
-from ppl_topics.network.groups import cell_text, list_items
-from ppl_topics.network.ids import id_key
 from ppl_topics.network.matrices import compact
 from ppl_topics.readers import citations
 from ppl_topics.readers.citations import Place, first_author, folded
 from ppl_topics.readers.duplicates import aliases_of
 from ppl_topics.readers.titles import TitleIndex
+from ppl_topics.tables.ids import id_key
+from ppl_topics.tables.lists import cell_text, list_items
 
 _ROLES = ["doi", "title", "authors", "cited_name", "year", "venue", "cited_venue"]
 

@@ -6,9 +6,9 @@ from typing import Any
 import pandas as pd
 
 from ppl_topics.errors import InputError
-from ppl_topics.network.columns import column_named, listed, name_words, plain_name
-from ppl_topics.network.groups import cell_text, is_list
 from ppl_topics.readers.exports import EXPORTS, Export
+from ppl_topics.tables.columns import column_named, listed, name_words, plain_name
+from ppl_topics.tables.lists import cell_text, is_list
 
 # Role -> tiers of plain names. The first tier with a match decides; two matches are ambiguous.
 _NAMES = {

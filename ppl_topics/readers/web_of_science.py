@@ -5,8 +5,8 @@ import re
 import pandas as pd
 
 from ppl_topics.errors import InputError
-from ppl_topics.readers.files import File
-from ppl_topics.readers.nested import records_table
+from ppl_topics.tables.files import File
+from ppl_topics.tables.nested import records_table
 
 _TAG = re.compile(r"[A-Z][A-Z0-9](?:\s|$)")
 _ONE_ITEM_A_LINE = {"AU", "AF", "BA", "BF", "BE", "CA", "GP", "C1"}

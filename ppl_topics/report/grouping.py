@@ -11,9 +11,9 @@ from scipy import sparse
 
 from ppl_topics.errors import InputError
 from ppl_topics.network import DocumentNetwork
-from ppl_topics.network.columns import column_named, plain_name
-from ppl_topics.network.ids import as_text
 from ppl_topics.result import Fit
+from ppl_topics.tables.columns import column_named, plain_name
+from ppl_topics.tables.ids import as_text
 
 MOST_CATEGORIES = 20
 _MOST_PERIODS = 80

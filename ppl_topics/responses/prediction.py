@@ -21,8 +21,8 @@ from ppl_topics.inference.isolation import in_turn
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.kernels.simplex import FLOOR
 from ppl_topics.models.responses import Response
-from ppl_topics.network.columns import listed, plain_name
 from ppl_topics.responses.regression import Regression
+from ppl_topics.tables.columns import listed, plain_name
 
 _MOST_EXAMPLES = 20_000
 

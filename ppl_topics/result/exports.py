@@ -9,8 +9,8 @@ import pandas as pd
 
 from ppl_topics._util import files
 from ppl_topics.fitted.state import FittedState
-from ppl_topics.network.ids import id_text
 from ppl_topics.result.colours import channels
+from ppl_topics.tables.ids import id_text
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 # networkx's GEXF writer takes attributes with these names for parts of the format.

@@ -8,8 +8,8 @@ import pandas as pd
 from scipy import sparse
 
 from ppl_topics.network import DocumentNetwork, Links, References, Tokeniser
-from ppl_topics.network.ids import is_missing
 from ppl_topics.storage.values import Arrays, decode, encode
+from ppl_topics.tables.ids import is_missing
 
 
 def encode_network(net: DocumentNetwork, arrays: Arrays) -> dict[str, Any]:

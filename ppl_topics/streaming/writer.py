@@ -11,10 +11,10 @@ from scipy import sparse
 
 from ppl_topics.errors import DataWarning, InputError
 from ppl_topics.network import DocumentNetwork, Links
-from ppl_topics.network.columns import checked_metadata
-from ppl_topics.network.ids import checked_ids
 from ppl_topics.network.matrices import checked_matrix, checked_vocabulary
 from ppl_topics.streaming.folder import scratch_beside, write_network
+from ppl_topics.tables.columns import checked_metadata
+from ppl_topics.tables.ids import checked_ids
 
 _LINKS_AT_ONCE = 500_000
 

@@ -20,7 +20,7 @@ from torch import Tensor
 from ppl_topics.errors import DataWarning, InputError
 from ppl_topics.models import expectations, priors, tensors
 from ppl_topics.network import DocumentNetwork
-from ppl_topics.network.ids import as_text, is_missing
+from ppl_topics.tables.ids import as_text, is_missing
 
 
 class _Entries(NamedTuple):

@@ -7,8 +7,8 @@ from collections.abc import Collection, Sequence
 import pandas as pd
 
 from ppl_topics.errors import InputError
-from ppl_topics.network.columns import plain_name
-from ppl_topics.readers.files import File
+from ppl_topics.tables.columns import plain_name
+from ppl_topics.tables.files import File
 
 SEARCHED_ROWS = 50
 

@@ -3,7 +3,7 @@
 import re
 
 from ppl_topics.errors import InputError
-from ppl_topics.readers.files import File
+from ppl_topics.tables.files import File
 
 COUNT_FORMATS = ("linqs", "ldac", "uci", "mtx")
 GRAPH_FORMATS = ("graphml", "gexf")

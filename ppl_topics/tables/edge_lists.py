@@ -7,18 +7,17 @@ import pandas as pd
 from scipy import sparse
 
 from ppl_topics.errors import InputError
-from ppl_topics.network.columns import plain_name, typed
-from ppl_topics.network.edge_tables import COLUMN_NAMES, edge_table, end_columns
-from ppl_topics.network.ids import factorised, locate
-from ppl_topics.network.link_forms import graph_edges
-from ppl_topics.readers.counts import read_matrix_market
-from ppl_topics.readers.delimited import read_grid
-from ppl_topics.readers.files import File, parsing
-from ppl_topics.readers.formats import GRAPH_FORMATS, format_of
-from ppl_topics.readers.graphs import read_graph
-from ppl_topics.readers.headers import with_header
-from ppl_topics.readers.tables import read_table
-from ppl_topics.readers.workbooks import read_sheet
+from ppl_topics.tables.columns import plain_name, typed
+from ppl_topics.tables.delimited import read_grid
+from ppl_topics.tables.edge_tables import COLUMN_NAMES, edge_table, end_columns
+from ppl_topics.tables.files import File, parsing
+from ppl_topics.tables.formats import GRAPH_FORMATS, format_of
+from ppl_topics.tables.graphs import graph_edges, read_graph
+from ppl_topics.tables.headers import with_header
+from ppl_topics.tables.ids import factorised, locate
+from ppl_topics.tables.matrix_market import read_matrix_market
+from ppl_topics.tables.read import read_table
+from ppl_topics.tables.workbooks import read_sheet
 
 _NETWORKX_LINE = re.compile(r"(?m)^\S+ \S+ \{.*\}$")
 _UNIX_TIME = r"\d{9,13}(?:\.\d+)?"
@@ -160,7 +159,7 @@ def _has_header(grid: pd.DataFrame, known: set[str], ids: pd.Index | None) -> bo
     return any(re.search(r"\d", cell) for cell in below) and not re.search(r"\d", "".join(first))
 
 
-def _matrix_table(links: sparse.csr_array, file: File, ids: pd.Index | None) -> pd.DataFrame:
+def _matrix_table(links: sparse.sparray, file: File, ids: pd.Index | None) -> pd.DataFrame:
     matrix = links.tocoo()
     if ids is None:
         ids = pd.RangeIndex(1, matrix.shape[0] + 1)

@@ -4,12 +4,11 @@ from collections.abc import Collection
 
 import pandas as pd
 
-from ppl_topics.readers.delimited import read_grid
-from ppl_topics.readers.files import File
-from ppl_topics.readers.headers import with_header
-from ppl_topics.readers.nested import read_json, read_parquet
-from ppl_topics.readers.web_of_science import read_tagged
-from ppl_topics.readers.workbooks import read_sheet
+from ppl_topics.tables.delimited import read_grid
+from ppl_topics.tables.files import File
+from ppl_topics.tables.headers import with_header
+from ppl_topics.tables.nested import read_json, read_parquet
+from ppl_topics.tables.workbooks import read_sheet
 
 
 def read_table(file: File, format: str, known: Collection[str]) -> pd.DataFrame:
@@ -20,6 +19,4 @@ def read_table(file: File, format: str, known: Collection[str]) -> pd.DataFrame:
         return read_parquet(file)
     if format == "excel":
         return with_header(read_sheet(file, known), file)
-    if format == "wos" and "\t" not in file.text[:10]:
-        return read_tagged(file)
     return with_header(read_grid(file.text, file.name, known), file)

@@ -11,10 +11,10 @@ import pandas as pd
 
 from ppl_topics import limits
 from ppl_topics.errors import InputError
-from ppl_topics.network.columns import plain_name
-from ppl_topics.network.groups import is_list
-from ppl_topics.network.ids import id_text
-from ppl_topics.readers.files import File, parsing
+from ppl_topics.tables.columns import plain_name
+from ppl_topics.tables.files import File, parsing
+from ppl_topics.tables.ids import id_text
+from ppl_topics.tables.lists import is_list
 
 # Where APIs put a page of records, and where Semantic Scholar puts a cited or citing paper.
 _PAGES = ("results", "data", "records", "documents", "papers", "works", "items", "edges", "links")

@@ -12,9 +12,9 @@ import pandas as pd
 
 from ppl_topics import limits
 from ppl_topics.errors import InputError
-from ppl_topics.network.ids import id_text
-from ppl_topics.readers.files import File, parsing
-from ppl_topics.readers.headers import SEARCHED_ROWS, find_header
+from ppl_topics.tables.files import File, parsing
+from ppl_topics.tables.headers import SEARCHED_ROWS, find_header
+from ppl_topics.tables.ids import id_text
 
 _EXCEL_ROWS = 2**20
 

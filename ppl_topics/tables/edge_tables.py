@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from ppl_topics.errors import InputError
-from ppl_topics.network.columns import column_named, listed, name_words, plain_name, typed
-from ppl_topics.network.ids import id_text
+from ppl_topics.tables.columns import column_named, listed, name_words, plain_name, typed
+from ppl_topics.tables.ids import id_text
 
 _END_NAMES = [
     ("source", "target"),

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ppl_topics.errors import InputError
-from ppl_topics.network.ids import as_text, id_text, locate
+from ppl_topics.tables.ids import as_text, id_text, locate
 
 _NO_NUMBER = ["", "na", "n/a", "nan", "null", "none", "-", "#n/a", "#div/0!", "#value!", "#ref!"]
 _GROUP_MARKS = " '’\u00a0\u202f"

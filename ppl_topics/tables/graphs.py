@@ -1,4 +1,4 @@
-"""GraphML and GEXF, through networkx."""
+"""GraphML, GEXF and networkx graphs, as tables of nodes and edges."""
 
 import io
 from typing import Any
@@ -8,8 +8,8 @@ import pandas as pd
 
 from ppl_topics import limits
 from ppl_topics.errors import InputError
-from ppl_topics.readers.files import File, parsing
-from ppl_topics.readers.nested import records_table
+from ppl_topics.tables.files import File, parsing
+from ppl_topics.tables.nested import records_table
 
 
 def _check_xml(file: File) -> None:
@@ -43,6 +43,22 @@ def read_graph(file: File, format: str) -> Any:
         data.pop("id", None)
         data.update({**graph.graph.get("edge_default", {}), **data})
     return graph
+
+
+def is_graph(value: Any) -> bool:
+    """Whether this is a networkx graph, without importing networkx."""
+    return hasattr(value, "is_directed") and hasattr(value, "edges")
+
+
+def graph_edges(graph: Any) -> pd.DataFrame:
+    """A networkx graph's edge table. As in networkx, an edge without a weight weighs 1."""
+    edges = list(graph.edges(data=True))
+    weighted = any("weight" in data for *_, data in edges)
+    table = pd.DataFrame([{"weight": 1, **data} if weighted else data for *_, data in edges])
+    for end, name in enumerate(["source", "target"]):
+        table[name] = pd.Series([edge[end] for edge in edges], dtype=object)
+    table.attrs["directed"] = graph.is_directed()
+    return table
 
 
 def node_table(graph: Any, name: str) -> pd.DataFrame:

@@ -11,8 +11,8 @@ import pandas as pd
 
 from ppl_topics import limits
 from ppl_topics.errors import InputError
-from ppl_topics.readers.files import parsing
-from ppl_topics.readers.headers import SEARCHED_ROWS, find_header, without_empty_rows
+from ppl_topics.tables.files import parsing
+from ppl_topics.tables.headers import SEARCHED_ROWS, find_header, without_empty_rows
 
 _SAMPLE = 130_000  # below the csv module's limit for one field
 

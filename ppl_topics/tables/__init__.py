@@ -1,0 +1,1 @@
+"""Files, tables and their cells, with no knowledge of documents or networks."""
