@@ -25,6 +25,7 @@ LAYERS = [
     {"readers", "metrics"},
     {"link_builders"},
     {"network"},
+    {"words"},
     {"tables"},
     {"limits", "_util"},
     {"errors"},

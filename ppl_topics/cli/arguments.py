@@ -1,104 +1,17 @@
 """Flags that several commands share, each group beside the code that reads it."""
 
 import argparse
-import ast
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ppl_topics.cli import user_code
-from ppl_topics.cli.printing import say
+from ppl_topics.cli import reading, user_code
+from ppl_topics.cli.flags import given, literal
 from ppl_topics.errors import InputError
 
 if TYPE_CHECKING:
-    from ppl_topics.network import DocumentNetwork
     from ppl_topics.result import Fit
 
-_COLUMN_FLAGS = (
-    "id",
-    "text",
-    "references",
-    "authors",
-    "source",
-    "target",
-    "weight",
-    "format",
-    "encoding",
-)
-_WORD_FLAGS = ("min_df", "max_df", "max_features", "token_pattern", "vocabulary")
 _MODEL_FLAGS = ("alpha", "eta", "link_weight", "lam", "link", "rho", "response", "family")
-
-
-def literal(text: str) -> Any:
-    """A number, list or other Python literal; anything else stays text."""
-    try:
-        return ast.literal_eval(text)
-    except (ValueError, SyntaxError):
-        return text
-
-
-def _given(args: argparse.Namespace, names: tuple[str, ...]) -> dict[str, Any]:
-    return {name: value for name in names if (value := getattr(args, name, None)) is not None}
-
-
-def _add_columns(parser: argparse.ArgumentParser) -> Any:
-    group = parser.add_argument_group("reading (columns and formats are found unless given)")
-    group.add_argument("--links", type=Path, metavar="FILE", help="a list of links")
-    group.add_argument("--id", metavar="COLUMN", help="the documents' ids")
-    group.add_argument("--text", metavar="COLUMN", action="append", help="their text; may repeat")
-    group.add_argument("--format", help="the documents' file format")
-    group.add_argument("--encoding", help="if not UTF-8, UTF-16 or Windows-1252")
-    return group
-
-
-def add_input(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("documents", nargs="+", type=Path, help="tables, exports or a folder")
-    group = _add_columns(parser)
-    group.add_argument("--directed", action="store_true", help="links run from source to target")
-    group.add_argument("--references", metavar="COLUMN", help="link by what this column cites")
-    group.add_argument("--authors", metavar="COLUMN", help="link by shared authors in this column")
-    for name in ("source", "target", "weight"):
-        group.add_argument(f"--{name}", metavar="COLUMN", help=f"each link's {name}")
-    words = parser.add_argument_group("words")
-    words.add_argument(
-        "--stop-words", metavar="FILE", help="one a line, or english (default), none"
-    )
-    words.add_argument(
-        "--phrases", metavar="FILE", help="runs of words to count as one, one a line"
-    )
-    words.add_argument("--min-df", type=literal, metavar="N", help="drop words in fewer documents")
-    words.add_argument("--max-df", type=literal, metavar="SHARE", help="drop words in more")
-    words.add_argument("--max-features", type=int, metavar="N", help="keep the N commonest words")
-    words.add_argument("--token-pattern", metavar="REGEX", help="what counts as a word")
-    words.add_argument("--vocabulary", type=Path, metavar="FILE", help="the words of a count file")
-
-
-def network(args: argparse.Namespace, like: "DocumentNetwork | None" = None) -> "DocumentNetwork":
-    """Read the documents, and say how. With `like`, `--links` is left to the caller."""
-    from ppl_topics.readers import read_network
-    from ppl_topics.streaming.folder import holds_network, open_network
-
-    options = _given(args, _COLUMN_FLAGS + _WORD_FLAGS)
-    for name, value in _given(args, ("stop_words", "phrases")).items():
-        named = {"none": None, "english": "english"}
-        options[name] = named[value.lower()] if value.lower() in named else _lines(Path(value))
-    documents = args.documents[0] if len(args.documents) == 1 else args.documents
-    if like is None and isinstance(documents, Path) and holds_network(documents):
-        if options or args.links or args.directed:
-            raise InputError(f"{documents} is a finished network, so reading flags do not apply.")
-        net = open_network(documents)
-    elif like is None:
-        net = read_network(documents, args.links, directed=args.directed, **options)
-    else:
-        net = read_network(documents, like=like, directed=like.directed, **options)
-    for note in net.notes:
-        say(note)
-    return net
-
-
-def _lines(path: Path) -> list[str]:
-    from charset_normalizer import from_path
-
-    return [line.strip() for line in str(from_path(path).best() or "").splitlines() if line.strip()]
 
 
 def add_model(parser: argparse.ArgumentParser, *, choose: bool = True) -> None:
@@ -151,7 +64,7 @@ def _add_option(group: Any) -> None:
 
 
 def _model_options(args: argparse.Namespace) -> dict[str, Any]:
-    options = _given(args, _MODEL_FLAGS)
+    options = given(args, _MODEL_FLAGS)
     for setting in args.option:
         name, equals, value = setting.partition("=")
         if not equals or name in ("topics", "method", "seed", "model", "net"):
@@ -167,15 +80,15 @@ def fit_options(args: argparse.Namespace) -> dict[str, Any]:
     from dataclasses import replace
 
     method = user_code.method(args.method)
-    settings = _given(args, ("max_iter", "batch_size", "restarts", "neighbours"))
+    settings = given(args, ("max_iter", "batch_size", "restarts", "neighbours"))
     if unknown := [name for name in settings if not hasattr(method, name)]:
         raise InputError(
             f"--{unknown[0].replace('_', '-')} does not apply to --method {args.method}."
         )
-    given = _given(args, ("seed", "init", "device"))
+    general = given(args, ("seed", "init", "device"))
     return {
         "method": replace(method, **settings) if settings else method,
-        **given,
+        **general,
         **_model_options(args),
     }
 
@@ -185,7 +98,7 @@ def add_saved_fit(parser: argparse.ArgumentParser, documents: str = "+") -> None
     parser.add_argument("fit", type=Path, help="the folder that `fit` wrote, or a saved fit")
     parser.add_argument("documents", nargs=documents, type=Path, help="the new documents")
     parser.add_argument("--out", type=Path, metavar="FILE", help="a CSV file; by default, print")
-    _add_columns(parser)
+    reading.add_columns(parser)
     group = parser.add_argument_group("your own code, which a fit does not save")
     group.add_argument("--model", metavar="FILE.py", help="the model that was fitted")
     group.add_argument("--potential", metavar="FILE.py", help="its potential")

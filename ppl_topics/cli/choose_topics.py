@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from ppl_topics.cli import arguments, user_code
+from ppl_topics.cli import arguments, reading, user_code
 from ppl_topics.cli.fit import require_writable
 from ppl_topics.cli.printing import emit, emit_figure
 
@@ -16,7 +16,7 @@ def add(commands: Any) -> None:
     parser.add_argument("--criterion", choices=["modularity", "perplexity"], help="what decides")
     parser.add_argument("--runs", type=int, default=3, metavar="N", help="fits of each; default 3")
     parser.add_argument("--out", type=Path, metavar="DIR", help="also write a table and a plot")
-    arguments.add_input(parser)
+    reading.add_input(parser)
     arguments.add_model(parser)
     parser.set_defaults(run=run)
 
@@ -28,7 +28,7 @@ def run(args: argparse.Namespace) -> None:
         require_writable(args.out)
         arguments.require_not_input(args.out / "topic_counts.csv", [*args.documents, args.links])
     model, options = user_code.model(args.model), arguments.fit_options(args)
-    net = arguments.network(args)
+    net = reading.network(args)
     choice = choose_topics(
         model, net, args.candidates, criterion=args.criterion, runs=args.runs, **options
     )

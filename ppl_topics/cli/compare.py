@@ -5,7 +5,7 @@ import inspect
 from pathlib import Path
 from typing import Any
 
-from ppl_topics.cli import arguments, user_code
+from ppl_topics.cli import arguments, reading, user_code
 from ppl_topics.cli.printing import emit
 from ppl_topics.errors import InputError
 
@@ -25,7 +25,7 @@ def add(commands: Any) -> None:
     parser.add_argument("--models", "--model", help="default plsa lda netplsa itopic", **many)
     parser.add_argument("--potentials", help="also compare itopic with each of these", **many)
     parser.add_argument("--out", type=Path, metavar="FILE", help="also write the table as CSV")
-    arguments.add_input(parser)
+    reading.add_input(parser)
     arguments.add_model(parser, choose=False)
     parser.set_defaults(run=run)
 
@@ -51,7 +51,7 @@ def run(args: argparse.Namespace) -> None:
             raise InputError(f"None of the models has an option {name!r}.")
         for own in takers:
             own.setdefault(name, value)
-    table = compare(entries, arguments.network(args), topics=args.topics, **settings)
+    table = compare(entries, reading.network(args), topics=args.topics, **settings)
     print(table.round(4).to_string())
     if args.out:
         emit(table.reset_index(), args.out)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ppl_topics._util.processes import is_main_process
-from ppl_topics.cli import arguments, report, user_code
+from ppl_topics.cli import arguments, reading, report, user_code
 from ppl_topics.cli.printing import say
 from ppl_topics.errors import InputError
 
@@ -24,7 +24,7 @@ def add(commands: Any) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="where results go")
     about = "keep the fit's progress in this file, and resume from it if it exists"
     parser.add_argument("--checkpoint", type=Path, metavar="FILE", help=about)
-    arguments.add_input(parser)
+    reading.add_input(parser)
     arguments.add_model(parser)
     report.add_columns(parser)
     parser.set_defaults(run=run)
@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> None:
     options["checkpoint"] = args.checkpoint
     if args.checkpoint and args.checkpoint.resolve() in [(args.out / n).resolve() for n in _FILES]:
         raise InputError(f"--checkpoint cannot be {args.checkpoint}, which is one of the results.")
-    net = arguments.network(args)
+    net = reading.network(args)
     if args.report_by:
         groupings(net, args.report_by)  # refuses an unknown column before the fit
     publish(fit(model, net, topics=args.topics, **options), args.out, args.report_by)

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from ppl_topics.cli import arguments, user_code
+from ppl_topics.cli import arguments, reading, user_code
 from ppl_topics.cli.fit import require_writable
 from ppl_topics.cli.printing import emit, emit_figure
 
@@ -20,7 +20,7 @@ def add(commands: Any) -> None:
     smallest = "leave smaller branches whole; default 30"
     parser.add_argument("--min-documents", type=int, default=30, metavar="N", help=smallest)
     parser.add_argument("--out", type=Path, metavar="DIR", help="also write tables and a plot")
-    arguments.add_input(parser)
+    reading.add_input(parser)
     arguments.add_model(parser)
     parser.set_defaults(run=run)
 
@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> None:
             arguments.require_not_input(args.out / name, [*args.documents, args.links])
     model, options = user_code.model(args.model), arguments.fit_options(args)
     levels = int(args.levels) if args.levels.isdecimal() else args.levels.replace(",", " ").split()
-    net = arguments.network(args)
+    net = reading.network(args)
     tree = hierarchy(
         model, net, levels, args.candidates, min_documents=args.min_documents, **options
     )

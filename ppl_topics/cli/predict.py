@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from ppl_topics.cli import arguments
+from ppl_topics.cli import arguments, reading
 from ppl_topics.cli.printing import emit
 
 
@@ -24,7 +24,7 @@ def add(commands: Any) -> None:
 
 def run(args: argparse.Namespace) -> None:
     fit = arguments.saved_fit(args)
-    new = arguments.network(args, like=fit.net)
+    new = reading.network(args, like=fit.net)
     predicted: Any = fit.predict(
         new, args.links, response=args.column, family=args.kind, using=args.using
     )

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from ppl_topics.cli import arguments
+from ppl_topics.cli import arguments, reading
 from ppl_topics.cli.printing import emit
 
 
@@ -27,7 +27,7 @@ def add(commands: Any) -> None:
 
 def run(args: argparse.Namespace) -> None:
     fit = arguments.saved_fit(args)
-    new = arguments.network(args, like=fit.net) if args.documents else None
+    new = reading.network(args, like=fit.net) if args.documents else None
     table = fit.suggest_links(
         new, args.top, using=args.using, links=args.links, sources=args.fitted
     )

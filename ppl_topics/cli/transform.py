@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from ppl_topics.cli import arguments
+from ppl_topics.cli import arguments, reading
 from ppl_topics.cli.fit import topic_columns
 from ppl_topics.cli.printing import emit
 
@@ -17,5 +17,5 @@ def add(commands: Any) -> None:
 
 def run(args: argparse.Namespace) -> None:
     fit = arguments.saved_fit(args)
-    new = arguments.network(args, like=fit.net)
+    new = reading.network(args, like=fit.net)
     emit(topic_columns(fit.transform(new, args.links)), args.out)

@@ -44,13 +44,16 @@ def cora_abstracts(files: Files, directed: bool) -> DocumentNetwork:
     pairs = np.loadtxt(files("graph.txt"), int)
     labels = [f"class{group.strip()}" if group.strip() else None for group in groups]
     pairs = pairs[pairs[:, 0] != pairs[:, 1]]
-    return DocumentNetwork.from_texts(texts, pairs, metadata={"label": labels}, directed=directed)
+    return DocumentNetwork.from_texts(
+        texts, _cites(pairs), metadata={"label": labels}, directed=directed
+    )
 
 
 def cora_r(files: Files, directed: bool) -> DocumentNetwork:
-    pairs = [(i, j) for i, linked in enumerate(_r(files, "cora.cites")) for j in linked if i != j]
+    # Each entry lists the papers that cite this one.
+    pairs = [(j, i) for i, citing in enumerate(_r(files, "cora.cites")) for j in citing if i != j]
     metadata = {"title": _r(files, "cora.titles")}
-    return _r_corpus(files, "cora", [""], links=pairs, metadata=metadata, directed=directed)
+    return _r_corpus(files, "cora", [""], links=_cites(pairs), metadata=metadata, directed=directed)
 
 
 def poliblog(files: Files) -> DocumentNetwork:
@@ -77,6 +80,10 @@ def scipy(directed: bool) -> DocumentNetwork:
         directed=directed,
         min_df=2,
     )
+
+
+def _cites(pairs: Any) -> pd.DataFrame:
+    return pd.DataFrame(pairs, columns=["citing", "cited"])
 
 
 def _r(files: Files, name: str) -> Any:

@@ -7,7 +7,7 @@ from ppl_topics.fitted.hidden_responses import HiddenResponses
 from ppl_topics.fitted.state import FittedState
 from ppl_topics.inference import probes
 from ppl_topics.network import DocumentNetwork
-from ppl_topics.network.columns import plain_name
+from ppl_topics.tables.columns import plain_name
 
 
 def with_covariates(fit: FittedState, new: DocumentNetwork) -> DocumentNetwork:

@@ -21,8 +21,8 @@ from ppl_topics.inference.structure import find_tables, word_likelihoods
 from ppl_topics.kernels.counts import Counts
 from ppl_topics.models.likelihoods import WordLikelihood, WordMixture
 from ppl_topics.network import DocumentNetwork
-from ppl_topics.network.ids import locate
 from ppl_topics.network.matrices import compact, entry_rows
+from ppl_topics.tables.ids import locate
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """Links between rows that share columns, in memory that grows with the result."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -10,7 +11,7 @@ from scipy import sparse
 from ppl_topics import limits
 from ppl_topics.errors import InputError
 from ppl_topics.network import Links
-from ppl_topics.network.matrices import checked_matrix, compact, entry_rows
+from ppl_topics.network.matrices import checked_matrix, compact, entry_rows, kept_entries
 
 _BLOCK = 2_000_000  # entries of a product held at once
 _RING = 10  # partners on each side within a huge group
@@ -50,16 +51,37 @@ def shared_groups(members: Any, *, top: int | None = None, huge: int | None = No
     return Links(compact(matrix.maximum(matrix.T)))
 
 
-def top_k(links: Links, top: int) -> Links:
-    """Keep each document's `top` heaviest links; an undirected one stays if either end keeps it."""
+def group_links(
+    members: sparse.csr_array, weight: str, top: int | None, sizes: np.ndarray | None = None
+) -> Links:
+    """Link rows of ones that share a column. `sizes` counts members that have no row, too.
+
+    A "fractional" weight is Newman's: a group of n adds 1 / (n - 1) to each of its pairs, so it
+    gives each member a weight of 1 in all. A "count" adds 1.
+    """
+    if weight not in ("fractional", "count"):
+        raise InputError(f"weight must be 'fractional' or 'count', not {weight!r}.")
+    members = sparse.csr_array(members, dtype=float)
+    if weight == "fractional":
+        sizes = members.sum(axis=0) if sizes is None else sizes
+        members = members @ sparse.diags_array(np.maximum(sizes - 1, 1) ** -0.5)
+    links = shared_groups(members, top=top)
+    links.matrix.data = links.matrix.data.round(12)  # so that a half, as a square of roots, is 0.5
+    return links
+
+
+def top_k(links: Links, top: int, *, directed: bool = False) -> Links:
+    """Keep each document's `top` heaviest links; an undirected one stays if either end keeps it.
+
+    With `directed`, as in the iTopicModel paper, a link runs only from the end that keeps it.
+    """
     _check_top(top)
-    matrix = links.matrix
-    keep = _is_strongest(matrix, top)
-    if not links.directed:
+    keep = _is_strongest(links.matrix, top)
+    if not (links.directed or directed):
         # In a symmetric matrix, sorting the entries by column lists their mirror images in order.
-        keep |= keep[np.argsort(matrix.indices, kind="stable")]
-    attributes = {name: values[keep] for name, values in links.attributes.items()}
-    return Links(compact(_kept(matrix, keep)), links.directed, attributes)
+        keep |= keep[np.argsort(links.matrix.indices, kind="stable")]
+    kept = links.at(compact(kept_entries(links.matrix, keep)), keep)
+    return replace(kept, directed=True, listed=None) if directed else kept
 
 
 def _check_top(top: Any) -> None:
@@ -87,13 +109,8 @@ def _is_strongest(matrix: sparse.csr_array, top: int) -> np.ndarray:
     return keep
 
 
-def _kept(matrix: sparse.csr_array, keep: np.ndarray) -> sparse.csr_array:
-    starts = np.concatenate([[0], np.cumsum(keep)])[matrix.indptr]
-    return sparse.csr_array((matrix.data[keep], matrix.indices[keep], starts), shape=matrix.shape)
-
-
 def _strongest(matrix: sparse.csr_array, top: int) -> sparse.csr_array:
-    return _kept(matrix, _is_strongest(matrix, top))
+    return kept_entries(matrix, _is_strongest(matrix, top))
 
 
 def _rings(large: sparse.csr_array, reach: int) -> sparse.csr_array:

@@ -8,12 +8,14 @@ from scipy import sparse
 
 from ppl_topics import limits
 from ppl_topics.errors import InputError
-from ppl_topics.link_builders.overlap import shared_groups, top_k
-from ppl_topics.link_builders.papers import authorship, citations, role_column
+from ppl_topics.link_builders.overlap import group_links, top_k
+from ppl_topics.link_builders.papers import citations, members_of, role_column
 from ppl_topics.network import DocumentNetwork, Links
 from ppl_topics.network.groups import membership
 from ppl_topics.network.matrices import compact, entry_rows
 from ppl_topics.tables.lists import cell_text
+
+_FULL_SHARES = 10  # a paper with more authors than this is divided among them
 
 
 class PooledNetwork(DocumentNetwork):
@@ -21,6 +23,7 @@ class PooledNetwork(DocumentNetwork):
 
     papers: DocumentNetwork
     members: sparse.csr_array  # [groups, papers], ones
+    shares: np.ndarray  # [papers]: how much of each paper each of its groups has
 
     def papers_of(self, ids: Any) -> DocumentNetwork:
         """The papers that any of these groups holds."""
@@ -35,7 +38,11 @@ class PooledNetwork(DocumentNetwork):
 def pool(
     net: DocumentNetwork, members: sparse.csr_array, names: pd.Index, *, min_papers: int = 1
 ) -> PooledNetwork:
-    """Add up the words of each group's papers. `members` is [papers, groups]. No links are made."""
+    """Add up the words of each group's papers. `members` is [papers, groups]. No links are made.
+
+    A paper counts at most ten times in all, however many groups hold it.
+    """
+    shares = np.minimum(1, _FULL_SHARES / np.maximum(members.sum(axis=1), 1))
     members = compact(members.T.tocsr())
     sizes = np.diff(members.indptr)
     keep = sizes >= min_papers
@@ -45,10 +52,16 @@ def pool(
     words = np.minimum(members @ np.diff(net.counts.indptr).astype(float), len(net.vocabulary))
     limits.require_memory(16 * words.sum(), "Pooling these papers (min_papers= keeps fewer groups)")
     metadata = pd.DataFrame({"papers": sizes[keep]}, index=ids)
-    counts = compact(members @ net.counts)
+    counts = compact(_shared_out(members, shares) @ net.counts)
     pooled = PooledNetwork(counts, {}, ids, net.vocabulary, metadata, net.tokeniser)
     pooled.papers, pooled.members = net, members
+    pooled.shares = shares
     return pooled
+
+
+def _shared_out(members: sparse.csr_array, shares: np.ndarray) -> sparse.csr_array:
+    """Whole numbers stay whole unless some paper is divided."""
+    return members @ sparse.diags_array(shares) if (shares < 1).any() else members
 
 
 def author_network(
@@ -58,13 +71,15 @@ def author_network(
     links: str = "coauthors",
     min_papers: int = 1,
     top: int | None = None,
+    weight: str = "fractional",
 ) -> PooledNetwork:
-    """Authors, linked by how many papers they wrote together ("coauthors") or by "citations"."""
+    """Authors, linked by the papers that they wrote together ("coauthors") or by "citations"."""
     _check_kind(links, "coauthors")
-    authors = pool(net, *authorship(net, column), min_papers=min_papers)
+    members, names = members_of(net, column)
+    authors = pool(net, members, names, min_papers=min_papers)
     if links == "citations":
         return authors.with_links(_pooled_citations(authors, top))
-    return authors.with_links(shared_groups(authors.members, top=top))
+    return authors.with_links(group_links(authors.members, weight, top, members.sum(axis=1)))
 
 
 def venue_network(
@@ -75,15 +90,16 @@ def venue_network(
     authors: Any = None,
     min_papers: int = 1,
     top: int | None = None,
+    weight: str = "fractional",
 ) -> PooledNetwork:
-    """Venues, linked by how many "authors" published in both, or by "citations"."""
+    """Venues, linked by the "authors" who published in both, or by "citations"."""
     _check_kind(links, "authors")
     cells = role_column(net, "venue", column).tolist()
     venues = pool(net, *membership([cell_text(cell)] for cell in cells), min_papers=min_papers)
     if links == "citations":
         return venues.with_links(_pooled_citations(venues, top))
-    published = (venues.members @ authorship(net, authors)[0]).sign()
-    return venues.with_links(shared_groups(published, top=top))
+    published = (venues.members @ members_of(net, authors)[0]).sign()
+    return venues.with_links(group_links(published, weight, top))
 
 
 def _check_kind(links: str, other: str) -> None:
@@ -97,7 +113,8 @@ def _pooled_citations(pooled: PooledNetwork, top: int | None) -> Links:
     groups = np.bincount(pooled.members.indices, minlength=len(pooled.papers)).astype(float)
     pairs = min(groups @ (cites @ groups), len(pooled) ** 2)
     limits.require_memory(64 * pairs, "Linking these groups (min_papers= keeps fewer)")
-    between = pooled.members @ cites @ pooled.members.T
+    members = _shared_out(pooled.members, pooled.shares)
+    between = members @ cites @ members.T
     between = compact(between + between.T)
     between.data[entry_rows(between) == between.indices] = 0
     between.eliminate_zeros()

@@ -12,8 +12,8 @@ from ppl_topics.errors import InputError
 from ppl_topics.kernels.counts import Counts
 from ppl_topics.models import priors, tensors
 from ppl_topics.network import DocumentNetwork
-from ppl_topics.network.columns import column_named, listed
-from ppl_topics.network.ids import as_text
+from ppl_topics.tables.columns import column_named, listed
+from ppl_topics.tables.ids import as_text
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,13 +10,20 @@ import pandas as pd
 from scipy import sparse
 
 from ppl_topics.errors import InputError
+from ppl_topics.network.authors import Authorship, authorship
 from ppl_topics.network.link_forms import as_link_sets
 from ppl_topics.network.links import Links
-from ppl_topics.network.matrices import checked_matrix, checked_vocabulary, compact
+from ppl_topics.network.matrices import (
+    checked_matrix,
+    checked_vocabulary,
+    compact,
+    ones_off_diagonal,
+)
+from ppl_topics.network.metadata import matched_metadata, role_values, typed_metadata
 from ppl_topics.network.references import References
 from ppl_topics.network.tokeniser import Tokeniser
-from ppl_topics.tables.columns import checked_metadata, plain_name
 from ppl_topics.tables.ids import as_text, checked_ids, is_missing, locate
+from ppl_topics.words.options import PLAIN_WORDS
 
 
 class DocumentNetwork:
@@ -69,7 +76,7 @@ class DocumentNetwork:
         tokeniser = Tokeniser(**tokeniser_options)
         if like is not None:
             if like.tokeniser is None and not tokeniser_options:
-                tokeniser = Tokeniser(stop_words=None)  # the vocabulary already lacks them
+                tokeniser = Tokeniser(**PLAIN_WORDS, stop_words=None)  # the vocabulary decides
             elif like.tokeniser is not None:
                 options = {**like.tokeniser.options, **tokeniser_options}
                 tokeniser = Tokeniser(**options) if tokeniser_options else like.tokeniser
@@ -82,7 +89,8 @@ class DocumentNetwork:
             if like is None and counts.nnz == 0:
                 raise InputError("No words are left: the texts hold none of the vocabulary.")
         ids, metadata = _described(counts, ids, metadata)
-        return cls(counts, as_link_sets(links, ids, directed), ids, vocabulary, metadata, tokeniser)
+        link_sets, notes = as_link_sets(links, ids, directed), tokeniser.notes * (like is None)
+        return cls(counts, link_sets, ids, vocabulary, metadata, tokeniser, notes=notes)
 
     @classmethod
     def from_counts(
@@ -142,11 +150,32 @@ class DocumentNetwork:
     @cached_property
     def titles(self) -> pd.Series | None:
         """The documents' titles by id, blank where one is missing; None without such a column."""
-        named = [name for name in self.metadata if plain_name(name) == "title"]
-        for name in [self.columns.get("title"), *named]:
-            if name in self.metadata:
-                return pd.Series(as_text(self.metadata[name]), index=self.ids, name="title")
-        return None
+        titles = self.column("title")
+        return None if titles is None else pd.Series(as_text(titles), self.ids, name="title")
+
+    def column(self, role: str) -> pd.Series | None:
+        """Each document's "year", "venue", "doi", "citation_count", "type" and so on, by id.
+
+        None if the input had no such column. Years and counts are numbers, and DOIs are bare.
+        """
+        return role_values(self.metadata, self.columns, role)
+
+    @cached_property
+    def authors(self) -> Authorship | None:
+        """Who wrote each document; None without a column of authors."""
+        names = self.column("authors")
+        return None if names is None else authorship(names, self.column("author_ids"))
+
+    @cached_property
+    def citations(self) -> sparse.csr_array | None:
+        """[citing, cited] of ones, even if the links are undirected; None if that is not known.
+
+        Without references, these are the links that were given from a source to a target.
+        """
+        if self.references is not None:
+            return ones_off_diagonal(self.references.citations())
+        listed = [m for links in self.link_sets.values() if (m := links.as_listed()) is not None]
+        return ones_off_diagonal(sum(listed[1:], listed[0])) if listed else None
 
     def positions(self, ids: Any) -> np.ndarray:
         """The row of each id."""
@@ -218,7 +247,7 @@ class DocumentNetwork:
 
     def _replace(self, **changes: Any) -> Self:
         changed = copy.copy(self)
-        for derived in ("links", "networks", "titles"):
+        for derived in ("links", "networks", "titles", "authors", "citations"):
             vars(changed).pop(derived, None)
         vars(changed).update(changes)
         return changed
@@ -228,4 +257,4 @@ def _described(counts: sparse.csr_array, ids: Any, metadata: Any) -> tuple[pd.In
     if counts.shape[0] == 0:
         raise InputError("There are no documents.")
     ids = checked_ids(ids, counts.shape[0])
-    return ids, checked_metadata(metadata, ids)
+    return ids, typed_metadata(matched_metadata(metadata, ids))

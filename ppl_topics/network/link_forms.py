@@ -52,7 +52,9 @@ def _as_links(form: Any, ids: pd.Index, directed: bool) -> tuple[Links, list[str
         form = graph_edges(form)
     elif not isinstance(form, pd.DataFrame):
         form = _pair_table(form)
-    return _from_table(edge_table(form), ids, directed or form.attrs.get("directed", False))
+        form.attrs["unordered"] = True
+    directed = directed or form.attrs.get("directed", False)
+    return _from_table(edge_table(form), ids, directed, form.attrs.get("unordered", False))
 
 
 def _is_adjacency(form: Any, size: int) -> bool:
@@ -96,7 +98,9 @@ def _from_matrix(matrix: sparse.csr_array, directed: bool) -> tuple[Links, list[
     return links, [_counted(loops, "self-link")] if loops else []
 
 
-def _from_table(edges: pd.DataFrame, ids: pd.Index, directed: bool) -> tuple[Links, list[str]]:
+def _from_table(
+    edges: pd.DataFrame, ids: pd.Index, directed: bool, unordered: bool
+) -> tuple[Links, list[str]]:
     sources, targets = locate(ids, edges["source"]), locate(ids, edges["target"])
     known = (sources >= 0) & (targets >= 0)
     keep = known & (sources != targets)
@@ -119,4 +123,4 @@ def _from_table(edges: pd.DataFrame, ids: pd.Index, directed: bool) -> tuple[Lin
     links = Links.from_pairs(
         len(ids), sources[rows], targets[rows], weights, directed=directed, attributes=columns
     )
-    return links, dropped
+    return links if unordered else links.listed_from(sources[rows], targets[rows]), dropped

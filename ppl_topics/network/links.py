@@ -1,12 +1,12 @@
 """One set of links, and the rules that turn a list of pairs into it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ppl_topics.network.matrices import compact, entry_rows
+from ppl_topics.network.matrices import compact, entry_rows, kept_entries
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,6 +16,8 @@ class Links:
     matrix: sparse.csr_array  # [documents, documents], sorted
     directed: bool = False
     attributes: dict[str, np.ndarray] = field(default_factory=dict)  # aligned with matrix.data
+    # Of undirected links, also aligned: whether the link was given in this entry's direction.
+    listed: np.ndarray | None = None
 
     @classmethod
     def from_pairs(
@@ -62,9 +64,30 @@ class Links:
         """The number of links, counting an undirected one once."""
         return self.matrix.nnz if self.directed else self.matrix.nnz // 2
 
+    def as_listed(self) -> sparse.csr_array | None:
+        """The links in the direction that they were given in, if they had one."""
+        if self.directed:
+            return self.matrix
+        return None if self.listed is None else kept_entries(self.matrix, self.listed)
+
+    def listed_from(self, sources: np.ndarray, targets: np.ndarray) -> "Links":
+        """The same links, which remember that they were given as these pairs."""
+        if self.directed or not self.matrix.nnz:
+            return self
+        given = sparse.csr_array(
+            (np.ones(len(sources), bool), (sources, targets)), self.matrix.shape
+        )
+        return replace(self, listed=given[self.sources, self.matrix.indices])
+
+    def at(self, matrix: sparse.csr_array, entries: np.ndarray) -> "Links":
+        """Links with this matrix, whose entries are these of the present one."""
+        attributes = {name: values[entries] for name, values in self.attributes.items()}
+        listed = None if self.listed is None else self.listed[entries]
+        return Links(matrix, self.directed, attributes, listed)
+
     def subset(self, rows: np.ndarray) -> "Links":
         """The links among `rows` (positions or a mask), renumbered in that order."""
-        if not self.attributes:
+        if not self.attributes and self.listed is None:
             return Links(compact(self.matrix[rows][:, rows]), self.directed)
         whole = self.matrix
         numbers = np.arange(1, whole.nnz + 1)
@@ -72,7 +95,7 @@ class Links:
         matrix = compact(matrix[rows][:, rows])
         kept = matrix.data - 1
         matrix.data = whole.data[kept]
-        return Links(matrix, self.directed, {k: v[kept] for k, v in self.attributes.items()})
+        return self.at(matrix, kept)
 
     def table(self, ids: pd.Index) -> pd.DataFrame:
         """One row per stored entry: source, target, weight, then the attributes."""

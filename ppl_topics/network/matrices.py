@@ -26,6 +26,17 @@ def entry_rows(matrix: sparse.csr_array) -> np.ndarray:
     return np.repeat(rows, np.diff(matrix.indptr))
 
 
+def kept_entries(matrix: sparse.csr_array, keep: np.ndarray) -> sparse.csr_array:
+    starts = np.concatenate([[0], np.cumsum(keep)])[matrix.indptr]
+    return sparse.csr_array((matrix.data[keep], matrix.indices[keep], starts), shape=matrix.shape)
+
+
+def ones_off_diagonal(matrix: sparse.csr_array) -> sparse.csr_array:
+    matrix = compact(kept_entries(matrix, entry_rows(matrix) != matrix.indices))
+    matrix.data = np.ones(matrix.nnz)
+    return matrix
+
+
 def checked_matrix(values: Any, what: str) -> sparse.csr_array:
     """Non-negative numbers as CSR. A clean CSR input is shared, and no input is written to."""
     try:

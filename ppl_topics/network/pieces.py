@@ -100,7 +100,13 @@ def outline(net: DocumentNetwork) -> DocumentNetwork:
         for name, x in net.link_sets.items()
     }
     return DocumentNetwork(
-        head(net.counts), link_sets, net.ids, net.vocabulary, net.metadata, None, net.columns
+        head(net.counts),
+        link_sets,
+        net.ids,
+        net.vocabulary,
+        net.metadata,
+        net.tokeniser,
+        net.columns,
     )
 
 

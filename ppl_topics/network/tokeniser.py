@@ -1,11 +1,11 @@
-"""Texts to word counts, with scikit-learn's `CountVectorizer`."""
+"""Texts to word counts."""
 
 import re
-import unicodedata
 from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from contextlib import contextmanager
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -14,12 +14,25 @@ from scipy import sparse
 
 from ppl_topics.errors import InputError
 from ppl_topics.network.matrices import checked_vocabulary, compact
-from ppl_topics.network.words import joining_phrases, split_words
 from ppl_topics.tables.ids import is_missing
+from ppl_topics.tables.markup import without_addresses, without_markup
+from ppl_topics.words import languages
+from ppl_topics.words.options import (
+    OPTIONS,
+    PLAIN_WORDS,
+    checked_options,
+    language_note,
+    names_a_file,
+)
+from ppl_topics.words.phrases import find_phrases
+from ppl_topics.words.steps import Steps, composed
+from ppl_topics.words.vocabularies import frequent_enough, merged_forms
 
-OPTIONS = (
-    *("analyzer", "binary", "lowercase", "max_df", "max_features", "min_df", "ngram_range"),
-    *("phrases", "preprocessor", "stop_words", "strip_accents", "token_pattern", "tokenizer"),
+__all__ = ["OPTIONS", "Tokeniser"]
+
+_NO_WORDS = (
+    "No words are left after tokenising: check the text column, and the options stop_words, "
+    "min_df and max_df."
 )
 
 
@@ -31,61 +44,61 @@ class _Unsaved:
 
 
 class Tokeniser:
-    """`CountVectorizer`'s options, with English stop words by default, and `phrases`.
+    """scikit-learn's `CountVectorizer` and its options, with these besides.
 
-    `phrases` lists runs of words that count as one word, such as "bag of words".
+    language: a name or code, or several; by default it is recognised.
+    stop_words, extra_stop_words: a list or file that replaces the language's, or adds to them.
+    keep_plurals, keep_numbers, keep_markup: leave these as the texts have them.
+    phrases: "auto", or a list or file of runs of words that count as one.
+    thesaurus: a dict or file of terms and their replacements.
+
+    The first texts that it counts settle the language and the phrases, in `options`.
     """
 
     def __init__(self, **options: Any) -> None:
-        if unknown := [name for name in options if name not in OPTIONS]:
-            raise InputError(
-                f"Unknown option {unknown[0]!r}; the tokeniser's options are {', '.join(OPTIONS)}."
-            )
-        self.options: dict[str, Any] = {"stop_words": "english", **options}
-        for name in ("stop_words", "phrases"):
-            words = self.options.get(name)
-            if isinstance(words, Iterable) and not isinstance(words, str):
-                self.options[name] = sorted(map(str, words))
-            elif words is not None and (name, words) != ("stop_words", "english"):
-                raise InputError(f"{name} must be a list, not {words!r}.")
-        if isinstance(options.get("ngram_range"), list):
-            self.options["ngram_range"] = tuple(options["ngram_range"])
-        self._lookup: tuple[Any, dict[str, int]] = (None, {})
+        self.options = checked_options(options)
+        self.notes: list[str] = []  # sentences on what was settled
 
     def count(self, texts: Iterable[Any]) -> tuple[sparse.csr_array, pd.Index]:
         """Counts [texts, words] and their vocabulary, in alphabetical order."""
-        try:
-            vectoriser = self._vectoriser()
-            counts = vectoriser.fit_transform(self._prepared(texts))
-        except InputError:
-            raise
-        except (ValueError, re.error) as error:
-            if any(
-                sign in str(error) for sign in ("empty vocab", "no terms remain", "< documents")
-            ):
-                raise InputError(
-                    "No words are left after tokenising: check the text column, and the options "
-                    "stop_words, min_df and max_df."
-                ) from error
-            raise InputError(f"The texts cannot be tokenised: {error}") from error
-        return compact(counts), checked_vocabulary(vectoriser.vocabulary_)
+        with _tokenising():
+            vectoriser, prepared = self._ready(texts)
+            counts = sparse.csr_array(vectoriser.fit_transform(prepared))
+        words = vectoriser.get_feature_names_out().tolist()
+        if not (self.options["keep_plurals"] and self.options["keep_numbers"]):
+            counts, words = merged_forms(counts, words, self._steps, self.options["keep_numbers"])
+        counts = compact(counts)
+        if self.options.get("binary"):
+            counts.data[:] = 1
+        kept = frequent_enough(counts, self.options)
+        if not kept.any():
+            raise InputError(_NO_WORDS)
+        vocabulary = checked_vocabulary(words)
+        return (counts, vocabulary) if kept.all() else (compact(counts[:, kept]), vocabulary[kept])
 
     def count_known(self, texts: Iterable[Any], vocabulary: Any) -> sparse.csr_array:
         """Counts over a given vocabulary; other words are left out."""
-        known, columns = self._lookup
-        if known is not vocabulary:
-            known = checked_vocabulary(vocabulary)
-            columns = {word: column for column, word in enumerate(known.tolist())}
-            self._lookup = (known, columns)
+        vocabulary = checked_vocabulary(vocabulary)
         indices, values, starts = array("i"), array("i"), [0]
-        for text in self._prepared(texts):
-            found = Counter(map(columns.get, self._analyse(text)))
-            found.pop(None, None)
-            indices.extend(found)  # type: ignore[arg-type]
-            values.extend([1] * len(found) if self.options.get("binary") else found.values())
-            starts.append(len(indices))
-        shape = (len(starts) - 1, len(columns))
+        with _tokenising():
+            vectoriser, prepared = self._ready(texts)
+            analyse, column = vectoriser.build_analyzer(), self._lookup(vocabulary)
+            for text in prepared:
+                found = Counter(map(column, analyse(text)))
+                found.pop(-1, None)
+                indices.extend(found)
+                values.extend([1] * len(found) if self.options.get("binary") else found.values())
+                starts.append(len(indices))
+        shape = (len(starts) - 1, len(vocabulary))
         return compact(sparse.csr_array((np.array(values), np.array(indices), starts), shape))
+
+    def columns(self, terms: Iterable[str], vocabulary: pd.Index) -> np.ndarray:
+        """The column that each word or phrase would be counted in, or -1."""
+        terms = list(terms)
+        if self._unsaved() or not self._steps.has_words:
+            return np.full(len(terms), -1)
+        split, column = self._steps.vectoriser().build_tokenizer(), self._lookup(vocabulary)
+        return np.array([column(" ".join(split(self._steps.prepare(t)))) for t in terms], int)
 
     def to_json(self) -> dict[str, Any]:
         """The options as plain data. A function is stored by its name only."""
@@ -100,71 +113,93 @@ class Tokeniser:
     @classmethod
     def from_json(cls, saved: dict[str, Any], **supplied: Any) -> "Tokeniser":
         """The tokeniser that `to_json` described; `supplied` gives its functions again."""
+        if names_a_file(saved):
+            raise ValueError("a saved tokeniser holds its lists of words itself")
         options = {
             name: _Unsaved(str(value.get("function"))) if isinstance(value, dict) else value
             for name, value in saved.items()
         }
-        return cls(**{**options, **supplied})
+        return cls(**{**PLAIN_WORDS, **options, **supplied})  # format 1 had only the plain steps
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"options": self.options, "_lookup": (None, {})}
+        return {"options": self.options, "notes": self.notes}
 
     def __repr__(self) -> str:
         shown = ", ".join(f"{name}={value!r:.60}" for name, value in self.to_json().items())
         return f"Tokeniser({shown})"
 
     @cached_property
-    def _analyse(self) -> Callable[[Any], list[str]]:
-        return self._vectoriser().build_analyzer()
+    def _steps(self) -> Steps:
+        return Steps(self.options)
 
-    def _vectoriser(self) -> Any:
-        from sklearn.feature_extraction.text import CountVectorizer
+    def _unsaved(self) -> list[str]:
+        return [name for name, value in self.options.items() if isinstance(value, _Unsaved)]
 
-        for name, value in self.options.items():
-            if isinstance(value, _Unsaved):
-                raise InputError(
-                    f"The texts were read with {name}={value.__qualname__}, a function that is "
-                    f"not saved: pass it again, as in pt.load(path, {name}=...)."
-                )
-        options = {**self.options, "dtype": np.int32}
-        phrases = options.pop("phrases", None)
-        if options.get("analyzer", "word") != "word":
-            if phrases:
-                raise InputError("phrases cannot be used with an analyzer; give a tokenizer.")
-            if options["stop_words"] == "english":
-                options["stop_words"] = None
-            return CountVectorizer(**options)
-        given = CountVectorizer(**options)
-        prepare = given.build_preprocessor()
-        if isinstance(options["stop_words"], list):
-            words = [_composed(word) for word in options["stop_words"]]
-            options["stop_words"] = [*words, *map(prepare, words)]
-        custom = options.get("tokenizer") or options.get("token_pattern")
-        split = given.build_tokenizer() if custom else None
-        if phrases:
-            split = joining_phrases(split, [prepare(_composed(phrase)) for phrase in phrases])
-        options.update(tokenizer=split or split_words, token_pattern=None)
-        return CountVectorizer(**options)
+    def _ready(self, texts: Iterable[Any]) -> tuple[Any, list[Any]]:
+        """The vectoriser and the texts for it, with what the options leave open settled."""
+        options = self.options
+        for name in self._unsaved():
+            raise InputError(
+                f"The texts were read with {name}={options[name].__qualname__}, a function that is "
+                f"not saved: pass it again, as in pt.load(path, {name}=...)."
+            )
+        prepared = list(self._prepared(texts))
+        shares = None
+        if options["language"] is None:
+            shares = languages.recognise(prepared)
+            options["language"] = list(shares) or ["en"]
+        if not self.notes:
+            self.notes.append(language_note(options, shares))
+        if options.get("phrases") == "auto" and (steps := Steps(options)).has_words:
+            prose = [text for text in prepared if isinstance(text, str)]
+            found = find_phrases(
+                prose, steps.prepare, steps.pieces, steps.stop_words, steps.singular
+            )
+            options["phrases"] = found
+            self.notes.append(f"Found {len(found):,} phrases, which count as one word each.")
+        return self._steps.vectoriser(), prepared
 
     def _prepared(self, texts: Iterable[Any]) -> Iterator[Any]:
         own_analyser = callable(self.options.get("analyzer"))
         for text in as_texts(texts):
+            if isinstance(text, list | tuple | np.ndarray) and not own_analyser:
+                text = " ".join(map(str, text))
             if isinstance(text, str):
-                yield _composed(text)
-            elif isinstance(text, list | tuple | np.ndarray):
-                yield text if own_analyser else _composed(" ".join(map(str, text)))
-            elif isinstance(text, bytes):
+                plain = self.options["keep_markup"]
+                yield composed(text if plain else without_addresses(without_markup(text)))
+            elif isinstance(text, list | tuple | np.ndarray | bytes):
                 yield text
             else:
                 yield "" if is_missing(text) else str(text)
+
+    def _lookup(self, vocabulary: pd.Index) -> Callable[[str], int]:
+        """A term's column: that of its own spelling, or else of another form of it."""
+        if vars(self).get("_known", (None,))[0] is not vocabulary:
+            key, words = self._steps.key, vocabulary.tolist()
+            spelled = {word: column for column, word in enumerate(words)}
+            by_key = cache(lambda: {key(word): spelled[word] for word in reversed(words)})
+
+            @cache
+            def column(term: str) -> int:
+                return spelled[term] if term in spelled else by_key().get(key(term), -1)
+
+            self._known = vocabulary, column
+        return self._known[1]
+
+
+@contextmanager
+def _tokenising() -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (ValueError, re.error) as error:
+        if "empty vocab" in str(error):
+            raise InputError(_NO_WORDS) from error
+        raise InputError(f"The texts cannot be tokenised: {error}") from error
 
 
 def as_texts(texts: Any) -> Iterable[Any]:
     if isinstance(texts, str | bytes | pd.DataFrame) or not isinstance(texts, Iterable):
         raise InputError(f"Texts must be a list of strings, not one {type(texts).__name__}.")
     return texts
-
-
-def _composed(text: str) -> str:
-    """One spelling for an accented letter, whether it came as one character or two."""
-    return unicodedata.normalize("NFC", text)

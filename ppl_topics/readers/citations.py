@@ -1,95 +1,119 @@
-"""Reading a list of references, and what each reference says about the work it cites."""
+"""What a reference says about the work that it cites, in any database's style."""
 
 import re
-import unicodedata
-from collections.abc import Container
-from typing import Any
+from functools import lru_cache
+from typing import NamedTuple
 
-from ppl_topics.tables.ids import id_key, id_text
-from ppl_topics.tables.lists import list_items
+from ppl_topics.network.names import folded, parsed_name, unaccented
 
 DISTINCTIVE_TITLE = 25  # letters; a shorter title, such as "Editorial", identifies nothing alone
 LONGEST_REFERENCE = 3000
 
-Place = tuple[str, ...]  # first author, year, volume, page, and the venue if one of them is missing
-
-_DOI = re.compile(r"10\.(?<!\w10\.)\d+/[^\s,]+")
-_SEPARATOR = re.compile(r"[;|\n](?<![Cc][Oo];(?=2-))")  # old Wiley DOIs end in ".CO;2-X"
-_BRACKETED_YEAR = re.compile(r"\((1[5-9]\d\d|20\d\d)[a-z]?\)")
+DOI = re.compile(r"10\.(?<!\w10\.)\d+/[^\s,]+")
+BRACKETED_YEAR = re.compile(r"\((1[5-9]\d\d|20\d\d)[a-z]?\)")
+TAGGED = re.compile(r"(?:([^,]*(?:, [A-Z][A-Z. -]{0,7})?), )?(\d{4}), ([^,]*)(.*)")
 _YEAR = re.compile(r"\b(1[5-9]\d\d|20\d\d)[a-z]?\b")
-_STARTS_WITH_NAME = re.compile(r"[^\d,]{2,40},? (?:[A-Z]\.-? ?){1,4}(?:,|$)")
-_INITIALS = re.compile(r"(?:[^\W\d_]\.-?)+[^\W\d_]?|[A-Z]{1,3}(?:-[A-Z])?\.?")
-_PARTICLES = {"van", "von", "der", "den", "de", "del", "della", "di", "da", "dos", "la", "le", "el"}
-_NOT_LETTERS = re.compile(r"[\W_]+")
-_TAGGED = re.compile(r"(?:([^,]*(?:, [A-Z][A-Z. -]{0,7})?), )?(\d{4}), ([^,]*)(.*)")
-_VOLUME = re.compile(r", [Vv](\w*\d[^,]*)")
-_VOLUME_AND_PAGE = re.compile(r", (\d+)(?: \([^()]*\)|, [^,]*)?, pp?\. (\w+)")
-_PAGE = re.compile(r", [Pp](\w*\d[^,]*)|\bARTN (\w+)")
+_TAGGED_VOLUME = re.compile(r", [Vv](\w*\d[^,]*)")
+_TAGGED_PAGE = re.compile(r", [Pp](\w*\d[^,]*)|\bARTN (\w+)")
+# "12, 3, pp. 34-56" before a year, or "12 (3), pp. 34-56" after it.
+_NUMBERS = re.compile(
+    r", (?:(\d[\w-]{0,9})(?: ?\([^()]{0,30}\)|, (?!pp?\. )[^,]{0,20}\d[^,]{0,9}(?=,|$))?"
+    r"(?=[,.;]|$))?"
+    r"(?:(?:(?<=, )|, )(?:pp?\. (\w+)|(\d+)[-–]\d))?(?<!, )"
+)
+_MINOR_WORDS = {"of", "the", "and", "for", "in", "on", "de", "la", "fur", "und", "der", "et", "an"}
 
 
-def unaccented(text: str) -> str:
-    if text.isascii():
-        return text.lower()
-    letters = unicodedata.normalize("NFKD", text.casefold())
-    return "".join(letter for letter in letters if not unicodedata.combining(letter))
+class Citation(NamedTuple):
+    """Each part is without case or punctuation, and empty if it is not known."""
+
+    surname: str
+    initial: str
+    year: int
+    volume: str
+    page: str
+    venue: tuple[str, ...]  # its words
+    title: str
+
+    def has_venue_of(self, other: "Citation") -> bool:
+        """Whether one could abbreviate the other, as "J APPL PHYS" does."""
+        short, long = sorted([self.venue, other.venue], key=len)
+        if not short or (len(short) == 1 < len(long)):  # Science is not Science Advances
+            return False
+        return all(_abbreviates(*sorted(pair, key=len)) for pair in zip(short, long, strict=False))
 
 
-def folded(text: str) -> str:
-    """Letters and digits only, without case or accents."""
-    return _NOT_LETTERS.sub("", unaccented(text))
+def _abbreviates(short: str, long: str) -> bool:
+    letters = iter(long)
+    return short[0] == long[0] and all(letter in letters for letter in short)
+
+
+@lru_cache(maxsize=2**14)
+def venue_words(venue: str) -> tuple[str, ...]:
+    return tuple(w for w in re.findall(r"[^\W_]+", unaccented(venue)) if w not in _MINOR_WORDS)
 
 
 def first_author(authors: str, surname_first: bool = False) -> tuple[str, str]:
-    """Surname and first initial from "Eck, Nees", "Eck NJ", "Eck N.J." or "Nees Eck"."""
-    name = re.split(r"[;|(]", authors[:200], maxsplit=1)[0]
-    surname, comma, given = name.partition(",")
-    words = surname.split()
-    initials = []
-    while len(words) > 1 and _INITIALS.fullmatch(words[-1]) and not (comma and words[-1].isalpha()):
-        initials.append(words.pop())
-    if initials:
-        given = initials[-1]
-    elif not comma and len(words) > 1:
-        if surname_first:
-            given = words.pop()
-        else:
-            particles = (n for n, word in enumerate(words) if n and word.lower() in _PARTICLES)
-            given, words = words[0], words[next(particles, -1) :]
-    return folded("".join(words)), folded(given)[:1]
+    """The surname and the first initial."""
+    first = re.split(r"[;|(]", authors[:200], maxsplit=1)[0]
+    name = parsed_name(",".join(first.split(",")[:2]), surname_first)
+    return name.surname, name.initial
 
 
-def place(author: tuple[str, str], year: str, venue: str, volume: str, page: str) -> Place | None:
-    if not (author[0] and year and (venue or (volume and page))):
-        return None
-    return (*author, year, folded(volume), folded(page), "" if volume and page else folded(venue))
+def first_page(pages: str) -> str:
+    return folded(re.split("[-–]", pages, maxsplit=1)[0])
 
 
-def tagged_place(reference: str) -> Place | None:
+def citation_of(
+    author: tuple[str, str], year: str, volume: str, pages: str, venue: str, title: str = ""
+) -> Citation:
+    number = int(year) if len(year) == 4 and year.isdecimal() else 0
+    page = first_page(pages).lstrip("0")
+    return Citation(*author, number, folded(volume), page, venue_words(venue), folded(title))
+
+
+def tagged_citation(reference: str) -> Citation | None:
     """From Web of Science's "Author A, 2001, VENUE, V12, P34"."""
-    if (match := _TAGGED.match(reference)) is None:
+    if (match := TAGGED.match(reference)) is None:
         return None
     author, year, venue, rest = match.groups("")
-    volume, page = _VOLUME.search(rest), _PAGE.search(rest)
-    return place(
+    volume, page = _TAGGED_VOLUME.search(rest), _TAGGED_PAGE.search(rest)
+    return citation_of(
         first_author(author, surname_first=True),
         year,
-        venue,
         volume[1] if volume else "",
         (page[1] or page[2]) if page else "",
+        venue,
     )
 
 
-def scopus_place(reference: str) -> Place | None:
-    """From "Author, A., (2001) Venue, 12 (3), pp. 34-56", which has no title to go by."""
-    match, years = _VOLUME_AND_PAGE.search(reference), _BRACKETED_YEAR.findall(reference)
-    if not (match and years):
-        return None
-    return place(first_author(reference), years[-1], "", match[1], match[2])
+def prose_citation(reference: str) -> Citation:
+    """From Scopus's "Author A., Title, Venue, 12, 3, pp. 34-56, (2001)" and its relatives.
+
+    Its older style is "Author, A., Title (2001) Venue, 12 (3), pp. 34-56".
+    """
+    year, before, after = "", reference, ""
+    for match in BRACKETED_YEAR.finditer(reference):
+        year, before, after = match[1], reference[: match.start()], reference[match.end() :]
+    follows = re.match(r"\.? (?!https?:|doi)\w", after, re.IGNORECASE)
+    source = after if follows else before.rstrip(", ")
+    numbers = _NUMBERS.search(source)
+    volume, page, other_page = numbers.groups("") if numbers else ("", "", "")
+    source = source[: numbers.start()] if numbers else source
+    if follows:
+        venue = source.partition(",")[0]
+    else:
+        before, _, venue = source.rpartition(", ")
+    # The first long clause stays the same when the list of authors is shortened.
+    clauses = (clause.partition(" (")[0] for clause in re.split("[,;]", before))
+    title = next((c for c in clauses if c.count(" ") > 3 and c.count(".") < 2), "")
+    year = year or "".join(_YEAR.findall(reference)[-1:])
+    return citation_of(first_author(reference), year, volume, page or other_page, venue, title)
 
 
 def dois_in(reference: str) -> list[str]:
     found = []
-    for doi in _DOI.findall(reference):
+    for doi in DOI.findall(reference):
         doi = doi.rstrip(".;")
         for opening, closing in ("[]", "()"):
             if doi.endswith(closing) and doi.count(closing) > doi.count(opening):
@@ -100,36 +124,4 @@ def dois_in(reference: str) -> list[str]:
 
 def years_in(reference: str) -> list[str]:
     """The years that may be the work's own: those in brackets, if any are."""
-    return _BRACKETED_YEAR.findall(reference) or _YEAR.findall(reference)
-
-
-def split_references(cell: Any, ids: Container[str]) -> list[str]:
-    """The references in one cell. `ids` holds the `id_key` of each document."""
-    if (items := list_items(cell)) is not None:
-        return items
-    text = id_text(cell)
-    if len(text) < LONGEST_REFERENCE and id_key(text) in ids:
-        return [text]
-    pieces = [piece for piece in map(str.strip, _SEPARATOR.split(text)) if piece]
-    if _BRACKETED_YEAR.search(text) and not any(map(_TAGGED.match, pieces[:3])):
-        return _rejoined(pieces)
-    if len(pieces) == 1 and not (_TAGGED.match(text) and re.match("[^,]* |[^,]*, [A-Z]", text)):
-        parts = [part for part in map(str.strip, text.split(",")) if part]
-        if all(" " not in part or id_key(part) in ids for part in parts):
-            return parts
-        if all(id_key(word) in ids or re.search(r"\d", word) for word in text.split()):
-            return text.split()
-    return pieces
-
-
-def _rejoined(pieces: list[str]) -> list[str]:
-    """Scopus puts a semicolon between the authors of a reference, as well as after it."""
-    references: list[list[str]] = []
-    previous = ""
-    for piece in pieces:
-        ended = not previous or _BRACKETED_YEAR.search(previous) or _DOI.search(previous)
-        if ended or (previous.count(" ") > 4 and _STARTS_WITH_NAME.match(piece)):
-            references.append([])
-        references[-1].append(piece)
-        previous = piece
-    return ["; ".join(reference) for reference in references]
+    return BRACKETED_YEAR.findall(reference) or _YEAR.findall(reference)

@@ -1,13 +1,10 @@
-"""The links of a network being read: those given, and those in the documents' own columns."""
+"""The links that were given beside the documents."""
 
 from os import PathLike
 from typing import Any
 
 import pandas as pd
 
-from ppl_topics import link_builders
-from ppl_topics.errors import InputError
-from ppl_topics.network import DocumentNetwork, Links
 from ppl_topics.tables.edge_lists import read_links
 from ppl_topics.tables.ids import id_key
 
@@ -31,7 +28,10 @@ def given_links(
         tables = [read_links(part, ids=ids, **options) for part in parts]
         notes += [note for table in tables for note in table.attrs["notes"]]
         edges = pd.concat(tables, ignore_index=True)
-        edges.attrs = {"directed": all(table.attrs["directed"] for table in tables)}
+        edges.attrs = {
+            "directed": all(table.attrs["directed"] for table in tables),
+            "unordered": any(table.attrs["unordered"] for table in tables),
+        }
         for end in ("source", "target") if aliases else ():
             others = edges[end][~edges[end].isin(ids)]
             own = {other: aliases.get(id_key(other), other) for other in others.unique()}
@@ -55,33 +55,3 @@ def _with_gephi_types(edges: pd.DataFrame, directed: bool, notes: list[str]) -> 
         mirrored = edges[both].rename(columns={"source": "target", "target": "source"})
         return pd.concat([edges, mirrored], ignore_index=True)
     return edges
-
-
-def own_links(
-    net: DocumentNetwork,
-    references: str | bool | None,
-    authors: str | bool | None,
-    linked: bool,
-    directed: bool,
-    notes: list[str],
-) -> dict[str, Links]:
-    """The links that were asked for; with none asked for or given, citations, or else authors."""
-    cited = 0 if net.references is None else net.references.cited.nnz
-    if not (linked or references or authors):
-        references = cited > 0
-        authors = not references and authors is None and "authors" in net.columns
-    found = {}
-    if references:
-        if net.references is None:
-            raise InputError("No column of references was found; name one with references=.")
-        found["citations"] = link_builders.citations(net, directed=directed)
-        notes.append(
-            f"Resolved {net.references.citations().nnz:,} of {cited:,} references to documents "
-            f"in the collection, which gives {found['citations'].count:,} links."
-        )
-    if net.references is not None and net.references.earlier is not None:
-        notes.append(f"Resolved {len(net.references.earlier):,} references to earlier documents.")
-    if authors:
-        found["authors"] = link_builders.shared_authors(net)
-        notes.append(f"Linked {found['authors'].count:,} pairs of documents that share an author.")
-    return {name: links for name, links in found.items() if links.count}

@@ -1,8 +1,6 @@
 """`read_network`: from whatever the user has to a `DocumentNetwork`."""
 
 import logging
-from collections.abc import Iterator
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,20 +10,17 @@ import pandas as pd
 
 from ppl_topics.errors import InputError
 from ppl_topics.network import DocumentNetwork, Tokeniser
+from ppl_topics.readers.building import network_of
 from ppl_topics.readers.counts import read_counts, read_words
-from ppl_topics.readers.duplicates import aliases_of, first_rows, merged
-from ppl_topics.readers.folders import read_folder
-from ppl_topics.readers.linking import given_links, own_links
-from ppl_topics.readers.records import joined, records_of
-from ppl_topics.readers.resolving import cited_earlier, resolve
+from ppl_topics.readers.linking import given_links
+from ppl_topics.readers.own_links import KINDS, kinds_named, own_links, possible, usual_kinds
+from ppl_topics.readers.records import records_of
 from ppl_topics.readers.roles import KNOWN_NAMES
-from ppl_topics.readers.web_of_science import read_tagged
+from ppl_topics.readers.sources import read_table, sources_of
 from ppl_topics.tables.columns import plain_name
 from ppl_topics.tables.files import File
 from ppl_topics.tables.formats import COUNT_FORMATS, GRAPH_FORMATS, format_of
 from ppl_topics.tables.graphs import graph_edges, is_graph, node_table, read_graph
-from ppl_topics.tables.ids import checked_ids, id_key
-from ppl_topics.tables.read import read_table
 
 _log = logging.getLogger("ppl_topics")
 
@@ -34,6 +29,7 @@ def read_network(
     documents: Any,
     links: Any = None,
     *,
+    network: str | list[str] | None = None,
     directed: bool = False,
     id: str | None = None,
     text: str | list[str] | None = None,
@@ -53,6 +49,8 @@ def read_network(
     documents: a file, a folder, a DataFrame, or a list of them.
     links: a file or any form that `DocumentNetwork.from_counts` takes, or a dict of them. Without
         it, the links are the citations among the documents, or else their shared authors.
+    network: the links to build instead: any of "citations", "coupling", "co-citation", "authors"
+        and "words".
     id, text, references, authors: columns of the documents, where they are not the ones found.
         `references` and `authors` also take True (link by that column) and False (do not).
     source, target, weight: columns of the links.
@@ -63,7 +61,8 @@ def read_network(
     tokeniser_options: see `Tokeniser`.
     """
     Tokeniser(**tokeniser_options)  # a misspelled option fails before the reading, not after
-    others = _files_in(links) + _files_in(vocabulary)
+    kinds = [] if network is None else kinds_named(network)
+    others = _files_in(links) + _files_in(vocabulary) + _files_in(tokeniser_options)
     if isinstance(vocabulary, str | PathLike):
         vocabulary = read_words(File(vocabulary, encoding))
     wishes = {"id": id, "text": text, "references": references, "authors": authors}
@@ -73,7 +72,7 @@ def read_network(
     parts, graphs = [], []
     net = None
     aliases: dict[str, str] = {}
-    sources = list(_sources(documents, encoding, others, notes))
+    sources = list(sources_of(documents, encoding, others, notes))
     for table in sources:
         name = "the table"
         if not isinstance(table, pd.DataFrame):
@@ -91,8 +90,6 @@ def read_network(
             if kind in GRAPH_FORMATS:
                 graphs.append(read_graph(file, kind))
                 table = node_table(graphs[-1], name)
-            elif kind == "wos" and "\t" not in file.text[:10]:
-                table = read_tagged(file)
             else:
                 table = read_table(file, kind, known)
             notes += file.notes
@@ -104,19 +101,31 @@ def read_network(
             )
     if net is None:
         options = {"vocabulary": vocabulary, "like": like, **tokeniser_options}
-        net, aliases = _tokenised(parts, options, notes)
+        net, aliases = network_of(parts, options, notes)
     if links is None and graphs:
         links = pd.concat([graph_edges(graph) for graph in graphs], ignore_index=True)
-        links.attrs["directed"] = any(graph.is_directed() for graph in graphs)
+        is_directed = any(graph.is_directed() for graph in graphs)
+        links.attrs = {"directed": is_directed, "unordered": not is_directed}
     ends = {"source": source, "target": target, "weight": weight, "encoding": encoding}
     forms = given_links(links, net.ids, aliases, directed, ends, notes)
-    forms.update(own_links(net, references, authors, bool(forms), directed, notes))
-    if len(forms) == 1 and not isinstance(links, dict):
-        forms = {"links": forms.popitem()[1]}
+    net = net.with_links(forms, directed=directed)
+    kinds += [kind for kind, wish in [("citations", references), ("authors", authors)] if wish]
+    named = bool(network) or isinstance(links, dict)
+    if not kinds and not forms:
+        if like is not None and like.link_sets and set(like.link_sets) <= set(KINDS):
+            kinds, named = [kind for kind in like.link_sets if possible(net, kind)], True
+        else:
+            couple = like is None and "references" in net.columns
+            kinds = usual_kinds(net, authors is None, couple, notes)
+    link_sets = net.link_sets | own_links(net, list(dict.fromkeys(kinds)), directed, notes)
+    if len(link_sets) == 1 and not named:
+        link_sets = {"links": link_sets.popitem()[1]}
+    if net.references is not None and net.references.earlier is not None:
+        notes.append(f"Resolved {len(net.references.earlier):,} references to earlier documents.")
     net.notes = notes
     for note in notes:
         _log.info(note)
-    return net.with_links(forms, directed=directed)
+    return net.with_links(link_sets)
 
 
 def _names_ids(links: Any) -> bool:
@@ -130,32 +139,6 @@ def _files_in(given: Any) -> list[Path]:
     return [Path(path).expanduser() for path in each if isinstance(path, str | PathLike)]
 
 
-def _sources(
-    documents: Any, encoding: str | None, others: list[Path], notes: list[str]
-) -> Iterator[Any]:
-    """Paths of files, and tables."""
-    if isinstance(documents, list | tuple | Iterator):
-        documents = list(documents)
-        if not documents:
-            raise InputError("No files of documents were given.")
-        for each in documents:
-            is_table = isinstance(each, pd.DataFrame)
-            if is_table and each.index.name is None and each.index.inferred_type == "integer":
-                each = each.reset_index(drop=True)  # row numbers, which tables would share
-            yield from _sources(each, encoding, others, notes)
-    elif isinstance(documents, pd.DataFrame):
-        index = documents.index
-        is_column = index.name is not None and index.name not in documents
-        yield documents.reset_index().set_axis(index) if is_column else documents
-    elif isinstance(documents, str | PathLike) and Path(documents).expanduser().is_dir():
-        found = read_folder(Path(documents).expanduser(), encoding, others, notes)
-        yield from found if isinstance(found, list) else [found]
-    elif is_graph(documents):
-        raise InputError("Give a graph as the links, with a table of its nodes as the documents.")
-    else:
-        yield documents
-
-
 def _counted(file: File, format: str, vocabulary: Any, like: Any) -> DocumentNetwork:
     if vocabulary is None and like is not None:
         vocabulary = like.vocabulary
@@ -166,40 +149,3 @@ def _counted(file: File, format: str, vocabulary: Any, like: Any) -> DocumentNet
     if like is None and net.counts.nnz == 0:
         raise InputError(f"No words are left: every count in {file.name} is zero.")
     return net if like is None else net.with_vocabulary(like.vocabulary)
-
-
-def _tokenised(
-    parts: list[Any], options: dict[str, Any], notes: list[str]
-) -> tuple[DocumentNetwork, dict[str, str]]:
-    """The documents without links, and the other ids (such as DOIs) that they go by."""
-    for part in parts:
-        if part.has_ids and not part.is_export and len(parts) > 1:
-            checked_ids(part.fields["id"], len(part.fields))
-    every = joined(parts)
-    if not every.has_ids:
-        every.fields["id"] = pd.Series(map(str, range(len(every.fields))), dtype=object)
-    first = list(range(len(every.fields)))
-    if every.is_export or len(parts) > 1:
-        first = first_rows(every)
-    records = merged(every, first)
-    if duplicates := len(first) - len(records.fields):
-        notes.append(f"Merged {duplicates:,} duplicate records into others.")
-    ids = checked_ids(records.fields["id"], len(records.fields))
-    if records.bibliographic and (twice := pd.Index(map(id_key, ids)).duplicated()).any():
-        raise InputError(f"Duplicate id {ids[twice][0]!r}: DOIs are the same in any case.")
-    net = DocumentNetwork.from_texts(
-        records.fields["text"].tolist(), ids=ids, metadata=records.metadata, **options
-    )
-    net.columns = records.columns
-    if empty := int((np.diff(net.counts.indptr) == 0).sum()):
-        notes.append(f"Documents with no words, which keep their rows: {empty:,}.")
-    documents = np.unique(first, return_inverse=True)[1]
-    if "references" in every.fields or "cited_by" in every.fields:
-        net.references = resolve(every.fields, documents)
-        if options["like"] is not None:
-            earlier = cited_earlier(every.fields, ids[documents], options["like"])
-            net.references = replace(net.references, earlier=earlier)
-    if "doi" not in every.fields and not every.is_export:
-        return net, {}
-    named = zip(ids[documents].tolist(), aliases_of(every.fields), strict=True)
-    return net, {alias: id for id, aliases in named for alias in aliases}

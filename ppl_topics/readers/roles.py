@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from ppl_topics.errors import InputError
-from ppl_topics.readers.exports import EXPORTS, Export
+from ppl_topics.readers.exports import EXPORTS, Export, columns_for
 from ppl_topics.tables.columns import column_named, listed, name_words, plain_name
 from ppl_topics.tables.lists import cell_text, is_list
 
@@ -16,18 +16,25 @@ _NAMES = {
     "id": ["id", "docid documentid paperid articleid nodeid recordid", "key identifier uid"],
     "text": ["text"],
     "title": ["title", "papertitle articletitle documenttitle", "headline"],
-    "abstract": ["abstract", "body content contents fulltext texts summary description"],
+    "abstract": ["abstract", "body selftext content contents fulltext texts summary description"],
     "keywords": ["keywords", "authorkeywords"],
     "references": [
         "references",
         "citedreferences referencedworks refs outlinks outcitations",
         "cites citations",
     ],
+    "parent": [
+        "parentid parentcommentid parentpostid parentmessageid replyto replytoid inreplyto "
+        "inreplytoid inreplytostatusid inreplytostatusidstr inreplytotweetid",
+        "parent",
+    ],
+    "author_ids": ["authorids authorsid authorid"],
     "authors": ["authors", "author", "authornames"],
     "year": ["year", "publicationyear pubyear"],
     "venue": ["venue", "conference", "journal", "sourcetitle booktitle"],
     "volume": ["volume"],
     "page": ["page", "firstpage startpage pagestart", "pages"],
+    "citation_count": ["citationcount citedbycount timescited numcitations ncitation ncitations"],
 }
 # Failing that, a name with one of these words in it, and with none of `_OTHER_THINGS`.
 _WORDS = {
@@ -45,11 +52,15 @@ _OTHER_THINGS = _LABELS | {
     *("source", "journal", "venue", "conference", "user", "parent"),
 }
 _ACCESSIONS = {"pmid", "pubmedid", "lensid", "arxivid"}  # ids that hold across files, like DOIs
+_ID_NAMES = " ".join(_NAMES["id"]).split()
 _DECISIVE = ("id", "text", "abstract", "references")  # a wrong guess here changes the fit
 
 KNOWN_NAMES = {name for tiers in _NAMES.values() for tier in tiers for name in tier.split()} | {
-    name for export in EXPORTS for names in export.columns.values() for name in names.split()
-}
+    name
+    for export in EXPORTS
+    for names in [*export.signs, *map(str.split, export.columns.values())] * bool(export.signs)
+    for name in names
+} - {"source", "type", "date", "reference"}  # which are also values, or columns of links
 
 
 def _sample(column: pd.Series) -> list[str]:
@@ -112,6 +123,14 @@ def _ambiguous(role: str, names: list[Any], source: str) -> InputError:
     )
 
 
+def not_a_table(source: str, first_line: Any) -> InputError:
+    return InputError(
+        f"{source} has no text column: it is not a table with a header, nor an export that is "
+        f"read. It starts {listed(first_line)}; if each line is a document, put "
+        "the line 'text' above them."
+    )
+
+
 def find_roles(
     table: pd.DataFrame, source: str, export: Export | None, chosen: dict[str, Any]
 ) -> dict[str, Any]:
@@ -127,10 +146,8 @@ def find_roles(
         elif name is not False:
             roles[role] = column_named(table, name)
     if export is not None:
-        by_name = {plain_name(name): name for name in reversed(table.columns)}
-        for role, names in export.columns.items():
-            present = [by_name[name] for name in names.split() if name in by_name]
-            if present and role not in chosen:
+        for role in export.columns:
+            if role not in chosen and (present := columns_for(table, export, role)):
                 roles[role] = next((name for name in present if _sample(table[name])), present[0])
         if not {"id", "doi", "accession"} & roles.keys():
             roles.update(("id", name) for name in _candidates(table, "id", [])[:1])
@@ -139,6 +156,8 @@ def find_roles(
     if "text" not in roles:
         roles["text"] = [roles[role] for role in ("title", "abstract", "keywords") if role in roles]
     if not roles["text"]:
+        if table.shape[1] == 1:
+            raise not_a_table(source, table)
         raise InputError(
             f"{source} has no text column, such as 'text', 'abstract' or 'title', among "
             f"{listed(table)}; name one with text= (--text)."
@@ -155,17 +174,25 @@ def _guess(table: pd.DataFrame, source: str, roles: dict[str, Any], chosen: dict
         if role == "references":
             ids = table[roles["id"]] if "id" in roles else None
             names = [name for name in names if not _counts_references(table[name], ids)]
-        exact_id = role == "id" and any(plain_name(name) in KNOWN_NAMES for name in names)
+        exact_id = role == "id" and any(plain_name(name) in _ID_NAMES for name in names)
         if role == "id" and "doi" in roles and not exact_id:
             accessions = [name for name in table if plain_name(name) in _ACCESSIONS]
             roles.update(("accession", name) for name in accessions[:1])
             continue
-        if len(names) > 1:
+        if role == "abstract" and set(map(plain_name, names)) == {"body", "selftext"}:
+            roles["text"] = [*([roles["title"]] if "title" in roles else []), *names]  # Reddit's
+        elif len(names) > 1:
             needed = role == "authors" and "references" not in roles and "text" not in roles
             if role in _DECISIVE or needed:
                 raise _ambiguous(role, names, source)
         elif names:
             roles[role] = names if role == "text" else names[0]
+    if "author_ids" in roles and "authors" not in chosen:
+        roles.setdefault("authors", roles["author_ids"])
+    if "citation_count" not in roles:
+        counts = [name for name in table if plain_name(name) in ("citedby", "citations", "cites")]
+        counts = [name for name in counts if name not in roles.values()]
+        roles.update(("citation_count", n) for n in counts if _counts_references(table[n], None))
     if "text" in roles or "abstract" in roles:
         return
     shortest = min(20, 3 + 3 * _typical_words(table[roles["title"]])) if "title" in roles else 3
@@ -173,5 +200,7 @@ def _guess(table: pd.DataFrame, source: str, roles: dict[str, Any], chosen: dict
     prose = [name for name in others if _typical_words(table[name]) >= shortest]
     if len(prose) > 1:
         raise _ambiguous("text", prose, source)
-    if prose and len(str(prose[0]).split()) <= 5:  # a longer name is a first row, not a header
+    # A file of lines has one column, and its first line is no header.
+    alone = table.shape[1] == 1 and not re.fullmatch(r"\w+(?: [^\W\d]+)?", str(table.columns[0]))
+    if prose and len(str(prose[0]).split()) <= 5 and not alone:
         roles["abstract"] = prose[0]

@@ -2,9 +2,11 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from itertools import accumulate
 
-from ppl_topics.readers.citations import DISTINCTIVE_TITLE, folded, unaccented, years_in
+from ppl_topics.network.names import folded, unaccented
+from ppl_topics.readers.citations import DISTINCTIVE_TITLE, years_in
 
 _BREAK = re.compile(r'[,.;()\[\]"“”?!]')
 _IGNORED = re.compile(r'[^\w,.;()\[\]"“”?!]+|_')
@@ -28,7 +30,8 @@ class TitleIndex:
                 by_author = self._works.setdefault(key, {}).setdefault(year, {})
                 by_author.setdefault(surname, set()).add(work)
 
-    def find(self, reference: str) -> int | None:
+    def find(self, reference: str, fits: Callable[[int], bool]) -> int | None:
+        """The one work with this title. If its year is off by one, it must also pass `fits`."""
         clauses = [*filter(None, _BREAK.split(_IGNORED.sub("", unaccented(reference))))]
         letters = "".join(clauses)
         breaks = [0, *accumulate(map(len, clauses))][-_MOST_CLAUSES:]
@@ -40,7 +43,8 @@ class TitleIndex:
             if end - start in lengths and letters[start:end] in self._works
         ]
         for title, alone in sorted(titles, key=lambda found: -len(found[0])):
-            if len(works := self._candidates(title, reference, alone)) == 1:
+            works = self._candidates(title, reference, alone)
+            if len(works := works or set(filter(fits, self._a_year_off(title, reference)))) == 1:
                 return works.pop()
         return None
 
@@ -48,14 +52,20 @@ class TitleIndex:
         by_year = self._works[title]
         years = [] if alone else years_in(reference)
         groups = [by_year[year] for year in ([*years, ""] if years else by_year) if year in by_year]
-        words = [folded(word) for word in reference[:80].split()[:4]]
-        surnames = {"".join(words[start:end]) for start in range(3) for end in range(start + 1, 5)}
-        by_author = {
-            work for group in groups for name in surnames if name for work in group.get(name, ())
-        }
+        by_author = _by_author(groups, reference)
         if by_author or any(len(group) > 1 for group in groups):
             return by_author
         unsigned = all("" in group for group in groups) and bool(years)
         if alone or unsigned or len(title) >= DISTINCTIVE_TITLE:
             return {work for group in groups for works in group.values() for work in works}
         return set()
+
+    def _a_year_off(self, title: str, reference: str) -> set[int]:
+        near = [str(int(year) + step) for year in years_in(reference) for step in (-1, 1)]
+        return _by_author([self._works[title].get(year, {}) for year in near], reference)
+
+
+def _by_author(groups: list[dict[str, set[int]]], reference: str) -> set[int]:
+    words = [folded(word) for word in reference[:80].split()[:4]]
+    surnames = {"".join(words[start:end]) for start in range(3) for end in range(start + 1, 5)}
+    return {work for group in groups for name in surnames if name for work in group.get(name, ())}

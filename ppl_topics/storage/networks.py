@@ -23,6 +23,11 @@ def encode_network(net: DocumentNetwork, arrays: Arrays) -> dict[str, Any]:
             values = np.fromiter(map(_cell, values), object)
         return encode(values, arrays)
 
+    def categories(dtype: Any) -> dict[str, Any]:
+        if not isinstance(dtype, pd.CategoricalDtype):
+            return {}
+        return {"categories": column(dtype.categories), "ordered": bool(dtype.ordered)}
+
     references = net.references
     return {
         "ids": net.ids.tolist(),
@@ -33,11 +38,13 @@ def encode_network(net: DocumentNetwork, arrays: Arrays) -> dict[str, Any]:
                 "matrix": matrix(links.matrix),
                 "directed": bool(links.directed),
                 "attributes": {key: column(values) for key, values in links.attributes.items()},
+                "listed": encode(links.listed, arrays),
             }
             for name, links in net.link_sets.items()
         },
         "metadata": [
             {"name": _cell(name), "type": str(values.dtype), "values": column(values)}
+            | categories(values.dtype)
             for name, values in net.metadata.items()
         ],
         "tokeniser": net.tokeniser and net.tokeniser.to_json(),
@@ -57,9 +64,14 @@ def _cell(value: Any) -> Any:
     return value if isinstance(value, bool | int | float | str) else str(value)
 
 
-def _typed(values: pd.Series, dtype: str) -> pd.Series:
+def _column(saved: dict[str, Any], arrays: Mapping[str, np.ndarray], ids: pd.Index) -> pd.Series:
+    values = pd.Series(decode(saved["values"], arrays), ids)
     try:
-        return values.astype(dtype)
+        if "categories" not in saved:
+            return values.astype(saved["type"])
+        categories = pd.Index(decode(saved["categories"], arrays)).infer_objects()
+        values = values.astype(categories.dtype) if categories.dtype.kind in "Mm" else values
+        return values.astype(pd.CategoricalDtype(categories, saved["ordered"]))
     except (TypeError, ValueError):  # such as intervals, which were saved as their text
         return values
 
@@ -84,13 +96,11 @@ def decode_network(
             matrix(links["matrix"], len(ids)),
             links["directed"],
             {key: decode(values, arrays) for key, values in links["attributes"].items()},
+            decode(links.get("listed"), arrays),
         )
         for name, links in data["links"].items()
     }
-    columns = [
-        _typed(pd.Series(decode(column["values"], arrays), ids), column["type"])
-        for column in data["metadata"]
-    ]
+    columns = [_column(column, arrays, ids) for column in data["metadata"]]
     metadata = pd.DataFrame(dict(enumerate(columns)), ids)
     metadata.columns = pd.Index([column["name"] for column in data["metadata"]])
     saved, cited = data["tokeniser"], data["references"]

@@ -13,7 +13,7 @@ from ppl_topics.storage.networks import decode_network, encode_network
 from ppl_topics.storage.values import Arrays
 
 _MANIFEST = "ppl_topics_network.json"
-_FORMAT = "ppl-topics network 1"
+_FORMATS = ("ppl-topics network 1", "ppl-topics network 2")
 
 
 def scratch_beside(folder: Path) -> TemporaryDirectory[str]:
@@ -33,7 +33,7 @@ def write_network(net: DocumentNetwork, folder: str | PathLike[str]) -> None:
         (draft := Path(scratch) / "network").mkdir()
         for key, array in arrays.items():
             np.save(draft / f"{key}.npy", array, allow_pickle=False)
-        (draft / _MANIFEST).write_text(json.dumps({"format": _FORMAT, "network": described}))
+        (draft / _MANIFEST).write_text(json.dumps({"format": _FORMATS[-1], "network": described}))
         if folder.exists():
             folder.rmdir()
         draft.rename(folder)
@@ -50,7 +50,7 @@ def open_network(folder: str | PathLike[str]) -> DocumentNetwork:
         raise InputError(f"{folder} holds no network written by write_network or NetworkWriter.")
     try:
         manifest = json.loads((folder / _MANIFEST).read_text())
-        if manifest["format"] != _FORMAT:
+        if manifest["format"] not in _FORMATS:
             raise ValueError(manifest["format"])
         arrays = {f.stem: np.asarray(np.load(f, mmap_mode="r")) for f in folder.glob("*.npy")}
         return decode_network(manifest["network"], arrays, {})

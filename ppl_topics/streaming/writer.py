@@ -12,8 +12,8 @@ from scipy import sparse
 from ppl_topics.errors import DataWarning, InputError
 from ppl_topics.network import DocumentNetwork, Links
 from ppl_topics.network.matrices import checked_matrix, checked_vocabulary
+from ppl_topics.network.metadata import matched_metadata, typed_metadata
 from ppl_topics.streaming.folder import scratch_beside, write_network
-from ppl_topics.tables.columns import checked_metadata
 from ppl_topics.tables.ids import checked_ids
 
 _LINKS_AT_ONCE = 500_000
@@ -41,15 +41,33 @@ class NetworkWriter:
         return sum(map(len, self._ids))
 
     def add_documents(self, counts: Any, *, ids: Any = None, metadata: Any = None) -> None:
-        """Append a [documents, words] block of counts."""
+        """Append a [documents, words] block of counts.
+
+        A DataFrame's columns meet the vocabulary by name, and its index gives the ids.
+        """
+        if isinstance(counts, pd.DataFrame):
+            if ids is None and not isinstance(counts.index, pd.RangeIndex):
+                ids = counts.index
+            counts = self._in_vocabulary_order(counts)
         counts = checked_matrix(counts, "counts")
         size, words = counts.shape
         if words != len(self.vocabulary):
             raise InputError(f"The counts have {words:,} columns, not {len(self.vocabulary):,}.")
         ids = checked_ids(np.arange(len(self), len(self) + size) if ids is None else ids, size)
-        self._metadata.append(checked_metadata(metadata, ids))
+        self._metadata.append(matched_metadata(metadata, ids))
         self._ids.append(ids)
         self._counts.append(counts)
+
+    def _in_vocabulary_order(self, table: pd.DataFrame) -> Any:
+        columns = self.vocabulary.get_indexer(checked_vocabulary(table.columns))
+        if isinstance(table.columns, pd.RangeIndex) and (columns < 0).any():
+            return table  # its columns were never named
+        if (columns < 0).any():
+            unknown = table.columns[columns.argmin()]
+            raise InputError(f"The counts have a column {unknown!r}, which the vocabulary lacks.")
+        counts = checked_matrix(table, "counts")
+        entries = counts.data, columns[counts.indices], counts.indptr
+        return sparse.csr_array(entries, shape=(len(table), len(self.vocabulary)))
 
     def add_links(
         self,
@@ -96,8 +114,9 @@ class NetworkWriter:
             name: _sorted_links(pairs, len(ids), self.directed)
             for name, pairs in self._links.items()
         }
-        counts, metadata = self._counts.mapped(len(self.vocabulary)), pd.concat(self._metadata)
-        return DocumentNetwork(counts, link_sets, ids, self.vocabulary, metadata.set_axis(ids))
+        counts = self._counts.mapped(len(self.vocabulary))
+        metadata = typed_metadata(pd.concat(self._metadata).set_axis(ids))
+        return DocumentNetwork(counts, link_sets, ids, self.vocabulary, metadata)
 
 
 class _Column:

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from ppl_topics.errors import InputError
-from ppl_topics.tables.ids import as_text, id_text, locate
+from ppl_topics.tables.ids import id_text
 
 _NO_NUMBER = ["", "na", "n/a", "nan", "null", "none", "-", "#n/a", "#div/0!", "#value!", "#ref!"]
+_ODD_SHARE = 0.05
 _GROUP_MARKS = " '’\u00a0\u202f"
 
 
@@ -41,17 +42,40 @@ def listed(names: Iterable[Any], most: int = 30) -> str:
     return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
 
 
-def _read_numbers(cells: pd.Series, point: str) -> pd.Series | None:
-    """The cells as numbers with this decimal mark, if every one of them can be read so."""
+def _number_pattern(point: str) -> tuple[str, str]:
+    """A number with this decimal mark, and the marks that may group its thousands."""
     groups = _GROUP_MARKS + ("," if point == "." else ".")
     whole = f"(?:0|[1-9][0-9]{{0,14}}|[1-9][0-9]{{0,2}}(?:[{groups}][0-9]{{3}}){{1,4}})"
     number = f"[-+]?(?:{whole}(?:[{point}][0-9]*)?|[{point}][0-9]+)(?:[eE][-+]?[0-9]{{1,3}})?"
+    return number, groups
+
+
+def _read_numbers(cells: pd.Series, point: str) -> pd.Series | None:
+    """The cells as numbers with this decimal mark, if every one of them can be read so."""
+    number, groups = _number_pattern(point)
     if not all(re.fullmatch(number, cell) for cell in cells[:20].tolist()):
         return None
     if not cells.str.fullmatch(number).all():
         return None
     cells = cells.str.replace(f"[{groups}]", "", regex=True).str.replace(",", ".")
     return cells.astype(float if cells.str.contains("[.eE]").any() else np.int64)
+
+
+def odd_cells(column: pd.Series) -> pd.Series | None:
+    """Where a column of text would be numbers but for a few cells, such as "in press"."""
+    if pd.api.types.infer_dtype(column, skipna=True) != "string":
+        return None
+    cells = column.dropna().astype(str)
+    if 2 * cells[:100].str.fullmatch(r"[-+\d.,eE]+").sum() <= len(cells[:100]):
+        return None
+    cells = cells[~cells.str.lower().isin(_NO_NUMBER)]
+    points = [~cells.str.fullmatch(_number_pattern(point)[0]) for point in ".,"]
+    odd = min(points, key=lambda misfits: misfits.sum())
+    if not odd.any():  # 1,234 is a thousand or is one
+        odd = cells.str.contains(",", regex=False)
+    few = 0 < odd.sum() <= max(1, _ODD_SHARE * len(cells)) and len(cells) > 2
+    is_code = cells[odd].str.isdigit().any()  # such as 007
+    return odd.reindex(column.index, fill_value=False) if few and not is_code else None
 
 
 def typed(column: pd.Series, decimal_comma: bool = False) -> pd.Series:
@@ -77,22 +101,3 @@ def typed(column: pd.Series, decimal_comma: bool = False) -> pd.Series:
     if numbers is None or (cells.empty and not filled.empty):
         numbers = filled
     return numbers.reindex(range(len(column))).set_axis(column.index).rename(column.name)
-
-
-def checked_metadata(metadata: Any, ids: pd.Index) -> pd.DataFrame:
-    """Rows meet documents by id if the table is indexed by the ids, and otherwise in order."""
-    table = pd.DataFrame(metadata)
-    if table.shape[1] == 0:
-        return pd.DataFrame(index=ids)
-    if len(table) != len(ids):
-        raise InputError(f"The metadata has {len(table):,} rows for {len(ids):,} documents.")
-    if table.columns.has_duplicates:
-        name = table.columns[table.columns.duplicated()][0]
-        raise InputError(f"The metadata has two columns named {name!r}.")
-    # A sorted or shuffled table keeps its old row numbers, which are not ids.
-    if table.index.name is not None or not pd.api.types.is_integer_dtype(table.index):
-        index = as_text(table.index)
-        if index.is_unique and ((rows := locate(index, ids)) >= 0).all():
-            table = table.iloc[rows]
-    table = table.set_axis(ids)
-    return pd.DataFrame({name: typed(table[name]) for name in table}, index=ids)

@@ -13,8 +13,10 @@ from ppl_topics import limits
 from ppl_topics.errors import InputError
 from ppl_topics.tables.files import parsing
 from ppl_topics.tables.headers import SEARCHED_ROWS, find_header, without_empty_rows
+from ppl_topics.tables.rows import Rows
 
 _SAMPLE = 130_000  # below the csv module's limit for one field
+_LINE = re.compile(r".*\n|.+")
 
 
 @dataclass
@@ -71,19 +73,55 @@ def _quoting(text: str, layout: _Layout, name: str) -> int:
     return csv.QUOTE_MINIMAL
 
 
-def read_grid(
-    text: str, name: str, known: Collection[str], separators: str = ",\t;|"
-) -> pd.DataFrame:
-    """Cells as text from the header down; a space among `separators` means any white space."""
+def _body(
+    text: str, name: str, known: Collection[str], separators: str, headed: bool = True
+) -> tuple[str, _Layout]:
+    """The text from the header down."""
     text = text.lstrip("\n") if text.startswith("\n" * SEARCHED_ROWS) else text
+    layouts = [_layout(text[:_SAMPLE], separator, known) for separator in separators]
+    layout = max(layouts, key=lambda layout: layout.merit)
+    limits.check_columns(layout.width, name)
+    if not headed and layout.merit[0] < 2:
+        layout.skipped = 0
+    text = text[sum(map(len, islice(io.StringIO(text[:_SAMPLE]), layout.skipped))) :]
+    cells = (text.count("\n") + 1) * layout.width  # short rows are padded
+    limits.require_memory(24 * cells if cells > len(text) else 0, f"Reading {name}")
+    return text, layout
+
+
+def read_rows(text: str, name: str, known: Collection[str], *, headed: bool = True) -> Rows:
+    """Each row with just the cells that it has, so that a short or long one can be seen.
+
+    Unless it is `headed`, a table without familiar column names starts on the first line.
+    """
+    cells, lines = [], []
+    longest_field = csv.field_size_limit(2**31 - 1)
+    try:
+        with parsing(name, "a table"):
+            text, layout = _body(text, name, known, ",\t;|", headed)
+            reader = csv.reader(
+                (line[0] for line in _LINE.finditer(text)),
+                delimiter=layout.separator,
+                quoting=_quoting(text, layout, name),  # type: ignore[arg-type]
+                skipinitialspace=True,
+            )
+            line = 0
+            for row in reader:
+                if any(map(str.strip, row)):
+                    cells.append(row)
+                    lines.append(layout.skipped + line + 1)
+                line = reader.line_num
+    finally:
+        csv.field_size_limit(longest_field)
+    if not cells:
+        raise InputError(f"{name} is empty.")
+    return Rows(cells, lines, decimal_comma=layout.separator == ";")
+
+
+def read_grid(text: str, name: str, known: Collection[str]) -> pd.DataFrame:
+    """A long, narrow list, in less memory than its rows would take. White space may separate."""
     with parsing(name, "a table"):
-        layouts = [_layout(text[:_SAMPLE], separator, known) for separator in separators]
-        layout = max(layouts, key=lambda layout: layout.merit)
-        limits.check_columns(layout.width, name)
-        above = sum(map(len, islice(io.StringIO(text[:_SAMPLE]), layout.skipped)))
-        text = text[above:]
-        cells = (text.count("\n") + 1) * layout.width  # short rows are padded
-        limits.require_memory(24 * cells if cells > len(text) else 0, f"Reading {name}")
+        text, layout = _body(text, name, known, "\t;,| ")
         grid = pd.read_csv(
             io.BytesIO(b"\n" * layout.skipped + text.encode()),  # errors keep their line numbers
             sep=r"\s+" if layout.separator == " " else layout.separator,

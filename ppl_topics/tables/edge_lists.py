@@ -15,8 +15,9 @@ from ppl_topics.tables.formats import GRAPH_FORMATS, format_of
 from ppl_topics.tables.graphs import graph_edges, read_graph
 from ppl_topics.tables.headers import with_header
 from ppl_topics.tables.ids import factorised, locate
+from ppl_topics.tables.json_files import read_json
 from ppl_topics.tables.matrix_market import read_matrix_market
-from ppl_topics.tables.read import read_table
+from ppl_topics.tables.parquet import read_parquet
 from ppl_topics.tables.workbooks import read_sheet
 
 _NETWORKX_LINE = re.compile(r"(?m)^\S+ \S+ \{.*\}$")
@@ -35,7 +36,8 @@ def read_links(
     """A file or table of links as source, target (both text), weight if any, and attributes.
 
     `ids`, the documents' ids, help to tell a header from a first link. In the result's `attrs`,
-    "directed" says whether the file is a directed graph, and "notes" says how it was read.
+    "directed" says whether the file is a directed graph, "unordered" whether it is an undirected
+    one, and "notes" how it was read.
     """
     if isinstance(links, pd.DataFrame):
         table, notes = links, []
@@ -57,7 +59,8 @@ def read_links(
     for end in ("source", "target"):
         codes, names = factorised(edges[end])
         edges[end] = names.take(codes)
-    edges.attrs = {"directed": table.attrs.get("directed", False), "notes": notes}
+    edges.attrs = {key: table.attrs.get(key, False) for key in ("directed", "unordered")}
+    edges.attrs["notes"] = notes
     return edges
 
 
@@ -75,14 +78,16 @@ def _table(file: File, known: set[str], ids: pd.Index | None) -> pd.DataFrame:
         return graph_edges(read_graph(file, format))
     if format == "mtx":
         return _matrix_table(read_matrix_market(file), file, ids)
-    if format in ("json", "parquet"):
-        return read_table(file, format, known)
+    if format == "json":
+        return read_json(file, known)
+    if format == "parquet":
+        return read_parquet(file)
     if format == "excel":
-        grid = read_sheet(file, known)
+        grid = read_sheet(file, known).grid(file.name)
     elif _NETWORKX_LINE.match(file.text):
         return _networkx_table(file)
     else:
-        grid = read_grid(_without_comments(file.text, ids), file.name, known, "\t;,| ")
+        grid = read_grid(_without_comments(file.text, ids), file.name, known)
     cells = grid[[column for column in grid if (grid[column] != "").any()]]
     cells = cells.set_axis(range(cells.shape[1]), axis=1)
     if (square := _adjacency_table(cells, file, ids)) is not None:

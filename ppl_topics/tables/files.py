@@ -4,7 +4,6 @@ import bz2
 import gzip
 import io
 import lzma
-import math
 import re
 import zipfile
 from collections.abc import Iterator
@@ -20,6 +19,8 @@ from ppl_topics import limits
 from ppl_topics.errors import InputError
 
 _MEMORY_PER_BYTE = 6  # the bytes, their text, and the parsed table
+# The library settles on UTF-8 at once only if it may try ASCII too.
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252"]
 _COMPRESSIONS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh\d1AY": bz2, rb"\xfd7zXZ": lzma}
 
 
@@ -75,33 +76,23 @@ class File:
     def text(self) -> str:
         """The text, with every line ending as a line feed."""
         text = self._decoded().removeprefix("\ufeff")
-        if text.count("\0", 0, 2000) * 20 > len(text[:2000]):
-            raise self._not_text()
         return text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", " ")
 
     def _decoded(self) -> str:
         if self.encoding:
             with parsing(self.name, f"{self.encoding} text"):
                 return self.data.decode(self.encoding)
-        # With no threshold, every encoding that decodes the file is offered, and Unicode wins.
-        offered = from_bytes(
-            self.data,
-            cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"],
-            threshold=math.inf,
-            preemptive_behaviour=False,
-        )
-        match = min(offered, key=lambda match: match.encoding == "cp1252", default=None)
-        if match is None or (match.encoding == "cp1252" and match.chaos > 0.5):
-            raise self._not_text()
+        match = from_bytes(
+            self.data, cp_isolation=_ENCODINGS, threshold=0.5, preemptive_behaviour=False
+        ).best()
+        if match is None:
+            raise InputError(
+                f"{self.name} is not text in UTF-8, UTF-16 or Windows-1252; if it is text, "
+                "save it as UTF-8 or name its encoding with encoding=."
+            )
         if match.encoding == "cp1252":
             self.notes.append(f"Read {self.name} as Windows-1252, since it is not UTF-8.")
         return str(match)
-
-    def _not_text(self) -> InputError:
-        return InputError(
-            f"{self.name} is not text in UTF-8, UTF-16 or Windows-1252; if it is text, "
-            "save it as UTF-8 or name its encoding with encoding=."
-        )
 
     def _require_memory(self, size: int) -> None:
         limits.require_memory(_MEMORY_PER_BYTE * size, f"Reading {self.name}")

@@ -2,6 +2,7 @@
 
 import io
 from typing import Any
+from xml.etree import ElementTree
 from xml.parsers import expat
 
 import pandas as pd
@@ -10,6 +11,8 @@ from ppl_topics import limits
 from ppl_topics.errors import InputError
 from ppl_topics.tables.files import File, parsing
 from ppl_topics.tables.nested import records_table
+
+_GEXF = "http://www.gexf.net/1.2draft"
 
 
 def _check_xml(file: File) -> None:
@@ -31,14 +34,41 @@ def _check_xml(file: File) -> None:
     parser.Parse(file.data, True)
 
 
+def _plain_gexf(data: bytes) -> bytes:
+    """The same graph in the dialect that networkx reads.
+
+    Gephi has used several namespaces, and writes attribute types and mixtures of directed and
+    undirected edges that networkx refuses.
+    """
+    root = ElementTree.fromstring(data)
+    for element in root.iter():
+        space, _, name = element.tag.rpartition("}")
+        element.tag = f"{{{_GEXF}{'/viz' if space.endswith('/viz') else ''}}}{name}"
+    for attribute in root.iterfind(".//{*}attribute"):
+        if attribute.get("type") not in ("integer", "long", "float", "double", "boolean"):
+            attribute.set("type", "string")
+    for graph in root.iterfind("{*}graph"):
+        edges = graph.findall("{*}edges/{*}edge")
+        usual = graph.get("defaultedgetype", "undirected")
+        types = [edge.attrib.pop("type", usual) for edge in edges]
+        directed = "directed" in (types or [usual])
+        graph.set("defaultedgetype", "directed" if directed else "undirected")
+        for edge, kind in zip(edges, types, strict=True):
+            if directed and kind != "directed":
+                edge.set("type", "mutual")
+    return ElementTree.tostring(root)
+
+
 def read_graph(file: File, format: str) -> Any:
     import networkx as nx
 
     limits.require_memory(20 * len(file.data), f"Reading {file.name}")
     with parsing(file.name, "GraphML" if format == "graphml" else "GEXF"):
         _check_xml(file)
-        read = nx.read_graphml if format == "graphml" else nx.read_gexf
-        graph = read(io.BytesIO(file.data))
+        if format == "graphml":
+            graph = nx.read_graphml(io.BytesIO(file.data))
+        else:
+            graph = nx.read_gexf(io.BytesIO(_plain_gexf(file.data)))
     for *_, data in graph.edges(data=True):
         data.pop("id", None)
         data.update({**graph.graph.get("edge_default", {}), **data})
@@ -57,7 +87,7 @@ def graph_edges(graph: Any) -> pd.DataFrame:
     table = pd.DataFrame([{"weight": 1, **data} if weighted else data for *_, data in edges])
     for end, name in enumerate(["source", "target"]):
         table[name] = pd.Series([edge[end] for edge in edges], dtype=object)
-    table.attrs["directed"] = graph.is_directed()
+    table.attrs = {"directed": graph.is_directed(), "unordered": not graph.is_directed()}
     return table
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import pandas as pd
 
@@ -43,7 +43,7 @@ def without_empty_rows(grid: pd.DataFrame) -> pd.DataFrame:
     return grid.drop(empty)
 
 
-def _is_footer(row: pd.Series) -> bool:
+def is_footer(row: Iterable[str]) -> bool:
     """A row of totals, or the end of a code fence."""
     first, *others = (cell.strip() for cell in row)
     if first == "```":
@@ -56,7 +56,7 @@ def _is_footer(row: pd.Series) -> bool:
 def with_header(grid: pd.DataFrame, file: File) -> pd.DataFrame:
     """A grid of text, with its first row as the column names."""
     header, body = grid.iloc[0], grid.iloc[1:]
-    if len(body) > 1 and _is_footer(body.iloc[-1]):
+    if len(body) > 1 and is_footer(body.iloc[-1]):
         file.notes.append(f"Left out the last row of {file.name}, {body.iat[-1, 0]!r}.")
         body = body.iloc[:-1]
     repeats = body[body.iloc[:, 0].str.lstrip("\ufeff") == header.iloc[0]]  # files joined by `cat`

@@ -1,28 +1,26 @@
-"""JSON, JSON Lines and Parquet: records with nested values, flattened to a table."""
+"""Records with nested values, as APIs give them, flattened to a table."""
 
 import ast
-import io
 import json
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
 
 from ppl_topics import limits
 from ppl_topics.errors import InputError
-from ppl_topics.tables.columns import plain_name
-from ppl_topics.tables.files import File, parsing
+from ppl_topics.tables.files import parsing
 from ppl_topics.tables.ids import id_text
-from ppl_topics.tables.lists import is_list
+from ppl_topics.tables.lists import cell_text, is_list
 
-# Where APIs put a page of records, and where Semantic Scholar puts a cited or citing paper.
-_PAGES = ("results", "data", "records", "documents", "papers", "works", "items", "edges", "links")
+# Where Semantic Scholar puts a cited or citing paper.
 _WRAPPERS = ("citedPaper", "citingPaper")
-# What stands for an object in a list: an author's name, or a reference's id.
-_NAMES = ("author.display_name", "raw_author_name", "display_name", "name", "keyword")
-_IDS = ("paperId", "externalIds.DOI", "id", "doi", "DOI", "title")
-_SPACE = re.compile(r"[\s\x1e\ufeff]*")
+# What stands for an object in a list: an author's name, or a reference's id or text.
+_NAMES = ("author.display_name", "raw_author_name", "display_name", "name", "literal", "keyword")
+_IDS = ("paperId", "externalIds.DOI", "lens_id", "id", "doi", "DOI", "unstructured", "title")
+_NAME_PARTS = (("family", "given"), ("last_name", "first_name"), ("lastName", "firstName"))
+_AUTHOR_LISTS = ("author", "authors", "authorships")
+_AUTHOR_IDS = ("author.id", "authorId", "researcher_id", "ORCID", "orcid", "id")
 
 
 def _whole(text: str) -> str:
@@ -39,12 +37,31 @@ def _uninverted(index: Any) -> str:
     return " ".join(word for _, word in sorted(placed))
 
 
+def _is_object(value: Any) -> bool:
+    return isinstance(value, dict)
+
+
+def _first(flat: dict[str, Any], keys: Iterable[str]) -> str:
+    return next((cell_text(flat[key]) for key in keys if flat.get(key)), "")
+
+
+def _standing_for(flat: dict[str, Any]) -> str:
+    for parts in _NAME_PARTS:
+        if flat.get(parts[0]):
+            return ", ".join(cell_text(flat[part]) for part in parts if flat.get(part))
+    if (text := _first(flat, _NAMES + _IDS)) or not flat.get("year"):
+        return text
+    # One of Crossref's references in parts, spelled as Scopus would.
+    keys = ("author", "article-title", "volume-title", "journal-title", "volume", "first-page")
+    clauses = ["p. " * (k == "first-page") + cell_text(flat[k]) for k in keys if flat.get(k)]
+    return ", ".join([*clauses, f"({cell_text(flat['year'])})"])
+
+
 def _item(value: Any, name: str, depth: int) -> str:
     if depth > limits.MAX_NESTING:
         raise limits.too_deep(name)
     if isinstance(value, dict):
-        flat = _flattened(value, name, depth)
-        return next((id_text(flat[key]) for key in _NAMES + _IDS if flat.get(key)), "")
+        return _standing_for(_flattened(value, name, depth))
     if isinstance(value, list | tuple):
         return " ".join(_item(inner, name, depth + 1) for inner in value)
     return _whole(id_text(value))
@@ -61,6 +78,12 @@ def _flattened(record: dict[str, Any], name: str, depth: int = 1) -> dict[str, A
         elif isinstance(value, dict):
             prefix = "" if key in _WRAPPERS else f"{key}."
             flat.update((prefix + k, v) for k, v in _flattened(value, name, depth + 1).items())
+        elif key in _AUTHOR_LISTS and isinstance(value, list) and any(map(_is_object, value)):
+            people = [_flattened(item, name, depth + 1) for item in filter(_is_object, value)]
+            named = [(text, person) for person in people if (text := _standing_for(person))]
+            flat[key] = [text for text, _ in named]
+            if any(ids := [_first(person, _AUTHOR_IDS) for _, person in named]):
+                flat["author_ids"] = "; ".join(ids)
         elif isinstance(value, list):
             flat[key] = [text for item in value if (text := _item(item, name, depth + 1))]
         elif value is not None or key not in flat:
@@ -99,7 +122,10 @@ def _parsed(cell: Any) -> Any:
     try:
         return json.loads(cell)
     except ValueError:
-        return ast.literal_eval(cell)
+        try:
+            return ast.literal_eval(cell)
+        except (ValueError, SyntaxError):  # OpenAlex joins several objects with a bar
+            return cell
 
 
 def unnested(table: pd.DataFrame, name: str) -> pd.DataFrame:
@@ -110,68 +136,3 @@ def unnested(table: pd.DataFrame, name: str) -> pd.DataFrame:
     with parsing(name, "a table of nested records"):
         parsed = table.assign(**{column: table[column].map(_parsed) for column in nested})
         return records_table(parsed.to_dict("records"), name).set_axis(table.index)
-
-
-def _values(text: str) -> Iterator[Any]:
-    """Each JSON value in the text: one for JSON, one a line for JSON Lines."""
-    decoder, position = json.JSONDecoder(strict=False), 0
-    while (position := _SPACE.match(text, position).end()) < len(text):  # type: ignore[union-attr]
-        value, position = decoder.raw_decode(text, position)
-        yield value
-
-
-def _holds_columns(value: Any) -> bool:
-    """Whether this is {column: values}, as pandas saves a table, and not one record."""
-    if not isinstance(value, dict) or len(value) < 2:
-        return False
-    columns = value.values()
-    return all(isinstance(c, list | dict) for c in columns) and len(set(map(len, columns))) == 1
-
-
-def _records(values: Iterable[Any], depth: int = 0) -> Iterator[Any]:
-    for value in values:
-        page = value
-        if isinstance(value, dict) and not {"id", "paperid", "title", "text"}.intersection(
-            map(plain_name, value)
-        ):
-            lists = (value[key] for key in _PAGES if isinstance(value.get(key), list))
-            page = next(lists, value)
-        if depth == 0 and _holds_columns(page):
-            yield from pd.DataFrame(page, dtype=object).to_dict("records")
-        elif isinstance(page, list) and depth < 3:
-            yield from _records(page, depth + 1)
-        elif isinstance(page, list):
-            yield {"": page}  # flattening refuses it if it is too deep
-        elif page is not None:  # a batch answer has null for a paper that was not found
-            yield page
-
-
-def read_json(file: File) -> pd.DataFrame:
-    with parsing(file.name, "JSON"):
-        return records_table(_records(_values(file.text)), file.name)
-
-
-def read_parquet(file: File) -> pd.DataFrame:
-    import pyarrow as pa
-    from pyarrow import parquet
-
-    with parsing(file.name, "Parquet"):
-        source = parquet.ParquetFile(io.BytesIO(file.data))
-        about = source.metadata
-        limits.check_columns(about.num_columns, file.name)
-        size = sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))
-        size = max(size, 8 * about.num_rows * about.num_columns)
-        limits.check_decompressed(size, len(file.data), file.name)
-        batches, size = [], 0
-        # A repeated value is stored once, so only reading shows the real size.
-        for batch in source.iter_batches(batch_size=256, use_threads=False):
-            batches.append(batch)
-            size += batch.nbytes
-            limits.check_decompressed(size, len(file.data), file.name)
-            if len(batches) % 64 == 1:
-                limits.require_memory(4 * size, f"Reading {file.name}")
-        table = pa.Table.from_batches(batches, source.schema_arrow)
-        table = table.select([name for name in table.column_names if name != "__index_level_0__"])
-        if any(pa.types.is_nested(field.type) for field in table.schema):
-            return records_table(table.to_pylist(), file.name)
-        return table.to_pandas(ignore_metadata=True, integer_object_nulls=True, use_threads=False)

@@ -11,7 +11,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 import ppl_topics as pt
 from ppl_topics import link_builders as build
 from ppl_topics.link_builders import overlap
-from ppl_topics.network.groups import split_names
+from ppl_topics.network.names import split_names
 
 PAPERS = pd.DataFrame(
     {

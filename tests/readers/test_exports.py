@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import ppl_topics as pt
 from ppl_topics.readers import titles
 from ppl_topics.readers.citations import first_author
-from ppl_topics.readers.exports import without_notices
+from ppl_topics.readers.notices import without_notices
 
 FOXES = "Foxes in winter: a survey of dens, tracks and diets"
 HENS = "Counting hens with hidden Markov models"

@@ -105,7 +105,10 @@ class SeedWords(PseudoCounts):
 
     def _columns(self, net: DocumentNetwork) -> np.ndarray:
         exact, lower = map(net.vocabulary.get_indexer, (self.labels, self.labels.str.lower()))
-        return np.where(exact >= 0, exact, lower)
+        columns = np.where(exact >= 0, exact, lower)
+        if net.tokeniser is not None and (missing := columns < 0).any():
+            columns[missing] = net.tokeniser.columns(self.labels[missing], net.vocabulary)
+        return columns
 
     def _survey(self, net: DocumentNetwork) -> np.ndarray:
         columns = self._columns(net)
@@ -116,7 +119,8 @@ class SeedWords(PseudoCounts):
 
     def _entries(self, net: DocumentNetwork, survey: np.ndarray) -> _Entries:
         columns = self._columns(net)
-        found = columns >= 0
+        again = pd.MultiIndex.from_arrays([self.topics, columns]).duplicated()  # vole and voles
+        found = (columns >= 0) & ~again
         return _Entries(self.topics[found], columns[found], survey[found])
 
 

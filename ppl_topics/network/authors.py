@@ -1,0 +1,174 @@
+"""Which mentions of authors are one person: by id where there is one, and otherwise by name."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.cluster.hierarchy import DisjointSet
+
+from ppl_topics.network.matrices import compact
+from ppl_topics.network.names import Name, is_somebody, parsed_name, split_names
+from ppl_topics.tables.ids import id_text
+from ppl_topics.tables.lists import list_items
+
+_SCOPUS_ID = re.compile(r"(.*?)\s*\((\d{6,})\)")
+_MOST_COMPARED = 50  # authors of one paper, and spellings of one surname and initial
+
+
+class Authorship(NamedTuple):
+    members: sparse.csr_array  # [documents, authors], ones
+    names: pd.Index  # to show; namesakes are told apart by an id or a number in brackets
+
+
+class Mention(NamedTuple):
+    name: str
+    ids: tuple[str, ...]  # such as "scopus:7004" and "orcid:0000-0002-1825-0097"
+
+
+def _split_ids(cell: Any, names: int) -> list[tuple[str, ...]]:
+    """An entry for each author, with blanks keeping their places."""
+    entries = list_items(cell) or re.split(r"[;|,]", id_text(cell))
+    if len(entries) > names and not entries[-1].strip():
+        entries.pop()
+    return [tuple(entry.split()) if is_somebody(entry) else () for entry in entries]
+
+
+def mentions_in(names: Iterable[Any], ids: Iterable[Any] | None) -> Iterator[list[Mention]]:
+    """Each document's authors. Ids that do not pair off with its names are taken without them."""
+    lists = split_names(names, anonymous=True)
+    for people, cell in zip(lists, [""] * len(lists) if ids is None else ids, strict=True):
+        entries = _split_ids(cell, len(people))
+        if not any(entries):
+            bracketed = [_SCOPUS_ID.fullmatch(person) for person in people]
+            entries = [(f"scopus:{match[2]}",) if match else () for match in bracketed]
+        if len(entries) != len(people):
+            people = [""] * len(entries)
+        yield [
+            Mention(match[1] if (match := _SCOPUS_ID.fullmatch(person)) else person, entry)
+            for person, entry in zip(people, entries, strict=True)
+            if is_somebody(person) or (entry and not person)
+        ]
+
+
+class _People:
+    """Sets of mentions. Two sets are never joined by name if one scheme gives them other ids."""
+
+    def __init__(self, mentions: list[Mention]) -> None:
+        self.sets = DisjointSet(range(len(mentions)))
+        first: dict[str, int] = {}
+        for number, mention in enumerate(mentions):
+            for id in mention.ids:
+                self.sets.merge(first.setdefault(id, number), number)
+        self._schemes: dict[int, set[str]] = defaultdict(set)
+        for id, number in first.items():
+            self._schemes[self.sets[number]].add(id.rpartition(":")[0])
+
+    def join(self, numbers: Iterable[int]) -> bool:
+        """Make these one person, unless their ids show them to be several."""
+        roots = list({self.sets[number] for number in numbers})
+        # Web of Science often gives one person several of its own ids, so those do not part them.
+        schemes = [s for root in roots for s in self._schemes.get(root, ()) if s != "researcherid"]
+        if len(schemes) > len(set(schemes)):
+            return False
+        for root in roots[1:]:
+            self.sets.merge(roots[0], root)
+        if schemes:
+            self._schemes[self.sets[roots[0]]] = set(schemes)
+        return True
+
+    def is_identified(self, number: int) -> bool:
+        return bool(self._schemes.get(self.sets[number]))
+
+
+def _join_by_coauthors(people: _People, names: list[Name], papers: list[range]) -> None:
+    """Namesakes who wrote with the same other person are one."""
+    pairs = defaultdict(list)
+    for paper in papers:
+        team = paper[:_MOST_COMPARED]
+        for one in team:
+            for other in team:
+                if one != other and names[one].surname and names[other].surname:
+                    name, partner = names[one], names[other]
+                    # Two common names with initials may well meet twice by chance.
+                    if (
+                        name.is_full
+                        or partner.is_full
+                        or not (name.is_common and partner.is_common)
+                    ):
+                        key = name.surname, name.initial, partner.surname, partner.initial
+                        pairs[key].append((one, other))
+    for found in pairs.values():
+        kinds: dict[tuple[Name, Name], int] = {}
+        for one, other in found:
+            for (name, partner), earlier in list(kinds.items())[:_MOST_COMPARED]:
+                if names[one].could_be(name) and names[other].could_be(partner):
+                    people.join([earlier, one])
+                    break
+            else:
+                kinds[names[one], names[other]] = one
+
+
+def _join_by_name(people: _People, spellings: dict[Name, list[int]]) -> None:
+    """Within one surname and initial: equal names, and then a shorter with the one that it fits."""
+    for name, numbers in spellings.items():
+        if (name.is_full or not name.is_common) and not people.join(numbers):
+            people.join(
+                [number for number in numbers if not people.is_identified(number)] or numbers[:1]
+            )
+    if len(spellings) > _MOST_COMPARED:
+        return
+    for name, numbers in spellings.items():
+        if not name.is_common:
+            fitting = [other for other in spellings if name.could_be(other)]
+            if all(one.could_be(other) for one in fitting for other in fitting):
+                people.join([number for other in fitting for number in spellings[other]] or numbers)
+
+
+def _shown(mentions: list[Mention]) -> str:
+    """The fullest spelling, and of those the commonest."""
+    counts = Counter(mention.name for mention in mentions if mention.name)
+    if not counts:
+        return _bare_id(mentions)
+    return max(counts, key=lambda n: (parsed_name(n).is_full, not n.isupper(), counts[n]))
+
+
+def _bare_id(mentions: list[Mention]) -> str:
+    return next((re.split("[:/]", m.ids[0])[-1] for m in mentions if m.ids), "")
+
+
+def authorship(names: Iterable[Any], ids: Iterable[Any] | None = None) -> Authorship:
+    """From each document's cell of names, and of ids in the same order."""
+    lists = list(mentions_in(names, ids))
+    mentions = [mention for each in lists for mention in each]
+    starts = np.cumsum([0, *map(len, lists)])
+    people, parsed = _People(mentions), [parsed_name(mention.name) for mention in mentions]
+    _join_by_coauthors(people, parsed, [range(a, b) for a, b in pairwise(starts.tolist())])
+    blocks: dict[tuple[str, str], dict[Name, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for number, name in enumerate(parsed):
+        if mentions[number].name:
+            blocks[name.surname or mentions[number].name, name.initial][name].append(number)
+    for spellings in blocks.values():
+        _join_by_name(people, spellings)
+    columns, _ = pd.factorize(np.array([people.sets[n] for n in range(len(mentions))], int))
+    grouped: list[list[Mention]] = [[] for _ in range(columns.max(initial=-1) + 1)]
+    for column, mention in zip(columns.tolist(), mentions, strict=True):
+        grouped[column].append(mention)
+    entries = np.ones(len(columns), np.int32), columns, starts
+    members = compact(sparse.csr_array(entries, (len(lists), len(grouped)))).sign()
+    return Authorship(members, _distinct_names(grouped))
+
+
+def _distinct_names(people: list[list[Mention]]) -> pd.Index:
+    shown = [_shown(mentions) for mentions in people]
+    bearers, seen = Counter(shown), Counter[str]()
+    for number, (name, mentions) in enumerate(zip(list(shown), people, strict=True)):
+        if bearers[name] > 1:
+            seen[name] += 1
+            shown[number] = f"{name} ({_bare_id(mentions) or seen[name]})"
+    index = pd.Index(shown, dtype=str)
+    return index.where(~index.duplicated(), index + " #" + pd.RangeIndex(len(index)).astype(str))

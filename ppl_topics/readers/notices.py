@@ -1,0 +1,35 @@
+"""Publishers' copyright notices, which would make a topic of their own."""
+
+import re
+
+# A notice is short and ends the abstract. "(C)" alone also labels the items of a list.
+_NOTICE = re.compile(
+    r"(?:(?:Crown )?Copyright:? *)?(?:©|Ⓒ|\([Cc]\) *(?:19|20)\d\d\b)"
+    r"|(?:Crown )?(?:Copyright|COPYRIGHT):? (?:19|20)\d\d\b|All [Rr]ights [Rr]eserved"
+    r"|Published by Elsevier|This article is protected by copyright|Copyright (?:is )?held by"
+    r"|(?<=\. )(?:19|20)\d\d (?:IEEE|ACM|Elsevier|Springer)\b[\w .+]{0,40}$"  # its sign was lost
+)
+_NOTICE_SIGNS = (  # quicker to look for
+    *("©", "Ⓒ", "(C)", "(c)", "opyr", "COPYR", "All r", "All R", "Elsevier", ". 19", ". 20"),
+)
+_LONGEST_NOTICE = 700
+_OPENING_NOTICE = re.compile(  # up to a full stop that does not follow an author's initial
+    r".{0,200}?(?<!\s[A-Z])\.\s*(?:All [Rr]ights [Rr]eserved\.\s*)?(?=[A-Z][^.])"
+)
+
+
+def without_notices(abstract: str) -> str:
+    """An abstract without its publisher's copyright notice."""
+    if abstract[:30].lower() == "[no abstract available]":
+        return ""
+    if start := _NOTICE.match(abstract):  # some years of Scopus put it first
+        opening = _OPENING_NOTICE.match(abstract)
+        if opening is None and len(abstract) < 200:
+            return ""
+        abstract = abstract[(opening or start).end() :]
+    if not any(map(abstract[-_LONGEST_NOTICE:].__contains__, _NOTICE_SIGNS)):
+        return abstract
+    for notice in _NOTICE.finditer(abstract, max(0, len(abstract) - _LONGEST_NOTICE)):
+        if not abstract[notice.start() - 1 : notice.start()].isalnum():  # not a name's © mark
+            return abstract[: notice.start()].rstrip()
+    return abstract

@@ -1,0 +1,80 @@
+"""The links that the documents' own columns give."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ppl_topics import link_builders as build
+from ppl_topics.errors import InputError
+from ppl_topics.network import DocumentNetwork, Links
+
+_STRONGEST = 10  # links that a document keeps, where it could have hundreds
+# Name -> its builder, and what two linked documents have in common.
+_BUILT: dict[str, tuple[Callable[[DocumentNetwork], Links], str]] = {
+    "coupling": (partial(build.bibliographic_coupling, top=_STRONGEST), "cite the same works"),
+    "co-citation": (partial(build.co_citation, top=_STRONGEST), "are cited together"),
+    "authors": (build.shared_authors, "share an author"),
+    "words": (partial(build.shared_words, top=_STRONGEST), "share words"),
+}
+KINDS = ("citations", *_BUILT)
+_SPARSE = 0.3  # past this share of papers without a citation, coupling is added
+_FEWEST_PAPERS = 50  # for that share to mean something
+
+
+def kinds_named(network: Any) -> list[str]:
+    """From "citations,authors" or a list of names."""
+    by_letters = {kind.replace("-", "").removesuffix("s"): kind for kind in KINDS}
+    kinds = []
+    for name in network.split(",") if isinstance(network, str) else network:
+        letters = "".join(filter(str.isalpha, str(name).lower())).removesuffix("s")
+        if letters not in by_letters:
+            raise InputError(f"Unknown network {name!r}; the networks are {', '.join(KINDS)}.")
+        kinds.append(by_letters[letters])
+    return list(dict.fromkeys(kinds))
+
+
+def possible(net: DocumentNetwork, kind: str) -> bool:
+    if kind == "authors":
+        return net.column("authors") is not None
+    return kind == "words" or net.citations is not None
+
+
+def usual_kinds(net: DocumentNetwork, authors: bool, couple: bool, notes: list[str]) -> list[str]:
+    """Citations, with coupling if they are sparse and `couple` allows; or else shared authors."""
+    if net.references is None or not net.references.cited.nnz or net.citations is None:
+        return ["authors"] if authors and "authors" in net.columns else []
+    alone = np.mean(net.citations.sum(axis=0) + net.citations.sum(axis=1) == 0)
+    if not (couple and alone > _SPARSE and len(net) >= _FEWEST_PAPERS):
+        return ["citations"]
+    notes.append(
+        f"{alone:.0%} of the papers neither cite nor are cited by another, so bibliographic "
+        "coupling is added; network='citations' (--network citations) leaves it out."
+    )
+    return ["citations", "coupling"]
+
+
+def own_links(
+    net: DocumentNetwork, kinds: list[str], directed: bool, notes: list[str]
+) -> dict[str, Links]:
+    """Name -> links, for each kind that gives any."""
+    found = {}
+    for kind in kinds:
+        if kind != "citations":
+            builder, shared = _BUILT[kind]
+            found[kind] = builder(net)
+            notes.append(f"Linked {found[kind].count:,} pairs of documents that {shared}.")
+            continue
+        if net.references is None:
+            raise InputError("No column of references was found; name one with references=.")
+        found[kind] = build.citations(net, directed=directed)
+        if "references" in net.columns:
+            notes.append(
+                f"Resolved {net.references.citations().nnz:,} of {net.references.cited.nnz:,} "
+                f"references to documents in the collection, which gives "
+                f"{found[kind].count:,} links."
+            )
+        else:
+            notes.append(f"Found {found[kind].count:,} links from one document to another.")
+    return {name: links for name, links in found.items() if links.count}

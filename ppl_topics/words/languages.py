@@ -1,0 +1,131 @@
+"""Recognising the languages of some texts, and their stop words."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from ppl_topics.errors import InputError
+from ppl_topics.words.splitting import HAN, KANA, split_words
+
+NAMES = dict(
+    re.findall(
+        r"(\w+) (\w+)",
+        """en English, af Afrikaans, ar Arabic, bg Bulgarian, bn Bengali, ca Catalan, cs Czech,
+        da Danish, de German, el Greek, eo Esperanto, es Spanish, et Estonian, eu Basque,
+        fa Persian, fi Finnish, fr French, ga Irish, gl Galician, gu Gujarati, he Hebrew, hi Hindi,
+        hr Croatian, hu Hungarian, hy Armenian, id Indonesian, it Italian, ja Japanese, ko Korean,
+        la Latin, lt Lithuanian, lv Latvian, mr Marathi, ms Malay, nl Dutch, no Norwegian,
+        pl Polish, pt Portuguese, ro Romanian, ru Russian, sk Slovak, sl Slovenian, sv Swedish,
+        sw Swahili, tl Tagalog, tr Turkish, uk Ukrainian, ur Urdu, vi Vietnamese, zh Chinese""",
+    )
+)
+# The Stopwords ISO lists hold these too, although they can be what a text is about.
+_CONTENT_WORDS = {
+    "de": "dasein gott jahr jahre jahren mann mensch menschen mittel ordnung recht rechte suche "
+    "zeit",
+    "es": "acuerdo empleo estado estados medio pais poder tiempo trabajo valor verdad",
+    "fr": "droite effet essai état force mine naturel naturelle naturelles parole personne "
+    "personnes pièce sein sujet valeur voie",
+    "it": "caso citta consiglio forza futuro gruppo lavoro luogo mondo paese persone stato tempo "
+    "uomo vita",
+    "pt": "apoio caminho conselho corrente estado forma grupo local meio obra pessoas poder povo "
+    "sistema tempo trabalho valor verdade área",
+    "ru": "белый вода война время времени глаз голова голос город дверь деньги дорога душа жена "
+    "женщина жизнь земля книга комната лицо люди мать машина мир мира москва народ нога ночь "
+    "окно отец плечо работа ребенок россия рука русский свет сила слово советский стол страна "
+    "улица человек дом",
+}
+_SAMPLE_TEXTS, _SAMPLE_LETTERS = 500, 1000
+_LEAST_SHARE = 0.05  # of the texts, for a language to count
+_LEAST_STOP_WORDS = 0.1  # of a text's distinct words, for it to count as in a language
+_NEARLY = 0.7  # a list that finds this share of the best list's words explains a text as well
+_UNSPACED_TEXT = re.compile(f"[{HAN}{KANA}]{{4}}")
+_JAPANESE = re.compile(f"[{KANA}]{{2}}|[{HAN}][{KANA}][{HAN}]")
+_UKRAINIAN = re.compile("[іїєґ]")
+
+
+def code_of(name: Any) -> str | None:
+    """`de` for "German", "DE" or "de-AT"."""
+    plain = re.split("[-_]", str(name).strip().lower())[0]
+    return next((code for code, full in NAMES.items() if plain in (code, full.lower())), None)
+
+
+def codes_of(names: Any) -> list[str]:
+    several = isinstance(names, Iterable) and not isinstance(names, str)
+    codes = []
+    for name in names if several else str(names).split(","):
+        if (code := code_of(name)) is None:
+            known = ", ".join(sorted(NAMES.values()))
+            raise InputError(f"Unknown language {name!r}; the languages are {known}.")
+        codes.append(code)
+    return codes
+
+
+@cache
+def stop_words(code: str) -> frozenset[str]:
+    if code == "en":
+        from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+        return ENGLISH_STOP_WORDS
+    from stopwordsiso import stopwords
+
+    words = stopwords(code) - set(_CONTENT_WORDS.get(code, "").split())
+    return frozenset(word for word in words if code not in ("zh", "ja") or not word.isascii())
+
+
+@cache
+def _languages_by_word() -> dict[str, list[int]]:
+    found = defaultdict(list)
+    for number, code in enumerate(NAMES):
+        for word in stop_words(code) if code not in ("zh", "ja") else ():
+            found[word].append(number)
+    return dict(found)
+
+
+def _spaced_languages(texts: Sequence[str]) -> dict[str, float]:
+    """The stop list that explains the most texts, then the one that explains most of the rest."""
+    codes, by_word = list(NAMES), _languages_by_word()
+    hits, sizes = np.zeros((len(texts), len(codes))), np.zeros(len(texts))
+    for row, text in enumerate(texts):
+        words = {word for word in split_words(text[:_SAMPLE_LETTERS].lower()) if not word.isdigit()}
+        sizes[row] = len(words)
+        for word in words & by_word.keys():
+            hits[row, by_word[word]] += 1
+        if _UKRAINIAN.search(text[:_SAMPLE_LETTERS]):  # its list is too short to beat Russian's
+            hits[row, codes.index("uk")] += hits[row, codes.index("ru")]
+    least = np.maximum(2, np.maximum(_LEAST_STOP_WORDS * sizes, _NEARLY * hits.max(axis=1)))
+    explains, left = hits >= least[:, None], sizes > 0
+    shares: dict[str, float] = {}
+    while left.any():
+        best = (hits * explains)[left].sum(axis=0).argmax()
+        if (share := (left & explains[:, best]).mean()) < _LEAST_SHARE:
+            break
+        shares[codes[best]] = share
+        left &= hits[:, best] < np.maximum(1, _NEARLY * hits.max(axis=1))
+    # Titles have too few stop words to be judged one by one.
+    if shares and left.mean() > 0.25 and hits[left].any() and hits[left].sum(axis=0).argmax() == 0:
+        shares.setdefault("en", left.mean())
+    return shares
+
+
+def recognise(texts: Sequence[Any]) -> dict[str, float]:
+    """Language -> the share of the texts that are plainly in it, commonest first."""
+    texts = [text for text in texts if isinstance(text, str) and text]
+    if not texts:
+        return {}
+    shares = _spaced_languages(texts[:: -(-len(texts) // _SAMPLE_TEXTS)])
+    unspaced = Counter(
+        "ja" if _JAPANESE.search(text) else "zh"
+        for text in texts
+        if not text.isascii() and _UNSPACED_TEXT.search(text)
+    )
+    if unspaced["ja"] > unspaced["zh"]:  # a Japanese title may have no kana
+        unspaced["ja"] += unspaced.pop("zh", 0)
+    if unspaced and not shares and unspaced.total() < len(texts):
+        shares["en"] = 1 - unspaced.total() / len(texts)
+    shares.update((code, count / len(texts)) for code, count in unspaced.items())
+    return dict(sorted(shares.items(), key=lambda item: -item[1]))
