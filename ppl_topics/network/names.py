@@ -31,7 +31,9 @@ _COMMON_SURNAMES = frozenset(
     hussain rahman islam hassan mohamed ibrahim smith johnson williams brown jones miller davis
     wilson taylor anderson thomas martin garcia rodriguez martinez hernandez lopez gonzalez perez
     sanchez fernandez silva santos oliveira souza pereira ferreira costa muller mueller schmidt
-    ivanov yilmaz""".split()  # noqa: SIM905
+    ivanov yilmaz xing zhai lyu yi si you bao zhuang niu ge mu qu ou koh roy ghosh joshi srivastava
+    chatterjee bhattacharya banerjee mukherjee agarwal pandey nair alam saeed chowdhury iqbal malik
+    white moore jackson thompson harris clark lewis walker young""".split()  # noqa: SIM905
 )
 
 

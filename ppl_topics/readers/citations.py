@@ -21,6 +21,7 @@ _NUMBERS = re.compile(
     r"(?=[,.;]|$))?"
     r"(?:(?:(?<=, )|, )(?:pp?\. (\w+)|(\d+)[-–]\d))?(?<!, )"
 )
+_SECOND_AUTHOR = re.compile(r"[^,.]++,? ?[^,]{0,12}\., ([^,.]+?),? \w\.")
 _MINOR_WORDS = {"of", "the", "and", "for", "in", "on", "de", "la", "fur", "und", "der", "et", "an"}
 
 
@@ -34,6 +35,7 @@ class Citation(NamedTuple):
     page: str
     venue: tuple[str, ...]  # its words
     title: str
+    second_author: str  # the surname
 
     def has_venue_of(self, other: "Citation") -> bool:
         """Whether one could abbreviate the other, as "J APPL PHYS" does."""
@@ -64,12 +66,26 @@ def first_page(pages: str) -> str:
     return folded(re.split("[-–]", pages, maxsplit=1)[0])
 
 
+def second_author(authors: str) -> str:
+    """From a list of names that have initials, or that semicolons separate."""
+    if ";" in authors:
+        return first_author(authors.split(";")[1].strip())[0]
+    match = _SECOND_AUTHOR.match(authors)
+    return folded(match[1]) if match else ""
+
+
 def citation_of(
-    author: tuple[str, str], year: str, volume: str, pages: str, venue: str, title: str = ""
+    author: tuple[str, str],
+    year: str,
+    volume: str,
+    pages: str,
+    venue: str,
+    title: str = "",
+    second: str = "",
 ) -> Citation:
     number = int(year) if len(year) == 4 and year.isdecimal() else 0
     page = first_page(pages).lstrip("0")
-    return Citation(*author, number, folded(volume), page, venue_words(venue), folded(title))
+    return Citation(*author, number, folded(volume), page, venue_words(venue), folded(title), second)
 
 
 def tagged_citation(reference: str) -> Citation | None:
@@ -108,7 +124,8 @@ def prose_citation(reference: str) -> Citation:
     clauses = (clause.partition(" (")[0] for clause in re.split("[,;]", before))
     title = next((c for c in clauses if c.count(" ") > 3 and c.count(".") < 2), "")
     year = year or "".join(_YEAR.findall(reference)[-1:])
-    return citation_of(first_author(reference), year, volume, page or other_page, venue, title)
+    author, second = first_author(reference), second_author(before[:200])
+    return citation_of(author, year, volume, page or other_page, venue, title, second)
 
 
 def dois_in(reference: str) -> list[str]:

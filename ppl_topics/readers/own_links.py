@@ -19,7 +19,7 @@ _BUILT: dict[str, tuple[Callable[[DocumentNetwork], Links], str]] = {
     "words": (partial(build.shared_words, top=_STRONGEST), "share words"),
 }
 KINDS = ("citations", *_BUILT)
-_SPARSE = 0.3  # past this share of papers without a citation, coupling is added
+_SPARSE = 0.25  # past this share of papers without a citation, coupling is added
 _FEWEST_PAPERS = 50  # for that share to mean something
 
 

@@ -56,7 +56,9 @@ class TitleIndex:
         if by_author or any(len(group) > 1 for group in groups):
             return by_author
         unsigned = all("" in group for group in groups) and bool(years)
-        if alone or unsigned or len(title) >= DISTINCTIVE_TITLE:
+        # With neither a year nor its author, a title may be just a phrase in another.
+        anchored = years or 2 * len(title) > len(reference) or all("" in group for group in groups)
+        if alone or unsigned or (anchored and len(title) >= DISTINCTIVE_TITLE):
             return {work for group in groups for works in group.values() for work in works}
         return set()
 

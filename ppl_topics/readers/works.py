@@ -49,6 +49,8 @@ def _same_volume(one: Citation, other: Citation) -> bool:
     """With one author, year and volume, where a page is missing or was never given."""
     if _differ(one.page, other.page) or _differ(one.initial, other.initial):
         return False
+    if _differ(one.second_author, other.second_author):
+        return False
     short, long = sorted([one.title, other.title], key=len)
     whole = (
         one.volume or len(one.venue) == len(other.venue) or len(one.venue) > 2 < len(other.venue)
@@ -64,6 +66,13 @@ def _keys(work: Citation) -> Iterator[tuple[tuple[Any, ...], Agreement]]:
         yield (work.surname, work.title), _same_title
     if work.surname and work.year and work.venue:
         yield (work.surname, work.year, work.volume, work.venue[0][0]), _same_volume
+
+
+def _is_enough(citation: Citation, document: Citation, agreed: Agreement) -> bool:
+    """A link between two documents asks for more than counting two references as one work."""
+    if agreed is _same_volume:
+        return citation.page == document.page or bool(citation.second_author and document.second_author)
+    return agreed is _same_place  # a title clause may be a part; documents are found by the whole
 
 
 class Works:
@@ -93,9 +102,10 @@ class Works:
         if doi:
             self._with_doi.add(work)
         self._titles.add(work, title, year, author[0])
-        for start in {pages, article} - {""} or {""}:
+        second = citations.second_author(authors)
+        for start in {pages, article or pages}:
             for source in {venue, cited_venue} - {""} or {""}:
-                citation = citation_of(author, year, volume, start, source, title)
+                citation = citation_of(author, year, volume, start, source, title, second)
                 self._described[work].append(citation)
                 self._file(work, citation)
 
@@ -159,10 +169,10 @@ class Works:
     def _by_description(self, citation: Citation, may_be: Callable[[int], bool]) -> int | None:
         for key, agree in _keys(citation):
             filed = self._filed.get(key, ())
-            works = {work for work, other in filed if may_be(work) and agree(citation, other)}
-            # A title clause may be a part of the title; documents are found by the whole.
-            inside = {work for work in works if work < self.size and agree is not _same_title}
+            found = [(work, own) for work, own in filed if may_be(work) and agree(citation, own)]
+            works = {work for work, _ in found}
             outside = {work for work in works if work >= self.size}
+            inside = {w for w, own in found if w < self.size and _is_enough(citation, own, agree)}
             if agree is _same_volume and (len(works) > 1 or len(filed) > _MOST_COMPARED):
                 return None
             if len(chosen := inside or outside) == 1:

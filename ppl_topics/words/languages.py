@@ -45,7 +45,13 @@ _LEAST_STOP_WORDS = 0.1  # of a text's distinct words, for it to count as in a l
 _NEARLY = 0.7  # a list that finds this share of the best list's words explains a text as well
 _UNSPACED_TEXT = re.compile(f"[{HAN}{KANA}]{{4}}")
 _JAPANESE = re.compile(f"[{KANA}]{{2}}|[{HAN}][{KANA}][{HAN}]")
-_UKRAINIAN = re.compile("[іїєґ]")
+# Their stop words are too few, or are joined to other words, but their letters are their own.
+_OWN_LETTERS = {
+    "uk": re.compile("[іїєґ]"),
+    "ko": re.compile("[\uac00-\ud7a3]"),
+    "he": re.compile("[\u05d0-\u05ea]"),
+    "hy": re.compile("[\u0561-\u0586]"),
+}
 
 
 def code_of(name: Any) -> str | None:
@@ -95,8 +101,8 @@ def _spaced_languages(texts: Sequence[str]) -> dict[str, float]:
         sizes[row] = len(words)
         for word in words & by_word.keys():
             hits[row, by_word[word]] += 1
-        if _UKRAINIAN.search(text[:_SAMPLE_LETTERS]):  # its list is too short to beat Russian's
-            hits[row, codes.index("uk")] += hits[row, codes.index("ru")]
+        for code, letters in _OWN_LETTERS.items() if not text.isascii() else ():
+            hits[row, codes.index(code)] += sum(map(bool, map(letters.search, words)))
     least = np.maximum(2, np.maximum(_LEAST_STOP_WORDS * sizes, _NEARLY * hits.max(axis=1)))
     explains, left = hits >= least[:, None], sizes > 0
     shares: dict[str, float] = {}
@@ -104,11 +110,11 @@ def _spaced_languages(texts: Sequence[str]) -> dict[str, float]:
         best = (hits * explains)[left].sum(axis=0).argmax()
         if (share := (left & explains[:, best]).mean()) < _LEAST_SHARE:
             break
-        shares[codes[best]] = share
+        shares[codes[best]] = float(share)
         left &= hits[:, best] < np.maximum(1, _NEARLY * hits.max(axis=1))
     # Titles have too few stop words to be judged one by one.
     if shares and left.mean() > 0.25 and hits[left].any() and hits[left].sum(axis=0).argmax() == 0:
-        shares.setdefault("en", left.mean())
+        shares.setdefault("en", float(left.mean()))
     return shares
 
 
