@@ -81,7 +81,9 @@ def joined(
     """A network of the new documents and then their fitted neighbours, and the latter's rows."""
     size = len(new)
     names = list(fitted.link_sets) or (["links"] if links is not None else [])
-    own = _renamed(new.link_sets, names) if names else {}
+    # Reading adds coupling to sparse citations, which a fit without it has no use for.
+    sets = {n: links for n, links in new.link_sets.items() if n != "coupling" or n in names}
+    own = _renamed(sets, names) if names else {}
     given: dict[str, Links] = {}
     halo = np.zeros(0, int)
     if links is not None:

@@ -85,7 +85,9 @@ def citation_of(
 ) -> Citation:
     number = int(year) if len(year) == 4 and year.isdecimal() else 0
     page = first_page(pages).lstrip("0")
-    return Citation(*author, number, folded(volume), page, venue_words(venue), folded(title), second)
+    return Citation(
+        *author, number, folded(volume), page, venue_words(venue), folded(title), second
+    )
 
 
 def tagged_citation(reference: str) -> Citation | None:

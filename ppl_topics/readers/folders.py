@@ -66,7 +66,9 @@ def read_folder(
         notes.append(f"Read {len(found):,} files in {folder.name}, and left out {kinds}.")
     if isinstance(found, list):
         return found
-    return _page_table({path.relative_to(folder): page for path, page in pages.items()})
+    table = _page_table({path.relative_to(folder): page for path, page in pages.items()})
+    table.attrs["folder"] = f"the folder {folder.resolve().name}"
+    return table
 
 
 def _page_table(pages: dict[Path, Page]) -> pd.DataFrame:

@@ -35,24 +35,38 @@ def kinds_named(network: Any) -> list[str]:
     return list(dict.fromkeys(kinds))
 
 
-def possible(net: DocumentNetwork, kind: str) -> bool:
-    if kind == "authors":
-        return net.column("authors") is not None
-    return kind == "words" or net.citations is not None
+def _uncited_share(net: DocumentNetwork) -> float:
+    if net.citations is None or len(net) < _FEWEST_PAPERS:
+        return 0
+    return float(np.mean(net.citations.sum(axis=0) + net.citations.sum(axis=1) == 0))
 
 
-def usual_kinds(net: DocumentNetwork, authors: bool, couple: bool, notes: list[str]) -> list[str]:
-    """Citations, with coupling if they are sparse and `couple` allows; or else shared authors."""
-    if net.references is None or not net.references.cited.nnz or net.citations is None:
-        return ["authors"] if authors and "authors" in net.columns else []
-    alone = np.mean(net.citations.sum(axis=0) + net.citations.sum(axis=1) == 0)
-    if not (couple and alone > _SPARSE and len(net) >= _FEWEST_PAPERS):
-        return ["citations"]
-    notes.append(
-        f"{alone:.0%} of the papers neither cite nor are cited by another, so bibliographic "
-        "coupling is added; network='citations' (--network citations) leaves it out."
-    )
-    return ["citations", "coupling"]
+def usual_links(
+    net: DocumentNetwork, like: Any, authors: bool, directed: bool, notes: list[str]
+) -> dict[str, Links]:
+    """Citations, with coupling if they are sparse; or else, if `authors` allows, shared authors.
+
+    Documents that are read `like` others get the networks that those have.
+    """
+    cites = net.references is not None and net.references.cited.nnz > 0
+    has_authors = authors and "authors" in net.columns
+    before = ["links"] if like is None else list(like.link_sets) or ["links"]
+    can = {"authors": has_authors, "words": True}
+    kinds = [kind for kind in before if kind in KINDS and can.get(kind, cites)]
+    found = {}
+    if "links" in before or (len(before) == 1 and before[0] not in KINDS):
+        main = ["citations"] if cites else ["authors"] if has_authors else []
+        found = {"links": links for links in own_links(net, main, directed, notes).values()}
+    if like is None and "references" in net.columns and _uncited_share(net) > _SPARSE:
+        kinds = ["coupling"]
+    built = own_links(net, kinds, directed, notes)
+    if like is None and built:
+        notes.append(
+            f"Added that bibliographic coupling since {_uncited_share(net):.0%} of the papers "
+            "neither cite nor are cited by another; network='citations' (--network citations) "
+            "leaves it out."
+        )
+    return found | built
 
 
 def own_links(

@@ -13,7 +13,7 @@ from ppl_topics.network import DocumentNetwork, Tokeniser
 from ppl_topics.readers.building import network_of
 from ppl_topics.readers.counts import read_counts, read_words
 from ppl_topics.readers.linking import given_links
-from ppl_topics.readers.own_links import KINDS, kinds_named, own_links, possible, usual_kinds
+from ppl_topics.readers.own_links import kinds_named, own_links, usual_links
 from ppl_topics.readers.records import records_of
 from ppl_topics.readers.roles import KNOWN_NAMES
 from ppl_topics.readers.sources import read_table, sources_of
@@ -73,8 +73,9 @@ def read_network(
     net = None
     aliases: dict[str, str] = {}
     sources = list(sources_of(documents, encoding, others, notes))
-    for table in sources:
-        name = "the table"
+    for given in sources:
+        table = given
+        name = getattr(table, "attrs", {}).get("folder", "the table")
         if not isinstance(table, pd.DataFrame):
             file = File(table, encoding)
             name, kind = file.name, format_of(file, format)
@@ -95,7 +96,7 @@ def read_network(
             notes += file.notes
             del file
         parts.append(records_of(table, name, chosen, like, notes))
-        if not parts[-1].has_ids and name != "the table" and _names_ids(links):
+        if not parts[-1].has_ids and not isinstance(given, pd.DataFrame) and _names_ids(links):
             raise InputError(
                 f"{name} has no 'id' column for the links to refer to; name one with id= (--id)."
             )
@@ -110,16 +111,12 @@ def read_network(
     forms = given_links(links, net.ids, aliases, directed, ends, notes)
     net = net.with_links(forms, directed=directed)
     kinds += [kind for kind, wish in [("citations", references), ("authors", authors)] if wish]
-    named = bool(network) or isinstance(links, dict)
-    if not kinds and not forms:
-        if like is not None and like.link_sets and set(like.link_sets) <= set(KINDS):
-            kinds, named = [kind for kind in like.link_sets if possible(net, kind)], True
-        else:
-            couple = like is None and "references" in net.columns
-            kinds = usual_kinds(net, authors is None, couple, notes)
-    link_sets = net.link_sets | own_links(net, list(dict.fromkeys(kinds)), directed, notes)
-    if len(link_sets) == 1 and not named:
-        link_sets = {"links": link_sets.popitem()[1]}
+    if kinds or forms:
+        link_sets = net.link_sets | own_links(net, list(dict.fromkeys(kinds)), directed, notes)
+        if len(link_sets) == 1 and not (network or isinstance(links, dict)):
+            link_sets = {"links": link_sets.popitem()[1]}
+    else:
+        link_sets = usual_links(net, like, authors is None, directed, notes)
     if net.references is not None and net.references.earlier is not None:
         notes.append(f"Resolved {len(net.references.earlier):,} references to earlier documents.")
     net.notes = notes

@@ -71,7 +71,9 @@ def _keys(work: Citation) -> Iterator[tuple[tuple[Any, ...], Agreement]]:
 def _is_enough(citation: Citation, document: Citation, agreed: Agreement) -> bool:
     """A link between two documents asks for more than counting two references as one work."""
     if agreed is _same_volume:
-        return citation.page == document.page or bool(citation.second_author and document.second_author)
+        return citation.page == document.page or bool(
+            citation.second_author and document.second_author
+        )
     return agreed is _same_place  # a title clause may be a part; documents are found by the whole
 
 
