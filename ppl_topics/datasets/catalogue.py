@@ -108,7 +108,7 @@ def load(
 ) -> DocumentNetwork:
     """A data set listed in `about()`, downloaded the first time. Its `notes` give the credit.
 
-    directed: keep the links' direction as the source lists them, where it has one.
+    directed: let links run from the citing document to the cited one, where the source says.
     cache: the folder for downloads; by default `PPL_TOPICS_CACHE`, or the user's cache folder.
     mirror: a server that has the files at OWNER/REPOSITORY/COMMIT/PATH; or `PPL_TOPICS_MIRROR`.
     """

@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from itertools import combinations, pairwise, permutations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +17,8 @@ from ppl_topics.tables.ids import id_text
 from ppl_topics.tables.lists import list_items
 
 _SCOPUS_ID = re.compile(r"(.*?)\s*\((\d{6,})\)")
-_MOST_COMPARED = 50  # authors of one paper, and spellings of one surname and initial
+_LARGEST_TEAM = 20  # a paper's first authors, who are compared as co-authors
+_MOST_SPELLINGS = 50  # that are compared under one surname and initial
 
 
 class Authorship(NamedTuple):
@@ -87,46 +88,38 @@ class _People:
 
 def _join_by_coauthors(people: _People, names: list[Name], papers: list[range]) -> None:
     """Namesakes who wrote with the same other person are one."""
-    pairs = defaultdict(list)
+    # Surnames and initials of two authors -> such pairs of mentions, each spelled another way.
+    seen: dict[tuple[str, ...], list[tuple[int, int]]] = defaultdict(list)
     for paper in papers:
-        team = paper[:_MOST_COMPARED]
-        for one in team:
-            for other in team:
-                if one != other and names[one].surname and names[other].surname:
-                    name, partner = names[one], names[other]
-                    # Two common names with initials may well meet twice by chance.
-                    if (
-                        name.is_full
-                        or partner.is_full
-                        or not (name.is_common and partner.is_common)
-                    ):
-                        key = name.surname, name.initial, partner.surname, partner.initial
-                        pairs[key].append((one, other))
-    for found in pairs.values():
-        kinds: dict[tuple[Name, Name], int] = {}
-        for one, other in found:
-            for (name, partner), earlier in list(kinds.items())[:_MOST_COMPARED]:
-                if names[one].could_be(name) and names[other].could_be(partner):
-                    people.join([earlier, one])
+        team = [number for number in paper[:_LARGEST_TEAM] if names[number].surname]
+        for one, other in permutations(team, 2):
+            name, partner = names[one], names[other]
+            if name.is_ambiguous and partner.is_ambiguous:  # they may well meet twice by chance
+                continue
+            earlier = seen[name.surname, name.initial, partner.surname, partner.initial]
+            for first, second in earlier:
+                if (
+                    first < paper.start
+                    and name.could_be(names[first])
+                    and partner.could_be(names[second])
+                ):
+                    people.join([first, one])
                     break
             else:
-                kinds[names[one], names[other]] = one
+                earlier += [(one, other)] * (len(earlier) < _MOST_SPELLINGS)
 
 
 def _join_by_name(people: _People, spellings: dict[Name, list[int]]) -> None:
     """Within one surname and initial: equal names, and then a shorter with the one that it fits."""
     for name, numbers in spellings.items():
-        if (name.is_full or not name.is_common) and not people.join(numbers):
-            people.join(
-                [number for number in numbers if not people.is_identified(number)] or numbers[:1]
-            )
-    if len(spellings) > _MOST_COMPARED:
-        return
-    for name, numbers in spellings.items():
-        if not name.is_common:
-            fitting = [other for other in spellings if name.could_be(other)]
-            if all(one.could_be(other) for one in fitting for other in fitting):
-                people.join([number for other in fitting for number in spellings[other]] or numbers)
+        if not name.is_ambiguous and not people.join(numbers):
+            people.join([number for number in numbers if not people.is_identified(number)])
+    for name in spellings if len(spellings) <= _MOST_SPELLINGS else ():
+        fitting = [other for other in spellings if name.could_be(other)]
+        if not name.is_common and all(a.could_be(b) for a, b in combinations(fitting, 2)):
+            letters = len("".join(name.given))
+            fuller = [other for other in fitting if len("".join(other.given)) >= letters]
+            people.join([number for other in fuller for number in spellings[other]])
 
 
 def _shown(mentions: list[Mention]) -> str:
@@ -147,7 +140,9 @@ def authorship(names: Iterable[Any], ids: Iterable[Any] | None = None) -> Author
     mentions = [mention for each in lists for mention in each]
     starts = np.cumsum([0, *map(len, lists)])
     people, parsed = _People(mentions), [parsed_name(mention.name) for mention in mentions]
-    _join_by_coauthors(people, parsed, [range(a, b) for a, b in pairwise(starts.tolist())])
+    schemes = {tuple(id.rpartition(":")[0] for id in mention.ids) for mention in mentions}
+    if len(schemes) > 1 or not all(schemes):  # one scheme's ids for everyone leave nothing open
+        _join_by_coauthors(people, parsed, [range(a, b) for a, b in pairwise(starts.tolist())])
     blocks: dict[tuple[str, str], dict[Name, list[int]]] = defaultdict(lambda: defaultdict(list))
     for number, name in enumerate(parsed):
         if mentions[number].name:
@@ -166,9 +161,10 @@ def authorship(names: Iterable[Any], ids: Iterable[Any] | None = None) -> Author
 def _distinct_names(people: list[list[Mention]]) -> pd.Index:
     shown = [_shown(mentions) for mentions in people]
     bearers, seen = Counter(shown), Counter[str]()
+    unidentified = Counter(name for name, m in zip(shown, people, strict=True) if not _bare_id(m))
     for number, (name, mentions) in enumerate(zip(list(shown), people, strict=True)):
         if bearers[name] > 1:
-            seen[name] += 1
-            shown[number] = f"{name} ({_bare_id(mentions) or seen[name]})"
+            seen[name] += not (id := _bare_id(mentions))
+            shown[number] = f"{name} ({id or (seen[name] if unidentified[name] > 1 else 'no id')})"
     index = pd.Index(shown, dtype=str)
     return index.where(~index.duplicated(), index + " #" + pd.RangeIndex(len(index)).astype(str))

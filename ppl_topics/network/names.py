@@ -55,6 +55,10 @@ class Name(NamedTuple):
     def is_common(self) -> bool:
         return bool(self.given) and self.surname in _COMMON_SURNAMES
 
+    @property
+    def is_ambiguous(self) -> bool:
+        return self.is_common and not self.is_full
+
     def could_be(self, other: "Name") -> bool:
         """As "Eck, N." could be "Nees Jan Eck"."""
         if self.surname != other.surname:

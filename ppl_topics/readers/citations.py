@@ -45,6 +45,11 @@ class Citation(NamedTuple):
         return all(_abbreviates(*sorted(pair, key=len)) for pair in zip(short, long, strict=False))
 
 
+def differ(one: str, other: str) -> bool:
+    """Whether both are known, and are not the same."""
+    return bool(one and other and one != other)
+
+
 def _abbreviates(short: str, long: str) -> bool:
     letters = iter(long)
     return short[0] == long[0] and all(letter in letters for letter in short)

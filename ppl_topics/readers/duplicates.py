@@ -10,7 +10,7 @@ import pandas as pd
 from ppl_topics.errors import InputError
 from ppl_topics.network.authors import mentions_in
 from ppl_topics.network.names import folded, unaccented
-from ppl_topics.readers.citations import DISTINCTIVE_TITLE, first_author, first_page
+from ppl_topics.readers.citations import DISTINCTIVE_TITLE, differ, first_author, first_page
 from ppl_topics.readers.export_cells import ids_cell, names_cell, with_ids
 from ppl_topics.readers.records import Records
 from ppl_topics.tables.ids import id_key
@@ -40,18 +40,16 @@ def aliases_of(fields: pd.DataFrame) -> list[list[str]]:
 
 def _is_same_work(one: _Row, other: _Row) -> bool:
     """Whether two records with one id agree. Meeting abstracts, for one, often share a DOI."""
+    if differ(id_key(one.doi), id_key(other.doi)):
+        return False
     if not (one.title and other.title) or folded(one.title) == folded(other.title):
         return True
+    words = sorted((set(re.findall(r"\w+", unaccented(r.title))) for r in (one, other)), key=len)
+    if one.database == other.database:  # which may have added a subtitle since
+        return words[0] <= words[1] and not differ(first_page(one.page), first_page(other.page))
     authors = [first_author(row.authors)[0] for row in (one, other)]
-    if one.database != other.database and authors[0] and authors[0] == authors[1]:
-        return True  # one database may translate the title
-    if (
-        one.database == other.database
-        and "" != first_page(one.page) != first_page(other.page) != ""
-    ):
-        return False
-    words = [set(re.findall(r"\w+", unaccented(row.title))) for row in (one, other)]
-    return len(words[0] & words[1]) >= _SHARED_WORDS * min(map(len, words))
+    alike = len(words[0] & words[1]) >= _SHARED_WORDS * len(words[0])
+    return alike or "" != authors[0] == authors[1]  # one database may translate the title
 
 
 def first_rows(records: Records) -> list[int]:
@@ -73,7 +71,7 @@ def first_rows(records: Records) -> list[int]:
     def agree(key: Any, earlier: int, number: int) -> bool:
         if isinstance(key, tuple):  # namesakes, such as a conference paper and its journal version
             one, other = root(earlier), root(number)
-            return not any("" != m[one] != m[other] != "" for m in (dois, volumes, pages))
+            return not any(differ(m[one], m[other]) for m in (dois, volumes, pages))
         if records.bibliographic:
             return _is_same_work(rows[earlier], rows[number])
         if cell_text(rows[earlier].text) != cell_text(rows[number].text):

@@ -56,7 +56,8 @@ def usual_links(
     found = {}
     if "links" in before or (len(before) == 1 and before[0] not in KINDS):
         main = ["citations"] if cites else ["authors"] if has_authors else []
-        found = {"links": links for links in own_links(net, main, directed, notes).values()}
+        for links in own_links(net, main, directed, notes).values():
+            found["links"] = links
     if like is None and "references" in net.columns and _uncited_share(net) > _SPARSE:
         kinds = ["coupling"]
     built = own_links(net, kinds, directed, notes)

@@ -84,9 +84,9 @@ _DIALECTS = {
     "wos": _Dialect(
         "Web of Science", re.compile(r"([A-Z][A-Z0-9])(?:\s|$)"), "PT", "ER", _web_of_science
     ),
-    "ris": _Dialect("RIS", re.compile(r" ?([A-Z][A-Z0-9]) {1,2}-(?: |$)"), "TY", "ER", _ris),
+    "ris": _Dialect("RIS", re.compile(r" ?([A-Z][A-Z0-9]) {1,2}[-–](?: |$)"), "TY", "ER", _ris),
     "medline": _Dialect(
-        "PubMed", re.compile(r"(?=.{4}-)([A-Z]{2,4}) *- ?"), "PMID", None, _medline
+        "PubMed", re.compile(r"(?=.{4}[-–])([A-Z]{2,4}) *[-–] ?"), "PMID", None, _medline
     ),
 }
 
@@ -94,7 +94,7 @@ _DIALECTS = {
 def _records(file: File, dialect: _Dialect) -> Iterator[Fields]:
     fields: Fields = []
     number, opened = 1, False
-    for line in file.text.replace(_BOM, "\n").split("\n"):
+    for line in file.text.replace(_BOM, "\n").replace("\u00a0", " ").split("\n"):
         if not (match := dialect.tag.match(line)):
             if fields and (line := line.strip()):
                 fields[-1][1].append(line)

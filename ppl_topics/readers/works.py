@@ -10,7 +10,7 @@ import pandas as pd
 
 from ppl_topics.network.names import folded
 from ppl_topics.readers import citations
-from ppl_topics.readers.citations import Citation, citation_of, first_author
+from ppl_topics.readers.citations import Citation, citation_of, differ, first_author
 from ppl_topics.readers.duplicates import aliases_of
 from ppl_topics.readers.titles import TitleIndex
 from ppl_topics.tables.ids import id_key
@@ -24,32 +24,28 @@ _MOST_COMPARED = 30  # descriptions under one key
 Agreement = Callable[[Citation, Citation], bool]
 
 
-def _differ(one: Any, other: Any) -> bool:
-    return bool(one and other and one != other)
-
-
 def _same_place(one: Citation, other: Citation) -> bool:
     """With one surname, volume and page. The venue decides if less than all else agrees."""
     if abs(one.year - other.year) > 1:
         return False
     if one.has_venue_of(other):
         return True
-    sure = not _differ(one.initial, other.initial) and one.page != "1"
+    sure = not differ(one.initial, other.initial) and one.page != "1"
     return one.year == other.year and (sure or not (one.venue and other.venue))
 
 
 def _same_title(one: Citation, other: Citation) -> bool:
     """A year apart, one title may also be a conference paper and its journal version."""
-    if _differ(one.volume, other.volume) or abs(one.year - other.year) > 1:
+    if differ(one.volume, other.volume) or abs(one.year - other.year) > 1:
         return False
     return one.year == other.year or one.has_venue_of(other) or bool(one.volume and other.volume)
 
 
 def _same_volume(one: Citation, other: Citation) -> bool:
     """With one author, year and volume, where a page is missing or was never given."""
-    if _differ(one.page, other.page) or _differ(one.initial, other.initial):
+    if differ(one.page, other.page) or differ(one.initial, other.initial):
         return False
-    if _differ(one.second_author, other.second_author):
+    if differ(one.second_author, other.second_author):
         return False
     short, long = sorted([one.title, other.title], key=len)
     whole = (

@@ -16,7 +16,7 @@ def test_the_page_runs_and_what_it_says_holds(server):
     assert page["corpus"].vocabulary.tolist() == ["a", "cite", "few", "link", "papers", "topics"]
     edges = page["edges"][["source", "target"]].astype(str)
     assert len(edges) == 4356  # dim(edges) in R
-    assert set(edges["target"][edges["source"] == "3"]) == {"177", "416", "533"}
+    assert set(edges["source"][edges["target"] == "3"]) == {"177", "416", "533"}
     assert np.mean(page["rtm_similarity"]) > np.mean(page["lda_similarity"])
     assert page["held_out"]["auc"] > 0.88
     assert page["papers"]["words"].str.contains("markov|convergence").all()

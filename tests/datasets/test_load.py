@@ -58,6 +58,10 @@ def test_newsgroups_match_and_are_labelled_by_their_subject(server, shared):
 def test_direction_is_kept_where_the_source_has_one(server):
     net = pt.datasets.load("cora-abstracts", directed=True)
     assert net.directed and net.links[2196, 143] == 1 and net.links[143, 2196] == 0
+    cited = pt.datasets.load("cora-r", directed=True).links
+    assert cited.sum(axis=1).max() == 5  # a paper cites a few of the others,
+    assert cited.sum(axis=0).max() == 140  # and a classic is cited by many
+    assert (pt.datasets.load("cora-r").citations != cited).nnz == 0
     with pytest.raises(pt.InputError, match="no directed links"):
         pt.datasets.load("cora", directed=True)
 

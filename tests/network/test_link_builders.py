@@ -38,8 +38,12 @@ def test_links_between_papers(net):
     assert pairs(net) == dict.fromkeys(["ab", "ac", "ad", "bc", "bd", "cd"], 1)
     assert build.citations(net, directed=True).matrix.sum(axis=1).tolist() == [0, 1, 2, 3]
     assert pairs(net, build.shared_authors(net)) == {"ab": 2, "bc": 1}
-    assert pairs(net, build.co_citation(net)) == {"ab": 2, "ac": 1, "bc": 1}
-    assert pairs(net, build.bibliographic_coupling(net)) == {"ab": 1, "bc": 1, "bd": 1, "cd": 2}
+    assert pairs(net, build.co_citation(net)) == {"ab": 1.5, "ac": 0.5, "bc": 0.5}
+    assert pairs(net, build.co_citation(net, weight="count")) == {"ab": 2, "ac": 1, "bc": 1}
+    coupled = build.bibliographic_coupling(net)
+    assert pairs(net, coupled) == {"ab": 1, "bc": 0.5, "bd": 0.5, "cd": 1.5}
+    counted = build.bibliographic_coupling(net, weight="count")
+    assert pairs(net, counted) == {"ab": 1, "bc": 1, "bd": 1, "cd": 2}
     assert pairs(net, build.shared_words(net, weight="count")) == {"ab": 1, "bc": 1}
     tfidf = TfidfVectorizer().fit_transform(PAPERS["text"]).toarray()
     assert np.allclose(build.shared_words(net).matrix.toarray(), tfidf @ tfidf.T - np.eye(4))
@@ -61,7 +65,9 @@ def test_directed_links_serve_as_citations():
 def test_authors_and_venues_pool_their_papers(net):
     authors = build.author_network(net)
     assert list(authors.ids) == ["Author, A.", "Author, B.", "Author C"]
-    assert authors.links.toarray().tolist() == [[0, 2, 1], [2, 0, 1], [1, 1, 0]]
+    assert authors.links.toarray().tolist() == [[0, 1.5, 0.5], [1.5, 0, 0.5], [0.5, 0.5, 0]]
+    counted = build.author_network(net, weight="count")
+    assert counted.links.toarray().tolist() == [[0, 2, 1], [2, 0, 1], [1, 1, 0]]
     assert (authors.counts.toarray()[2] == net.counts[[1, 2]].sum(axis=0)).all()
     assert list(authors.subset([2]).papers_of("Author C").ids) == ["b", "c"]
     assert pairs(build.venue_network(net)) == {"OneTwo": 1}
@@ -119,3 +125,34 @@ def test_one_huge_group_takes_linear_memory():
 def test_ties_make_no_hubs():
     degrees = np.diff(build.shared_groups(np.ones((300, 1)), top=3).matrix.indptr)
     assert 3 <= degrees.min() <= degrees.max() <= 8
+
+
+@given(st.integers(0, 1000))
+def test_each_group_gives_each_member_a_weight_of_one(seed):
+    members = np.random.default_rng(seed).random((12, 5)) < 0.4
+    tags = ["; ".join(f"tag{n}" for n in np.flatnonzero(row)) + ";" for row in members]
+    net = pt.DocumentNetwork.from_counts(np.eye(12), metadata={"tags": tags})
+    expected = np.zeros((12, 12))
+    for group in members.T:
+        expected += np.outer(group, group) / max(group.sum() - 1, 1)
+    np.fill_diagonal(expected, 0)
+    assert np.allclose(build.shared_authors(net, "tags").matrix.toarray(), expected)
+
+
+def test_a_paper_with_thousands_of_authors_counts_ten_times(net):
+    crowd = "; ".join(f"Member{number}x, Q." for number in range(3000))
+    crowded = pt.read_network(PAPERS.assign(authors=[*PAPERS["authors"][:3], crowd]))
+    usual, authors = build.author_network(net), build.author_network(crowded)
+    assert (authors.counts[:3] != usual.counts).nnz == 0
+    assert authors.counts[3:].sum() == pytest.approx(10 * net.counts[[3]].sum())
+    assert authors.links[3:].sum(axis=1).max() < 1
+    cited = build.author_network(crowded, links="citations")
+    assert cited.links[3:].sum() == pytest.approx(10 * (2 + 3 + 1))  # the authors of a, b and c
+
+
+def test_top_k_may_run_only_from_the_end_that_keeps_it():
+    weights = np.array([[0, 3, 2], [3, 0, 1], [2, 1, 0]])
+    links = pt.DocumentNetwork.from_counts(np.eye(3), weights).link_sets["links"]
+    kept = build.top_k(links, 1, directed=True)
+    assert kept.directed
+    assert kept.matrix.toarray().tolist() == [[0, 3, 0], [3, 0, 0], [2, 0, 0]]

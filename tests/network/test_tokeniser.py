@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.feature_extraction.text import CountVectorizer
 
-from ppl_topics import DocumentNetwork, InputError
+from ppl_topics import PLAIN_WORDS, DocumentNetwork, InputError
 from ppl_topics.network import Tokeniser
 
 OPTIONS = [
@@ -15,6 +15,7 @@ OPTIONS = [
     {"binary": True, "lowercase": False},
     {"strip_accents": "unicode", "max_features": 3},
     {"token_pattern": r"\S+", "stop_words": None},
+    {"min_df": 2, "max_df": 0.9, "stop_words": None, "analyzer": "char"},
     {"analyzer": "char", "stop_words": None},
 ]
 
@@ -26,10 +27,10 @@ def words(text, **options):
 
 @given(st.lists(st.text("abThe é_1-.\n"), max_size=5), st.sampled_from(OPTIONS))
 def test_counts_are_scikit_learns_before_and_after_saving(texts, options):
-    texts = [*texts, "some topic words"]
+    texts = [*texts, "some topic words", "words of 1984", "<b>"]
     reference = CountVectorizer(**{"stop_words": "english", **options})
     expected = reference.fit_transform(texts).toarray()
-    tokeniser = Tokeniser(**options)
+    tokeniser = Tokeniser(**PLAIN_WORDS, **options)
     counts, vocabulary = tokeniser.count(texts)
     assert list(vocabulary) == list(reference.get_feature_names_out())
     assert (counts.toarray() == expected).all()
@@ -79,7 +80,10 @@ def test_an_unsaved_function_is_asked_for_by_name():
         (["fox"], {"min_df": -1}, "min_df"),
         (["fox"], {"token_pattern": "("}, "tokenis"),
         (["fox"], {"strip_accents": "yes"}, "strip_accents"),
-        (["fox"], {"stop_words": "german"}, "must be a list"),
+        (["fox"], {"stop_words": "klingon"}, "must be a list"),
+        (["fox"], {"language": "klingon"}, "Unknown language"),
+        (["fox"], {"thesaurus": {"a1": "b1", "b1": "a1"}}, "circle"),
+        (["fox"], {"thesaurus": [("a1", "b1"), ("a1", "c1")]}, "both"),
         ("one string", {}, "list of strings"),
     ],
 )

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import warnings
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -105,6 +106,12 @@ SEEDS = {
     "a.xlsx": binary(lambda table, stream: table.to_excel(stream, index=False)),
     "a.parquet": binary(lambda table, stream: table.to_parquet(stream)),
 }
+CASES = Path(__file__).parent / "cases"
+for name in [
+    *("scopus.ris", "wos.bib", "pubmed.nbib", "crossref.json", "wos_savedrecs.xls"),
+    *("gephi_0_9.gexf", "scopus_short_rows.csv", "openalex_web.csv", "forum_replies.csv"),
+]:
+    SEEDS[name] = (CASES / name).read_bytes()
 PIECES = [*(bytes([byte]) for byte in b"\n\r\t ,;|\"'[]{}:-.0\0\xff"), b"", b"null", b"9" * 30]
 damage = st.lists(
     st.tuples(st.floats(0, 1), st.integers(0, 12), st.sampled_from(PIECES) | st.binary(max_size=3)),

@@ -143,7 +143,7 @@ def test_columns_are_found_and_reported(caplog):
     assert net.links.toarray().tolist() == [[0, 0, 0], [1, 0, 0], [0, 1, 0]]
     assert caplog.messages == net.notes
     assert "id from 'Paper DOI'" in net.notes[0]
-    assert "Resolved 2 of 3 references" in net.notes[1]
+    assert "Resolved 2 of 3 references" in net.notes[-1]
 
 
 def test_options_override_what_is_found():
@@ -243,7 +243,7 @@ def test_read_links_gives_text_ids(write):
         ("", None, "empty"),
         (b"\0\1\2\0" * 9, None, "not text"),
         (gzip.compress(b"id,text\n1,fox\n", mtime=0)[:-9], None, "compressed"),
-        ("TY  - JOUR\n", None, "RIS"),
+        ("TY  - JOUR\n", None, "RIS record 1 has no ER"),
         ("text\nfox\nhen\n", "source,target\n0,1\n", "no 'id' column"),
         ("id,text\n1,fox\n2,hen\n", "source,weight\n1,2\n", "'target'"),
         ("id,text\n1,fox\n2,hen\n", "source,kind\n1,2\n", "'target'"),
