@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import pandas as pd
@@ -21,7 +21,13 @@ _BRACE = re.compile(r"(?<!\\)[{}]")
 _PART = re.compile(r'(?<!\\)[{}"#]')
 _AND = re.compile(r"(?i)(?<!\\)[{}]|\sand\s")
 _VERBATIM = {"doi", "url", "file", "eprint", "unique-id"}
-_LONGEST_LATEX = 20_000  # the library's time grows faster than a value's length
+_GROUP = r"\{(?:[^{}]|\{[^{}]{0,200}+\}){0,200}+\}"
+# A formula, an accent on its letter, or a command with its arguments. The library is slow on prose.
+_LATEX = re.compile(
+    r"\$(?=[^$]{0,200}?[\\^_])[^$]{1,200}+(?<!\s)\$"
+    r"|\\(?:[\"'`^~=.]|[cvuHkrdb] )\s?(?:\\[ij]\b|\w)"
+    rf"|\\(?:[A-Za-z]++\s?|.)(?:{_GROUP}){{0,2}}+|[{{}}]|~|--+"
+)
 
 
 def _balanced(entry: str) -> str:
@@ -63,20 +69,22 @@ def _value(written: str, strings: dict[str, str], name: str) -> str:
 
 
 @cache
-def _latex() -> Any:
+def _converter() -> Any:
     from pylatexenc.latex2text import LatexNodes2Text
 
     return LatexNodes2Text()
 
 
+@lru_cache(maxsize=2**12)
+def _characters(latex: str) -> str:
+    if latex in "{}":
+        return ""
+    # Databases write these bare, where LaTeX would take them for commands.
+    return _converter().latex_to_text(re.sub(r"(?<!\\)([%&#])", r"\\\1", latex))
+
+
 def _text(value: str) -> str:
-    """Databases write %, & and $ bare, where LaTeX would take them for commands."""
-    if re.search(r"\\[^&%_$#]", value) and len(value) < _LONGEST_LATEX:
-        bare = "%&#" + "$" * (len(re.findall(r"(?<!\\)\$", value)) % 2)
-        value = _latex().latex_to_text(re.sub(rf"(?<!\\)([{bare}])", r"\\\1", value))
-    else:
-        value = re.sub(r"\\([&%_$#])|[{}]", r"\1", value).replace("--", "–").replace("~", " ")
-    return " ".join(value.split())
+    return " ".join(_LATEX.sub(lambda match: _characters(match[0]), value).split())
 
 
 def _record(entry: Any, strings: dict[str, str], name: str) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from ppl_topics.tables.ids import id_key
 from ppl_topics.tables.lists import cell_text
 
 _SHARED_WORDS = 0.7  # of the shorter title, for two titles to be one
-_MOST_COMPARED = 100  # different works under one id
+_MOST_COMPARED = 10  # different works under one id
 
 
 class _Row(NamedTuple):

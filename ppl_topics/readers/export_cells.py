@@ -78,8 +78,8 @@ def _with_scheme(ids: Iterable[str], scheme: str) -> tuple[str, ...]:
 
 def _signed_ids(cell: Any, scheme: str) -> list[Mention]:
     """Web of Science lists "Name/id" for the authors who have one, in any order."""
-    entries = re.findall(r"\s*([^;/]+)/\s*([\w-]+)", cell_text(cell))
-    return [Mention(name, _with_scheme([id], scheme)) for name, id in entries]
+    entries = (entry.rpartition("/") for entry in cell_text(cell).split(";"))
+    return [Mention(n.strip(), _with_scheme(id.split(), scheme)) for n, _, id in entries if n]
 
 
 def with_ids(team: list[Mention], others: list[Mention]) -> list[Mention]:

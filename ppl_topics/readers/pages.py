@@ -21,6 +21,11 @@ _NOT_PROSE = (
     "button, body > header, [role=navigation], [role=banner], [role=contentinfo], [role=search], "
     "[hidden], [aria-hidden=true], .headerlink, .mw-editsection, .navbox"
 )
+# Any tag but those that hold nothing or need no closing.
+_NESTING_TAG = re.compile(
+    r"(?i)<(/?)(?!(?:p|a|li|d[dt]|t[dhr]|option|[bh]r|wbr|img|input|meta|link|area|col|source)\b)"
+    r"[a-z][^<>]*+(?<!/)>"
+)
 # What Obsidian, Jekyll, Hugo, MkDocs and Pandoc add to Markdown.
 _EXTENSIONS = re.compile(
     r"%%(?:(?!%%)[\s\S]){0,5000}+%%|\{%[^{}]*+\}|\{\{[^{}]*+\}\}|\{[:#.][^{}\n]*+\}"
@@ -82,7 +87,7 @@ def _from_html(html: str, name: str) -> Page:
     from selectolax.lexbor import LexborHTMLParser
 
     depth = 0
-    for tag in re.finditer(r"(?i)<(/?)(?:div|span|ul|ol|table|section|blockquote|b|i)\b", html):
+    for tag in _NESTING_TAG.finditer(html):
         depth = max(0, depth - 1) if tag[1] else depth + 1
         if depth > limits.MAX_OPEN_TAGS:  # the parser's time grows with the square of the depth
             raise InputError(

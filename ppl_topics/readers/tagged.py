@@ -40,10 +40,15 @@ def _web_of_science(fields: Fields) -> dict[str, Any]:
 
 def _ris(fields: Fields) -> dict[str, Any]:
     """Scopus and Web of Science put references and counts among the notes."""
-    cited = [f for f in fields if f[0] == "N1" and f[1][0].startswith("References:")]
-    record = _by_tag([f for f in fields if f not in cited], {"AU", "A1", "KW", "UR", "CR"})
-    if cited:
-        record["CR"] = " ".join(cited[0][1]).removeprefix("References:").strip()
+    fields = [
+        ("CR", [" ".join(lines).removeprefix("References:").strip()])
+        if tag == "N1" and lines[0].startswith("References:")
+        else (tag, lines)
+        for tag, lines in fields
+    ]
+    record = _by_tag(fields, {"AU", "A1", "KW", "UR", "CR"})
+    if len(record.get("CR", ())) == 1:  # Scopus's whole list
+        record["CR"] = record["CR"][0]
     return record | found_in_notes(record.get("N1", ""), record.get("UR", ""), record.get("DO"))
 
 

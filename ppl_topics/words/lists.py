@@ -49,10 +49,10 @@ def thesaurus_pairs(given: Any) -> list[list[str]]:
                 f"The thesaurus replaces {term!r} by both {found[term]!r} and {replacement!r}."
             )
     for term in found:  # a replacement may itself be replaced
-        path = [term]
-        while (following := found.get(path[-1], path[-1])) != path[-1]:
+        path, last = {term}, term
+        while (following := found.get(last, last)) != last:
             if following in path:
                 raise InputError(f"The thesaurus goes round in a circle from {term!r}.")
-            path.append(following)
-        found[term] = path[-1]
+            path.add(last := following)
+        found.update((each, last) for each in path - {last})
     return [[term, replacement] for term, replacement in found.items()]

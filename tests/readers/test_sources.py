@@ -219,6 +219,24 @@ def read(tmp_path):
     return read
 
 
+@pytest.mark.parametrize(
+    ("latex", "title"),
+    [
+        (
+            r"M{\"u}ller, Fran\c cois, \v{S}ima, Mart\'{\i}n, Stra{\ss}e",
+            "Müller, François, Šima, Martín, Straße",
+        ),
+        (r"{CO}$_2$ in \emph{Mus {m}usculus} \& $\alpha$-voles", "CO_2 in Mus musculus & α-voles"),
+        (
+            r"{\em Voles}~cost $5 or $6, 10% of {[}pp. 1--9]",
+            "Voles cost $5 or $6, 10% of [pp. 1–9]",
+        ),
+    ],
+)
+def test_latex_becomes_its_characters(read, latex, title):
+    assert read(f"@article{{a,\ntitle = {{{latex}}}\n}}").titles.iloc[0] == title
+
+
 @pytest.mark.parametrize("stray", ["{", "}"])
 def test_a_stray_brace_loses_no_entry_or_field(read, stray):
     papers = planted(2)
@@ -254,7 +272,7 @@ def test_scopus_rows_with_any_number_of_funding_texts(tmp_path_factory, fundings
             f"Paper {'abc'[n] * 3}",
             "J",
             *["A grant"] * k,
-            "2-s2.0-0" * (n > 0),
+            "2-s2.0-0;" * (n > 0),
             "Scopus",
             f"2-s2.0-{n}",
         ]
