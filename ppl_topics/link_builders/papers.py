@@ -8,7 +8,7 @@ from scipy import sparse
 from ppl_topics.errors import InputError
 from ppl_topics.link_builders.overlap import group_links, shared_groups
 from ppl_topics.network import DocumentNetwork, Links
-from ppl_topics.network.authors import authorship
+from ppl_topics.network.authors import authorship, lists_every_author
 from ppl_topics.network.groups import membership
 from ppl_topics.network.matrices import entry_rows
 from ppl_topics.network.names import split_names
@@ -33,7 +33,9 @@ def members_of(net: DocumentNetwork, column: Any = None) -> tuple[sparse.csr_arr
         return net.authors
     words = name_words(cells.name)
     if words & {"author", "authors"} and not words & {"keywords", "id", "ids", "affiliations"}:
-        return authorship(cells, net.column("author_ids"))
+        return authorship(
+            cells, net.column("author_ids") if lists_every_author(cells.name) else None
+        )
     return membership(split_names(cells.tolist()))
 
 

@@ -13,10 +13,12 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from ppl_topics.network.matrices import compact
 from ppl_topics.network.names import Name, is_somebody, parsed_name, split_names
+from ppl_topics.tables.columns import plain_name
 from ppl_topics.tables.ids import id_text
 from ppl_topics.tables.lists import list_items
 
 _SCOPUS_ID = re.compile(r"(.*?)\s*\((\d{6,})\)")
+_AUTHOR_COLUMN = re.compile(r"a[uf]|authors?(?:fullnames|names)?|authorships.*name")
 _LARGEST_TEAM = 20  # a paper's first authors, who are compared as co-authors
 _MOST_SPELLINGS = 50  # that are compared under one surname and initial
 
@@ -39,12 +41,24 @@ def _split_ids(cell: Any, names: int) -> list[tuple[str, ...]]:
     return [tuple(entry.split()) if is_somebody(entry) else () for entry in entries]
 
 
-def mentions_in(names: Iterable[Any], ids: Iterable[Any] | None) -> Iterator[list[Mention]]:
-    """Each document's authors. Ids that do not pair off with its names are taken without them."""
+def lists_every_author(column: Any) -> bool:
+    """Whether a column of this name is the one that a column of authors' ids goes with."""
+    return bool(_AUTHOR_COLUMN.fullmatch(plain_name(column)))
+
+
+def mentions_in(
+    names: Iterable[Any], ids: Iterable[Any] | None, *, trusted: bool = False
+) -> Iterator[list[Mention]]:
+    """Each document's authors.
+
+    Where its ids and its names do not pair off, a database's ids (`trusted`, or marked with their
+    scheme) are taken without the names; otherwise whichever list is the longer.
+    """
     lists = split_names(names, anonymous=True)
     for people, cell in zip(lists, [""] * len(lists) if ids is None else ids, strict=True):
         entries = _split_ids(cell, len(people))
-        if not any(entries):
+        is_marked = any(":" in id for entry in entries for id in entry)
+        if not any(entries) or (len(entries) < len(people) and not (trusted or is_marked)):
             bracketed = [_SCOPUS_ID.fullmatch(person) for person in people]
             entries = [(f"scopus:{match[2]}",) if match else () for match in bracketed]
         if len(entries) != len(people):

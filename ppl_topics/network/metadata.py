@@ -24,6 +24,8 @@ YEAR = r"(?<![\d.])(1[0-9]{3}|2[01][0-9]{2})(?!\d)"
 def role_values(metadata: pd.DataFrame, columns: Mapping[str, Any], role: str) -> pd.Series | None:
     """The column that was read for this role, or else one that is named for it."""
     usual = _USUAL_NAMES.get(role, (plain_name(role),))
+    if role in columns and columns[role] is None:
+        return None
     names = [columns.get(role), *(name for name in metadata if plain_name(name) in usual)]
     values = next((metadata[n] for n in names if np.isscalar(n) and n in metadata), None)
     if role == "doi":

@@ -34,7 +34,7 @@ def tidied(table: pd.DataFrame, export: Export, roles: dict[str, Any], chosen: A
     if "authors" in cells:
         teams = [
             [Mention(name, _with_scheme(ids, export.id_scheme)) for name, ids in team]
-            for team in mentions_in(cells["authors"], cells.get("author_ids"))
+            for team in mentions_in(cells["authors"], cells.get("author_ids"), trusted=True)
         ]
         for role, scheme in [("orcids", "orcid"), ("researcher_ids", "researcherid")]:
             for number, cell in enumerate(cells.get(role, ())):

@@ -19,11 +19,10 @@ _ABOUT_THE_FOLDER = {"readme", "license", "licence", "notes", "query", "search"}
 
 
 def _is_export(file: File) -> bool:
-    header = file.text[:5000].partition("\n")[0].replace(",", "\t").split("\t")
-    is_table = len(header) > 2 and export_of(pd.DataFrame(columns=header)) is not None
-    if is_table or file.text.startswith('{"id":'):
+    if text_format(file) in (*TAGGED_FORMATS, "bibtex") or file.text.startswith('{"id":'):
         return True
-    return text_format(file) in (*TAGGED_FORMATS, "bibtex")
+    header = file.text[:5000].partition("\n")[0].replace(",", "\t").split("\t")
+    return len(header) > 2 and export_of(pd.DataFrame(columns=header)) is not None
 
 
 def read_folder(
@@ -53,11 +52,14 @@ def read_folder(
                 exports.append(path)
             else:
                 pages[path] = Page(file.text)
-    only_notes = all(path.stem.lower() in _ABOUT_THE_FOLDER for path in pages)
-    found = sorted(exports + tables) if exports or (tables and only_notes) else pages
+    # Beside tables there may be notes on the search, or its saved page; beside pages, a table.
+    prose = [path for path in pages if path.stem.lower() not in _ABOUT_THE_FOLDER]
+    texts = [path for path in prose if path.suffix.lower() not in HTML_SUFFIXES]
+    data = sorted(exports + tables)
+    found = data if data and len(prose) <= len(data) and (exports or not texts) else pages
     unread = Counter(path.suffix.lower() or path.name for path in set(paths).difference(found))
     kinds = ", ".join(f"{count:,} {kind}" for kind, count in sorted(unread.items())[:12])
-    if not found or (only_notes and not tables and not exports and unread):
+    if not found or (unread and not prose and not data):
         raise InputError(
             f"The folder {folder} holds no text files (.txt, .md, .html) and no tables"
             + (f"; not read: {kinds}." if unread else ".")

@@ -28,11 +28,11 @@ def joined(parts: list[Records]) -> Records:
     columns: dict[str, Any] = {}
     for part in parts:
         columns = {**part.columns, **columns}
-    shared = [role for role in SHARED_ROLES if role in columns]
+    shared = [role for role in SHARED_ROLES if columns.get(role)]
     spellings: dict[str, str] = {}
     tables = []
     for part in parts:
-        names = {part.columns[role]: columns[role] for role in shared if role in part.columns}
+        names = {part.columns[role]: columns[role] for role in shared if part.columns.get(role)}
         taken = set(map(plain_name, names.values()))
         for name in part.metadata:
             if name not in names and plain_name(name) not in taken:

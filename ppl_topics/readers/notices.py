@@ -12,6 +12,7 @@ _NOTICE = re.compile(
 _NOTICE_SIGNS = (  # quicker to look for
     *("©", "Ⓒ", "(C)", "(c)", "opyr", "COPYR", "All r", "All R", "Elsevier", ". 19", ". 20"),
 )
+_BEFORE_A_SIGN = 35  # characters, as in "This article is protected by c"
 _LONGEST_NOTICE = 700
 _OPENING_NOTICE = re.compile(  # up to a full stop that does not follow an author's initial
     r".{0,200}?(?<!\s[A-Z])\.\s*(?:All [Rr]ights [Rr]eserved\.\s*)?(?=[A-Z][^.])"
@@ -27,9 +28,11 @@ def without_notices(abstract: str) -> str:
         if opening is None and len(abstract) < 200:
             return ""
         abstract = abstract[(opening or start).end() :]
-    if not any(map(abstract[-_LONGEST_NOTICE:].__contains__, _NOTICE_SIGNS)):
+    tail = max(0, len(abstract) - _LONGEST_NOTICE)
+    signs = [place for sign in _NOTICE_SIGNS if (place := abstract.find(sign, tail)) >= 0]
+    if not signs:
         return abstract
-    for notice in _NOTICE.finditer(abstract, max(0, len(abstract) - _LONGEST_NOTICE)):
+    for notice in _NOTICE.finditer(abstract, max(tail, min(signs) - _BEFORE_A_SIGN)):
         if not abstract[notice.start() - 1 : notice.start()].isalnum():  # not a name's © mark
             return abstract[: notice.start()].rstrip()
     return abstract

@@ -49,8 +49,8 @@ def read_network(
     documents: a file, a folder, a DataFrame, or a list of them.
     links: a file or any form that `DocumentNetwork.from_counts` takes, or a dict of them. Without
         it, the links are the citations among the documents, or else their shared authors.
-    network: the links to build instead: any of "citations", "coupling", "co-citation", "authors"
-        and "words".
+    network: links to build from the documents: any of "citations", "coupling", "co-citation",
+        "authors" and "words".
     id, text, references, authors: columns of the documents, where they are not the ones found.
         `references` and `authors` also take True (link by that column) and False (do not).
     source, target, weight: columns of the links.
@@ -111,6 +111,8 @@ def read_network(
     forms = given_links(links, net.ids, aliases, directed, ends, notes)
     net = net.with_links(forms, directed=directed)
     kinds += [kind for kind, wish in [("citations", references), ("authors", authors)] if wish]
+    if forms and net.references is None and not references:  # the given links are the citations
+        kinds = [kind for kind in kinds if kind != "citations"]
     if kinds or forms:
         link_sets = net.link_sets | own_links(net, list(dict.fromkeys(kinds)), directed, notes)
         if len(link_sets) == 1 and not (network or isinstance(links, dict)):

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from ppl_topics.errors import InputError
+from ppl_topics.network.authors import lists_every_author
 from ppl_topics.readers.export_cells import tidied
 from ppl_topics.readers.exports import export_of
 from ppl_topics.readers.notices import without_notices
@@ -92,6 +93,12 @@ def records_of(
     columns: dict[str, Any] = {
         role: names[roles[role]] for role in SHARED_ROLES if roles.get(role) in names
     }
+    if (
+        "author_ids" in columns
+        and "authors" in chosen
+        and not lists_every_author(chosen["authors"])
+    ):
+        columns["author_ids"] = None  # they are not the ids of what was chosen
     columns["text"] = [str(name) for name in roles["text"]]
     columns.update({role: str(roles[role]) for role in ("id", "references") if role in roles})
     is_export = export is not None

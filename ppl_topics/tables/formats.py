@@ -55,7 +55,7 @@ _BY_OPENING = {
     "ris": _BANNER + r" *TY {1,2}- ",
     "medline": _BANNER + r"PMID- *\d",
     "wos": _BANNER + r"(?:FN .*\nVR |PT [A-Z] *\n+[A-Z][A-Z0-9] )",
-    "bibtex": _BANNER + r" *@[A-Za-z]+ *[{(] *\n? *[^\n{}=,]*[,=]",
+    "bibtex": _BANNER + r" *@[A-Za-z]+ *\{ *\n? *[^\n{}=,]*[,=]",
 }
 _UNREAD_TEXT = {
     r"(?i)<!doctype html|<html": "a web page: give the folder that holds the pages",
@@ -86,6 +86,7 @@ def _refuse_any(file: File, kinds: dict[Any, str], opening: str | bytes) -> None
 
 def text_format(file: File) -> str | None:
     """The format that a text file's opening shows. An export that is not read is refused."""
+    _refuse_any(file, {} if file.encoding else _UNREAD_BYTES, file.data)
     opening = file.text[:5000].lstrip()
     for name, pattern in _BY_OPENING.items():
         if re.match(pattern, opening):
@@ -104,9 +105,8 @@ def format_of(file: File, given: str | None = None) -> str:
         return "parquet"
     if file.data.startswith((b"PK\x03\x04", OLD_WORKBOOK)) and file.suffix not in (".doc", ".docx"):
         return "excel"
-    _refuse_any(file, {} if file.encoding else _UNREAD_BYTES, file.data)
-    if not file.text or file.text.isspace():
-        raise InputError(f"{file.name} is empty.")
     if (found := text_format(file)) is None:
+        if not file.text or file.text.isspace():
+            raise InputError(f"{file.name} is empty.")
         _refuse_any(file, _UNREAD_TEXT, file.text[:5000].lstrip())
     return found or _BY_SUFFIX.get(file.suffix, "csv")

@@ -14,8 +14,9 @@ KANA = "\u3041-\u3096\u30a1-\u30fa\u30fc\uff66-\uff9f"
 
 _UNSPACED = re.compile(f"([{HAN}{KANA}]+)")
 _ANY_KANA = re.compile(f"[{KANA}]")
+_FEW_BYTES = 60  # beyond ASCII
 _ASCII = frozenset(map(chr, range(128)))
-_ASCII_SPACING = re.sub(rb"\W", b" ", bytes(range(256)))
+_ASCII_SPACING = re.sub(rb"\W", b" ", bytes(range(128))) + bytes(range(128, 256))
 
 
 @cache
@@ -28,9 +29,15 @@ def _pattern(shortest: int) -> re.Pattern[str]:
 
 def split_words(text: str, shortest: int = 2) -> list[str]:
     """scikit-learn's default words, except that a combining mark stays with its letter."""
-    if not text.isascii():
+    data = text.encode(errors="replace")
+    if len(data) > len(text) + _FEW_BYTES:
         return _pattern(shortest).findall(text)
-    words = text.encode().translate(_ASCII_SPACING).decode().split()  # faster than a pattern
+    # Splitting at ASCII's punctuation is faster than the pattern, and leaves it little to do.
+    words, place = data.translate(_ASCII_SPACING).decode().split(), 0
+    for word in [*filterfalse(str.isascii, words)] if len(data) > len(text) else ():
+        place = words.index(word, place)
+        words[place : place + 1] = parts = _pattern(shortest).findall(word)
+        place += len(parts)
     return words if shortest == 1 else list(filterfalse(_ASCII.__contains__, words))
 
 
@@ -59,7 +66,7 @@ def splitter(languages: Collection[str], shortest: int = 2) -> Splitter:
         return partial(split_words, shortest=shortest)
 
     def split(text: str) -> list[str]:
-        if text.isascii():
+        if text.isascii() or not _UNSPACED.search(text):
             return split_words(text, shortest)
         japanese = "ja" in languages and ("zh" not in languages or _ANY_KANA.search(text))
         words = []

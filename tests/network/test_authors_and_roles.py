@@ -78,6 +78,13 @@ TABLE = pd.DataFrame(
 )
 
 
+def test_ids_apply_only_to_the_list_that_they_go_with():
+    tagged = pt.read_network(TABLE.assign(tags=["fox;", "hen;", "hen;"]), authors="tags")
+    assert tagged.links.toarray().tolist() == [[0, 0, 0], [0, 0, 1], [0, 1, 0]]
+    first_only = papers_by_author(["Olm, R.; Venn, K.", "Venn, K.;"], ["1", "2"])
+    assert first_only == {"Olm, R.": [0], "Venn, K.": [0, 1]}
+
+
 @pytest.mark.parametrize("stored", ["no", "fit", "folder"])
 def test_everything_survives_saving(tmp_path, stored):
     net = pt.read_network(TABLE)

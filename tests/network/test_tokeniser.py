@@ -25,7 +25,7 @@ def words(text, **options):
     return dict(zip(vocabulary, counts.toarray()[0], strict=True))
 
 
-@given(st.lists(st.text("abThe é_1-.\n"), max_size=5), st.sampled_from(OPTIONS))
+@given(st.lists(st.text("abThe é’×_1-.\n"), max_size=5), st.sampled_from(OPTIONS))
 def test_counts_are_scikit_learns_before_and_after_saving(texts, options):
     texts = [*texts, "some topic words", "words of 1984", "<b>"]
     reference = CountVectorizer(**{"stop_words": "english", **options})
