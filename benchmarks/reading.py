@@ -1,6 +1,7 @@
 """Reading and tokenising, as a ratio to CountVectorizer alone; and how resolving references scales.
 
 The abstracts are generated: 150 words each, drawn by Zipf's law, with stop words among them.
+The real ones are those of `vis`, repeated.
 """
 
 import tempfile
@@ -11,7 +12,7 @@ import pandas as pd
 from sklearn.feature_extraction.text import CountVectorizer
 
 import ppl_topics as pt
-from benchmarks.common import Row, main, seconds, timed
+from benchmarks.common import DATA, Row, main, seconds, timed
 
 REFERENCES = 30
 COMMON = ["the", "of", "and", "in", "to", "we", "is", "for", "that", "with"]
@@ -43,19 +44,24 @@ def scopus_export(count, random):
     )
 
 
+def abstracts_row(texts, kind, path):
+    pd.DataFrame({"id": range(len(texts)), "abstract": texts}).to_csv(path, index=False)
+    jobs = [
+        lambda: pt.read_network(path),
+        lambda: CountVectorizer(stop_words="english").fit_transform(texts),
+    ]
+    ours, theirs = np.min([[timed(job)[0] for job in jobs] for _ in range(2)], axis=0)
+    peer, ratio = f"CountVectorizer: {seconds(theirs)}", f"{ours / theirs:.2f}× its time"
+    return Row(f"Read {len(texts):,}{kind} abstracts", seconds(ours), peer, ratio, "≤ 1.5×")
+
+
 def measure(quick: bool = False) -> list[Row]:
     documents, random = 2_000 if quick else 100_000, np.random.default_rng(0)
-    texts = sentences(documents, 150, random)
+    real = pd.read_csv(DATA / "vis/papers.csv")["Abstract"].dropna().to_numpy(object)
+    corpora = {"": sentences(documents, 150, random), " real": np.resize(real, documents).tolist()}
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "papers.csv"
-        pd.DataFrame({"id": range(len(texts)), "abstract": texts}).to_csv(path, index=False)
-        jobs = [
-            lambda: pt.read_network(path),
-            lambda: CountVectorizer(stop_words="english").fit_transform(texts),
-        ]
-        ours, theirs = np.min([[timed(job)[0] for job in jobs] for _ in range(2)], axis=0)
-        peer, ratio = f"CountVectorizer: {seconds(theirs)}", f"{ours / theirs:.2f}× its time"
-        rows = [Row(f"Read {documents:,} abstracts", seconds(ours), peer, ratio, "≤ 1.5×")]
+        rows = [abstracts_row(texts, kind, path) for kind, texts in corpora.items()]
         for count in (documents // 20, documents // 5):
             scopus_export(count, random).to_csv(path, index=False)
             each = timed(lambda: pt.read_network(path))[0] / (count * REFERENCES)

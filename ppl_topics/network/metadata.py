@@ -1,7 +1,7 @@
 """The documents' other columns."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 import numpy as np
@@ -56,12 +56,12 @@ def matched_metadata(metadata: Any, ids: pd.Index) -> pd.DataFrame:
     return table.set_axis(ids)
 
 
-def typed_metadata(table: pd.DataFrame, codes: Any = ()) -> pd.DataFrame:
-    """Columns of numbers as numbers, even with a few odd cells, unless they are among `codes`."""
+def typed_metadata(table: pd.DataFrame, mended: Container[Any] = ()) -> pd.DataFrame:
+    """Columns of numbers as numbers: those that are `mended`, even with a few odd cells."""
     columns = {}
     for name in table:
         column = columns[name] = typed(table[name])
-        if name not in codes and (odd := odd_cells(column)) is not None:
+        if name in mended and (odd := odd_cells(column)) is not None:
             columns[name] = typed(column.mask(odd))
             columns[spare := f"{name} (as written)"] = column
             warnings.warn(

@@ -44,10 +44,11 @@ def network_of(
     net = DocumentNetwork.from_texts(records.fields["text"].tolist(), ids=ids, **options)
     notes += net.notes
     # An export's volumes, pages and the like are codes, however many of them are numbers.
-    counted = [records.columns.get(role) for role in ("year", "citation_count")]
-    codes = [name for name in records.metadata if records.is_export and name not in counted]
-    codes += [records.columns.get(role) for role in ("volume", "page", "accession", "author_ids")]
-    net.metadata = typed_metadata(matched_metadata(records.metadata, ids), codes)
+    mended = {records.columns.get(role) for role in ("year", "citation_count")}
+    if not records.is_export:
+        codes = [records.columns.get(r) for r in ("volume", "page", "accession", "author_ids")]
+        mended.update(name for name in records.metadata if name not in codes)
+    net.metadata = typed_metadata(matched_metadata(records.metadata, ids), mended)
     net.columns = records.columns
     if empty := int((np.diff(net.counts.indptr) == 0).sum()):
         notes.append(f"Documents with no words, which keep their rows: {empty:,}.")

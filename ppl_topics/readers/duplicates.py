@@ -55,7 +55,7 @@ def _is_same_work(one: _Row, other: _Row) -> bool:
 def first_rows(records: Records) -> list[int]:
     """For each row, the first row that describes the same work."""
     table = records.fields.reindex(columns=_Row._fields, fill_value="")
-    rows = list(map(_Row._make, table.to_numpy().tolist()))
+    rows = [_Row(*cells) for cells in table.to_numpy().tolist()]
     first = list(range(len(rows)))
     dois = [id_key(row.doi) for row in rows]
     pages = [first_page(row.page) for row in rows]

@@ -27,6 +27,7 @@ def split_references(cell: Any, ids: Container[str]) -> list[str]:
     if BRACKETED_YEAR.search(text) and not any(map(TAGGED.match, pieces[:3])):
         return _rejoined(pieces)
     if len(pieces) == 1 and not (TAGGED.match(text) and re.match("[^,]* |[^,]*, [A-Z]", text)):
+        text = pieces[0]
         parts = [part for part in map(str.strip, text.split(",")) if part]
         if all(" " not in part or id_key(part) in ids for part in parts):
             return parts
