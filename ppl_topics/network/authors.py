@@ -19,6 +19,7 @@ from ppl_topics.tables.lists import list_items
 
 _SCOPUS_ID = re.compile(r"(.*?)\s*\((\d{6,})\)")
 _AUTHOR_COLUMN = re.compile(r"a[uf]|authors?(?:fullnames|names)?|authorships.*name")
+_NOBODYS_IDS = ("A9999999999", "A5317838346")  # OpenAlex's unknown author, and its deleted one
 _LARGEST_TEAM = 20  # a paper's first authors, who are compared as co-authors
 _MOST_SPELLINGS = 50  # that are compared under one surname and initial
 
@@ -38,7 +39,10 @@ def _split_ids(cell: Any, names: int) -> list[tuple[str, ...]]:
     entries = list_items(cell) or re.split(r"[;|,]", id_text(cell))
     if len(entries) > names and not entries[-1].strip():
         entries.pop()
-    return [tuple(entry.split()) if is_somebody(entry) else () for entry in entries]
+    entries = [
+        e if is_somebody(e) and not e.strip().endswith(_NOBODYS_IDS) else "" for e in entries
+    ]
+    return [tuple(entry.split()) for entry in entries]
 
 
 def lists_every_author(column: Any) -> bool:

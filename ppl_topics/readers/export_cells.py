@@ -23,7 +23,7 @@ def tidied(table: pd.DataFrame, export: Export, roles: dict[str, Any], chosen: A
     The column of authors' ids is entered in `roles`, if it is new.
     """
     cells: dict[str, list[Any]] = {}
-    for role in roles.keys() & export.columns.keys() - chosen.keys():
+    for role in (role for role in export.columns if role in roles and role not in chosen):
         columns = [table[name].tolist() for name in columns_for(table, export, role)]
         if role == "year":
             columns = [[_year(cell) for cell in column] for column in columns]

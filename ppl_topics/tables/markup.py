@@ -27,7 +27,7 @@ _FORMULA = re.compile(r"(<(?:\w{1,9}:)?tex(?:-math)?\b[^<>]{0,500}>)([^<]*+)")
 # Springer's abstracts wrap each formula in a whole LaTeX document.
 _PREAMBLE = re.compile(r"(?s)\\documentclass.{0,600}?\\begin\{document\}|\\end\{document\}")
 _COMMAND = re.compile(r"\\[A-Za-z]+|[${}\\^_]")
-_REFERENCE = re.compile(r"&(?:amp;){0,3}(#\d{1,7}|#[xX][0-9A-Fa-f]{1,6}|[A-Za-z]\w{1,31});")
+_REFERENCE = re.compile(r"&(?:amp;)*(#\d{1,7}|#[xX][0-9A-Fa-f]{1,6}|[A-Za-z]\w{1,31});")
 _ADDRESS = re.compile(r"(?:\b(?:https?|ftp)://|\bwww\.)[!#-'*-;=?-Z_a-z~]++")
 
 

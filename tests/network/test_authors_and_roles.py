@@ -53,6 +53,11 @@ def test_a_name_without_an_id_joins_one_bearer_but_not_one_of_two():
     }
 
 
+def test_openalexs_unknown_author_is_not_a_person():
+    found = papers_by_author(["Kaja Venn", "Piet Dace"], ["https://openalex.org/A9999999999"] * 2)
+    assert found == {"Kaja Venn": [0], "Piet Dace": [1]}
+
+
 def test_web_of_sciences_orcids_tell_namesakes_apart():
     table = pd.DataFrame({"UT": list("abc"), "TI": ["fox", "hen", "owl"]})
     table["AF"] = ["Olm, Ravi; Venn, Kaja", "Olm, Ravi", "Venn-Dace, Kaja"]

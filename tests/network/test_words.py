@@ -194,7 +194,7 @@ def test_seed_words_pass_through_the_same_steps():
         ("CO<sub>2</sub> and H<inf>2</inf>O", "CO2 and H2O"),
         ("<jats:title>Abstract</jats:title><jats:p>One.</jats:p><jats:p>Two</jats:p>", "One. Two"),
         ('<mml:math xmlns:mml="http://a.example"><mml:mi>x</mml:mi></mml:math> ray', "x ray"),
-        ("m&#x0B3; &amp;amp; &lt;i&gt;Mus&lt;/i&gt;", "m³ & Mus"),
+        ("m&#x0B3; &amp;amp;amp;amp;amp;amp; &lt;i&gt;Mus&lt;/i&gt;", "m³ & Mus"),
         ('<tex-math notation="LaTeX">$\\alpha k$</tex-math>-means', "k -means"),
         ("a<br/>b <span class='x'>c</span><!-- no -->", "a b c"),
         ("p < 0.05 and n > 3, x<y and z>w, List<Item>, R&D&notes", None),
