@@ -6,15 +6,26 @@ import pandas as pd
 from ppl_topics._util.checks import require_count
 from ppl_topics.network import DocumentNetwork
 
+_TIE_BREAK = 1e-3  # a topic that is just like the corpus shows its probable words
+
+
+def word_scores(theta: np.ndarray, beta: np.ndarray, relevance: float | None = None) -> np.ndarray:
+    """[topics, words], to rank by. The default is what a word adds to its topic's divergence
+    from the corpus, which is small both for general words and for rare ones."""
+    if relevance == 1:
+        return beta
+    beta = beta.astype(np.float64).clip(min=np.finfo(np.float32).tiny)
+    overall = theta.mean(axis=0, dtype=np.float64) @ beta
+    if relevance is not None:
+        return beta / overall ** (1 - relevance)
+    return beta * (np.log(beta / overall) + _TIE_BREAK)
+
 
 def top_words(
-    net: DocumentNetwork, theta: np.ndarray, beta: np.ndarray, n: int, relevance: float
+    net: DocumentNetwork, theta: np.ndarray, beta: np.ndarray, n: int, relevance: float | None
 ) -> pd.DataFrame:
     require_count("n", n, 1)
-    scores = beta
-    if relevance != 1:
-        scores = scores / (theta.mean(axis=0) @ beta) ** (1 - relevance)
-    best = _largest(scores, n)
+    best = _largest(word_scores(theta, beta, relevance), n)
     words = net.vocabulary.take(best.ravel()).to_numpy().reshape(best.shape)
     ranks = pd.RangeIndex(1, best.shape[1] + 1, name="rank")
     return pd.DataFrame(words, pd.RangeIndex(theta.shape[1], name="topic"), ranks)

@@ -78,11 +78,12 @@ class FittedState:
         """Each topic's mean share of a document."""
         return pd.Series(self.theta.mean(axis=0), name="prevalence").rename_axis("topic")
 
-    def top_words(self, n: int = 10, *, relevance: float = 1.0) -> pd.DataFrame:
-        """A row for each topic, with its `n` most probable words.
+    def top_words(self, n: int = 10, *, relevance: float | None = None) -> pd.DataFrame:
+        """A row for each topic, with the `n` words that are both frequent in it and its own.
 
-        A `relevance` below 1 favours distinctive words: the rank is by
-        log p(word | topic) - (1 - relevance) log p(word), after Sievert and Shirley (2014).
+        The rank is by p(word | topic) log(p(word | topic) / p(word)). With a `relevance` it is by
+        log p(word | topic) - (1 - relevance) log p(word), after Sievert and Shirley (2014), so
+        `relevance=1` gives the most probable words.
         """
         return rankings.top_words(self.net, self.theta, self.beta, n, relevance)
 

@@ -8,6 +8,7 @@ import pandas as pd
 from ppl_topics import metrics
 from ppl_topics.errors import InputError, ModelError
 from ppl_topics.fitted import scores
+from ppl_topics.fitted.rankings import word_scores
 from ppl_topics.report import linking
 from ppl_topics.result import Fit
 
@@ -28,7 +29,7 @@ def topic_table(fit: Fit) -> pd.DataFrame:
         {
             "share": fit.prevalence,
             "documents": np.bincount(fit.theta.argmax(axis=1), minlength=fit.topics),
-            "coherence": metrics.coherence(fit.beta, fit.net.counts),
+            "coherence": metrics.coherence(word_scores(fit.theta, fit.beta), fit.net.counts),
             "inside": inside,
         }
     )

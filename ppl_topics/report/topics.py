@@ -8,7 +8,6 @@ from scipy import sparse
 from ppl_topics.network.matrices import entry_rows
 from ppl_topics.result import Fit
 
-_RELEVANCE_OF_NAMES = 0.6
 _RELEVANCE_OF_DISTINCTIVE_WORDS = 0.25
 # A rarer word could be somebody's name or address, and says little about a document's subject.
 _LEAST_DOCUMENTS_OF_A_KEYWORD = 3
@@ -21,7 +20,7 @@ class Words(NamedTuple):
 
 def names(fit: Fit, n: int = 3) -> list[str]:
     """A few words for each topic that are both frequent and its own."""
-    rows = fit.top_words(3 * n, relevance=_RELEVANCE_OF_NAMES).to_numpy()
+    rows = fit.top_words(3 * n).to_numpy()
     return [", ".join(_without_endings(row)[:n]) for row in rows]
 
 

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from ppl_topics import holdout, metrics
 from ppl_topics.errors import ConvergenceWarning, InputError
+from ppl_topics.fitted.rankings import word_scores
 from ppl_topics.fitted.scores import log_likelihood
 from ppl_topics.fitting import fit
 from ppl_topics.inference.problem import Model
@@ -60,6 +61,8 @@ def trial(model: Model, data: Split, **options: Any) -> Trial:
         scores - held @ np.log(frequencies / frequencies.sum()),
         float(held.sum()),
         metrics.modularity(train, result),
-        float(metrics.coherence(result.beta, train.counts + held).mean()),
+        float(
+            metrics.coherence(word_scores(result.theta, result.beta), train.counts + held).mean()
+        ),
         result.converged,
     )

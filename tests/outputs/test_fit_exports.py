@@ -62,6 +62,8 @@ def test_pyldavis_keeps_topic_numbers_and_words_stay_text(hostile_fit):
     prepared = fit.to_pyldavis(lambda_step=0.5)
     assert prepared.topic_order == prepared.topic_coordinates["topics"].tolist() == [0, 1, 2]
     for topic in range(3):
-        assert prepared.sorted_terms(topic)["Term"][:5].tolist() == [*fit.top_words(5).loc[topic]]
+        assert prepared.sorted_terms(topic)["Term"][:5].tolist() == [
+            *fit.top_words(5, relevance=1).loc[topic]
+        ]
     assert "<img" not in ldavis.prepared_data_to_html(prepared)
     assert json.loads(prepared.to_json())["tinfo"]["Term"][0] in fit.net.vocabulary

@@ -6,6 +6,7 @@ from pyro.infer import MCMC, NUTS, SVI, Predictive, Trace_ELBO
 from pyro.infer.autoguide import AutoDelta
 
 import ppl_topics as pt
+from ppl_topics.fitted import rankings
 
 TRUTH = pt.simulation.planted(90, 3, 50)
 NET = TRUTH.net
@@ -26,7 +27,7 @@ def test_tables_are_labelled_probabilities(fit):
 def test_top_words_and_documents_are_the_largest_entries(fit):
     documents = fit.top_documents(4)
     for topic in range(3):
-        assert list(fit.top_words(6).loc[topic]) == list(
+        assert list(fit.top_words(6, relevance=1).loc[topic]) == list(
             fit.topic_words.loc[topic].nlargest(6).index
         )
         expected = fit.doc_topics[topic].nlargest(4)
@@ -86,3 +87,17 @@ def test_drawn_words_follow_the_mixture(fit):
     lengths = NET.counts.sum(1)
     np.testing.assert_array_equal(draws[0].sum(1), lengths)
     np.testing.assert_allclose(draws.mean(0) / lengths[:, None], fit.theta @ fit.beta, atol=0.025)
+
+
+def test_top_words_are_neither_general_nor_rare():
+    net = pt.DocumentNetwork.from_counts(np.eye(5), vocabulary=["data", "cat", "dog", "yak", "emu"])
+    beta = np.array([[0.6, 0.3, 0.09, 0.01, 0], [0.6, 0.09, 0.3, 0, 0.01]])
+
+    def first(beta, relevance=None):
+        theta = np.full((5, len(beta)), 1 / len(beta))
+        return rankings.top_words(net, theta, beta, 1, relevance)[1].tolist()
+
+    assert first(beta) == ["cat", "dog"]
+    assert first(beta, 1) == ["data", "data"]
+    assert first(beta, 0) == ["yak", "emu"]
+    assert first(beta[:1, ::-1]) == ["emu"]  # a single topic has only its probable words
