@@ -16,6 +16,7 @@ from torch import Tensor
 
 from ppl_topics.errors import InputError, ModelError
 from ppl_topics.models import assignments, defaults, link_term, priors
+from ppl_topics.models.design import design as design
 from ppl_topics.models.distributions import Factor
 from ppl_topics.models.groups import groups
 from ppl_topics.models.likelihoods import WordCounts, WordLikelihood, WordMixture

@@ -11,8 +11,9 @@ from scipy import sparse
 from ppl_topics.errors import InputError
 from ppl_topics.kernels.counts import Counts
 from ppl_topics.models import priors, tensors
+from ppl_topics.models.covariates import covariate
 from ppl_topics.network import DocumentNetwork
-from ppl_topics.tables.columns import column_named, listed
+from ppl_topics.tables.columns import listed
 from ppl_topics.tables.ids import as_text
 
 
@@ -42,18 +43,8 @@ def groups(net: DocumentNetwork, column: str) -> Groups:
     return tensors.cached(net, key, lambda: Groups(column, labels, _codes(net, column, labels)))
 
 
-def _filled(net: DocumentNetwork, column: str) -> pd.Series:
-    values = net.metadata[column_named(net.metadata.columns, column)]
-    if (blank := values.isna() | (as_text(values) == "")).any():
-        raise InputError(
-            f"{column!r} is missing for {blank.sum():,} of the documents, such as "
-            f"{net.ids[blank.argmax()]!r}: fill it in, or leave those documents out."
-        )
-    return values
-
-
 def _labels(net: DocumentNetwork, column: str) -> list[Any]:
-    distinct = _filled(net, column).drop_duplicates().infer_objects()
+    distinct = covariate(net, column).drop_duplicates().infer_objects()
     if distinct.dtype == object:  # text mixed with other things
         return sorted(set(as_text(distinct)))
     distinct = distinct.sort_values().astype(object).infer_objects()
@@ -61,7 +52,7 @@ def _labels(net: DocumentNetwork, column: str) -> list[Any]:
 
 
 def _codes(net: DocumentNetwork, column: str, labels: list[Any]) -> np.ndarray:
-    own, distinct = pd.factorize(_filled(net, column))
+    own, distinct = pd.factorize(covariate(net, column))
     found = as_text(labels).get_indexer(as_text(distinct))
     if (found < 0).any():
         raise InputError(

@@ -1,0 +1,42 @@
+"""The metadata column that a name stands for, found once so that new documents agree."""
+
+from typing import Any
+
+import pandas as pd
+
+from ppl_topics.errors import InputError
+from ppl_topics.models import priors
+from ppl_topics.network import DocumentNetwork
+from ppl_topics.network.metadata import role_values
+from ppl_topics.tables.columns import column_named, plain_name
+from ppl_topics.tables.ids import as_text
+
+
+def covariate(net: DocumentNetwork, name: str, *, complete: bool = True) -> pd.Series:
+    """The column of that name, or the one with that role: "venue" finds "Source title".
+
+    Unless `complete` is false, a blank cell is refused.
+    """
+    column = column_named(net.metadata.columns, priors.default(f"column:{name}", _find, net, name))
+    values: Any = net.metadata[column]
+    if plain_name(column) != plain_name(name):
+        values = role_values(net.metadata, {name: column}, name)
+    if complete and (blank := _blank(values)).any():
+        raise InputError(
+            f"{name!r} is missing for {blank.sum():,} of the documents, such as "
+            f"{net.ids[blank.argmax()]!r}: fill it in, or leave those documents out."
+        )
+    return values
+
+
+def _find(net: DocumentNetwork, name: str) -> Any:
+    if not any(plain_name(column) == plain_name(name) for column in net.metadata):
+        values = net.column(name)
+        if values is not None and values.name in net.metadata:
+            return values.name
+    return column_named(net.metadata.columns, name)
+
+
+def _blank(values: pd.Series) -> pd.Series:
+    is_numeric = pd.api.types.is_numeric_dtype(values)
+    return values.isna() if is_numeric else values.isna() | (as_text(values) == "")
