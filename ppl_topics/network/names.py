@@ -91,6 +91,8 @@ def parsed_name(text: str, surname_first: bool = False) -> Name:
         if comma and words[-1].isalpha():
             break
         initials.insert(0, words.pop())
+    while len(given) > 1 and given[-1] in _PARTICLES:  # "Berg, Jan van der"
+        words.insert(0, given.pop())
     if initials:
         given = initials
     elif not comma and len(words) > 1:
@@ -113,30 +115,43 @@ def is_somebody(name: str) -> bool:
 
 
 def split_names(cells: Iterable[Any], *, anonymous: bool = False) -> list[list[str]]:
-    """The names in each cell. Commas separate names only in a column with no other separator.
+    """The names in each cell.
 
+    Commas separate them in a column with no other separator, and after initials.
     `anonymous` keeps such entries as "[Anonymous]", which hold a place in a list of ids.
     """
     cells = list(cells)
     texts = [cell for cell in cells if isinstance(cell, str) and list_items(cell) is None]
-    if any(re.search("[;|\n]", text) for text in texts):
-        separator = "[;|\n]"
-    elif _commas_separate(texts):
-        separator = ",? and |,? & |,"
-    else:
-        separator = " and | & "
+    marked = any(re.search("[;|\n]", text) for text in texts)
+    separator = "[;|\n]" if marked else " and | & "
+    by_commas = not marked and _commas_separate(texts)
     lists = []
     for cell in cells:
         names = list_items(cell)
         if names is None:
             names = []
-            for part in filter(None, map(str.strip, re.split(separator, id_text(cell)))):
-                if names and "," in separator and _is_initials(part, names[-1]):
-                    names[-1] += f", {part}"
-                else:
-                    names.append(part)
+            for part in re.split(separator, id_text(cell)):
+                names += _at_commas(part) if by_commas or _lists_people(part) else [part.strip()]
+            names = list(filter(None, names))
         lists.append([name for name in names if anonymous or is_somebody(name)])
     return lists
+
+
+def _lists_people(text: str) -> bool:
+    """As "Olm R, Brask TA" does, though PubMed puts a semicolon before a group that follows."""
+    parts = [part.split() for part in text.split(",")]
+    signed = [len(words) > 1 and bool(_TRAILING_INITIALS.fullmatch(words[-1])) for words in parts]
+    return sum(signed) > 1 and (len(parts) > 2 or not text.isupper())
+
+
+def _at_commas(text: str) -> list[str]:
+    names: list[str] = []
+    for part in filter(None, map(str.strip, text.split(","))):
+        if names and _is_initials(part, names[-1]):
+            names[-1] += f", {part}"
+        else:
+            names.append(part)
+    return names
 
 
 def _is_initials(part: str, previous: str) -> bool:

@@ -20,14 +20,27 @@ _FIELD = re.compile(r"(?m)^([ \t]*[A-Za-z][\w -]{0,40}= *)\{")
 _BRACE = re.compile(r"(?<!\\)[{}]")
 _PART = re.compile(r'(?<!\\)[{}"#]')
 _AND = re.compile(r"(?i)(?<!\\)[{}]|\sand\s")
+_SIGNED_ID = re.compile(r"(/\s*+[\w-]++)(?=[ \t]*+\n)")
 _VERBATIM = {"doi", "url", "file", "eprint", "unique-id"}
 _GROUP = r"\{(?:[^{}]|\{[^{}]{0,200}+\}){0,200}+\}"
 # A formula, an accent on its letter, or a command with its arguments. The library is slow on prose.
 _LATEX = re.compile(
     r"\$(?=[^$]{0,200}?[\\^_])[^$]{1,200}+(?<!\s)\$"
     r"|\\(?:[\"'`^~=.]|[cvuHkrdb] )\s?(?:\\[ij]\b|\w)"
-    rf"|\\(?:[A-Za-z]++\s?|.)(?:{_GROUP}){{0,2}}+|[{{}}]|~|--+"
+    rf"|\\(?:[A-Za-z]++\s?|.)(?:{_GROUP}){{0,2}}+|[{{}}]|~|--+|``|''"
 )
+
+
+def _uncommented(entry: str) -> str:
+    """Without the lines that start with a per cent sign, unless they are within a value."""
+    if "%" not in entry:
+        return entry
+    lines, depth = [], 0
+    for line in entry.split("\n"):
+        if depth > 1 or not line.lstrip().startswith("%"):
+            lines.append(line)
+            depth += sum(1 if brace == "{" else -1 for brace in _BRACE.findall(line))
+    return "\n".join([*lines, ""])
 
 
 def _balanced(entry: str) -> str:
@@ -77,7 +90,7 @@ def _converter() -> Any:
 
 @lru_cache(maxsize=2**12)
 def _characters(latex: str) -> str:
-    if latex in "{}":
+    if latex in "{}" or re.match(r"\\(?:cite[a-z]*|(?:eq)?ref)\b", latex):
         return ""
     # Databases write these bare, where LaTeX would take them for commands.
     return _converter().latex_to_text(re.sub(r"(?<!\\)([%&#])", r"\\\1", latex))
@@ -96,6 +109,8 @@ def _record(entry: Any, strings: dict[str, str], name: str) -> dict[str, Any]:
         elif key == "cited-references":  # Web of Science's, one a line
             lines = (re.sub(r"[\\{}]", "", line).strip() for line in value.split("\n"))
             read = [line.removesuffix(".") for line in lines if line]
+        elif key in ("orcid-numbers", "researcherid-numbers"):  # "Name/id", one a line
+            read = _text(_SIGNED_ID.sub(r"\1;", value))
         elif key in _VERBATIM:
             read = re.sub(r"[\\{}]", "", value).strip()
         else:
@@ -124,7 +139,7 @@ def read_bibtex(file: File) -> pd.DataFrame:
     strings: dict[str, str] = {}
     records = []
     with parsing(file.name, "BibTeX"), _silenced():
-        text = "".join(map(_balanced, _ENTRY.split(file.text)))
+        text = "".join(_balanced(_uncommented(entry)) for entry in _ENTRY.split(file.text))
         for block in bibtexparser.parse_string(text, parse_stack=[]).blocks:
             if isinstance(block, model.ParsingFailedBlock):
                 if block.ignore_error_block is None:

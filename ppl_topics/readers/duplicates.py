@@ -45,7 +45,8 @@ def _is_same_work(one: _Row, other: _Row) -> bool:
     if not (one.title and other.title) or folded(one.title) == folded(other.title):
         return True
     words = sorted((set(re.findall(r"\w+", unaccented(r.title))) for r in (one, other)), key=len)
-    if one.database == other.database:  # which may have added a subtitle since
+    # One database may have added a subtitle since; and a key such as Wang2020 proves little.
+    if one.database == other.database or not (one.doi and other.doi):
         return words[0] <= words[1] and not differ(first_page(one.page), first_page(other.page))
     authors = [first_author(row.authors)[0] for row in (one, other)]
     alike = len(words[0] & words[1]) >= _SHARED_WORDS * len(words[0])

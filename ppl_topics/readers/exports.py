@@ -238,7 +238,7 @@ EXPORTS = [
             "abstract": "ab n2",
             "keywords": "kw",
             "authors": "au a1",
-            "year": "py y1 da",
+            "year": "py y1 da c6",
             "venue": "t2 jf jo c3 ja j2 bt",
             "cited_venue": "j9 j2 ja",
             "volume": "vl",

@@ -40,7 +40,7 @@ def read_folder(
         and not any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
         and not any(map(path.samefile, others))
     )
-    pages, exports, tables = {}, [], []
+    pages, exports, tables, recoded = {}, [], [], []
     for path in paths:
         file = File(path, encoding)
         if file.suffix in _TABLE_SUFFIXES | _EXPORT_SUFFIXES:
@@ -52,6 +52,7 @@ def read_folder(
                 exports.append(path)
             else:
                 pages[path] = Page(file.text)
+        recoded += file.notes if path in pages else []
     # Beside tables there may be notes on the search, or its saved page; beside pages, a table.
     prose = [path for path in pages if path.stem.lower() not in _ABOUT_THE_FOLDER]
     texts = [path for path in prose if path.suffix.lower() not in HTML_SUFFIXES]
@@ -68,6 +69,8 @@ def read_folder(
         notes.append(f"Read {len(found):,} files in {folder.name}, and left out {kinds}.")
     if isinstance(found, list):
         return found
+    if recoded:
+        notes.append(recoded[0] + f" So were {len(recoded) - 1:,} others." * (len(recoded) > 1))
     table = _page_table({path.relative_to(folder): page for path, page in pages.items()})
     table.attrs["folder"] = f"the folder {folder.resolve().name}"
     return table

@@ -40,8 +40,8 @@ def joined(parts: list[Records]) -> Records:
         table = part.metadata[[n for n in part.metadata if n in names]].rename(columns=names)
         tables.append(table.loc[:, ~table.columns.duplicated()].astype(object))
     metadata = pd.concat(tables, ignore_index=True)
-    if "venue" in columns:
-        metadata[columns["venue"]] = _one_spelling(metadata[columns["venue"]].tolist())
+    for name in filter(None, map(columns.get, ("venue", "type"))):
+        metadata[name] = _one_spelling(metadata[name].tolist())
     return Records(
         pd.concat([part.fields for part in parts], ignore_index=True).fillna(""),
         metadata,
@@ -52,9 +52,9 @@ def joined(parts: list[Records]) -> Records:
     )
 
 
-def _one_spelling(venues: list[Any]) -> pd.Series:
+def _one_spelling(cells: list[Any]) -> pd.Series:
     """Web of Science writes a journal in capitals, and with & for "and"."""
-    counts = Counter(map(cell_text, venues))
+    counts = Counter(map(cell_text, cells))
     keys = {name: plain_name(name.replace("&", "and")) for name in counts}
     best = {keys[n]: n for n in sorted(counts, key=lambda name: (not name.isupper(), counts[name]))}
-    return pd.Series([best[keys[cell_text(venue)]] for venue in venues], dtype=object)
+    return pd.Series([best[keys[cell_text(cell)]] for cell in cells], dtype=object)

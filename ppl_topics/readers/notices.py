@@ -6,6 +6,7 @@ import re
 _NOTICE = re.compile(
     r"(?:(?:Crown )?Copyright:? *)?(?:©|Ⓒ|\([Cc]\) *(?:19|20)\d\d\b)"
     r"|(?:Crown )?(?:Copyright|COPYRIGHT):? (?:19|20)\d\d\b|All [Rr]ights [Rr]eserved"
+    r"|\(Psyc(?:INFO|Info) Database Record"
     r"|Published by Elsevier|This article is protected by copyright|Copyright (?:is )?held by"
     r"|(?<=\. )(?:19|20)\d\d (?:IEEE|ACM|Elsevier|Springer)\b[\w .+]{0,40}$"  # its sign was lost
 )

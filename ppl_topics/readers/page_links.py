@@ -3,7 +3,7 @@
 import posixpath
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from urllib.parse import unquote
 
@@ -11,6 +11,7 @@ from ppl_topics.readers.pages import HTML_SUFFIXES, MARKDOWN_SUFFIXES, Page
 
 _INDEXES = ("index", "-index", "readme")
 _ELSEWHERE = re.compile(r"[A-Za-z][\w+.-]*:|//")
+_WEB = re.compile(r"(?i)(?:https?:)?//(?:www\.)?([^/?#]+)([^?#]*)")
 _MOST_COMPARED = 100  # pages of one name
 
 
@@ -20,6 +21,11 @@ def _key(path: str) -> str:
     stem, suffix = posixpath.splitext(path)
     path = stem if suffix in (*MARKDOWN_SUFFIXES, *HTML_SUFFIXES, ".txt") else path
     return re.sub(r"[ _]", "-", path)
+
+
+def _web_key(address: str) -> str:
+    match = _WEB.match(address)
+    return _key(f"{match[1]}/{unquote(match[2])}") if match else ""
 
 
 def linked_pages(pages: Mapping[str, Page]) -> list[list[str]]:
@@ -36,6 +42,12 @@ def linked_pages(pages: Mapping[str, Page]) -> list[list[str]]:
         for alias in page.aliases:
             at.setdefault(_key(alias), path)
 
+    # A mirror keeps a site in a folder of its name, and a saved page may say where it is from.
+    on_web = {key.replace("/www.", "/", 1): path for key, path in at.items()}
+    homes = Counter(key for page in pages.values() for key in set(map(_web_key, page.homes)))
+    for path, page in pages.items():
+        on_web.update((key, path) for key in map(_web_key, page.homes) if key and homes[key] == 1)
+
     def by_path(source: str, target: str) -> str | None:
         beside = posixpath.join(posixpath.dirname(source), target)
         return beside if beside in pages else at.get(_key(beside))
@@ -50,7 +62,7 @@ def linked_pages(pages: Mapping[str, Page]) -> list[list[str]]:
     def by_address(source: str, address: str) -> str | None:
         target = unquote(re.split("[#?]", address)[0])
         if not target or _ELSEWHERE.match(address):
-            return None
+            return on_web.get(_web_key(address))
         if (found := by_path(source, target)) or not target.startswith("/"):
             served_as_folder = by_path(posixpath.splitext(source)[0] + "/", target)
             return found or served_as_folder or (None if ".." in target else by_name(target))

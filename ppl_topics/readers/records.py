@@ -8,7 +8,7 @@ import pandas as pd
 from ppl_topics.errors import InputError
 from ppl_topics.network.authors import lists_every_author
 from ppl_topics.readers.export_cells import tidied
-from ppl_topics.readers.exports import export_of
+from ppl_topics.readers.exports import Export, export_of
 from ppl_topics.readers.notices import without_notices
 from ppl_topics.readers.replies import REMOVED
 from ppl_topics.readers.roles import find_roles
@@ -25,6 +25,7 @@ _TEXT_FIELDS = (
     *("id", "accession", "doi", "title", "authors", "author_ids", "cited_name", "year"),
     *("venue", "cited_venue", "volume", "page", "article", "citation_count"),
 )
+_DATABASES = {"WOS:": "Web of Science", "ISI:": "Web of Science", "2-s2": "Scopus"}
 _LINKING_ROLES = ("references", "cited_by", "parent", "hyperlinks")
 _SHOWN_ROLES = ("title", "venue", "keywords", "authors")
 
@@ -59,7 +60,7 @@ def records_of(
     fields = _fields(table, roles, export is not None)
     id_roles: list[str] = [role for role in ("id", "doi", "accession") if role in roles]
     by_doi = not export and id_roles[:1] == ["doi"]
-    fields["source"], fields["database"] = source, export.name if export else ""
+    fields["source"], fields["database"] = source, _databases(fields, export, source)
     if id_roles and (export or by_doi):
         used = next((role for role in id_roles if any(fields[role])), id_roles[0])
         fields["id"] = [
@@ -117,6 +118,13 @@ def _fields(table: pd.DataFrame, roles: dict[str, Any], is_export: bool) -> pd.D
     if "doi" in fields:
         fields["doi"] = [doi if id_key(doi).startswith("10.") else "" for doi in fields["doi"]]
     return fields
+
+
+def _databases(fields: pd.DataFrame, export: Export | None, source: str) -> list[str]:
+    """Where each record is from. Any database may write RIS and BibTeX."""
+    usual = "" if export is None else export.name if export.signs else source
+    accessions = fields.get("accession", [""] * len(fields))
+    return [_DATABASES.get(accession[:4], usual) for accession in accessions]
 
 
 def _require_content(fields: pd.DataFrame, id_roles: list[str], source: str) -> None:

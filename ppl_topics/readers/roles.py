@@ -7,6 +7,7 @@ import pandas as pd
 
 from ppl_topics.errors import InputError
 from ppl_topics.readers.exports import EXPORTS, Export, columns_for
+from ppl_topics.readers.replies import reply_columns
 from ppl_topics.tables.columns import column_named, listed, name_words, plain_name
 from ppl_topics.tables.lists import cell_text, is_list
 
@@ -23,18 +24,17 @@ _NAMES = {
         "citedreferences referencedworks refs outlinks outcitations",
         "cites citations",
     ],
-    "parent": [
-        "parentid parentcommentid parentpostid parentmessageid replyto replytoid inreplyto "
-        "inreplytoid inreplytostatusid inreplytostatusidstr inreplytotweetid",
-        "parent",
-    ],
+    "parent": ["parentid replyto inreplyto", "parent"],
     "author_ids": ["authorids authorsid authorid"],
     "authors": ["authors", "author", "authornames"],
     "year": ["year", "publicationyear pubyear"],
-    "venue": ["venue", "conference", "journal", "sourcetitle booktitle"],
+    "venue": ["venue", "conference", "journal", "sourcetitle booktitle", "publicationtitle"],
     "volume": ["volume"],
     "page": ["page", "firstpage startpage pagestart", "pages"],
-    "citation_count": ["citationcount citedbycount timescited numcitations ncitation ncitations"],
+    "citation_count": [
+        "citationcount citedbycount timescited numcitations ncitation ncitations",
+        "articlecitationcount",
+    ],
 }
 # Failing that, a name with one of these words in it, and with none of `_OTHER_THINGS`.
 _WORDS = {
@@ -174,6 +174,8 @@ def _guess(table: pd.DataFrame, source: str, roles: dict[str, Any], chosen: dict
         if role == "references":
             ids = table[roles["id"]] if "id" in roles else None
             names = [name for name in names if not _counts_references(table[name], ids)]
+        if role == "parent" and "id" in roles:
+            names = reply_columns(table, roles["id"]) or names
         exact_id = role == "id" and any(plain_name(name) in _ID_NAMES for name in names)
         if role == "id" and "doi" in roles and not exact_id:
             accessions = [name for name in table if plain_name(name) in _ACCESSIONS]

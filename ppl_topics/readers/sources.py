@@ -80,6 +80,11 @@ def read_table(file: File, format: str, known: Collection[str]) -> pd.DataFrame:
         return read_tagged(file, format)
     rows = read_sheet(file, known) if format == "excel" else read_rows(file.text, file.name, known)
     header, *body = rows.cells
+    # Any text is a table of one column, so its name or its first line must say that it is one.
+    is_table = format == "excel" or file.suffix in (".csv", ".tsv")
+    is_name = plain_name(header[0]) in known and header[0][:1].isalnum()  # not "# Title"
+    if len(header) == 1 and not (is_table or is_name):
+        raise not_a_table(file.name, header)
     if moved := realign(header, body, rows.lines is None, file.name):
         file.notes.append(_REALIGNED.format(moved, file.name))
     try:

@@ -14,6 +14,9 @@ from ppl_topics.tables.nested import records_table
 Fields = list[tuple[str, list[str]]]  # each tag in order, with the lines of its value
 
 _BOM = "\ufeff"  # stands where two files were joined
+# Web of Science's RIS has no line break after an address, an institution or an index.
+_RUN_ON = re.compile(r"(?m)^(?:AD|C3|WE)  - .*")
+_INNER_TAG = re.compile(r"(?<=.)(?=[A-Z][A-Z0-9]  - )")
 _ORCID = re.compile(r"(?:\d{4}-?){3}\d{3}[\dX]")
 
 
@@ -99,7 +102,10 @@ _DIALECTS = {
 def _records(file: File, dialect: _Dialect) -> Iterator[Fields]:
     fields: Fields = []
     number, opened = 1, False
-    for line in file.text.replace(_BOM, "\n").replace("\u00a0", " ").split("\n"):
+    text = file.text.replace(_BOM, "\n").replace("\u00a0", " ")
+    if dialect.export == "RIS":
+        text = _RUN_ON.sub(lambda line: _INNER_TAG.sub("\n", line[0]), text)
+    for line in text.split("\n"):
         if not (match := dialect.tag.match(line)):
             if fields and (line := line.strip()):
                 fields[-1][1].append(line)

@@ -44,7 +44,7 @@ _BY_SUFFIX = {
     ".ris": "ris",
     ".nbib": "medline",
 }
-_BANNER = r'(?:(?:[^\n"]*+|"[^\n"]*+")\n){0,30}?'  # lines that a database puts above its records
+_BANNER = r'(?:(?:[^\n"]|"[^\n"]*+")*+\n){0,30}?'  # lines that a database puts above its records
 _BY_OPENING = {
     "json": r'\{\s*"|\[\s*\{',
     "graphml": r"(?s)<.*<graphml\b|<graphml\b",

@@ -93,5 +93,11 @@ def read_json(file: File, known: Collection[str]) -> pd.DataFrame:
     with parsing(file.name, "JSON"):
         values = _values(file.text)
         first = list(islice(values, 2))
+        if len(first) == 1 and isinstance(graph := first[0], dict) and "nodes" in graph:
+            for key in sorted({"links", "edges"} & graph.keys()):
+                file.notes.append(
+                    f"Left out the {key!r} of {file.name}: give them as links=, or save the "
+                    "graph as GraphML."
+                )
         pages = (_records(v, known, file.name, len(first) < 2, 0) for v in chain(first, values))
         return records_table(chain.from_iterable(pages), file.name)

@@ -27,6 +27,15 @@ _FORMULA = re.compile(r"(<(?:\w{1,9}:)?tex(?:-math)?\b[^<>]{0,500}>)([^<]*+)")
 # Springer's abstracts wrap each formula in a whole LaTeX document.
 _PREAMBLE = re.compile(r"(?s)\\documentclass.{0,600}?\\begin\{document\}|\\end\{document\}")
 _COMMAND = re.compile(r"\\[A-Za-z]+|[${}\\^_]")
+_STYLE = re.compile(
+    r"\\(?:math[a-z]{2,5}|text(?:it|bf|rm|sc|tt|su(?:b|per)script)?|emph|[hm]box|operatorname|"
+    r"boldsymbol|bm) ?\{([^{}]{0,200}+)\}|\\(?:rm|it|bf|em|cal|left|right|frac)(?![A-Za-z\\])"
+)
+# What PubMed and Scopus leave where a formula or a picture stood.
+_PLACEHOLDER = re.compile(
+    r"(?i)[\[(](?:formula|figure|image|table|equation)s?(?::? see text| presented| omitted|"
+    r" not available: see fulltext)\.?[\])]"
+)
 _REFERENCE = re.compile(r"&(?:amp;)*(#\d{1,7}|#[xX][0-9A-Fa-f]{1,6}|[A-Za-z]\w{1,31});")
 _ADDRESS = re.compile(r"(?:\b(?:https?|ftp)://|\bwww\.)[!#-'*-;=?-Z_a-z~]++")
 
@@ -43,8 +52,10 @@ def without_markup(text: str) -> str:
     """HTML, JATS and MathML are dropped; `p < 0.05` and `List<Item>` are not tags, and stay."""
     if "&" in text:
         text = _REFERENCE.sub(_character, text)
-    if "\\documentclass" in text:
-        text = _PREAMBLE.sub(" ", text)
+    if "\\" in text:
+        text = _STYLE.sub(r"\1", _PREAMBLE.sub(" ", text))
+    if " see " in text or "presented" in text or "omitted" in text:
+        text = _PLACEHOLDER.sub(" ", text)
     if "<" not in text:
         return text
     text = _NOT_PROSE.sub(" ", text)

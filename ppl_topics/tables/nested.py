@@ -48,7 +48,8 @@ def _first(flat: dict[str, Any], keys: Iterable[str]) -> str:
 def _standing_for(flat: dict[str, Any]) -> str:
     for parts in _NAME_PARTS:
         if flat.get(parts[0]):
-            return ", ".join(cell_text(flat[part]) for part in parts if flat.get(part))
+            name = ", ".join(cell_text(flat[part]) for part in parts if flat.get(part))
+            return f"{_first(flat, ['non-dropping-particle'])} {name}".strip()
     if (text := _first(flat, _NAMES + _IDS)) or not flat.get("year"):
         return text
     # One of Crossref's references in parts, spelled as Scopus would.

@@ -39,6 +39,13 @@ _CONTENT_WORDS = {
     "окно отец плечо работа ребенок россия рука русский свет сила слово советский стол страна "
     "улица человек дом",
 }
+# The Chinese list is in simplified characters.
+_TRADITIONAL = str.maketrans(
+    "们这个为么与于从会来对时还没说过后进关并将无论虽让给吗样种里经应该当则却尽仅总别处"
+    "几开紧较据连难宁凭况亲确设属随万问许业诸着边达带点尔归换极继见结觉满内实显现",
+    "們這個為麼與於從會來對時還沒說過後進關並將無論雖讓給嗎樣種裡經應該當則卻儘僅總別處"
+    "幾開緊較據連難寧憑況親確設屬隨萬問許業諸著邊達帶點爾歸換極繼見結覺滿內實顯現",
+)
 _SAMPLE_TEXTS, _SAMPLE_LETTERS = 500, 1000
 _LEAST_SHARE = 0.05  # of the texts, for a language to count
 _LEAST_STOP_WORDS = 0.1  # of a text's distinct words, for it to count as in a language
@@ -80,6 +87,7 @@ def stop_words(code: str) -> frozenset[str]:
     from stopwordsiso import stopwords
 
     words = stopwords(code) - set(_CONTENT_WORDS.get(code, "").split())
+    words |= {word.translate(_TRADITIONAL) for word in words if code == "zh"}
     return frozenset(word for word in words if code not in ("zh", "ja") or not word.isascii())
 
 

@@ -68,6 +68,7 @@ def splitter(languages: Collection[str], shortest: int = 2) -> Splitter:
     def split(text: str) -> list[str]:
         if text.isascii() or not _UNSPACED.search(text):
             return split_words(text, shortest)
+        text = unicodedata.normalize("NFKC", text)  # full-width letters, and half-width kana
         japanese = "ja" in languages and ("zh" not in languages or _ANY_KANA.search(text))
         words = []
         for number, part in enumerate(_UNSPACED.split(text)):
