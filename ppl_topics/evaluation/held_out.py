@@ -19,6 +19,7 @@ from ppl_topics.prediction.suggesting import word_probabilities
 from ppl_topics.result import Fit
 
 _DOCUMENTS_AT_ONCE = 64
+_SURELY_SOME = 10  # an expected count that comes out as none once in 20,000 times
 
 
 def link_scores(
@@ -62,7 +63,15 @@ def held_out_perplexity(fit: Fit, held: Any) -> float:
     """The perplexity of the counts that `split_words` kept from a fit, by its own likelihood."""
     if held.shape != fit.net.counts.shape or not held.sum():
         raise InputError("Give the counts that split_words held out of the fitted documents.")
-    return float(np.exp(-log_likelihood(fit, sparse.csr_array(held)).sum() / held.sum()))
+    held, counts = sparse.csr_array(held), fit.net.counts
+    # By Good and Turing's estimate, so many of the held words should be new to their documents.
+    new_words = (counts.data == 1).sum() * held.sum() / counts.sum()
+    if new_words > _SURELY_SOME and not (held > counts).nnz:
+        raise InputError(
+            "The fit has seen these words, so their perplexity would be too low: fit the model on "
+            "the network that split_words returns."
+        )
+    return float(np.exp(-log_likelihood(fit, held).sum() / held.sum()))
 
 
 def completion_perplexity(

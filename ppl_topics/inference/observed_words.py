@@ -16,6 +16,7 @@ from torch import Tensor, distributions
 
 from ppl_topics.errors import ModelError
 from ppl_topics.inference import tracing
+from ppl_topics.inference.checks.normalisation import require_normalised
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.structure import find_tables, word_likelihoods
 from ppl_topics.kernels.counts import Counts
@@ -135,7 +136,7 @@ class ObservedWords:
                 f"{self.net.ids[times.argmax()]!r} more than once, so none alone can score them."
             )
         if times.min() == 0:
-            asked = names or [*word_likelihoods(self.run), *problem.structure.others]
+            asked = (names or [*word_likelihoods(self.run), *problem.structure.others])[:8]
             raise ModelError(
                 f"The words of {self.net.ids[times.argmin()]!r} are not observed, as they stand in "
                 f"net.counts, by {' or '.join(map(repr, asked)) or 'any site'}, so they cannot be "
@@ -225,6 +226,7 @@ class ObservedWords:
             )
         for site in self.sites:
             words = site.likelihood(run, net)
+            require_normalised(site.name, words)
             if held is None:
                 parts.append(words.log_density(words.counts))
             else:

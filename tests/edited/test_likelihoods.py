@@ -161,6 +161,26 @@ def leaking(net, topics):
     blocks.words(NET, blocks.doc_topics(net, topics), blocks.topic_words(net, topics))
 
 
+def doubled(net, topics):
+    theta, beta = blocks.doc_topics(net, topics), blocks.topic_words(net, topics)
+    blocks.words(net, theta, 2 * beta, name="doubled")
+
+
+class Flattened(blocks.WordLikelihood):
+    def log_probabilities(self, rows):
+        return 0.9 * (self.theta[rows] @ self.beta).log()
+
+
+def flattened(net, topics):
+    theta, beta = blocks.doc_topics(net, topics), blocks.topic_words(net, topics)
+    blocks.observe(Flattened(net, theta, beta), name="flattened")
+
+
+def test_held_out_words_that_the_fit_has_seen_are_refused(grouped):
+    with pytest.raises(pt.InputError, match="has seen"):
+        evaluation.held_out_perplexity(grouped, evaluation.split_words(NET)[1])
+
+
 def test_a_factor_that_is_the_mixture_is_scored_as_it():
     table = pt.compare({"a": pt.models.lda, "b": as_factor(1)}, NET, topics=TOPICS)
     assert table["behind"].max() < 1e-3
@@ -173,6 +193,8 @@ def test_a_factor_that_is_the_mixture_is_scored_as_it():
         (as_factor(2), "by hand"),
         (twice, "again"),
         (leaking, "words"),
+        (doubled, "doubled"),
+        (flattened, "flattened"),
     ],
 )
 def test_what_has_no_perplexity_is_refused_by_its_site(model, site):
