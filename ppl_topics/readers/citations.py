@@ -11,7 +11,8 @@ LONGEST_REFERENCE = 3000
 
 DOI = re.compile(r"10\.(?<!\w10\.)\d+/[^\s,]+")
 BRACKETED_YEAR = re.compile(r"\((1[5-9]\d\d|20\d\d)[a-z]?\)")
-TAGGED = re.compile(r"(?:([^,]*(?:, [A-Z][A-Z. -]{0,7})?), )?(\d{4}), ([^,]*)(.*)")
+_AUTHOR = r"[^,]*(?:, [A-Z][A-Z. -]{0,7})?|[^,.]*, [A-Z][^,\d]{1,24}(?=, \d{4}, [^,a-z]+(?:,|$))"
+TAGGED = re.compile(rf"(?:({_AUTHOR}), )?(\d{{4}}), ([^,]*)(.*)")
 _YEAR = re.compile(r"\b(1[5-9]\d\d|20\d\d)[a-z]?\b")
 _TAGGED_VOLUME = re.compile(r", [Vv](\w*\d[^,]*)")
 _TAGGED_PAGE = re.compile(r", [Pp](\w*\d[^,]*)|\bARTN (\w+)")

@@ -7,14 +7,16 @@ _NOTICE = re.compile(
     r"(?:(?:Crown )?Copyright:? *)?(?:©|Ⓒ|\([Cc]\) *(?:19|20)\d\d\b)"
     r"|(?:Crown )?(?:Copyright|COPYRIGHT):? (?:19|20)\d\d\b|All [Rr]ights [Rr]eserved"
     r"|\(Psyc(?:INFO|Info) Database Record"
+    r"|\[ABSTRACT FROM [A-Z]+\]|Copyright of (?=.{1,200}? is the property of)"
     r"|Published by Elsevier|This article is protected by copyright|Copyright (?:is )?held by"
     r"|(?<=\. )(?:19|20)\d\d (?:IEEE|ACM|Elsevier|Springer)\b[\w .+]{0,40}$"  # its sign was lost
 )
 _NOTICE_SIGNS = (  # quicker to look for
     *("©", "Ⓒ", "(C)", "(c)", "opyr", "COPYR", "All r", "All R", "Elsevier", ". 19", ". 20"),
+    "[ABSTRACT",
 )
 _BEFORE_A_SIGN = 35  # characters, as in "This article is protected by c"
-_LONGEST_NOTICE = 700
+_LONGEST_NOTICE = 800
 _OPENING_NOTICE = re.compile(  # up to a full stop that does not follow an author's initial
     r".{0,200}?(?<!\s[A-Z])\.\s*(?:All [Rr]ights [Rr]eserved\.\s*)?(?=[A-Z][^.])"
 )

@@ -12,10 +12,17 @@ _SEPARATOR = re.compile(r"[;|\n](?<![Cc][Oo];(?=2-))")  # old Wiley DOIs end in 
 _STARTS_WITH_NAME = re.compile(r"[^\d,]{2,40},? (?:[A-Z]\.-? ?){1,4}(?:,|$)")
 # Dimensions writes [authors]|[their ids]|source|year|volume|issue|pages|DOI|id|times cited;
 _DIMENSIONS = re.compile(r"\|(10\.\d+/[^|]*)?\|(pub\.\d+)")
+# What a database writes for a work that it could not make out. Many different works share it.
+_UNKNOWN = r"\[(?i:anonymous|no title captured|no author name available)\]|undefined"
+_NO_WORK = re.compile(rf"(?:{_UNKNOWN})(?:, \(?\d{{4}}\)?)?(?:, [A-Z]+)?|\(\d{{4}}\)")
 
 
 def split_references(cell: Any, ids: Container[str]) -> list[str]:
     """The references in one cell. `ids` holds the `id_key` of each document."""
+    return [text for text in _entries(cell, ids) if not _NO_WORK.fullmatch(text) or text in ids]
+
+
+def _entries(cell: Any, ids: Container[str]) -> list[str]:
     if isinstance(cell, str) and "|pub." in cell and (found := _DIMENSIONS.findall(cell)):
         return [id if id in ids else doi or id for doi, id in found]
     if (items := list_items(cell)) is not None:
@@ -25,7 +32,7 @@ def split_references(cell: Any, ids: Container[str]) -> list[str]:
         return [text]
     pieces = [piece for piece in map(str.strip, _SEPARATOR.split(text)) if piece]
     if BRACKETED_YEAR.search(text) and not any(map(TAGGED.match, pieces[:3])):
-        return _rejoined(pieces)
+        return _rejoined([piece for piece in pieces if piece != "undefined"])
     if len(pieces) == 1 and not (TAGGED.match(text) and re.match("[^,]* |[^,]*, [A-Z]", text)):
         text = pieces[0]
         parts = [part for part in map(str.strip, text.split(",")) if part]

@@ -46,7 +46,8 @@ class NetworkWriter:
         A DataFrame's columns meet the vocabulary by name, and its index gives the ids.
         """
         if isinstance(counts, pd.DataFrame):
-            if ids is None and not isinstance(counts.index, pd.RangeIndex):
+            unnamed = isinstance(counts.index, pd.RangeIndex) and counts.index.name is None
+            if ids is None and not (unnamed and counts.index.equals(pd.RangeIndex(len(counts)))):
                 ids = counts.index
             counts = self._in_vocabulary_order(counts)
         counts = checked_matrix(counts, "counts")

@@ -37,12 +37,16 @@ def _check_xml(file: File) -> None:
 def _plain_gexf(data: bytes) -> bytes:
     """The same graph in the dialect that networkx reads.
 
-    Gephi has used several namespaces, and writes attribute types and mixtures of directed and
-    undirected edges that networkx refuses.
+    Gephi has used several namespaces, and writes timestamps, attribute types and mixtures of
+    directed and undirected edges that networkx refuses.
     """
     root = ElementTree.fromstring(data)
     for element in root.iter():
         space, _, name = element.tag.rpartition("}")
+        if (time := element.attrib.pop("timestamp", None)) is not None:
+            element.attrib.update(start=time, end=time)
+        if name == "attributes":  # of a value that changes over time, the last is kept
+            element.set("mode", "static")
         element.tag = f"{{{_GEXF}{'/viz' if space.endswith('/viz') else ''}}}{name}"
     for attribute in root.iterfind(".//{*}attribute"):
         if attribute.get("type") not in ("integer", "long", "float", "double", "boolean"):

@@ -159,3 +159,57 @@ def test_site_builders_boxes_and_links(read):
 )
 def test_what_is_not_a_word(text, words):
     assert list(pt.DocumentNetwork.from_texts([text]).vocabulary) == words.split()
+
+
+@pytest.mark.parametrize(
+    "unknown", ["[No title captured]", "[Anonymous], 2010, THESIS", "undefined, (2020)", "(2020)"]
+)
+def test_a_placeholder_for_a_reference_couples_nothing(unknown):
+    references = [f"{unknown}; {name} Q, 2001, LETT, V1, P2" for name in ("Zed", "Yew", "Yew")]
+    papers = pd.DataFrame({"EID": list("abc"), "Title": "Voles", "References": references})
+    assert pt.read_network(papers, network="coupling").links.tolil().rows.tolist() == [[], [2], [1]]
+
+
+def test_references_with_given_names():
+    references = [
+        "Zed Q, 2001, LETT, V1, P2",
+        "Zed, Quin, 2001, LETT, V1, P2",
+        "undefined; Zed, Quin A., Tides of the world today, Letters, 1, pp. 2-9, (2001)",
+    ]
+    papers = pd.DataFrame({"EID": list("abc"), "Title": "Voles", "References": references})
+    assert pt.read_network(papers, network="coupling").link_sets["coupling"].count == 3
+
+
+@pytest.mark.parametrize(
+    "notice",
+    [
+        "[ABSTRACT FROM AUTHOR]\nAB  - Copyright of Letters is the property of its publisher.",
+        "Copyright of Letters is the property of its publisher.",
+        "(PsycInfo Database Record (c) 2020 APA, all rights reserved)",
+    ],
+)
+def test_a_databases_own_notice_is_not_text(read, notice):
+    net = read({"a.ris": f"TY  - JOUR\nAB  - Voles dig. {notice}\nER  -\n"})
+    assert list(net.vocabulary) == ["dig", "voles"]
+
+
+def test_gexf_with_timestamps(read):
+    node = (
+        '<node id="{}"><attvalues><attvalue for="t" value="seals" timestamp="1.0"/>'
+        '<attvalue for="t" value="voles" timestamp="2.0"/></attvalues>'
+        '<spells><spell timestamp="1.0"/></spells></node>'
+    )
+    graph = (
+        '<gexf xmlns="http://www.gexf.net/1.3"><graph mode="dynamic" timeformat="double">'
+        '<attributes class="node" mode="dynamic"><attribute id="t" title="text" type="string"/>'
+        f"</attributes><nodes>{node.format('a')}{node.format('b')}</nodes>"
+        '<edges><edge source="a" target="b"/></edges></graph></gexf>'
+    )
+    net = read({"a.gexf": graph})
+    assert (list(net.vocabulary), net.links.nnz) == (["voles"], 2)
+
+
+def test_the_writer_keeps_the_row_numbers_of_a_slice(tmp_path):
+    with pt.NetworkWriter(tmp_path / "net", ["fox"]) as writer:
+        writer.add_documents(pd.DataFrame({"fox": range(9)}).iloc[7:])
+    assert list(pt.open_network(tmp_path / "net").ids) == ["7", "8"]
