@@ -11,10 +11,8 @@ _NOTICE = re.compile(
     r"|Published by Elsevier|This article is protected by copyright|Copyright (?:is )?held by"
     r"|(?<=\. )(?:19|20)\d\d (?:IEEE|ACM|Elsevier|Springer)\b[\w .+]{0,40}$"  # its sign was lost
 )
-_NOTICE_SIGNS = (  # quicker to look for
-    *("©", "Ⓒ", "(C)", "(c)", "opyr", "COPYR", "All r", "All R", "Elsevier", ". 19", ". 20"),
-    "[ABSTRACT",
-)
+# These are quicker to look for.
+_NOTICE_SIGNS = ("©", "Ⓒ", "[", "(C)", "(c)", "opyr", "COPYR", "All ", "Elsevier", ". 19", ". 20")
 _BEFORE_A_SIGN = 35  # characters, as in "This article is protected by c"
 _LONGEST_NOTICE = 800
 _OPENING_NOTICE = re.compile(  # up to a full stop that does not follow an author's initial

@@ -33,8 +33,8 @@ _STYLE = re.compile(
 )
 # What PubMed and Scopus leave where a formula or a picture stood.
 _PLACEHOLDER = re.compile(
-    r"(?i)[\[(](?:formula|figure|image|table|equation)s?(?::? see text| presented| omitted|"
-    r" not available: see fulltext)\.?[\])]"
+    r"(?:\[|\((?=F))(?i:(?:formula|figure|image|table|equation)s?(?::? see text| presented| omitted"
+    r"| not available: see fulltext))\.?[\])]"
 )
 _REFERENCE = re.compile(r"&(?:amp;)*(#\d{1,7}|#[xX][0-9A-Fa-f]{1,6}|[A-Za-z]\w{1,31});")
 _ADDRESS = re.compile(r"(?:\b(?:https?|ftp)://|\bwww\.)[!#-'*-;=?-Z_a-z~]++")
@@ -54,7 +54,7 @@ def without_markup(text: str) -> str:
         text = _REFERENCE.sub(_character, text)
     if "\\" in text:
         text = _STYLE.sub(r"\1", _PREAMBLE.sub(" ", text))
-    if " see " in text or "presented" in text or "omitted" in text:
+    if "[" in text or "(F" in text:
         text = _PLACEHOLDER.sub(" ", text)
     if "<" not in text:
         return text
