@@ -37,6 +37,9 @@ class StoragelessTensor(Tensor):
         return Tensor._make_wrapper_subclass(cls, shape, dtype=dtype, device=device)
 
 
+DETERMINISTIC = {"_deterministic": True}  # as a site's `infer`
+
+
 def is_deterministic(site: Any) -> bool:
     """Whether `pyro.deterministic` made this site."""
     return bool(site["infer"].get("_deterministic"))

@@ -44,7 +44,7 @@ class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         n_components: int = 10,
         *,
         model: Any = "itopic",
-        method: Any = "em",
+        method: Any = "auto",
         alpha: Any = None,
         eta: Any = None,
         potential: Any = None,

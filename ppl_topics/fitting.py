@@ -29,7 +29,7 @@ def fit(
     net: DocumentNetwork,
     *,
     topics: int,
-    method: str | Method = "em",
+    method: str | Method = "auto",
     seed: int = 0,
     init: Init | Fit | None = None,
     device: str | torch.device | None = None,
@@ -41,6 +41,7 @@ def fit(
     """Fit the Pyro model `model(net, topics, **model_options)`.
 
     method: a name in `pt.inference.METHODS`, or an object such as `pt.inference.EM(restarts=5)`.
+        "auto" is "em" where the model has a mode, and otherwise integrates the rows out.
     init: "spectral" (the default), "random", a dict of values by site name, or an earlier `Fit`,
         whose topic numbers are kept.
     seed_words, known_topics: for any model, {topic: words} and {id: topic}; see `pt.potentials`.
@@ -64,6 +65,7 @@ def fit(
     bound = replace(bound, outlined=stays_on_disk(net, method))
     check_fit_size(len(net), len(net.vocabulary), topics, copies=2 * bound.dtype.itemsize)
     with bound.opened(seed) as problem:
+        method = method.chosen(problem)
         method.check(problem)
         _check_link_weights(problem, model_options.get("link_weight"))
         start = _warm_values(init, problem) if isinstance(init, Fit) else init

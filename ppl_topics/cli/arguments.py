@@ -11,14 +11,24 @@ from ppl_topics.errors import InputError
 if TYPE_CHECKING:
     from ppl_topics.result import Fit
 
-_MODEL_FLAGS = ("alpha", "eta", "link_weight", "lam", "link", "rho", "response", "family")
+_MODEL_FLAGS = (
+    "alpha",
+    "eta",
+    "link_weight",
+    "lam",
+    "link",
+    "rho",
+    "response",
+    "family",
+    "prevalence",
+)
 
 
 def add_model(parser: argparse.ArgumentParser, *, choose: bool = True) -> None:
     """The model's options and the method; with `choose`, also `--model`."""
     group = parser.add_argument_group("model and method")
     if choose:
-        about = "itopic (default), lda, plsa, netplsa, rtm, slda, or your own"
+        about = "itopic (default), lda, plsa, netplsa, rtm, slda, stm, or your own"
         group.add_argument("--model", default="itopic", metavar="NAME|FILE.py", help=about)
     group.add_argument("--potential", metavar="NAME|FILE.py", help="the link potential")
     group.add_argument("--alpha", type=literal, help="prior concentration of topic proportions")
@@ -31,10 +41,10 @@ def add_model(parser: argparse.ArgumentParser, *, choose: bool = True) -> None:
     group.add_argument("--rho", type=float, help="rtm: pseudo-observations of a missing link")
     group.add_argument("--response", metavar="COLUMN", help="slda: what to predict")
     group.add_argument("--family", help="slda: the kind of response")
+    group.add_argument("--prevalence", metavar="FORMULA", help='stm: such as "year + venue"')
     _add_option(group)
-    group.add_argument(
-        "--method", default="em", metavar="NAME|FILE.py", help="em (default), map, vb, svi or nuts"
-    )
+    about = "em, vem, map, vb, svi or nuts; by default em, or vem where there is no mode"
+    group.add_argument("--method", default="auto", metavar="NAME|FILE.py", help=about)
     group.add_argument("--max-iter", type=int, metavar="N", help="the most steps to take")
     group.add_argument("--batch-size", type=int, metavar="N", help="svi: documents a step")
     group.add_argument("--restarts", type=int, metavar="N", help="keep the best of N starts")
@@ -79,7 +89,7 @@ def fit_options(args: argparse.Namespace) -> dict[str, Any]:
     """The keyword arguments of `pt.fit`, apart from `topics`."""
     from dataclasses import replace
 
-    method = user_code.method(args.method)
+    method = user_code.method("em" if args.neighbours and args.method == "auto" else args.method)
     settings = given(args, ("max_iter", "batch_size", "restarts", "neighbours"))
     if unknown := [name for name in settings if not hasattr(method, name)]:
         raise InputError(

@@ -43,6 +43,13 @@ class SkipEmptyLinks(Messenger):
             msg["value"] = term.source.new_zeros(())
 
 
+class SkipLinks(Messenger):
+    """For a run that is made only to read the other sites."""
+
+    def _pyro_links(self, msg: Any) -> None:
+        msg["value"] = msg["args"][0].source.new_zeros(())
+
+
 class Choices(Messenger):
     """Fills in what a model leaves unset: link weights, and defaults, which it also records."""
 

@@ -75,6 +75,10 @@ class Method(ABC):
     resumable: ClassVar[bool] = False  # whether `run` also takes a `checkpoint`
     shardable: ClassVar[bool] = False  # whether `run` works on one process's shard
 
+    def chosen(self, problem: Problem) -> "Method":
+        """The method that is to run, if this one only stands for a choice."""
+        return self
+
     def check(self, problem: Problem) -> None:  # noqa: B027
         """Refuse a problem that this method cannot solve, before any work is done."""
 

@@ -18,7 +18,7 @@ from ppl_topics.errors import ModelError
 from ppl_topics.inference import tracing
 from ppl_topics.inference.checks.normalisation import require_normalised
 from ppl_topics.inference.problem import Point, Problem
-from ppl_topics.inference.structure import find_tables, word_likelihoods
+from ppl_topics.inference.structure import find_tables, unwrapped, word_likelihoods
 from ppl_topics.kernels.counts import Counts
 from ppl_topics.models.likelihoods import WordLikelihood, WordMixture
 from ppl_topics.network import DocumentNetwork
@@ -63,7 +63,7 @@ class _Matrix(_Site):
 
     def likelihood(self, run: tracing.Replay, net: DocumentNetwork) -> WordLikelihood:
         """The chance of each word being the document's next one."""
-        fn, seen = _unwrapped(run.sites[self.name]["fn"]), run.sites[self.name]["value"]
+        fn, seen = unwrapped(run.sites[self.name]["fn"]), run.sites[self.name]["value"]
         are_counts = (self.observed(run, net) != net.counts[self.rows]).nnz == 0
         if are_counts and isinstance(fn, distributions.Multinomial):
             logits = fn.logits
@@ -86,12 +86,12 @@ class _Matrix(_Site):
 
     def density(self, run: tracing.Replay, net: DocumentNetwork) -> Tensor:
         site = run.sites[self.name]
-        terms = _unwrapped(site["fn"]).log_prob(site["value"])
+        terms = unwrapped(site["fn"]).log_prob(site["value"])
         return terms.reshape(len(self.rows), -1).sum(-1, dtype=torch.float64)
 
     def draw(self, run: tracing.Replay, net: DocumentNetwork) -> sparse.csr_array:
         site = run.sites[self.name]
-        fn = _unwrapped(site["fn"])
+        fn = unwrapped(site["fn"])
         if isinstance(fn, distributions.Multinomial):  # its own draws are all of one length
             return super().draw(run, net)
         return _sparse(fn.expand(site["value"].shape[: 2 - len(fn.event_shape)]).sample())
@@ -102,7 +102,7 @@ class _Tokens(_Site):
 
     def likelihood(self, run: tracing.Replay, net: DocumentNetwork) -> WordLikelihood:
         site = run.sites[self.name]
-        logits = _unwrapped(site["fn"]).logits.expand(len(site["value"]), -1)
+        logits = unwrapped(site["fn"]).logits.expand(len(site["value"]), -1)
         distinct = len(logits) == net.counts.nnz
         sizes = np.diff(net.counts.indptr) if distinct else net.counts.sum(axis=1).astype(int)
         first = logits[(sizes.cumsum() - sizes).clip(max=len(logits) - 1)]
@@ -163,7 +163,7 @@ class ObservedWords:
 
     def _raw(self, name: str) -> _Site | None:
         site, counts = self.run.sites[name], self.net.counts
-        fn, value, every = _unwrapped(site["fn"]), site["value"], np.arange(len(self.net))
+        fn, value, every = unwrapped(site["fn"]), site["value"], np.arange(len(self.net))
         if isinstance(fn, dist.Unit):
             factor = _Factor(name, every, every >= 0)
             stated = fn.log_factor.sum(dtype=torch.float64)
@@ -233,12 +233,6 @@ class ObservedWords:
                 counts = Counts(compact(held[site.rows]), words.counts.dtype, words.counts.device)
                 parts.append(words.held_out_log_density(counts))
         return self._by_document(parts)
-
-
-def _unwrapped(fn: Any) -> Any:
-    while isinstance(fn, distributions.Independent):
-        fn = fn.base_dist
-    return fn
 
 
 def _sparse(value: Tensor) -> sparse.csr_array:

@@ -17,10 +17,10 @@ from torch.distributions import Dirichlet, Distribution, Independent, biject_to,
 from ppl_topics.errors import ModelError
 from ppl_topics.inference.per_document import PerDocument, has_own_labels
 from ppl_topics.inference.tracing import Replay, Site, is_scored
-from ppl_topics.models.blocks import DocumentPlate
 from ppl_topics.models.distributions import unexpanded
 from ppl_topics.models.likelihoods import WordLikelihood
 from ppl_topics.models.link_term import Potential
+from ppl_topics.models.plates import DocumentPlate
 from ppl_topics.network import DocumentNetwork
 
 
@@ -39,6 +39,7 @@ class Latent:
     labels: dict[str, pd.Index]  # of the axes that are not the fitted network's own
     option: str | None  # the model option that sets the concentration
     per_document: bool
+    learns_spread: bool  # whether its prior's scale or concentration depends on something fitted
 
     @property
     def shape(self) -> torch.Size:
@@ -90,12 +91,30 @@ def _is_simplex(support: Any) -> bool:
     return isinstance(base_support(support), type(constraints.simplex))
 
 
-def dirichlet_concentration(site: Site) -> Tensor | None:
-    """The concentration of a site that is a plain Dirichlet."""
-    fn = site["fn"]
+def unwrapped(fn: Any) -> Any:
+    """A distribution without its `to_event`."""
     while isinstance(fn, Independent):
         fn = fn.base_dist
+    return fn
+
+
+def dirichlet_concentration(site: Site) -> Tensor | None:
+    """The concentration of a site that is a plain Dirichlet."""
+    fn = unwrapped(site["fn"])
     return fn.concentration if isinstance(fn, Dirichlet) else None
+
+
+def spread_of(fn: Any) -> tuple[str, Tensor]:
+    """A distribution's "scale" or its "concentration": what decides how sharp its peak is."""
+    while hasattr(fn, "base_dist"):
+        fn = fn.base_dist
+    if hasattr(fn, "scale_tril"):
+        return "scale", fn.scale_tril.diagonal(dim1=-2, dim2=-1)
+    if hasattr(fn, "concentration1"):
+        return "concentration", torch.minimum(fn.concentration1, fn.concentration0)
+    kinds = (kind for kind in ("concentration", "scale") if hasattr(fn, kind))
+    kind = next(kinds, "")
+    return kind, torch.as_tensor(getattr(fn, kind, 1.0))
 
 
 class Inspection(Replay):
@@ -136,6 +155,8 @@ def _central_value(site: Site) -> Tensor:
             f"The bounds of {site['name']!r} depend on a fitted value; "
             "sample it between fixed bounds and rescale it in the model."
         )
+    if "initial" in site["infer"]:
+        return site["infer"]["initial"].expand(fn.batch_shape + fn.event_shape).clone()
     if _is_simplex(fn.support):
         shape = fn.batch_shape + fn.event_shape
         return torch.full((), 1 / shape[-1]).expand(shape)
@@ -167,6 +188,7 @@ def _latent(site: Site, net: DocumentNetwork, options: Mapping[str, Any], local:
         labels={names[axis]: infer["labels"][axis] for axis in foreign},
         option=argument if argument in takers or not takers else takers[0],
         per_document=local,
+        learns_spread=spread_of(site["fn"])[1].requires_grad,
     )
 
 

@@ -48,6 +48,11 @@ def is_scored(site: Site) -> bool:
     return not _compat.is_deterministic(site)
 
 
+def is_plain(site: Site) -> bool:
+    """Whether it is neither masked nor scaled."""
+    return site["mask"] is None and not isinstance(site["scale"], Tensor) and site["scale"] == 1
+
+
 def pointwise_log_density(site: Site) -> Tensor:
     """The log density of each member of a site's batch, scaled and masked."""
     log_prob = getattr(site["fn"], "precise_log_prob", site["fn"].log_prob)

@@ -21,6 +21,9 @@ from ppl_topics.models.distributions import Factor
 from ppl_topics.models.groups import groups
 from ppl_topics.models.likelihoods import WordCounts, WordLikelihood, WordMixture
 from ppl_topics.models.link_term import LinkTerm, Potential
+from ppl_topics.models.logistic_normal import logistic_normal as logistic_normal
+from ppl_topics.models.logistic_normal import regression as regression
+from ppl_topics.models.plates import documents
 from ppl_topics.models.priors import Concentration
 from ppl_topics.models.responses import Response
 from ppl_topics.network import DocumentNetwork
@@ -199,15 +202,6 @@ def response(name: str, net: DocumentNetwork, distribution: Any, y: Response) ->
     known: Any = y.known
     with documents(net, name), pyro.poutine.mask(mask=known):
         return pyro.sample(name, distribution, obs=y.values, infer=infer)
-
-
-class DocumentPlate(str):
-    """The name of a plate that runs over documents."""
-
-
-def documents(net: DocumentNetwork, name: str) -> pyro.plate:
-    """A plate over the documents, for the site `name`."""
-    return pyro.plate(DocumentPlate(f"{name}_documents"), len(net), dim=-1)
 
 
 def weight_for(weight: LinkWeight, site: str, network: str) -> float | Tensor | None:

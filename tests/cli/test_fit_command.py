@@ -77,7 +77,7 @@ def test_a_model_file_is_needed_again_for_transform(command, corpus):
         ("links.csv", "source,target\nx,y\n", [], "No link matches"),
         (None, None, ["--topics", 91], "more topics"),
         (None, None, ["--topics", "many"], "--topics"),
-        (None, None, ["--alpha", 0.1], "alpha + 1"),
+        (None, None, ["--alpha", 0.1, "--method", "em"], "alpha + 1"),
         (None, None, ["--links", "absent.csv"], "absent.csv"),
         (None, None, ["--model", "ctm"], "itopic"),
         (None, None, ["--method", "map", "--restarts", 2], "--restarts"),

@@ -178,7 +178,7 @@ def test_an_objective_without_a_maximum_names_the_site(extra):
         extra(theta)
 
     with pytest.raises(pt.ModelError, match=r"no maximum.*'x'"):
-        pt.fit(lda_with(both), NET, topics=3)
+        pt.fit(lda_with(both), NET, topics=3, method="em")
 
 
 def test_a_learned_concentration_below_1_has_no_mode():
@@ -186,8 +186,8 @@ def test_a_learned_concentration_below_1_has_no_mode():
         alpha = pyro.param("alpha", torch.tensor(2.0), constraints.positive)
         pt.models.lda(net, topics, alpha=alpha)
 
-    with pytest.raises(pt.ModelError, match="'alpha' has taken the concentration of 'theta'"):
-        pt.fit(model, NET, topics=3)
+    with pytest.raises(pt.ModelError, match="'alpha' can make the prior of 'theta' a spike"):
+        pt.fit(model, NET, topics=3, method="em")
 
 
 def test_a_noise_scale_that_creeps_to_zero_is_named():

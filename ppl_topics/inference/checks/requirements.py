@@ -3,22 +3,25 @@
 import torch
 
 from ppl_topics.errors import InputError, ModelError
+from ppl_topics.inference.checks import modes
 from ppl_topics.inference.problem import Point, Problem
-from ppl_topics.models.distributions import unexpanded
 
 
 def require_mode(problem: Problem) -> None:
-    """A Dirichlet density with a concentration below 1 is unbounded, so it has no mode."""
-    for site in problem.structure.latents.values():
-        if (
-            site.concentration is not None
-            and (least := unexpanded(site.concentration).min().item()) < 1
-        ):
-            name = site.option or "concentration"
-            raise InputError(
-                f"{name}={least:.4g} is below 1, so {site.name!r} has no mode to find: "
-                f'pass {name} + 1 for the same smoothing, or use method="vb".'
-            )
+    """Refuse a log joint that is unbounded."""
+    for name in modes.below_one(problem):
+        site = problem.structure.latents[name]
+        option, concentration = site.option or "concentration", site.concentration
+        assert concentration is not None
+        raise InputError(
+            f"{option}={concentration.min().item():.4g} is below 1, so {name!r} has no mode to "
+            f'find: pass {option} + 1 for the same smoothing, or use method="vem".'
+        )
+    for name, cause in modes.collapsing(problem).items():
+        raise ModelError(
+            f"The objective has no maximum: {cause!r} can make the prior of {name!r} a spike. "
+            f"Fix or bound it, or leave the method unnamed, which integrates {name!r} out."
+        )
 
 
 def require_deterministic(problem: Problem) -> None:

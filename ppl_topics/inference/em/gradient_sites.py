@@ -1,18 +1,21 @@
 """EM's M-step for everything that is not a simplex: L-BFGS in unconstrained space."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import torch
 from pyro.poutine.messenger import Messenger
+from pyro.poutine.util import site_is_subsample
 from torch import Tensor
+from torch.distributions import constraints
 
 from ppl_topics.errors import ModelError
 from ppl_topics.inference import tracing
 from ppl_topics.inference.checks.runaway import RunawayMonitor
 from ppl_topics.inference.problem import Point, Problem
-from ppl_topics.inference.structure import find_tables
+from ppl_topics.inference.structure import base_support, find_tables
 from ppl_topics.inference.unconstrained import UnconstrainedVector, gradient_of
 
 _STEPS = 4
@@ -30,7 +33,14 @@ class GradientSites:
 
     kept = ("vector.origin", "search", "monitor.path", "monitor.slack")  # by a checkpoint
 
-    def __init__(self, problem: Problem, start: Point, new: Tensor | None) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        start: Point,
+        new: Tensor | None,
+        terms: "MovingTerms | None" = None,
+    ) -> None:
+        self.terms, self.gain = terms or MovingTerms(problem), 0.0  # of the last `improve`
         self.problem, self.vector = problem, UnconstrainedVector(problem, start, new)
         self.search = self.vector.optimiser()
         self.monitor = RunawayMonitor(problem, self.vector, self.search)
@@ -39,11 +49,11 @@ class GradientSites:
         return bool(len(self.vector.origin))
 
     def improve(self, point: Point, enough: float, thorough: bool = False) -> Point:
-        """EMStepper with the simplex sites held still; `point` itself if that gains nothing.
+        """L-BFGS with the simplex sites held still; `point` itself if that gains nothing.
 
         It steps while a step promises `enough` nats: a few times, unless it is `thorough`.
         """
-        objective = _MovingTerms(self.problem)
+        objective = self.terms.afresh()
         evaluate, search = self.vector.evaluator(point, objective), self.search
         start = evaluate(self.vector.read(point).clip(search.lower, search.upper))
         self.monitor.require_finite(point, start)
@@ -51,19 +61,25 @@ class GradientSites:
         thorough = thorough or not search.next_probe  # the first step finds the units
         steps = _THOROUGH_STEPS if thorough else _STEPS
         end, settled = search.minimise(evaluate, start, steps, least, thorough)
-        self.monitor.after_step(point, evaluate, end, settled, objective.sites)
+        watched = {n: site for n, site in objective.sites.items() if n not in objective.unwatched}
+        self.monitor.after_step(point, evaluate, end, settled, watched)
+        self.gain = start.loss - end.loss
         return point if end is start else self.vector.write(point, end.x)
 
     def runaway(self, point: Point) -> str:
         """Why the point where the run ends seems to be on the way to no maximum, or ""."""
         if not self.monitor.path:
             return ""
-        evaluate = self.vector.evaluator(point, _MovingTerms(self.problem))
+        evaluate = self.vector.evaluator(point, self.terms.afresh())
         here = evaluate(self.vector.read(point))
         return self.monitor.creep(evaluate, here) or self.monitor.plateau(evaluate, here)
 
 
-class _MovingTerms(Messenger):
+class _AllScoredError(Exception):
+    """Ends a run of the model after the last term that moves."""
+
+
+class MovingTerms(Messenger):
     """The part of the log joint that the gradient sites move. The rest is worked out only once."""
 
     def __init__(self, problem: Problem) -> None:
@@ -73,19 +89,37 @@ class _MovingTerms(Messenger):
         self.constant = {name for name, site in latents.items() if site.concentration is not None}
         self.results: dict[int, Tensor] = {}  # of the costly effects, in the order that they run
         self.sites: dict[str, tracing.Site] = {}  # from the latest run
+        self.last: str | None = None  # of the terms that move
+        self.unwatched: set[str] = set()  # sites whose density may be unbounded
+
+    def afresh(self) -> "MovingTerms":
+        """For an M-step at other values of the simplex sites."""
+        self.results.clear()
+        return self
 
     def __call__(self, point: Point) -> Tensor:  # type: ignore[override]
         self.count = 0
-        with self:
-            self.sites.update(self.problem.replay(point).sites)
+        with suppress(_AllScoredError), self:
+            self.problem.replay(point)
         total = torch.zeros((), dtype=torch.float64)
         for name, site in self.sites.items():
             if name not in self.constant:
-                if (term := tracing.log_density(site)).requires_grad:
+                if (term := self.score(site)).requires_grad:
                     total = total + term
                 else:
                     self.constant.add(name)
+        self.last = next((n for n in reversed(self.sites) if n not in self.constant), None)
+        self.sites = {n: site for n, site in self.sites.items() if n not in self.constant}
         return total
+
+    def _pyro_post_sample(self, msg: Any) -> None:
+        if msg["name"] not in self.constant and not site_is_subsample(msg):
+            self.sites[msg["name"]] = msg
+        if msg["name"] == self.last:
+            raise _AllScoredError
+
+    def score(self, site: tracing.Site) -> Tensor:
+        return tracing.log_density(site)
 
     def _pyro_links(self, msg: Any) -> None:
         self.count += 1
@@ -112,6 +146,9 @@ def match_tables(problem: Problem, point: Point, theta: Tensor, beta: Tensor) ->
     totals = lengths + 1, lengths @ theta + 1
     counts = [x * n[:, None] + _LEAST_COUNT for x, n in zip((theta, beta), totals, strict=True)]
     goals = [(n / n.sum(-1, keepdim=True)).log() for n in counts]
+    point, settled = _with_logits(problem, point, goals[0])
+    if settled and structure.beta:
+        return point
     barred = [table == 0 for table in problem.tables(point)]  # by the model itself
 
     def match(at: Point, priors: Collection[str] = ()) -> Tensor:
@@ -128,6 +165,7 @@ def match_tables(problem: Problem, point: Point, theta: Tensor, beta: Tensor) ->
     jostled, leaves = whole.tracked(point, whole.origin + 0.01 * np.sin(range(len(whole.origin))))
     gradient = gradient_of(match(jostled), leaves)
     behind = [name for name, block in whole.blocks.items() if gradient[block].any()]
+    behind = [name for name in behind if name not in settled]
     if not behind:
         return point
     vector = UnconstrainedVector(problem, point, only=behind)
@@ -143,3 +181,14 @@ def match_tables(problem: Problem, point: Point, theta: Tensor, beta: Tensor) ->
         evaluate, evaluate(vector.origin), _TABLE_STEPS, enough, True
     )
     return vector.write(point, end.x)
+
+
+def _with_logits(problem: Problem, point: Point, logs: Tensor) -> tuple[Point, list[str]]:
+    """If theta is simply the softmax of a site, that site set from theta's `logs`, and its name."""
+    centred = logs - logs.mean(-1, keepdim=True)
+    for name, site in problem.structure.latents.items():
+        if site.shape == logs.shape and base_support(site.support) is constraints.real:
+            trial = Point(point.latents | {name: centred}, point.params)
+            if problem.tables(trial)[0].allclose(logs.exp(), 1e-3):
+                return trial, [name]
+    return point, []

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
@@ -30,6 +30,12 @@ class Update(NamedTuple):
     largest_move: float = 0.0  # and the largest
 
 
+def adapted(damping: Tensor, dot: Tensor, square: Tensor) -> Tensor:
+    """Each row's damping, from its new heading times its last one, and the last one squared."""
+    change = torch.where(dot < -_REVERSAL * square, 2.0, _RECOVERY)
+    return (damping * change).clamp_(1, _MOST_DAMPING)
+
+
 class SimplexSite:
     """x <- x (1 + size (g - Σxg) / m). With size 1 and m = Σxg, that is exactly the EM step.
 
@@ -37,26 +43,33 @@ class SimplexSite:
     A constant Dirichlet prior enters as pseudo-counts rather than through autograd.
     """
 
-    kept = ("damping", "passes.anchor", "passes.heading")  # by a checkpoint
+    kept: ClassVar[tuple[str, ...]] = ("damping", "passes.anchor", "passes.heading")
 
     def __init__(self, problem: Problem, site: Latent, new: Tensor | None) -> None:
         self.shape, self.new = site.shape, new
         self.pooled = partial(problem.pooled, site.name)  # over the processes that share the rows
-        like = self._rows(site.initial)
-        prior, self.constant = like.new_zeros(()), 0.0
-        if site.concentration is not None:
-            concentration = self._rows(site.concentration)
-            prior = site.scale * (unexpanded(concentration) - 1)
-            self.constant = (
-                site.scale * log_normaliser(concentration).expand(len(like)).sum().item()
-            )
-        self.passes = simplex_passes(like, prior, by_column=site.name == problem.structure.beta)
+        self.like = like = self._rows(site.initial)
+        self.scale, self.by_column = site.scale, site.name == problem.structure.beta
+        self.passes: Any = None
+        self.set_concentration(site.concentration)
         structure = problem.structure
         pulled = any(f.site in (site.name, None) for f in structure.links.values() if f.weight != 0)
         pulled = pulled and (new is None or problem.net.links.nnz > 0)
         # Words and Dirichlet priors alone never make EM overshoot.
         first = _FIRST_DAMPING if pulled and new is None else 1.0
         self.damping = like.new_full((len(like),), first) if pulled or structure.others else None
+
+    def set_concentration(self, concentration: Tensor | None) -> None:
+        """Of the prior that enters as pseudo-counts. The momentum is kept."""
+        prior, self.constant = self.like.new_zeros(()), 0.0
+        if concentration is not None:
+            concentration = self._rows(concentration.to(self.like).expand(self.shape))
+            prior = self.scale * (unexpanded(concentration) - 1)
+            normalisers = log_normaliser(concentration).expand(len(self.like))
+            self.constant = self.scale * normalisers.sum().item()
+        old, self.passes = self.passes, simplex_passes(self.like, prior, by_column=self.by_column)
+        if old is not None:
+            self.passes.anchor, self.passes.heading = old.anchor, old.heading
 
     def _rows(self, value: Tensor) -> Tensor:
         return value if value.dim() == 2 else value.reshape(-1, self.shape[-1])
@@ -81,9 +94,7 @@ class SimplexSite:
         rate = mass.reciprocal().masked_fill_(mass == 0, 0)
         share = (net / mass).masked_fill_(mass == 0, 0)
         if guarded and self.damping is not None:
-            dot, square = self.passes.turn(x, gradient, net)
-            change = torch.where(dot < -_REVERSAL * square, 2.0, _RECOVERY)
-            self.damping = (self.damping * change).clamp_(1, _MOST_DAMPING)
+            self.damping = adapted(self.damping, *self.passes.turn(x, gradient, net))
             rate, share = rate / self.damping, share / self.damping
         total, least = mass.sum().item(), _LEAST_RATIO * guarded
 

@@ -5,7 +5,7 @@ traced model stands in for the E-step.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
@@ -37,7 +37,7 @@ class EMStepper(Stepper):
     of the per-document sites move, and the objective leaves out the other sites' priors.
     """
 
-    kept = ("sites", "gradient_sites", "size", "streak", "state")
+    kept: ClassVar[tuple[str, ...]] = ("sites", "gradient_sites", "size", "streak", "state")
     labels, stationary_move = ("EM", "objective"), 3e-3
 
     def __init__(
@@ -45,17 +45,24 @@ class EMStepper(Stepper):
     ) -> None:
         self.problem, self.guarded = problem, guarded
         latents = problem.structure.latents
-        self.sites = {
-            name: SimplexSite(problem, site, new)
-            for name, site in latents.items()
-            if site.is_simplex and (new is None or site.per_document)
-        }
-        self.gradient_sites = GradientSites(problem, start, new)
         self.unscored = {name for name, site in latents.items() if site.concentration is not None}
+        self._divide(start, new)
         self.size, self.streak = 1.0, 0
         placed = {name: site.place(start.latents[name]) for name, site in self.sites.items()}
         self.state = self._evaluate(start, placed)
         self._require_finite(self.state)
+
+    def _divide(self, start: Point, new: Tensor | None) -> None:
+        """Share the sites out between `step` and the M-step."""
+        self.sites = self._simplex_sites(self.problem, new)
+        self.gradient_sites = GradientSites(self.problem, start, new)
+
+    def _simplex_sites(self, problem: Problem, new: Tensor | None) -> dict[str, Any]:
+        return {
+            name: SimplexSite(problem, site, new)
+            for name, site in problem.structure.latents.items()
+            if site.is_simplex and (new is None or site.per_document)
+        }
 
     @property
     def objective(self) -> float:
@@ -87,7 +94,7 @@ class EMStepper(Stepper):
         point = Point({**base.latents, **values}, base.params)
         leaves = {name: value.detach().requires_grad_() for name, value in values.items()}
         sites = self.problem.replay(Point({**point.latents, **leaves}, point.params)).sites
-        total = sum(tracing.log_density(s) for n, s in sites.items() if n not in self.unscored)
+        total = sum(self._score(s) for n, s in sites.items() if n not in self.unscored)
         assert isinstance(total, Tensor)
         found = (
             torch.autograd.grad(total, list(leaves.values()), materialize_grads=True)
@@ -96,6 +103,9 @@ class EMStepper(Stepper):
         )
         objective = total.item() + sum(update.log_prior for update in updates.values())
         return State(point, objective, dict(zip(leaves, found, strict=True)), updates)
+
+    def _score(self, site: tracing.Site) -> Tensor:
+        return tracing.log_density(site)
 
     def step(self) -> bool:
         old = self.state

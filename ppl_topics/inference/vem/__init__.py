@@ -1,0 +1,1 @@
+"""Variational EM: rows whose prior has no joint mode with them are integrated out."""

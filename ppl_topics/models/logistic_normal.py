@@ -1,0 +1,91 @@
+"""Blocks for proportions that depend on covariates, and on one another."""
+
+from functools import lru_cache
+from typing import Any
+
+import pyro
+import pyro.distributions as dist
+import torch
+from torch import Tensor
+
+from ppl_topics import _compat
+from ppl_topics.models import tensors
+from ppl_topics.models.design import design
+from ppl_topics.models.plates import documents
+from ppl_topics.network import DocumentNetwork
+
+_LKJ_CONCENTRATION = 2.0
+
+
+def regression(
+    net: DocumentNetwork,
+    topics: int,
+    formula: str | None = None,
+    *,
+    scale: float = 2.0,
+    name: str = "prevalence",
+) -> Tensor:
+    """A linear predictor for each document and topic, from a formula over the metadata.
+
+    The latent site "NAME_weights" is for standardised terms, with a Normal(0, scale) prior.
+    "NAME_coefficients" holds the same in the columns' own units.
+    """
+    x = design(net, formula)
+    axes: Any = {"axes": (f"{name}_term", "topic"), "labels": {f"{name}_term": x.terms}}
+    prior = dist.Normal(torch.zeros(len(x.terms), topics), scale).to_event(2)
+    weights = pyro.sample(f"{name}_weights", prior, infer=axes | {"initial": torch.zeros(())})
+    derived(f"{name}_coefficients", x.in_own_units(weights.detach()), axes)
+    return x.standardised @ tensors.shared(weights, 2)
+
+
+def logistic_normal(
+    net: DocumentNetwork,
+    topics: int,
+    mean: Tensor | None = None,
+    *,
+    spread: float | Tensor | None = None,
+    name: str = "logits",
+) -> Tensor:
+    """Topic proportions [documents, topics], as the softmax of a normal row for each document.
+
+    mean: [topics] or [documents, topics], such as a `regression`. By default a learned row.
+    spread: the logits' standard deviations, if they are to be independent. By default their whole
+        covariance is learned.
+    """
+    mean = regression(net, topics, name=f"{name}_mean") if mean is None else mean
+    if spread is None:
+        prior = dist.MultivariateNormal(mean, scale_tril=_covariance_root(topics, name))
+    else:
+        prior = dist.Normal(mean + torch.zeros(topics), spread).to_event(1)
+    infer: Any = {"axes": ("document", "topic"), "labels": {"document": net.ids}, "initial": mean}
+    with documents(net, name):
+        return pyro.sample(name, prior, infer=infer).softmax(-1)
+
+
+def _covariance_root(topics: int, name: str) -> Tensor:
+    """Adding one number to all of a row's logits changes nothing, so "NAME_correlation" is that of
+    the logits less their mean: the part that the words can tell."""
+    infer: Any = {"axes": ("topic",), "initial": torch.ones(())}
+    prior = dist.LogNormal(torch.zeros(topics), 1.0).to_event(1)
+    root = pyro.sample(f"{name}_scale", prior, infer=infer)[..., None]
+    if topics > 1:
+        infer = {"initial": torch.eye(topics)}
+        prior = _lkj(topics, torch.get_default_dtype(), torch.get_default_device())
+        root = root * pyro.sample(f"{name}_cholesky", prior, infer=infer)
+        centred = (root - root.mean(-2, keepdim=True)).detach()
+        centred = centred / centred.norm(dim=-1, keepdim=True)
+        derived(f"{name}_correlation", centred @ centred.mT, {"axes": ("topic", "topic")})
+    return root
+
+
+@lru_cache(16)
+@torch.inference_mode(False)
+def _lkj(topics: int, dtype: torch.dtype, device: torch.device) -> Any:
+    return dist.LKJCholesky(topics, torch.tensor(_LKJ_CONCENTRATION, dtype=dtype, device=device))
+
+
+def derived(name: str, value: Tensor, declared: dict[str, Any]) -> None:
+    """`pyro.deterministic`, with the axes that tables and ArviZ label it by."""
+    fn = dist.Delta(value, event_dim=len(declared["axes"])).mask(False)
+    infer: Any = _compat.DETERMINISTIC | declared
+    pyro.sample(name, fn, obs=value, infer=infer)
