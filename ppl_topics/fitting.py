@@ -56,23 +56,23 @@ def fit(
     require_count("seed", seed, 0)
     seed = int(seed)
     check_data(net, topics)
-    options, link_weights = split_options(model, model_options)
+    options, link_weights, defaults = split_options(model, model_options)
     options = hints.as_potentials(model, net, options)
     where = _device(device)
     bound = Problem(
-        model, net, int(topics), options, link_weights, {}, _dtype(dtype), where, progress
+        model, net, int(topics), options, link_weights, defaults, _dtype(dtype), where, progress
     )
     bound = replace(bound, outlined=stays_on_disk(net, method))
     check_fit_size(len(net), len(net.vocabulary), topics, copies=2 * bound.dtype.itemsize)
     with bound.opened(seed) as problem:
         method = method.chosen(problem)
         method.check(problem)
-        _check_link_weights(problem, model_options.get("link_weight"))
+        _check_link_options(problem, model_options)
         start = _warm_values(init, problem) if isinstance(init, Fit) else init
         job = Job(problem, method, "spectral" if start is None else start, seed, checkpoint)
         if any(factor.weight is None for factor in problem.structure.links.values()):
-            chosen = _inherited_weights(init, problem) if isinstance(init, Fit) else {}
-            problem = problem.with_link_weights(chosen or job.link_weights())
+            chosen = _inherited_settings(init, problem) if isinstance(init, Fit) else {}
+            problem = problem.with_link_settings(chosen or job.link_settings())
         with potential_checks.watching(problem, not method.is_posterior) as review:
             result = Fit.of(problem, method, review(job.run(problem)), seed)
     if not result.converged:
@@ -106,8 +106,11 @@ def check_data(net: DocumentNetwork, topics: int) -> None:
         raise InputError("There are no words to fit: every document is empty.")
 
 
-def split_options(model: Model, given: dict[str, Any]) -> tuple[dict[str, Any], Any]:
-    """The options to pass on, and a `link_weight` that the model itself does not take."""
+def split_options(
+    model: Model, given: dict[str, Any]
+) -> tuple[dict[str, Any], Any, dict[str, Any]]:
+    """The options to pass on; then, where the model itself does not take them, `link_weight`, and
+    `balance` as one of its defaults."""
     if not callable(model):
         raise InputError(f"The model must be a function such as pt.models.itopic, not {model!r}.")
     signature = inspect.signature(model.forward if isinstance(model, torch.nn.Module) else model)
@@ -115,6 +118,7 @@ def split_options(model: Model, given: dict[str, Any]) -> tuple[dict[str, Any], 
     takes_any = any(p.kind == p.VAR_KEYWORD for p in signature.parameters.values())
     options = dict(given)
     link_weights = None if "link_weight" in names else options.pop("link_weight", None)
+    defaults = {} if "balance" in names else {"balance": options.pop("balance", None)}
     own = hints.own_options(model, options)
     if not takes_any and (unknown := [name for name in own if name not in names]):
         known = f"its options are {', '.join(names)}" if names else "it has none"
@@ -123,18 +127,20 @@ def split_options(model: Model, given: dict[str, Any]) -> tuple[dict[str, Any], 
         signature.bind(None, None, **own)
     except TypeError as error:
         raise InputError(f"{name_of(model)}(net, topics, ...) cannot be called: {error}.") from None
-    return options, link_weights
+    return options, link_weights, defaults
 
 
-def _check_link_weights(problem: Problem, given: Any) -> None:
+def _check_link_options(problem: Problem, options: dict[str, Any]) -> None:
     factors = problem.structure.links
-    if problem.link_weights is not None and problem.net.link_sets and not factors:
-        raise InputError(f"{name_of(problem.model)} has no link factor to give link_weight to.")
-    if isinstance(given, Mapping) and factors:
-        known = {*factors, *(factor.network for factor in factors.values())}
-        if unknown := [name for name in given if name not in known]:
+    known = {*factors, *(factor.network for factor in factors.values())}
+    unclaimed = {"link_weight": problem.link_weights, "balance": problem.defaults.get("balance")}
+    for option, value in unclaimed.items():
+        if value is not None and problem.net.link_sets and not factors:
+            raise InputError(f"{name_of(problem.model)} has no link factor to give {option} to.")
+        given = options.get(option) if factors else None
+        if isinstance(given, Mapping) and (unknown := [n for n in given if n not in known]):
             names = ", ".join(problem.net.link_sets)
-            raise InputError(f"link_weight names {unknown[0]!r}, but the networks are: {names}.")
+            raise InputError(f"{option} names {unknown[0]!r}, but the networks are: {names}.")
 
 
 def _dtype(dtype: Any) -> torch.dtype:
@@ -179,12 +185,13 @@ def _warm_values(earlier: Fit, problem: Problem) -> dict[str, Any]:
     return {**values, "theta": theta, "beta": beta}
 
 
-def _inherited_weights(earlier: Fit, problem: Problem) -> dict[str, float]:
+def _inherited_settings(earlier: Fit, problem: Problem) -> dict[str, tuple[float, Any]]:
     """A fit that continues an earlier one climbs the same objective."""
     weights, before = earlier.problem.link_weights, earlier.problem
     same = before.model is problem.model and before.net is problem.net
     same = same and before.options.get("potential") is problem.options.get("potential")
-    unset = [name for name, factor in problem.structure.links.items() if factor.weight is None]
-    if same and isinstance(weights, Mapping) and all(name in weights for name in unset):
-        return {name: weights[name] for name in unset}
-    return {}
+    unset = [factor for factor in problem.structure.links.values() if factor.weight is None]
+    if not same or not isinstance(weights, Mapping) or any(f.name not in weights for f in unset):
+        return {}
+    balances = before.defaults.get("balance") or {}
+    return {f.name: (weights[f.name], balances.get(f.name)) for f in unset}

@@ -10,6 +10,7 @@ from ppl_topics.inference import METHODS
 from ppl_topics.inference.checkpoint import Checkpoint
 from ppl_topics.inference.init.from_sample import SampleInitialiser
 from ppl_topics.inference.init.initialiser import Init, Initialiser
+from ppl_topics.inference.init.link_weights import Settings
 from ppl_topics.inference.method import Estimate, Method
 from ppl_topics.inference.partition import group, job, splitting
 from ppl_topics.inference.problem import Problem
@@ -26,7 +27,7 @@ def stays_on_disk(net: DocumentNetwork, method: Method) -> bool:
 
 def _starts_from_sample(problem: Problem, method: Method) -> bool:
     net = problem.net
-    if pieces.sample_size(net) == len(net) or not (method.in_batches or pieces.is_mapped(net)):
+    if pieces.sample_size(net) == len(net) or not (method.in_batches or problem.outlined):
         return False
     try:
         splitting.split(problem)
@@ -82,14 +83,14 @@ class Job:
                     f"{what or 'other arguments'}."
                 )
 
-    def link_weights(self) -> dict[str, float]:
-        """A weight for each unset link factor. They are chosen once, however often it resumes."""
+    def link_settings(self) -> Settings:
+        """For each unset link factor. They are chosen once, however often the fit resumes."""
 
-        def choose() -> dict[str, float]:
+        def choose() -> Settings:
             if self.file is None:
-                return self.starts.link_weights()
-            self.file.link_weights = self.file.link_weights or self.starts.link_weights()
-            return self.file.link_weights
+                return self.starts.link_settings()
+            self.file.link_settings = self.file.link_settings or self.starts.link_settings()
+            return self.file.link_settings
 
         return self._once(choose)
 

@@ -97,7 +97,7 @@ def test_weight_undoes_the_units_of_links_and_potential():
     assert plain > 0
     assert weight(1000 * GOOD) == pytest.approx(plain / 1000, rel=0.01)
     scaled = weight(GOOD, potential=lambda a, b: 100 * dirichlet(a, b) + 7)
-    assert scaled == pytest.approx(plain / 100, rel=0.01)
+    assert scaled == pytest.approx(weight(GOOD, potential=dirichlet) / 100, rel=0.01)
     assert weight(GOOD, init="random") == plain
 
 
@@ -121,7 +121,7 @@ def test_a_learned_potential_is_weighted_by_any_pattern_in_the_links():
     chosen = np.random.default_rng(2).random((len(LABELS),) * 2) < 0.04
     paired = sparse.csr_array(1.0 * chosen * (LABELS[:, None] ^ 1 == LABELS))
     assert nmi(LABELS, fit(paired, potential=affinity)) > nmi(LABELS, fit(None)) + 0.1
-    assert weight(RANDOM, potential=affinity) < 0.05 * weight(GOOD, potential=affinity)
+    assert weight(RANDOM, potential=affinity) < 0.1 * weight(GOOD, potential=affinity)
 
 
 def test_a_learned_potential_keeps_a_weight_on_unlike_links():

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
-from ppl_topics.inference.init import embedding
+from ppl_topics.inference.init import embedding, smoothing, tuning
 from ppl_topics.inference.init.agreement import Guesses
 from ppl_topics.inference.init.smoothing import Smoother
 from ppl_topics.inference.init.spectral import spectral_start
@@ -31,8 +31,8 @@ def test_product_matches_scipy(rows, inner, columns, seed):
 
 def test_smoothing_is_near_personalised_pagerank():
     graph = planted_links(np.arange(40) % 4, keeps=0.5, degree=3)
-    looped = graph.toarray() + np.eye(40)
-    step = looped / np.sqrt(np.outer(looped.sum(1), looped.sum(1)))
+    looped = graph.toarray() + 1.5 * np.diag(graph.sum(axis=1) > 0)
+    step = looped / np.sqrt(np.outer(looped.sum(1), looped.sum(1))).clip(min=1e-9)
     exact = np.linalg.inv(np.eye(40) - 0.7 * step)
     error = Smoother(graph, 0.7)(np.eye(40, dtype=np.float32)) - exact
     assert np.linalg.norm(error, 2) < 0.06 * np.linalg.norm(exact, 2)
@@ -76,7 +76,7 @@ def test_links_rescue_text_that_is_too_weak_alone():
 def test_useless_links_leave_no_trace(keeps, length):
     counts, labels = planted_words(length=length)
     found = start(counts, {"bad": planted_links(labels, keeps)})
-    assert found.trust == {"bad": 0.0}
+    assert found.evidence["bad"].homophily == 0
     np.testing.assert_array_equal(found.theta, start(counts).theta)
 
 
@@ -85,6 +85,14 @@ def test_a_few_heavy_links_do_not_take_over_the_start():
     links = planted_links(labels, 0.9)
     links.data *= 1 + np.random.default_rng(0).pareto(0.8, links.nnz)
     assert nmi(labels, start(counts, {"a": links}).theta) > 0.95
+
+
+def test_a_hub_is_doubted_if_its_neighbours_are_strangers():
+    labels = np.arange(600) % 4
+    links = planted_links(labels, 0.9).tolil()
+    links[0, 1:150] = links[1:150, 0] = links[1, 5::4] = links[5::4, 1] = 1
+    credible = smoothing.credibility(sparse.csr_array(links), labels)
+    assert credible[0] < 0.1 and credible[1] == 1 and credible[2:].mean() > 0.99
 
 
 def test_direction_and_units_do_not_matter():
@@ -97,10 +105,10 @@ def test_direction_and_units_do_not_matter():
 
 
 def test_a_large_corpus_is_learned_from_a_sample(monkeypatch):
-    monkeypatch.setattr(embedding, "SAMPLE", 500)
+    monkeypatch.setattr(tuning, "SAMPLE", 500)
     counts, labels = planted_words(documents=2000, length=8)
     found = start(counts, {"good": planted_links(labels, 0.9), "bad": planted_links(labels, 0)})
-    assert found.trust == {"good": 1.0, "bad": 0.0}
+    assert found.evidence["good"].homophily > 0.6 and found.evidence["bad"].homophily == 0
     assert nmi(labels, found.theta) > 0.95
 
 
@@ -127,6 +135,6 @@ def test_any_small_input_gives_distinct_positive_topics(documents, words, data):
     links = rng.poisson(data.draw(st.sampled_from([0, 0.2, 5])), (documents, documents))
     np.fill_diagonal(links, 0)
     found = start(sparse.csr_array(counts * 1.0), {"a": sparse.csr_array(links * 1.0)}, topics)
-    assert found.theta.min() > 0 and 0 <= found.trust["a"] <= 1
+    assert found.theta.min() > 0 and 0 <= found.evidence["a"].homophily < 1
     np.testing.assert_allclose(found.theta.sum(1), 1, rtol=1e-5)
     assert np.unique(found.theta, axis=1).shape == (documents, topics)

@@ -17,6 +17,7 @@ from ppl_topics.fitted.hidden_responses import HiddenResponses
 from ppl_topics.fitted.state import FittedState
 from ppl_topics.fitted.tables import as_table, by_document
 from ppl_topics.fitted.unsaved import require_supplied
+from ppl_topics.inference.handlers import Volumes
 from ppl_topics.inference.isolation import in_turn
 from ppl_topics.inference.method import Estimate, Stop
 from ppl_topics.inference.problem import Point, Problem
@@ -47,12 +48,26 @@ def folded_in(
     net, halo = new_documents.joined(new, fit.net, links)
     rows = _options_for(fit.described, new, halo, options)
     bound = replace(fit.described, net=net, options={**fit.problem.options, **rows})
-    with in_turn(), HiddenResponses(), bound.opened(fit.seed) as problem:
+    volumes = fit.memo(Volumes, lambda: _fitted_volumes(fit))
+    with in_turn(), HiddenResponses(), volumes, bound.opened(fit.seed) as problem:
         is_new = torch.arange(len(net)) < len(new)
         estimate = fit.method.fold_in(problem, _start(fit, problem, halo), is_new)
         if estimate.interrupted:
             raise KeyboardInterrupt
         yield Folded(problem, estimate, new.ids)
+
+
+def _fitted_volumes(fit: FittedState) -> Volumes:
+    """New documents are too few to change how large each topic is."""
+    found: dict[str, Tensor] = {}
+
+    def record(name: str, sums: Tensor, total: Tensor) -> None:
+        found[name] = sums / total.clamp(min=1e-300)
+
+    if fit.net.link_sets:
+        with fit.opened() as problem, Volumes(record), torch.no_grad():
+            problem.replay(fit.estimate.point)
+    return Volumes(lambda name, *_: found.get(name))
 
 
 def transform(fit: FittedState, new: Any, links: Any, options: Mapping[str, Any]) -> pd.DataFrame:

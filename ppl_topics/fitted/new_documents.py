@@ -1,6 +1,7 @@
 """New documents, joined to the fitted documents that they link to."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Number
 from os import PathLike
 from pathlib import Path
@@ -14,6 +15,7 @@ from torch import Tensor
 from ppl_topics.errors import InputError
 from ppl_topics.network import DocumentNetwork, Links
 from ppl_topics.network.link_forms import as_link_sets
+from ppl_topics.network.links import Degrees
 from ppl_topics.network.matrices import compact
 from ppl_topics.tables.ids import as_text
 
@@ -96,6 +98,8 @@ def joined(
         )
         for name in names
     }
+    for name, whole in fitted.link_sets.items():
+        link_sets[name] = _with_fitted_degrees(link_sets[name], whole, halo)
     counts, ids, metadata = new.counts, new.ids, new.metadata
     if len(halo):
         counts = compact(sparse.vstack([counts, fitted.counts[halo]], format="csr"))
@@ -105,6 +109,14 @@ def joined(
     return DocumentNetwork(
         counts, link_sets, ids, fitted.vocabulary, metadata, fitted.tokeniser
     ), halo
+
+
+def _with_fitted_degrees(links: Links, fitted: Links, halo: np.ndarray) -> Links:
+    """A fitted neighbour keeps its degree, so that a hub's link still counts for little."""
+    each, (known, mean) = links.degrees.each.copy(), fitted.degrees
+    neighbours = each[len(each) - len(halo) :]
+    neighbours[:] = np.where(known[halo], known[halo], neighbours)
+    return replace(links, whole_degrees=Degrees(each, mean or links.degrees.mean))
 
 
 def _renamed(sets: Mapping[str, Any], names: list[str]) -> dict[str, Any]:

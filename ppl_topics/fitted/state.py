@@ -69,8 +69,10 @@ class FittedState:
         accepted = inspect.signature(problem.model).parameters
         options = {key: value for key, value in problem.defaults.items() if key in accepted}
         options |= {k: v for k, v in problem.options.items() if v is not None or k not in options}
-        if problem.link_weights is not None:
-            options["link_weight"] = _shortest_form(problem.link_weights)
+        chosen = {"link_weight": problem.link_weights, "balance": problem.defaults.get("balance")}
+        options |= {name: _shortest_form(x) for name, x in chosen.items() if x is not None}
+        if "balance" in options and options["balance"] is None:
+            del options["balance"]
         return options
 
     @property

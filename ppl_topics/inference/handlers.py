@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pyro.poutine.messenger import Messenger
+from torch import Tensor
 
 from ppl_topics.models.blocks import LinkWeight, weight_for
 
@@ -67,3 +68,17 @@ class Choices(Messenger):
         term = msg["args"][0]
         if term.weight is None:
             term.weight = weight_for(self.weights, term.name, term.network)
+
+
+class Volumes(Messenger):
+    """Gives balanced link factors their whole network's topic volumes.
+
+    `answer` takes a factor's name, its summed rows and its summed weights on the links at hand.
+    """
+
+    def __init__(self, answer: Callable[[str, Tensor, Tensor], Tensor | None]) -> None:
+        super().__init__()
+        self.answer = answer
+
+    def _pyro_volume(self, msg: Any) -> None:
+        msg["value"] = self.answer(*msg["args"])

@@ -119,14 +119,17 @@ class Problem:
         """Statistics of a site's rows, as a row for each process that holds some of them."""
         return np.array([numbers], float)
 
-    def with_link_weights(self, weights: Mapping[str, float]) -> "Problem":
-        """The same problem with these link factors' weights set."""
-        problem = replace(self, link_weights={**self.link_factor_weights(), **weights})
-        links = {
-            name: replace(factor, weight=weights.get(name, factor.weight))
-            for name, factor in self.structure.links.items()
-        }
-        vars(problem)["structure"] = replace(self.structure, links=links)  # saves a trace
+    def with_link_settings(self, settings: Mapping[str, Sequence[Any]]) -> "Problem":
+        """The same problem with a weight and a balance for each of these link factors."""
+        priors = [factor for factor in self.structure.links.values() if not factor.likelihood]
+        given = {f.name: settings.get(f.name, (f.weight, f.balance)) for f in priors}
+        weights, balances = ({name: pair[n] for name, pair in given.items()} for n in (0, 1))
+        problem = replace(
+            self, link_weights=weights, defaults=self.defaults | {"balance": balances}
+        )
+        with torch.random.fork_rng([]):  # a fit that is given these settings draws the same
+            links = replace(problem, known_per_document=self.per_document).structure.links
+        vars(problem)["structure"] = replace(self.structure, links=links)
         return problem
 
     def with_latents(self, latents: "dict[str, Latent]") -> "Problem":
@@ -145,10 +148,6 @@ class Problem:
             if (site := latents[name]).concentration is not None:
                 latents[name] = replace(site, concentration=site.concentration + 1 / site.scale)
         return self.with_latents(latents)
-
-    def link_factor_weights(self) -> dict[str, float]:
-        priors = [factor for factor in self.structure.links.values() if not factor.likelihood]
-        return {factor.name: factor.weight for factor in priors if factor.weight is not None}
 
     @cached_property
     def per_document_options(self) -> dict[str, Any]:

@@ -64,6 +64,7 @@ class LinkFactor:
     weight: float | None  # None when it is left to be chosen
     site: str | None  # the latent site that it acts on, if directly
     likelihood: bool = False  # of observed links, as in the RTM, rather than a prior
+    balance: float | None = None
 
 
 @dataclass(frozen=True)
@@ -254,6 +255,10 @@ def _subsampled(site: Site) -> list[str]:
     return names
 
 
+def _number(value: float | Tensor | None) -> float | None:
+    return None if value is None else torch.as_tensor(value, dtype=torch.float64).item()
+
+
 def read(
     run: Inspection, net: DocumentNetwork, options: Mapping[str, Any], per_document: PerDocument
 ) -> Structure:
@@ -274,11 +279,10 @@ def read(
                 name,
                 term.network,
                 term.potential,
-                None
-                if term.weight is None
-                else torch.as_tensor(term.weight, dtype=torch.float64).item(),
+                _number(term.weight),
                 holder.get(id(term.source)),
                 term.likelihood,
+                _number(term.balance),
             )
             for name, term in run.terms.items()
         },

@@ -20,12 +20,20 @@ Pairwise = Callable[[Tensor, Tensor, slice], Tensor]
 
 def link_sum(edges: Edges, source: Tensor, target: Tensor, pairwise: Pairwise) -> Tensor:
     """The weighted sum in float64. Leading batch dimensions are kept, with a last one of size 1."""
-    is_large = source.dim() == 2 and len(edges) * source.shape[1] > WHOLE_UP_TO
-    if is_large and _scores_links_apart(edges, source, target, pairwise):
-        return _Chunks(edges, source, target, pairwise).total()
+    if len(parts := chunks(edges, source, target, pairwise)) > 1:
+        return _Chunks(edges, source, target, pairwise, parts).total()
     ends = _Ends.apply(edges, source, None if target is source else target)
     values = pairwise(ends[0], ends[1], slice(None))
     return (values * edges.weights).sum(-1, keepdim=values.dim() > 1, dtype=torch.float64)
+
+
+def chunks(edges: Edges, source: Tensor, target: Tensor, pairwise: Pairwise) -> list[slice]:
+    """The runs of links to score at a time."""
+    is_large = source.dim() == 2 and len(edges) * source.shape[1] > WHOLE_UP_TO
+    if not is_large or not _scores_links_apart(edges, source, target, pairwise):
+        return [slice(None)]
+    size = max(1, (CHUNK if source.is_cpu else 2**26) // source.shape[1])
+    return [slice(at, at + size) for at in range(0, len(edges), size)]
 
 
 def _scores_links_apart(edges: Edges, source: Tensor, target: Tensor, pairwise: Pairwise) -> bool:
@@ -99,11 +107,12 @@ def _leaves(value: Tensor) -> list[Tensor]:
 class _Chunks:
     """Evaluates and differentiates one chunk of links at a time, keeping none of them."""
 
-    def __init__(self, edges: Edges, source: Tensor, target: Tensor, pairwise: Pairwise) -> None:
+    def __init__(
+        self, edges: Edges, source: Tensor, target: Tensor, pairwise: Pairwise, parts: list[slice]
+    ) -> None:
         self.edges, self.matrices, self.pairwise = edges, (source, target), pairwise
         self.tracking = torch.is_grad_enabled()
-        size = max(1, CHUNK // source.shape[1]) if source.is_cpu else 2**26 // source.shape[1]
-        self.parts = [slice(at, at + size) for at in range(0, len(edges), size)]
+        self.parts = parts
         self.turns = [Event() for _ in self.parts]
         # A small tensor kept from each chunk would pin the chunk's freed memory in the heap.
         self.sums = source.new_zeros(len(self.parts), dtype=torch.float64)

@@ -24,6 +24,7 @@ from ppl_topics.models.link_term import LinkTerm, Potential
 from ppl_topics.models.logistic_normal import logistic_normal as logistic_normal
 from ppl_topics.models.logistic_normal import regression as regression
 from ppl_topics.models.plates import documents
+from ppl_topics.models.potentials.links import dirichlet, same_topic
 from ppl_topics.models.priors import Concentration
 from ppl_topics.models.responses import Response
 from ppl_topics.network import DocumentNetwork
@@ -119,17 +120,26 @@ def link_factor(
     name: str,
     net: DocumentNetwork,
     theta: Tensor,
-    potential: Potential,
+    potential: Potential | None = None,
     *,
     weight: LinkWeight = None,
+    balance: LinkWeight = None,
     network: str | None = None,
 ) -> None:
     """Add weight * Σ w_ij potential(theta_i, theta_j) over the stored links to the log joint.
 
-    An unset weight is 1 under stock Pyro, and `pt.fit` chooses it from the data. With several
-    networks and none picked, each gets a factor "name:network", and `weight` may be a dict.
+    balance: what a link within a topic scores over one across topics. With it, each w_ij is
+        normalised by its ends' degrees, and what links at random would score is taken off, so
+        that one topic for all gains nothing.
+    potential: by default `same_topic` with a balance, and the paper's `dirichlet` without.
+
+    An unset weight is 1 under stock Pyro; `pt.fit` chooses it from the data, and a balance with it.
+    With several networks and none picked, each gets a factor "name:network", and `weight` and
+    `balance` may be dicts.
     """
-    _link_sites(name, net, theta, potential, weight, network, likelihood=False)
+    if balance is None:
+        balance = priors.default("balance", lambda: None)
+    _link_sites(name, net, theta, potential, weight, balance, network, likelihood=False)
 
 
 def observed_links(
@@ -146,15 +156,16 @@ def observed_links(
     Absent links are unobserved.
     """
     once = {each: 1.0 if links.directed else 0.5 for each, links in net.link_sets.items()}
-    _link_sites(name, net, zbar, log_probability, once, network, likelihood=True)
+    _link_sites(name, net, zbar, log_probability, once, None, network, likelihood=True)
 
 
 def _link_sites(
     name: str,
     net: DocumentNetwork,
     theta: Tensor,
-    potential: Potential,
+    potential: Potential | None,
     weight: LinkWeight,
+    balance: LinkWeight,
     network: str | None,
     likelihood: bool,
 ) -> None:
@@ -164,13 +175,13 @@ def _link_sites(
     networks = list(net.link_sets) if network is None else [network]
     if not networks:
         pyro.factor(name, theta.new_zeros(()))
-    with link_term.registered(name, potential):
+    with link_term.registered(name, dirichlet if potential is None else potential):
         for each in networks:
             site = name if len(networks) == 1 else f"{name}:{each}"
-            term = LinkTerm(
-                site, net, each, theta, theta, potential, weight_for(weight, site, each)
-            )
-            term.likelihood = likelihood
+            times, less = weight_for(weight, site, each), weight_for(balance, site, each, "balance")
+            usual = dirichlet if less is None else same_topic
+            scorer = usual if potential is None else potential
+            term = LinkTerm(site, net, each, theta, theta, scorer, times, likelihood, less)
             infer: Any = {"is_auxiliary": True, "network": each, "tunable": term.weight is None}
             factor = Factor(link_term.evaluate(term), theta.dtype)
             pyro.sample(site, factor, obs=factor.sample(), infer=infer)
@@ -204,14 +215,16 @@ def response(name: str, net: DocumentNetwork, distribution: Any, y: Response) ->
         return pyro.sample(name, distribution, obs=y.values, infer=infer)
 
 
-def weight_for(weight: LinkWeight, site: str, network: str) -> float | Tensor | None:
-    """The weight that applies to one link factor."""
+def weight_for(
+    weight: LinkWeight, site: str, network: str, option: str = "link_weight"
+) -> float | Tensor | None:
+    """The weight, or the balance, that applies to one link factor."""
     if isinstance(weight, Mapping):
         weight = weight.get(site, weight.get(network))
     if weight is None or isinstance(weight, Tensor):
         return weight
     if not isinstance(weight, Real) or not 0 <= weight < math.inf:
-        raise InputError(f"link_weight must be a finite number of 0 or more, not {weight!r}.")
+        raise InputError(f"{option} must be a finite number of 0 or more, not {weight!r}.")
     return float(weight)
 
 

@@ -2,7 +2,6 @@
 
 from ppl_topics.models import blocks
 from ppl_topics.models.blocks import Concentration, LinkWeight, Potential
-from ppl_topics.models.potentials import dirichlet
 from ppl_topics.network import DocumentNetwork
 
 
@@ -12,8 +11,9 @@ def itopic(
     *,
     alpha: Concentration = None,
     eta: Concentration = None,
-    potential: Potential = dirichlet,
+    potential: Potential | None = None,
     link_weight: LinkWeight = None,
+    balance: LinkWeight = None,
 ) -> None:
     """Topics under a Markov random field that draws linked documents together (Eq 4–8).
 
@@ -22,5 +22,5 @@ def itopic(
     """
     beta = blocks.topic_words(net, topics, eta)
     theta = blocks.doc_topics(net, topics, alpha)
-    blocks.link_factor("links", net, theta, potential, weight=link_weight)
+    blocks.link_factor("links", net, theta, potential, weight=link_weight, balance=balance)
     blocks.words(net, theta, beta)

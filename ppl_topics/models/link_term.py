@@ -21,6 +21,7 @@ from ppl_topics.kernels.edges import Edges
 from ppl_topics.kernels.links import link_sum
 from ppl_topics.kernels.neighbours import Neighbours
 from ppl_topics.models import tensors
+from ppl_topics.models.balance import chance_agreement
 from ppl_topics.network import DocumentNetwork
 
 Potential = Callable[..., Tensor]
@@ -82,7 +83,11 @@ def _module_param(name: str, own: Tensor) -> Tensor:
 
 @dataclass
 class LinkTerm:
-    """weight * Σ w_ij potential(source_i, target_j), over one of a network's sets of links."""
+    """weight * Σ w_ij potential(source_i, target_j), over one of a network's sets of links.
+
+    With a `balance`, the weights w are normalised by degree, and `balance` times the weight of the
+    links that would join one topic by chance is taken off the sum.
+    """
 
     name: str
     net: DocumentNetwork
@@ -92,10 +97,14 @@ class LinkTerm:
     potential: Potential
     weight: float | Tensor | None  # unset: 1, unless a handler chooses it
     likelihood: bool = False  # `potential` is then the log probability of an observed link
+    balance: float | Tensor | None = None
+
+    def __post_init__(self) -> None:
+        self.rows = self.source  # for the balance, whatever a handler makes of the two ends
 
     @property
     def edges(self) -> Edges:
-        return tensors.edges(self.net, self.network, self.source)
+        return tensors.edges(self.net, self.network, self.source, self.balance is not None)
 
     def columns(self) -> dict[str, Tensor]:
         """The link columns to pass to the potential."""
@@ -118,18 +127,29 @@ class LinkTerm:
                 f"documents, but got a tensor of shape {list(self.source.shape)}."
             )
 
+        potential, source, target, rows = self.potential, self.source, self.target, self.rows
+        if hasattr(potential, "features"):  # worked out once a document, and not once a link
+            source = rows = potential.features(self.source)
+            target = source if self.target is self.source else potential.features(self.target)
+            potential = potential.of_features  # type: ignore[attr-defined]
+
         def pairwise(source: Tensor, target: Tensor, part: slice) -> Tensor:
-            values = self.potential(source, target, **{n: c[part] for n, c in columns.items()})
-            check_shape(self.potential, values, source)
+            values = potential(source, target, **{n: c[part] for n, c in columns.items()})
+            check_shape(potential, values, source)
             return values
 
-        linear = getattr(self.potential, "bilinear", False) and not columns
-        if linear and layout.is_fusable(self.source, self.target):
-            key, dtype = ("neighbours", self.network, self.source.dtype), self.source.dtype
-            neighbours = tensors.cached(self.net, key, lambda: Neighbours(edges.matrix, dtype))
-            total = neighbours.link_sum(self.source, self.target, self.potential)
+        linear = getattr(potential, "bilinear", False) and not columns
+        if linear and layout.is_fusable(source, target):
+            key = "neighbours", edges
+            neighbours = tensors.cached(
+                self.net, key, lambda: Neighbours(edges.matrix, source.dtype)
+            )
+            total = neighbours.link_sum(source, target, potential)
         else:
-            total = link_sum(edges, self.source, self.target, pairwise)
+            total = link_sum(edges, source, target, pairwise)
+        if self.balance:
+            ends = tensors.link_ends(self.net, self.network, source)
+            total = total - self.balance * chance_agreement(self.name, rows, ends)
         return total if self.weight is None else total * self.weight
 
 

@@ -18,6 +18,7 @@ def netplsa(
     lam: float | None = None,
     potential: Potential = quadratic,
     link_weight: LinkWeight = None,
+    balance: LinkWeight = None,
 ) -> None:
     """PLSA weighted by 1 - lam, less lam times the links' squared distances (Eq 13).
 
@@ -31,4 +32,5 @@ def netplsa(
         beta = blocks.topic_words(net, topics, eta)
         theta = blocks.doc_topics(net, topics, alpha)
         blocks.words(net, theta, beta)
-    blocks.link_factor("links", net, theta, potential, weight=link_weight if lam is None else lam)
+    weight = link_weight if lam is None else lam
+    blocks.link_factor("links", net, theta, potential, weight=weight, balance=balance)

@@ -2,7 +2,6 @@
 
 from ppl_topics.models import blocks, link_functions
 from ppl_topics.models.blocks import Concentration, LinkWeight, Potential
-from ppl_topics.models.potentials import dirichlet
 from ppl_topics.network import DocumentNetwork
 
 
@@ -16,18 +15,18 @@ def rtm(
     rho: float | None = None,
     potential: Potential | None = None,
     link_weight: LinkWeight = None,
+    balance: LinkWeight = None,
 ) -> None:
     """LDA in which each link is observed with a probability set by its two ends' `zbar`.
 
     link: "exponential" or "sigmoid". Directed links get a full topic-by-topic matrix.
     rho: pseudo-observations of a non-link; by default the links times the topics.
-    potential, link_weight: either one adds iTopicModel's Markov random field on theta.
+    potential, link_weight, balance: any of them adds iTopicModel's Markov random field on theta.
     """
     beta = blocks.topic_words(net, topics, eta)
     theta = blocks.doc_topics(net, topics, alpha)
-    if potential is not None or link_weight is not None:
-        prior = dirichlet if potential is None else potential
-        blocks.link_factor("field", net, theta, prior, weight=link_weight)
+    if potential is not None or link_weight is not None or balance is not None:
+        blocks.link_factor("field", net, theta, potential, weight=link_weight, balance=balance)
     blocks.words(net, theta, beta)
 
     non_links = link_functions.non_links(net, topics, alpha, rho)

@@ -2,7 +2,6 @@
 
 from ppl_topics.models import blocks
 from ppl_topics.models.blocks import Concentration, LinkWeight, Potential
-from ppl_topics.models.potentials import dirichlet
 from ppl_topics.network import DocumentNetwork
 
 
@@ -12,8 +11,9 @@ def stm(
     *,
     prevalence: str | None = None,
     eta: Concentration = None,
-    potential: Potential = dirichlet,
+    potential: Potential | None = None,
     link_weight: LinkWeight = None,
+    balance: LinkWeight = None,
 ) -> None:
     """Correlated topics whose shares depend on the metadata, under iTopicModel's field.
 
@@ -21,5 +21,5 @@ def stm(
     """
     beta = blocks.topic_words(net, topics, eta)
     theta = blocks.logistic_normal(net, topics, blocks.regression(net, topics, prevalence))
-    blocks.link_factor("links", net, theta, potential, weight=link_weight)
+    blocks.link_factor("links", net, theta, potential, weight=link_weight, balance=balance)
     blocks.words(net, theta, beta)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ppl_topics.kernels.counts import Counts
 from ppl_topics.kernels.edges import Edges
-from ppl_topics.network import DocumentNetwork
+from ppl_topics.network import DocumentNetwork, links
 
 Value = TypeVar("Value")
 
@@ -30,10 +30,22 @@ def counts(net: DocumentNetwork, like: Tensor) -> Counts:
     return cached(net, ("counts", *kind), lambda: Counts(net.counts, *kind))
 
 
-def edges(net: DocumentNetwork, network: str, like: Tensor) -> Edges:
-    kind = like.dtype, like.device
-    matrix = net.link_sets[network].matrix
-    return cached(net, ("edges", network, *kind), lambda: Edges(matrix, *kind))
+def edges(net: DocumentNetwork, network: str, like: Tensor, normalised: bool = False) -> Edges:
+    kind, given = (like.dtype, like.device), net.link_sets[network]
+
+    def convert() -> Edges:
+        return Edges(given.normalised() if normalised else given.matrix, *kind)
+
+    return cached(net, ("edges", network, normalised, *kind), convert)
+
+
+def link_ends(net: DocumentNetwork, network: str, like: Tensor) -> Tensor:
+    """Each document's part of the normalised links' total weight."""
+
+    def convert() -> Tensor:
+        return torch.tensor(links.link_ends(edges(net, network, like, True).matrix)).to(like)
+
+    return cached(net, ("ends", network, like.dtype, like.device), convert)
 
 
 def link_column(net: DocumentNetwork, network: str, name: str, like: Tensor) -> Tensor:

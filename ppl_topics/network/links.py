@@ -1,12 +1,23 @@
 """One set of links, and the rules that turn a list of pairs into it."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from ppl_topics.network.matrices import compact, entry_rows, kept_entries
+
+_ENTRIES_AT_ONCE = 2**16
+
+
+class Degrees(NamedTuple):
+    """Each document's summed link weights, and their mean over the linked documents."""
+
+    each: np.ndarray
+    mean: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +29,7 @@ class Links:
     attributes: dict[str, np.ndarray] = field(default_factory=dict)  # aligned with matrix.data
     # Of undirected links, also aligned: whether the link was given in this entry's direction.
     listed: np.ndarray | None = None
+    whole_degrees: Degrees | None = None  # of the larger network that these links are a piece of
 
     @classmethod
     def from_pairs(
@@ -64,6 +76,21 @@ class Links:
         """The number of links, counting an undirected one once."""
         return self.matrix.nnz if self.directed else self.matrix.nnz // 2
 
+    @cached_property
+    def degrees(self) -> Degrees:
+        """A directed link counts half at each end."""
+        if self.whole_degrees is not None:
+            return self.whole_degrees
+        each = link_ends(self.matrix)
+        return Degrees(each, float(each.sum() / (np.count_nonzero(each) or 1)))
+
+    def normalised(self) -> sparse.csr_array:
+        """w_ij · mean degree / √(d_i d_j): a link counts for less the more its ends have."""
+        each, mean = self.degrees
+        scale, matrix = np.sqrt(mean / np.where(each, each, 1)), self.matrix
+        weights = matrix.data * scale[self.sources] * scale[matrix.indices]
+        return sparse.csr_array((weights, matrix.indices, matrix.indptr), shape=matrix.shape)
+
     def as_listed(self) -> sparse.csr_array | None:
         """The links in the direction that they were given in, if they had one."""
         if self.directed:
@@ -108,3 +135,14 @@ class Links:
                 **self.attributes,
             }
         )
+
+
+def link_ends(matrix: sparse.csr_array) -> np.ndarray:
+    """The mean of each document's outgoing and incoming weights, with no copy of a mapped file."""
+    ends = np.zeros(matrix.shape[0])
+    step = max(_ENTRIES_AT_ONCE, len(ends))
+    for first in range(0, matrix.nnz, step):
+        at = np.arange(first, min(first + step, matrix.nnz))
+        for rows in (matrix.indptr.searchsorted(at, "right") - 1, matrix.indices[at]):
+            ends += np.bincount(rows, matrix.data[at], len(ends))
+    return ends / 2

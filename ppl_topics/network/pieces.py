@@ -49,7 +49,9 @@ def _links(links: Links, rows: np.ndarray, sources: int) -> Links:
     order = np.argsort(origins * len(rows) + targets)
     at, shape = at[order], (len(rows), len(rows))
     matrix = _matrix(links.matrix.data[at], targets[order], np.bincount(origins), shape)
-    return Links(matrix, links.directed, {k: v[at] for k, v in links.attributes.items()})
+    attributes = {name: values[at] for name, values in links.attributes.items()}
+    degrees = links.degrees._replace(each=links.degrees.each[rows])
+    return Links(matrix, links.directed, attributes, whole_degrees=degrees)
 
 
 def piece(net: DocumentNetwork, rows: np.ndarray, worded: int, linked: int) -> DocumentNetwork:

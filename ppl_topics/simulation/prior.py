@@ -77,9 +77,9 @@ def _opened(
     model: Model, net: DocumentNetwork, topics: int, seed: int, given: dict[str, Any]
 ) -> Iterator[Problem]:
     check_data(net, topics)
-    options, link_weights = split_options(model, given)
+    options, link_weights, defaults = split_options(model, given)
     options = hints.as_potentials(model, net, options)
-    bound = Problem(model, net, topics, options, link_weights, dtype=torch.float64)
+    bound = Problem(model, net, topics, options, link_weights, defaults, dtype=torch.float64)
     with bound.opened(seed) as problem:
         yield problem
 

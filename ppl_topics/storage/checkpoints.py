@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any, NoReturn
@@ -31,7 +32,7 @@ class CheckpointFile(Checkpoint):
     def __init__(self, path: str | PathLike[str], owner: dict[str, Any], problem: Problem) -> None:
         self.path, self.owner, self.next_write = Path(path), owner, 0.0
         self.behaviour = Behaviour(problem)
-        self.link_weights: dict[str, float] = {}  # those chosen from the data
+        self.link_settings: Mapping[str, Any] = {}  # the weights and balances chosen from the data
         self.start: dict[str, Any] | None = None
         if self.path.is_dir():
             raise InputError(f"checkpoint must name a file, but {self.path} is a folder.")
@@ -65,7 +66,7 @@ class CheckpointFile(Checkpoint):
         here = self.behaviour.at(Point(**saved["point"]))
         if difference({"here": manifest["behaviour"]}, {"here": here}):
             self._refuse("another model")
-        self.saved, self.link_weights = saved, manifest["link_weights"]
+        self.saved, self.link_settings = saved, manifest["link_settings"]
         return None
 
     def _refuse(self, what: str) -> NoReturn:
@@ -79,7 +80,7 @@ class CheckpointFile(Checkpoint):
 
     def write(self, state: Saved) -> None:
         began, arrays = time.monotonic(), Arrays()
-        manifest = {"format": _FORMAT, "owner": self.owner, "link_weights": self.link_weights}
+        manifest = {"format": _FORMAT, "owner": self.owner, "link_settings": self.link_settings}
         manifest["state"] = encode(state, arrays)
         manifest["behaviour"] = self.behaviour.at(Point(**state["point"]))
         arrays["manifest"] = np.frombuffer(json.dumps(manifest).encode(), np.uint8)

@@ -51,7 +51,8 @@ class Behaviour:
 def identity(problem: Problem, method: Method, init: Init, seed: int) -> dict[str, Any]:
     """All that decides where a fit ends, under the words for a difference in it."""
     settings, net = _settings(method), problem.net._replace(notes=[])
-    options = {"topics": problem.topics, "link_weight": problem.link_weights, **problem.options}
+    links = {"link_weight": problem.link_weights, "balance": problem.defaults.get("balance")}
+    options = {"topics": problem.topics, **links, **problem.options}
     return {
         DATA: _digest(lambda arrays: encode_network(net, arrays)),
         "another seed": int(seed),

@@ -17,7 +17,7 @@ def wrong_shape(source, target):
 
 
 def shifted_log(source, target):
-    return (target * (source - 0.02).log()).sum(-1)
+    return (target * (source - 0.04).log()).sum(-1)
 
 
 def hidden_root(source, target):

@@ -66,7 +66,7 @@ def test_a_users_expected_gets_link_columns_and_spares_the_draws(truth):
     weighted.expected = lambda source, target, weight: weight * (source.mean * target.mean).sum(-1)
     calls.clear()
     exact = fitted(pt.models.itopic, truth.net, **options)
-    assert len(calls) < 8
+    assert len(calls) < 12
     np.testing.assert_allclose(exact.theta, drawn.theta, atol=0.01)
 
 

@@ -1,5 +1,6 @@
 """Trying a link potential on awkward rows, and saying in words what is wrong with it."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -188,7 +189,9 @@ def _require_bounded(problem: Problem, has_mode: bool, fitted: Mapping[str, Tens
     """
     for factor, width, scores in _factors(problem):
         site = problem.structure.latents[str(factor.site)]
-        if site.concentration is None or not factor.weight or width < 2:
+        # A wrong sign would otherwise pass as links that hold no evidence.
+        weight = factor.weight or (0 if factor.balance is None else math.inf)
+        if site.concentration is None or not weight or width < 2:
             continue
         at_the_edge = site.name in fitted and fitted[site.name].min() < 100 * _SMALL
         if fitted and not (at_the_edge and len(scores) > 1):
@@ -199,7 +202,7 @@ def _require_bounded(problem: Problem, has_mode: bool, fitted: Mapping[str, Tens
             rate, where = (max if fitted else min)(growth(score, width) for score in scores)
         if rate > 0:
             links = problem.net.link_sets[factor.network].matrix
-            pull = rate * factor.weight * links.sum(axis=1).max()
+            pull = rate * weight * links.sum(axis=1).max()
             # A density can be integrated, and so sampled, a little after it loses its mode.
             hold = site.scale * (unexpanded(site.concentration).min().item() - 1) + (not has_mode)
             if pull > hold:

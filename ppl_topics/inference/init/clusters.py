@@ -1,86 +1,44 @@
 """Clustering embedded documents by their direction."""
 
-from typing import NamedTuple
+import warnings
+from functools import cache
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
-from ppl_topics.inference.init.embedding import some
-from ppl_topics.kernels import threads
+from ppl_topics.inference.init import tuning
+from ppl_topics.inference.init.embedding import some, unit
 
-_CANDIDATES = 4
-_MOST_MOVES = 25
-_SETTLED = 0.003  # the share of points that may still be changing cluster
-_MIXTURE_STEPS, _FEW_CLUSTERS = 15, 40  # with more clusters, a step costs more than it brings
-_MOST_SHARED = 10
-_RIDGE = 1e-4
-_POINTS = 3_000
-_POINTS_PER_CLUSTER = 60
-_RESTARTS, _CLUSTERS_TRIED = 6, 80
+_RIDGE = 1e-3  # unit vectors have no variance along their own direction
 
 
-class View(NamedTuple):
-    """Which part of an embedding to cluster."""
-
-    components: int  # for each cluster
-    emphasis: float  # each is multiplied by its strength to this power
-
-
-ROUGH, FINE = View(2, 0.0), View(3, 0.5)
-
-
-def _unit(points: np.ndarray) -> np.ndarray:
-    lengths = np.sqrt(np.einsum("ij,ij->i", points, points))
-    return points / np.maximum(lengths, np.float32(1e-20))[:, None]
-
-
-def cluster(points: np.ndarray, clusters: int, view: View, rng: np.random.Generator) -> np.ndarray:
-    """A label for each row of an embedding: the best of several k-means runs, then a mixture."""
-    points = points[:, : view.components * clusters]
+def cluster(points: np.ndarray, clusters: int, runs: int, rng: np.random.Generator) -> np.ndarray:
+    """A label for each row of an embedding: the best of some k-means runs, then a mixture."""
+    points = points[:, : tuning.COMPONENTS_PER_TOPIC * clusters]
     strengths = np.sqrt(np.einsum("ij,ij->j", points, points))
-    wanted = strengths ** (1 + view.emphasis)
     # What all documents share must not leave their differences to rounding.
-    wanted[0] = min(wanted[0], _MOST_SHARED * wanted[1])
-    points = _unit(points * (wanted / strengths.clip(min=1e-20)))
+    wanted = np.minimum(strengths, 5 * strengths[1]) ** tuning.EMPHASIS
+    points = unit(points * (wanted / strengths.clip(min=1e-20)))
     known = np.flatnonzero(points.any(axis=1))
-    if len(known) == 0:
+    if len(known) < clusters:
         return rng.permutation(len(points)) % clusters
-    sample = points[some(known, max(_POINTS, _POINTS_PER_CLUSTER * clusters), rng)]
-    # With many clusters, each run has some bad ones, and the best run is little better.
-    restarts = min(_RESTARTS, -(-_CLUSTERS_TRIED // clusters))
-    runs = threads.run(
-        lambda own: _k_means(sample, _spread_centres(sample, clusters, own)), rng.spawn(restarts)
-    )
-    centres = max(runs, key=lambda run: run[0])[1]
-    sample = points[some(known, 2 * len(sample), rng)]
-    slopes, offsets = _shared_shape_mixture(sample, centres)
+    sample = points[some(known, max(tuning.POINTS, 10 * clusters), rng)]
+    slopes, offsets = _shared_shape_mixture(sample, _k_means(sample, clusters, runs, rng))
     return (points @ slopes.T + offsets).argmax(axis=1)
 
 
-def _spread_centres(points: np.ndarray, clusters: int, rng: np.random.Generator) -> np.ndarray:
-    """Greedy k-means++."""
-    chosen = [int(rng.integers(len(points)))]
-    distances = 1 - points @ points[chosen[0]]
-    for _ in range(clusters - 1):
-        ladder = distances.clip(min=1e-9).cumsum(dtype=np.float64)
-        candidates = ladder.searchsorted(rng.random(_CANDIDATES) * ladder[-1])
-        outcomes = np.minimum(distances, 1 - points[candidates] @ points.T)
-        best = outcomes.sum(axis=1).argmin()
-        chosen.append(candidates[best])
-        distances = outcomes[best]
-    return points[chosen]
+def _k_means(points: np.ndarray, clusters: int, runs: int, rng: np.random.Generator) -> np.ndarray:
+    from sklearn.cluster import KMeans
+    from sklearn.exceptions import ConvergenceWarning
+
+    means = KMeans(clusters, n_init=runs, random_state=rng.integers(2**32))
+    # On several threads its sums come in any order. It warns of documents that are all alike.
+    with _thread_pools().limit(limits=1), warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        return unit(means.fit(points).cluster_centers_)
 
 
-def _k_means(points: np.ndarray, centres: np.ndarray) -> tuple[float, np.ndarray]:
-    """The summed cosine to the nearest centre, and the centres."""
-    indicator = np.eye(len(centres), dtype=np.float32)
-    labels = np.full(len(points), -1)
-    for _ in range(_MOST_MOVES):
-        before, labels = labels, (points @ centres.T).argmax(axis=1)
-        sums = indicator.take(labels, axis=0).T @ points
-        centres = np.where(sums.any(axis=1, keepdims=True), _unit(sums), centres)
-        if np.count_nonzero(labels != before) <= _SETTLED * len(points):
-            break
-    return float((sums * centres).sum()), centres
+_thread_pools = cache(ThreadpoolController)
 
 
 def _shared_shape_mixture(points: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -93,7 +51,7 @@ def _shared_shape_mixture(points: np.ndarray, centres: np.ndarray) -> tuple[np.n
     slopes, offsets = centres, np.zeros(len(centres), np.float32)
     members = np.eye(len(centres), dtype=np.float32)[(points @ centres.T).argmax(axis=1)].T
     second_moment = points.T @ points / count + _RIDGE * np.eye(dimensions)
-    for _ in range(_MIXTURE_STEPS if len(centres) <= _FEW_CLUSTERS else _MIXTURE_STEPS // 3):
+    for _ in range(tuning.MIXTURE_STEPS):
         sizes = members.sum(axis=1)
         if sizes.min() < 1:  # a cluster is about to be lost
             break

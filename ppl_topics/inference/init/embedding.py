@@ -1,32 +1,38 @@
 """Documents as points: the leading components of their weighted, smoothed word counts."""
 
-import math
+import copy
 
 import numpy as np
 from scipy import sparse
 
+from ppl_topics.inference.init import tuning
 from ppl_topics.inference.init.smoothing import Smoother
 from ppl_topics.kernels.products import times
 from ppl_topics.kernels.simd import LANES
-
-SAMPLE = 50_000  # documents; enough to find the components of any larger corpus
-_LEAST_IDF = 0.5  # long documents may all hold a word, and still differ in how often
-_PRIOR_MENTIONS = 5 * math.log(2)
-_PASSES = 3
 
 
 class Text:
     """Log counts, to be read under any word weights with each document scaled to unit length."""
 
     def __init__(self, counts: sparse.csr_array, rng: np.random.Generator) -> None:
-        documents = counts.shape[0]
-        self.logs = _with_values(counts, np.log1p(counts.data, dtype=np.float32))
-        self.is_sampled = documents > SAMPLE
-        self.rows = some(np.arange(documents), SAMPLE, rng)
+        self.is_sampled = counts.shape[0] > tuning.SAMPLE
+        self.rows = some(np.arange(counts.shape[0]), tuning.SAMPLE, rng)
+        self._read(_logs(counts))
+
+    def with_words(self, counts: sparse.csr_array) -> "Text":
+        """The same documents with further columns."""
+        if not counts.nnz:
+            return self
+        text = copy.copy(self)
+        text._read(sparse.hstack([self.logs, _logs(counts)], format="csr"))
+        return text
+
+    def _read(self, logs: sparse.csr_array) -> None:
+        self.logs = logs
         self.sample = self.logs[self.rows] if self.is_sampled else self.logs
         self.by_word = self.sample.T.tocsr()
         found_in = np.diff(self.by_word.indptr)
-        idf = np.log((1 + len(self.rows)) / (0.5 + found_in)).clip(min=_LEAST_IDF)
+        idf = np.log((1 + len(self.rows)) / (0.5 + found_in)).clip(min=tuning.LEAST_IDF)
         # A word of a single document makes no two documents alike.
         self.idf = (idf * (found_in > 1)).astype(np.float32)
 
@@ -40,13 +46,15 @@ class Text:
         found = times(self.by_word, np.eye(clusters, dtype=np.float32)[labels[self.rows]])
         overall = found.sum(0) + np.float32(1)
         overall /= overall.sum()
-        spread = found + _PRIOR_MENTIONS * overall
+        spread = found + tuning.PRIOR_MENTIONS * overall
         spread /= spread.sum(1, keepdims=True)
         return np.einsum("wk,wk->w", spread, np.log(spread / overall)).clip(min=0)
 
     def noise(self, topics: int, rng: np.random.Generator) -> np.ndarray:
         """A first guess for `embed`, with enough components for so many topics."""
-        width = min(4 * topics + 8, max(topics + 24, 80))
+        width = (
+            min(tuning.COMPONENTS_PER_TOPIC * topics, topics + tuning.MOST_SPARE_COMPONENTS) + LANES
+        )
         return rng.standard_normal((len(self.rows), width + -width % LANES), dtype=np.float32)
 
     def embed(self, weights: np.ndarray, smooth: Smoother, guess: np.ndarray) -> np.ndarray:
@@ -58,7 +66,7 @@ class Text:
         # A sample has lost its links, but so many documents need no help from them.
         within = Smoother() if self.is_sampled else smooth
         sampled_scale = scale[self.rows]
-        for left in reversed(range(_PASSES)):
+        for left in reversed(range(tuning.PASSES)):
             guess = guess @ _whitening(guess.astype(np.float64))  # its strengths are squared
             basis = times(self.by_word, sampled_scale * within(guess))
             basis *= weights
@@ -75,9 +83,18 @@ class Text:
         return points @ (whitening @ axes)
 
 
+def unit(points: np.ndarray) -> np.ndarray:
+    lengths = np.sqrt(np.einsum("ij,ij->i", points, points))
+    return points / np.maximum(lengths, np.float32(1e-20))[:, None]
+
+
 def some(rows: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
     """At most `most` of the rows, in order."""
     return rows if len(rows) <= most else np.sort(rng.choice(rows, most, replace=False))
+
+
+def _logs(counts: sparse.csr_array) -> sparse.csr_array:
+    return _with_values(counts, np.log1p(counts.data, dtype=np.float32))
 
 
 def _with_values(matrix: sparse.csr_array, values: np.ndarray) -> sparse.csr_array:

@@ -2,10 +2,10 @@
 
 import numpy as np
 import torch
-from scipy import sparse
 from torch import Tensor
 
 from ppl_topics.inference.init.initialiser import Init, Initialiser
+from ppl_topics.inference.init.link_weights import Settings
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.kernels import mixture
 from ppl_topics.kernels.counts import Counts
@@ -52,15 +52,6 @@ class SampleInitialiser:
             blocks.append(theta)
         return torch.cat(blocks)
 
-    def link_weights(self) -> dict[str, float]:
-        """The sample's, thinned so that a linked document feels the same pull in the whole."""
-        weights = self.within.link_weights()
-        for name, weight in weights.items():
-            network = self.problem.structure.links[name].network
-            few, every = (p.net.link_sets[network].matrix for p in (self.sample, self.problem))
-            weights[name] = float(f"{weight * _degree(few) / (_degree(every) or 1):.4g}")
-        return weights
-
-
-def _degree(links: sparse.csr_array) -> float:
-    return float(links.data.sum()) / max(1, int(np.count_nonzero(np.diff(links.indptr))))
+    def link_settings(self) -> Settings:
+        """The sample's. It knows the whole network's degrees, which the weights are scaled by."""
+        return self.within.link_settings()

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import pyro
 import torch
-from scipy import sparse
 from torch import Tensor
 from torch.distributions import transform_to
 from torch.distributions.constraints import real
@@ -17,13 +16,14 @@ from ppl_topics.errors import InputError
 from ppl_topics.inference import probes
 from ppl_topics.inference.em.gradient_sites import match_tables
 from ppl_topics.inference.init import preferences
-from ppl_topics.inference.init.link_weights import choose_link_weights
+from ppl_topics.inference.init.link_weights import Settings, choose_settings, link_gains
 from ppl_topics.inference.init.spectral import Start, spectral_start
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.kernels.counts import Counts
 from ppl_topics.kernels.mixture import fused_pass
 from ppl_topics.kernels.simplex import FLOOR
 from ppl_topics.models import priors, tensors
+from ppl_topics.network.links import link_ends
 
 KINDS = ("spectral", "random")
 _WORD_SMOOTHING = 0.05
@@ -43,14 +43,21 @@ class Initialiser:
             raise InputError("Give init's values by name, as in init={'theta': ...}.")
         self.problem, self.init, self.seed = problem, init, seed
         self.initial_params = problem.params()
-        self.networks = _networks_used(problem)
+        self.gains = link_gains(problem)
+        self.networks = {name: gains.matrix for name, gains in self.gains.items()}
+        if (
+            problem.net.link_sets
+            and not problem.structure.links
+            and any(probes.link_readers(problem))
+        ):
+            self.networks = {name: links.matrix for name, links in problem.net.link_sets.items()}
 
     def __call__(self, number: int) -> Point:
         return self.first if number == 0 else self._start(number)
 
-    def link_weights(self) -> dict[str, float]:
-        """A weight for each link factor that the model leaves unset."""
-        return choose_link_weights(self.problem, self.first, lambda: self.spectral)
+    def link_settings(self) -> Settings:
+        """A weight and a balance for each link factor that the model leaves unset."""
+        return choose_settings(self.problem, self.gains, self.spectral.evidence)
 
     @cached_property
     def first(self) -> Point:
@@ -155,7 +162,7 @@ class Initialiser:
         silent = np.diff(self.problem.net.counts.indptr) == 0
         for matrix in self.networks.values():
             if silent.any():
-                silent &= (matrix.sum(axis=0) + matrix.sum(axis=1)) == 0
+                silent &= link_ends(abs(matrix)) == 0
         return silent
 
 
@@ -167,12 +174,3 @@ def _in_order(table: Any, labels: pd.Index, axis: int) -> Any:
 
 def _tensor(value: Any) -> Tensor:
     return value.detach() if isinstance(value, Tensor) else torch.tensor(np.array(value, float))
-
-
-def _networks_used(problem: Problem) -> dict[str, sparse.csr_array]:
-    """The networks that the model's log joint depends on."""
-    structure, link_sets = problem.structure, problem.net.link_sets
-    used = {factor.network for factor in structure.links.values() if factor.weight != 0}
-    if link_sets and not structure.links and any(probes.link_readers(problem)):
-        used = set(link_sets)
-    return {name: links.matrix for name, links in link_sets.items() if name in used}

@@ -1,122 +1,110 @@
-"""Choosing the link weights that a model leaves unset.
+"""Choosing the link weights that a model leaves unset, and their balances.
 
-Each factor gets a pull: the pseudo-words that its links would add to the corpus under the paper's
-potential. Dividing by the factor's own scale turns that into a weight, so neither the units of
-the links nor those of the potential matter.
+A factor is asked what each link gains when its two ends share a topic. The links, weighted by that
+gain, are judged against the text. The evidence sets a pull on each document, and dividing by the
+gain makes that a weight, so neither the units of the links nor those of the potential matter.
 """
 
-import math
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from scipy import sparse
+from torch import Tensor
 
 from ppl_topics.inference import tracing
-from ppl_topics.inference.init.spectral import Start
-from ppl_topics.inference.problem import Point, Problem
+from ppl_topics.inference.init import tuning
+from ppl_topics.inference.init.evidence import Evidence, log_odds, shares
+from ppl_topics.inference.problem import Problem
+from ppl_topics.kernels import links as link_kernels
 from ppl_topics.models.link_term import LinkTerm
-from ppl_topics.network.links import Links
+from ppl_topics.network import Links, pieces
 
-# A trusted neighbour is worth a share of a document's own words, and a little besides.
-_PULL_PER_WORD, _PULL_BESIDES = 0.055, 0.1
-_MOST_NEIGHBOURS = 6  # more than these share their pull
-_MOST_STRAIN = 0.1  # pull across clusters, for each nat that the clusters gain on the words
-_NEUTRAL_TRUST = 0.5  # for a potential that does not simply reward likeness
-_LEAST_LEARNED_TRUST = 0.3  # with a weight of 0, nothing would be learned
-_LEARNED_SCALE = 0.5  # of the paper's potential: what one that starts flat is expected to reach
-_PROBE_DOUBT = 0.1
+Settings = Mapping[str, Sequence[Any]]  # by link factor: its weight and its balance
 
 
-class _Probe(NamedTuple):
-    scale: float  # the factor's range, as the link weight that gives the paper's potential as much
-    wants_likeness: bool
+class Gains(NamedTuple):
+    """What a factor's links score within a topic, less what they score across two."""
+
+    links: Links
+    relative: np.ndarray | float  # for each link, or for all; its mean size is 1
+    scale: float
     is_learned: bool
 
-
-def choose_link_weights(
-    problem: Problem, point: Point, evidence: Callable[[], Start]
-) -> dict[str, float]:
-    """A weight for each unset link factor. `evidence()` is the spectral start, computed once."""
-    start, net = evidence(), problem.net
-    labels, lengths = start.theta.argmax(axis=1), net.counts.sum(axis=1)
-    probes = _probe_factors(problem, point, labels)
-    pulls, shares, strain = {}, 0.0, 0.0
-    for name, probe in probes.items():
-        network = problem.structure.links[name].network
-        links = net.link_sets[network]
-        if probe.is_learned:  # it finds patterns in noise too, so doubt costs it more
-            share = max(start.pattern[network], _LEAST_LEARNED_TRUST) ** 3
-        else:
-            share = (start.trust[network] if probe.wants_likeness else _NEUTRAL_TRUST) ** 2
-        pulls[name] = share * _full_pull(links, lengths)
-        shares += share
-        strain += pulls[name] * _share_across(links.matrix, labels)
-    # Networks share one full pull. And if crossing links cost more than topics gain, topics merge.
-    easing = 1 / max(shares, 1)
-    if strain:
-        easing = min(easing, _MOST_STRAIN * _gain(net.counts, labels) / strain)
-    return {
-        name: float(f"{easing * pull / probes[name].scale:.4g}") if pull else 0.0
-        for name, pull in pulls.items()
-    }
+    @property
+    def matrix(self) -> sparse.csr_array:
+        plain = self.links.matrix
+        weights = plain.data * self.relative
+        return sparse.csr_array((weights, plain.indices, plain.indptr), shape=plain.shape)
 
 
-def _full_pull(links: Links, lengths: np.ndarray) -> float:
-    """The pull of a network that is trusted fully."""
-    matrix = links.matrix
-    reached = lengths[matrix.sum(axis=0) + matrix.sum(axis=1) > 0]
-    ends = min(2 * links.count, _MOST_NEIGHBOURS * len(reached))
-    return ends * (_PULL_PER_WORD * float(reached.mean()) + _PULL_BESIDES) if ends else 0.0
-
-
-def _probe_factors(problem: Problem, point: Point, labels: np.ndarray) -> dict[str, _Probe]:
-    unset = [name for name, factor in problem.structure.links.items() if factor.weight is None]
-    problem.set_params(point.params)
-    leaves = {name: value.detach().requires_grad_() for name, value in point.latents.items()}
+def link_gains(problem: Problem) -> dict[str, Gains]:
+    """For each link factor that may have a weight."""
+    structure = problem.structure
+    used = {name: factor for name, factor in structure.links.items() if factor.weight != 0}
+    if not used:
+        return {}
+    balances = {name: 1.0 if f.weight is None else f.balance for name, f in used.items()}
+    balanced = replace(problem, defaults=problem.defaults | {"balance": balances})
+    leaves = {n: site.initial.clone().requires_grad_() for n, site in structure.latents.items()}
     with tracing.Replay(leaves) as run:  # a potential may sample sites of its own
-        problem()
-        return {name: _probe(run.terms[name], labels) for name in unset}
+        balanced()
+        return {name: _gains(run.terms[name]) for name in used}
 
 
-def _probe(term: LinkTerm, labels: np.ndarray) -> _Probe:
-    """Score three arrangements: one topic for all, topics at random, and the start's clusters."""
-    width = term.source.shape[-1]
-    corners = (1 - _PROBE_DOUBT) * torch.eye(width).to(term.source) + _PROBE_DOUBT / width
-    shuffled = np.random.default_rng(0).integers(width, size=len(labels))
+def _gains(term: LinkTerm) -> Gains:
+    links, width = term.net.link_sets[term.network], term.source.shape[-1]
+    corners = 0.9 * torch.eye(width).to(term.source) + 0.1 / width  # a log needs more than 0
+    rng, columns = np.random.default_rng(0), term.columns()
 
-    def score(topics: np.ndarray) -> tuple[float, bool]:
-        rows = corners[torch.as_tensor(topics % width)]
-        total = replace(term, source=rows, target=rows, weight=None).total()
-        return total.item(), total.requires_grad
+    def pairwise(source: Tensor, target: Tensor, part: slice) -> Tensor:
+        return term.potential(source, target, **{n: c[part] for n, c in columns.items()})
 
-    (same, is_learned), (chance, _), (actual, _) = map(score, (0 * labels, shuffled, labels))
-    spread = max(abs(same - chance), abs(actual - chance))
-    links = term.net.link_sets[term.network].matrix
-    mass, across = float(links.sum()), _share_across(links, shuffled)
-    least = _LEARNED_SCALE * mass * is_learned
-    if not across or not 1e-5 * abs(chance) < spread < math.inf:
-        return _Probe(least or mass, across == 0, is_learned)
-    papers = (1 - _PROBE_DOUBT) * math.log(corners.max() / corners.min()) * across
-    return _Probe(max(spread / papers, least), same - chance > 0.8 * spread, is_learned)
-
-
-def _share_across(links: sparse.csr_array, labels: np.ndarray) -> float:
-    """The share of link weight that joins different clusters."""
-    across = np.repeat(labels, np.diff(links.indptr)) != labels[links.indices]
-    return float(links.data[across].sum() / (links.data.sum() or 1))
+    found, is_learned = [np.zeros(0)], False
+    parts = link_kernels.chunks(term.edges, term.source, term.source, pairwise)
+    for part in parts if columns else parts[:1]:  # without columns, all links score alike
+        first = rng.integers(width, size=len(term.edges.targets[part]))
+        other = (first + rng.integers(1, max(width, 2), size=len(first))) % width
+        one, two = corners[first], corners[other]
+        within = pairwise(one, one, part) + pairwise(two, two, part)
+        gain = (within - pairwise(one, two, part) - pairwise(two, one, part)) / 2
+        gain = gain.where(gain.abs() > 1e-5 * within.abs(), 0).nan_to_num(0, 0, 0)
+        found.append(gain.detach().double().cpu().numpy())
+        is_learned = gain.requires_grad
+    gains = np.concatenate(found)
+    scale = float(np.abs(gains).mean()) if len(gains) else 0.0
+    if is_learned or not scale:  # it may start flat, and end as a log probability of the topic
+        return Gains(links, 1.0, max(scale, np.log(max(width, 2))), is_learned)
+    return Gains(links, gains / scale if columns else round(gains.mean() / scale, 3), scale, False)
 
 
-def _gain(counts: sparse.csr_array, labels: np.ndarray) -> float:
-    """The log likelihood that a word distribution for each cluster gains over one for all."""
-    rows = np.arange(len(labels), dtype=np.int32)  # wider indices would copy those of the counts
-    members = sparse.csr_array((np.ones(len(rows), counts.dtype), (labels.astype(np.int32), rows)))
-    table = (members @ counts).astype(np.float64)
+def choose_settings(
+    problem: Problem, gains: dict[str, Gains], evidence: dict[str, Evidence]
+) -> Settings:
+    """For each unset factor."""
+    topics, lengths = problem.structure.topics, pieces.word_totals(problem.net)
+    unset = {name: f for name, f in problem.structure.links.items() if f.weight is None}
+    strengths = {
+        name: max(evidence[name].pattern, tuning.HOMOPHILY[0])
+        if gains[name].is_learned
+        else evidence[name].homophily
+        for name in unset
+    }
+    portions, settings = shares(strengths), {}
+    for name, factor in unset.items():
+        links, relative, scale, _ = gains[name]
+        weight, balance = 0.0, scale * max(0.0, float(np.mean(relative)))
+        if name in portions and links.matrix.nnz:
+            linked = links.degrees.each > 0
+            words = tuning.PULL_PER_WORD * np.median(lengths[linked]) + tuning.PULL_BESIDES
+            pull = words * log_odds(strengths[name], topics) * evidence[name].neighbours ** 0.5
+            weight = portions[name] * pull / (scale * links.degrees.mean)
+        balance = _rounded(balance) if factor.balance is None else factor.balance
+        settings[name] = _rounded(weight), balance
+    return settings
 
-    def x_log_x(values: np.ndarray) -> float:
-        return float(values[values > 0] @ np.log(values[values > 0]))
 
-    whole = x_log_x(table.data) + x_log_x(np.array([table.sum()]))
-    return max(0.0, whole - x_log_x(table.sum(axis=0)) - x_log_x(table.sum(axis=1)))
+def _rounded(value: float) -> float:
+    return float(f"{value:.4g}")

@@ -1,18 +1,11 @@
-"""Averaging each document with those that a random walk reaches from it."""
-
-import math
+"""Links as the start uses them: tempered, doubted at hubs, and walked along."""
 
 import numpy as np
 from scipy import sparse
 
+from ppl_topics.inference.init import tuning
 from ppl_topics.kernels.products import times
-
-_MOST_REACH = 0.85  # the chance that a walk on trusted links takes another step
-_ENOUGH_HOPS, _CHEAP_ENTRIES = 6, 10_000_000  # more hops add little, so large graphs go without
-_NEGLECTED = 0.06  # the share of walks that are longer than the longest one followed
-_HEAVY = 2  # no link counts for more than this many times the typical document's strongest link
-# A hub has many times the average number of neighbours, and they are a good share of the corpus.
-_HUB_TIMES, _HUB_SHARE = 6, 0.1
+from ppl_topics.network.matrices import entry_rows
 
 
 class Smoother:
@@ -23,15 +16,11 @@ class Smoother:
 
     def __init__(self, graph: sparse.csr_array | None = None, reach: float = 0.0) -> None:
         self.hops = 0
-        if graph is not None and reach > 0:
-            wanted = math.floor(math.log(_NEGLECTED) / math.log(reach))
-            self.hops = min(wanted, max(_ENOUGH_HOPS, _CHEAP_ENTRIES // graph.nnz))
-            loops = sparse.eye_array(graph.shape[0], dtype=np.float32, format="csr")
-            step = (graph + loops * graph.data.mean()).astype(np.float32)
-            scale = 1 / np.sqrt(step.sum(axis=1))
-            step.data *= np.repeat(reach * scale, np.diff(step.indptr))
-            step.data *= scale[step.indices]
-            self.step = step
+        if graph is not None and graph.nnz:
+            self.hops = round(tuning.HOPS * reach**2)
+            # A lone document's self-link would raise it to the strength of a whole community.
+            loops = sparse.diags_array(1.5 * graph.data.mean() * (np.diff(graph.indptr) > 0))
+            self.step = (reach * normalised(sparse.csr_array(graph + loops))).astype(np.float32)
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         total = points
@@ -41,30 +30,44 @@ class Smoother:
         return total
 
 
-def undirected(matrix: sparse.csr_array) -> sparse.csr_array:
-    """Both directions added up, in units of the largest weight."""
-    scaled = (matrix / (matrix.data.max(initial=0) or 1)).astype(np.float32)
-    return sparse.csr_array(scaled + scaled.T)
-
-
-def _tempered(graph: sparse.csr_array) -> sparse.csr_array:
-    """A symmetric graph in which neither a few heavy links nor a hub's draw all the walks."""
-    entries = np.diff(graph.indptr)
-    strongest = np.maximum.reduceat(graph.data, graph.indptr[:-1][entries > 0])
-    weights = graph.data.clip(max=_HEAVY * np.median(strongest))
-    most = _HUB_TIMES * graph.nnz / len(strongest)
-    hubs = entries > max(most, _HUB_SHARE * len(entries))
-    if hubs.any():
-        kept = np.where(hubs, most / entries.clip(min=1), 1).astype(np.float32)
-        weights *= np.repeat(kept, entries) * kept[graph.indices]
+def scaled(graph: sparse.csr_array, factors: np.ndarray) -> sparse.csr_array:
+    """Each link times the factors of both its ends."""
+    weights = graph.data * factors[entry_rows(graph)] * factors[graph.indices]
     return sparse.csr_array((weights, graph.indices, graph.indptr), shape=graph.shape)
 
 
-def smoother_for(graphs: dict[str, sparse.csr_array], trust: dict[str, float]) -> Smoother:
-    """Walks that favour the more trusted graphs, and go on for longer the more trusted they are."""
-    shares = {name: value**2 for name, value in trust.items() if value}
-    parts = [_tempered(graphs[name]) for name in shares]
-    for part, share in zip(parts, shares.values(), strict=True):
-        part.data *= np.float32(share / part.data.sum())
-    mean_trust = np.average([trust[name] for name in shares], weights=list(shares.values()))
-    return Smoother(sum(parts[1:], parts[0]), _MOST_REACH * float(mean_trust))
+def normalised(graph: sparse.csr_array) -> sparse.csr_array:
+    degrees = np.bincount(entry_rows(graph), np.abs(graph.data), graph.shape[0])
+    return scaled(graph, 1 / np.sqrt(np.where(degrees, degrees, 1)))
+
+
+def tempered(matrix: sparse.csr_array) -> sparse.csr_array:
+    """A symmetric graph, in units of the typical document's strongest link, with none far above."""
+    graph = sparse.csr_array(matrix.astype(np.float64) + matrix.T)
+    if graph.nnz:
+        starts = graph.indptr[:-1][np.diff(graph.indptr) > 0]
+        unit = np.median(np.maximum.reduceat(np.abs(graph.data), starts))
+        graph.data = (graph.data / unit).clip(-tuning.HEAVY, tuning.HEAVY)
+    return graph.astype(np.float32)
+
+
+def credibility(graph: sparse.csr_array, labels: np.ndarray) -> np.ndarray:
+    """From 0 to 1 for each document: how alike its neighbours are, against most documents'.
+
+    A document is doubted only where they are surely under half as alike, as are a random hub's.
+    """
+    members = sparse.csr_array((np.ones(len(labels)), (np.arange(len(labels)), labels)))
+    table, squares = sparse.csr_array(graph @ members), (graph * graph).sum(axis=1)
+    pairs = (np.square(table.sum(axis=1)) - squares).clip(min=0)
+    chance = np.square(np.bincount(labels) / len(labels)).sum()
+    beyond = (table * table).sum(axis=1) - squares - chance * pairs
+    votes = 1 / (1 + pairs)  # about one for each document
+    expected = pairs * (beyond @ votes) / (pairs @ votes or 1)
+    at_most = beyond + 2 * np.sqrt(2 * chance) * squares  # two standard errors
+    return np.where(expected > 0, 2 * at_most / expected.clip(min=1e-9), 1).clip(0, 1)
+
+
+def link_words(graph: sparse.csr_array, credible: np.ndarray) -> sparse.csr_array:
+    """[documents, hubs]. What a document links to tells its topic, as a word does."""
+    hubs = graph.sum(axis=1) >= tuning.LINK_WORD_DEGREE
+    return sparse.csr_array(graph[:, hubs] * credible[hubs].astype(np.float32))

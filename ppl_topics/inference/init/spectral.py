@@ -5,23 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from ppl_topics.inference.init.clusters import FINE, ROUGH, cluster
+from ppl_topics.inference.init import smoothing, tuning
+from ppl_topics.inference.init.clusters import cluster
 from ppl_topics.inference.init.embedding import Text
-from ppl_topics.inference.init.smoothing import Smoother, smoother_for, undirected
-from ppl_topics.inference.init.trust import trust_in
-
-# The share of a document that starts outside its cluster. Links wear soft clusters away.
-_DOUBT, _DOUBT_WITH_LINKS = 0.1, 0.002
-_RARITY_POWER, _INFORMATION_POWER = 0.9, 0.25
+from ppl_topics.inference.init.evidence import Evidence, judge, shares
+from ppl_topics.inference.init.smoothing import Smoother
 
 
 @dataclass(frozen=True)
 class Start:
-    """`theta` is [documents, topics]. `trust` runs from 0, for a network to ignore, to 1."""
-
-    theta: np.ndarray
-    trust: dict[str, float]
-    pattern: dict[str, float]  # the trust of a potential that learns which topics link to which
+    theta: np.ndarray  # [documents, topics]
+    evidence: dict[str, Evidence]
 
 
 def spectral_start(
@@ -30,28 +24,48 @@ def spectral_start(
     topics: int,
     rng: np.random.Generator,
 ) -> Start:
-    """A start for `topics` topics. Networks that earn no trust leave no trace in it."""
+    """A start for `topics` topics. Networks without evidence leave no trace in it."""
     text, smooth = Text(counts, rng), Smoother()
     points = text.embed(text.idf, smooth, text.noise(topics, rng))
-    labels = cluster(points, topics, ROUGH, rng)
+    labels = cluster(points, topics, 1, rng)
 
-    graphs = {name: undirected(matrix) for name, matrix in networks.items()}
-    trust, pattern = trust_in(graphs, text, labels, topics, rng.spawn(1)[0])
-    if any(trust.values()):
-        smooth = smoother_for(graphs, trust)
+    graphs = {name: smoothing.tempered(matrix) for name, matrix in networks.items()}
+    evidence = judge(graphs, text, labels, topics, rng.spawn(1)[0])
+    graph, homophily = _joined(graphs, evidence)
+    if graph is not None:
+        credible = smoothing.credibility(graph, labels)
+        hubs = smoothing.link_words(graph, credible)
+        reach = min(tuning.MOST_REACH, tuning.REACH * homophily)
+        smooth = Smoother(smoothing.scaled(graph, credible), reach)
+        text = text.with_words(hubs)
         points = text.embed(text.idf, smooth, points[text.rows])
-        labels = cluster(points, topics, ROUGH, rng)
+        labels = cluster(points, topics, 1, rng)
 
     # Words that tell these clusters apart count for more in the last round.
-    weights = text.idf**_RARITY_POWER * text.information(labels, topics) ** _INFORMATION_POWER
-    points = text.embed(weights, smooth, points[text.rows])
-    labels = cluster(points, topics, FINE, rng)
+    weights = text.information(labels, topics) ** tuning.INFORMATION_POWER
+    points = text.embed(weights * text.idf**tuning.RARITY_POWER, smooth, points[text.rows])
+    labels = cluster(points, topics, -(-tuning.CLUSTERS_TRIED // topics), rng)
 
-    # Unequal doubts keep two empty clusters from staying the same topic for ever.
-    doubt = _DOUBT_WITH_LINKS if smooth.hops else _DOUBT
+    # Unequal spreads keep two empty clusters from staying the same topic for ever.
     theta = 0.9 + 0.2 * rng.random((len(labels), topics), dtype=np.float32)
-    theta *= doubt / topics
+    theta *= tuning.SPREAD / topics
     known = np.flatnonzero(points.any(axis=1))
-    theta[known, labels[known]] += 1 - doubt
+    theta[known, labels[known]] += 1 - tuning.SPREAD
     theta /= theta.sum(axis=1, keepdims=True)
-    return Start(theta, trust, pattern)
+    return Start(theta, evidence)
+
+
+def _joined(
+    graphs: dict[str, sparse.csr_array], evidence: dict[str, Evidence]
+) -> tuple[sparse.csr_array | None, float]:
+    """One graph of the links that draw documents together, and its homophily."""
+    positive = {name: sparse.csr_array(graph * (graph > 0)) for name, graph in graphs.items()}
+    used = shares({name: evidence[name].homophily for name in graphs if positive[name].nnz})
+    if not used:
+        return None, 0.0
+    size = sum(share * positive[name].sum() for name, share in used.items())
+    parts = [
+        positive[n] * np.float32(share * size / positive[n].sum()) for n, share in used.items()
+    ]
+    homophily = sum(share * evidence[name].homophily for name, share in used.items())
+    return sum(parts[1:], parts[0]), homophily

@@ -15,6 +15,7 @@ from pyro.distributions import Unit
 from torch import Tensor
 
 from ppl_topics.inference import tracing
+from ppl_topics.inference.handlers import Volumes
 from ppl_topics.inference.partition.group import Group
 from ppl_topics.inference.partition.parts import Part, Split
 from ppl_topics.inference.problem import Point, Problem
@@ -44,6 +45,10 @@ class Boundary:
         """The owned rows, plus what the other processes hold for them in their halos."""
         own, halo = rows[: len(self.part.own)], rows[len(self.part.own) :]
         return own.index_add(0, self.wanted, self.group.swap(halo, self.getting, self.giving))
+
+    def volume(self, name: str, sums: Tensor, total: Tensor) -> Tensor:
+        pooled = self.group.sum(torch.cat([sums, total[None]]))
+        return pooled[:-1] / pooled[-1].clamp(min=1e-300)
 
     def collected(self, own: Tensor) -> Tensor:
         """All the documents' rows on the first process, and none on the others."""
@@ -119,7 +124,8 @@ class _Summed(torch.autograd.Function):
                 leaves[name] = values[name] = held.requires_grad_(x.requires_grad)
                 if latents[name].per_document and name not in shard.sharded:
                     values[name] = held[boundary.part.rows]
-            run = tracing.replay(boundary.part, values)
+            with Volumes(boundary.volume):
+                run = tracing.replay(boundary.part, values)
             # The method adds constant Dirichlet priors itself.
             known = {name for name, site in latents.items() if site.concentration is not None}
             ctx.terms = []

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from ppl_topics.errors import ModelError
 from ppl_topics.inference import tracing
+from ppl_topics.inference.handlers import Volumes
 from ppl_topics.inference.partition.parts import Part, Role, Split, unwrap
 from ppl_topics.inference.probes import jostled
 from ppl_topics.inference.problem import Problem
@@ -72,7 +73,9 @@ def _with_coded_columns(problem: Problem) -> Problem:
 
 def _terms(problem: Problem, latents: dict[str, Tensor]) -> dict[str, Tensor]:
     terms = {}
-    for name, site in tracing.replay(problem, latents).sites.items():
+    with Volumes(lambda _, sums, __: torch.ones_like(sums)):  # any that is the same in all parts
+        sites = tracing.replay(problem, latents).sites
+    for name, site in sites.items():
         if tracing.is_scored(site):
             if not site["is_observed"] and name not in latents:
                 raise ModelError(f"it has a new site {name!r}")

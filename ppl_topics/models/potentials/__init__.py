@@ -14,6 +14,7 @@ from ppl_topics.models.potentials.links import (
     log_inner_product,
     quadratic,
     robust,
+    same_topic,
 )
 from ppl_topics.models.potentials.nodes import KnownTopics, SeedWords
 
@@ -30,4 +31,5 @@ __all__ = [
     "log_inner_product",
     "quadratic",
     "robust",
+    "same_topic",
 ]

@@ -13,6 +13,7 @@ from ppl_topics.models.potentials.algebra import Formula, Summable
 
 # Against the learned shares, which add up to 1: no kind of link ever becomes impossible.
 _AFFINITY_FLOOR = 0.01
+_LEAST_SHARE = 1e-3  # high powers of smaller ones are denormal in float32, and slow
 
 
 @Formula
@@ -30,6 +31,29 @@ def quadratic(source: Tensor, target: Tensor) -> Tensor:
 
 vars(dirichlet)["expected"] = expectations.dirichlet
 vars(quadratic)["expected"] = expectations.quadratic
+
+
+def _leading(rows: Tensor) -> Tensor:
+    """The chance that each topic is the one, if eight draws from a row all give the same topic."""
+    powers = rows.clamp(min=_LEAST_SHARE).square().square().square()
+    return powers / powers.sum(-1, keepdim=True) + _LEAST_SHARE**4
+
+
+@expectations.bilinear
+def _inner_product(source: Tensor, target: Tensor) -> Tensor:
+    return (source * target).sum(-1)
+
+
+@Formula
+def same_topic(source: Tensor, target: Tensor) -> Tensor:
+    """The chance that the two ends have the same leading topic.
+
+    It asks nothing of their other topics, and a link that it cannot satisfy stops pulling.
+    """
+    return _inner_product(_leading(source), _leading(target))
+
+
+vars(same_topic).update(features=_leading, of_features=_inner_product)
 
 
 @Formula
