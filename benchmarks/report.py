@@ -1,5 +1,7 @@
-"""The report: how long it takes to open at 100,000 documents, and to write."""
+"""The report and its tables: their times, and how often the trends' intervals hold the truth."""
 
+import subprocess
+import sys
 import tempfile
 import warnings
 from pathlib import Path
@@ -17,7 +19,7 @@ TOPICS, WORDS, LENGTH, LINKS_EACH = 20, 20_000, 60, 5
 
 
 def large_fit(size: int) -> pt.Fit:
-    """Communities with titles, DOIs, years and venues, as a literature search has."""
+    """Communities with titles, DOIs, authors, years and venues, as a literature search has."""
     rng = np.random.default_rng(0)
     words = np.array(["".join(row) for row in rng.choice(list("aeioubcdlmnprst"), (WORDS, 9))])
     words = np.unique(words)
@@ -32,6 +34,10 @@ def large_fit(size: int) -> pt.Fit:
     pairs = sources[sources != targets % size], (targets % size)[sources != targets % size]
     metadata = {
         "title": [" ".join(row) for row in words[columns.reshape(size, -1)[:, :8]].tolist()],
+        "authors": [
+            "; ".join(f"{name.title()}, {name[-1].upper()}." for name in row)
+            for row in rng.choice(words, (size, 3)).tolist()
+        ],
         "year": rng.integers(1985, 2025, size),
         "venue": rng.choice(words[:12], size),
     }
@@ -41,10 +47,51 @@ def large_fit(size: int) -> pt.Fit:
         vocabulary=words,
         ids=[f"10.5555/example.{row:09}" for row in range(size)],
         metadata=metadata,
+        directed=True,
     )
     with warnings.catch_warnings(action="ignore", category=pt.ConvergenceWarning):
         method = pt.inference.EM(max_iter=10)
         return pt.fit(pt.models.itopic, net, topics=TOPICS, link_weight=1, method=method)
+
+
+def trend_coverage(a_year: int, runs: int) -> float:
+    """Of the default fit's 95% intervals, for six linked topics, some rising and some falling."""
+    topics, years, covered = 6, np.repeat(np.arange(20), a_year), []
+    planted = np.linspace([8, 6, 4, 4, 2, 1], [1, 2, 4, 4, 6, 8], 20) / 25
+    for rng in np.random.default_rng(0).spawn(runs):
+        theta = np.array([rng.dirichlet(0.5 * planted[year]) for year in years])
+        beta = rng.dirichlet(np.full(600, 0.05), topics)
+        chances = theta @ theta.T
+        links = np.triu(rng.random(chances.shape) < chances * 6 / chances.sum(axis=1).mean(), 1)
+        counts, metadata = rng.multinomial(100, theta @ beta), {"year": 2000 + years}
+        net = pt.DocumentNetwork.from_counts(counts, links, metadata=metadata)
+        fit = pt.fit(pt.models.itopic, net, topics=topics)
+        table, truth = fit.tables()["trends"], planted.T[pt.metrics.align_topics(beta, fit.beta)]
+        covered.append((table["lower"] <= truth.ravel()) & (truth.ravel() <= table["upper"]))
+    return float(np.mean(covered))
+
+
+def command_time(*arguments: object) -> float:
+    """Of the whole process."""
+    command = [sys.executable, "-m", "ppl_topics", *map(str, arguments)]
+    return best_time(lambda: subprocess.run(command, check=True, capture_output=True), 2)
+
+
+def on_real_data(folder: str) -> list[Row]:
+    papers, cora = DATA / "vis/papers.csv", DATA / "cora/documents.csv"
+    net = pt.read_network(papers)
+    topics = pt.suggest_topics(net).best
+    choosing = best_time(lambda: pt.suggest_topics(net), 2)
+    fitting = best_time(lambda: pt.fit(pt.models.itopic, net, topics=topics), 2)
+    ratio = f"{choosing / fitting:.1f} fits"
+    whole = command_time("fit", papers, "--out", folder)
+    pt.write_results(pt.fit(pt.models.itopic, network("cora"), topics=7), folder)
+    return [
+        Row(f"Choose `vis`'s {topics} topics", seconds(choosing), "", ratio, "10 fits"),
+        Row("`ppl-topics fit` on `vis`, choosing the count", seconds(whole)),
+        Row("`ppl-topics report` on Cora's fit", seconds(command_time("report", folder))),
+        Row("`ppl-topics transform` of Cora", seconds(command_time("transform", folder, cora))),
+    ]
 
 
 def measure(quick: bool = False) -> list[Row]:
@@ -60,16 +107,16 @@ def measure(quick: bool = False) -> list[Row]:
             with browser.chromium() as driver:
                 opening = np.median([browser.open_report(driver, path) for _ in range(3)])
             rows.append(Row(f"Open {name}, until the map is drawn", seconds(opening), target="2 s"))
-        if (DATA / "cora").is_dir():
-            cora = pt.fit(pt.models.itopic, network("cora"), topics=7)
-            rows.append(
-                Row("Write Cora's report", seconds(best_time(lambda: pt.write_report(cora, path))))
-            )
+        if DATA.is_dir() and not quick:
+            rows += on_real_data(folder)
         table = pd.concat([fit.doc_topics] * 10).reset_index()
         ours, _ = timed(lambda: write_csv(table, path))
         peer, _ = timed(lambda: table.to_csv(path, index=False))
         work = f"Write {len(table):,} rows of {TOPICS} topics as CSV"
         rows.append(Row(work, seconds(ours), f"pandas {seconds(peer)}", f"{peer / ours:.1f}×"))
+    for a_year in (5, 50):
+        work = f"Coverage of the trends' 95% intervals, {a_year} documents a year"
+        rows.append(Row(work, f"{trend_coverage(a_year, 1 if quick else 20):.1%}", target="95%"))
     return rows
 
 

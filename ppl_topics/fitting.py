@@ -22,6 +22,7 @@ from ppl_topics.models import hints
 from ppl_topics.models.link_term import name_of
 from ppl_topics.network import DocumentNetwork
 from ppl_topics.result import Fit
+from ppl_topics.result.describing import summary_of
 
 
 def fit(
@@ -43,7 +44,7 @@ def fit(
     method: a name in `pt.inference.METHODS`, or an object such as `pt.inference.EM(restarts=5)`.
         "auto" is "em" where the model has a mode, and otherwise integrates the rows out.
     init: "spectral" (the default), "random", a dict of values by site name, or an earlier `Fit`,
-        whose topic numbers are kept.
+        whose topic numbers and own names are kept.
     seed_words, known_topics: for any model, {topic: words} and {id: topic}; see `pt.potentials`.
     dtype: `torch.float32` or `torch.float64`; torch's default if not given.
     progress: whether long work shows a bar; by default, in notebooks and terminals.
@@ -75,6 +76,8 @@ def fit(
             problem = problem.with_link_settings(chosen or job.link_settings())
         with potential_checks.watching(problem, not method.is_posterior) as review:
             result = Fit.of(problem, method, review(job.run(problem)), seed)
+    if isinstance(init, Fit):
+        result.topic_names = summary_of(init).own_names
     if not result.converged:
         warnings.warn(
             f"The fit has not converged: {result.estimate.reason}.",
@@ -154,9 +157,11 @@ def _dtype(dtype: Any) -> torch.dtype:
 
 def _device(device: str | torch.device | None) -> torch.device:
     try:
-        return torch.empty(0, device=device).device
-    except (AssertionError, RuntimeError) as error:
-        cause = str(error).splitlines()[0].rstrip(".")
+        trial = torch.zeros(1, device=device)
+        trial.cpu()  # "meta" holds no numbers to read back
+        return trial.device
+    except (AssertionError, ImportError, RuntimeError, TypeError) as error:
+        cause = str(error).splitlines()[0].partition(". ")[0].rstrip(".!")
         raise InputError(f"The device {str(device)!r} cannot be used: {cause}.") from None
 
 

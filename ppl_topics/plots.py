@@ -1,6 +1,7 @@
 """The report's plots in matplotlib. Each takes a fit, and returns its axes or its figure."""
 
 from collections.abc import Iterable, Iterator
+from textwrap import wrap
 from typing import Any
 
 import numpy as np
@@ -8,14 +9,16 @@ from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from ppl_topics.errors import InputError
-from ppl_topics.report import grouping, layout, linking
-from ppl_topics.report import topics as about
-from ppl_topics.report.content import shortened
+from ppl_topics.report import layout
 from ppl_topics.result import Fit
-from ppl_topics.result.colours import colour
+from ppl_topics.result.describing import summary_of
+from ppl_topics.summaries import documents, grouping, linking, trends
+from ppl_topics.summaries import words as word_lists
+from ppl_topics.summaries.colours import NO_TOPIC, colour
 
 __all__ = [
     "disagreements",
@@ -28,7 +31,8 @@ __all__ = [
 ]
 
 _PANELS_A_ROW = 4
-_MOST_NAMES_ON_MAP = 20
+_MOST_TOPICS_WITH_COUNTS = 30
+_PANEL_LINE = 30  # characters
 
 
 def shares(fit: Fit, *, ax: Axes | None = None) -> Axes:
@@ -43,7 +47,8 @@ def words(
     fit: Fit, n: int = 10, *, distinctive: bool = False, topics: Iterable[int] | None = None
 ) -> Figure:
     """A panel for each topic: p(word | topic), or p(topic | word) of its distinctive words."""
-    found = (about.distinctive_words if distinctive else about.probable_words)(fit, n)
+    found = (word_lists.distinctive if distinctive else word_lists.top)(summary_of(fit), n)
+    names = _names(fit, _PANEL_LINE)
     figure, panels = _panels(fit, topics, 0.7 + 0.19 * found.words.shape[1])
     for topic, ax in panels:
         _bars(
@@ -52,7 +57,7 @@ def words(
             found.values[topic],
             colour(topic),
         )
-        ax.set_title(f"topic {topic}", loc="left", fontsize="medium")
+        ax.set_title(names[topic], loc="right", fontsize="small")
     meaning = "share of the word's uses" if distinctive else "share of the topic's words"
     figure.supxlabel(meaning, fontsize="medium")
     return figure
@@ -60,18 +65,21 @@ def words(
 
 def network_map(fit: Fit, *, ax: Axes | None = None) -> Axes:
     """The documents, placed by their links and coloured by their largest topic."""
-    chart, ax = layout.network_map(fit), _axes(ax, 8, 6.5)
-    lines = chart.places[chart.links[: layout.MOST_LINES]]
+    summary = summary_of(fit)
+    chart, ax = layout.network_map(summary), _axes(ax, 11, 6.5)
+    lines = chart.places[chart.lines]
     faint = min(0.4, 4.5 / max(len(lines), 1) ** 0.5)
     ax.add_collection(LineCollection(list(lines), colors="0.3", linewidths=0.4, alpha=faint))
-    palette = np.array([colour(topic) for topic in range(fit.topics)])
+    palette = np.array([*map(colour, range(fit.topics)), NO_TOPIC])
     size = np.clip(25_000 / len(chart.rows), 0.5, 60)
     across, down = chart.places.T
-    ax.scatter(across, down, size, palette[chart.topics[:, 0]], linewidths=0, zorder=3)
-    names = _names(fit, 2) if fit.topics <= _MOST_NAMES_ON_MAP else range(fit.topics)
-    for topic, (x, y) in chart.centres().items():
+    ax.scatter(across, down, size, palette[summary.main[chart.rows]], linewidths=0, zorder=3)
+    for topic, (x, y) in chart.centres.items():
         box = {"boxstyle": "round,pad=0.2", "fc": "white", "ec": colour(topic), "alpha": 0.85}
-        ax.text(x, y, str(names[topic]), ha="center", va="center", size=8, c="0.1", bbox=box)
+        ax.text(x, y, str(topic), ha="center", va="center", size=8, c="0.1", bbox=box)
+    dots = [Line2D([], [], marker="o", linestyle="", color=each) for each in palette[:-1]]
+    key = {"ncols": -(-fit.topics // 30), "fontsize": "small", "frameon": False}
+    ax.legend(dots, _names(fit), loc="center left", bbox_to_anchor=(1, 0.5), **key)
     if len(chart.rows) < len(fit.net):
         ax.set_title(f"a sample of {len(chart.rows):,} documents", fontsize="medium")
     ax.set_aspect("equal")
@@ -81,28 +89,39 @@ def network_map(fit: Fit, *, ax: Axes | None = None) -> Axes:
 
 
 def topic_links(fit: Fit, *, ax: Axes | None = None) -> Axes:
-    """How each topic's links divide among the topics at their other ends."""
+    """The number of links that join each two topics. Those within a topic are left pale."""
     _require_links(fit)
     side = min(3 + 0.25 * fit.topics, 16)
     ax = _axes(ax, side + 3, side)
-    rows = linking.row_shares(linking.flows(fit.net, fit.theta))
-    _heat(ax, rows, _names(fit), list(map(str, range(fit.topics))), "share of the row's links")
+    counts = linking.link_counts(summary_of(fit))
+    across = np.where(np.eye(fit.topics), np.nan, counts)
+    _heat(ax, across, _names(fit), list(map(str, range(fit.topics))), "links", None)
+    dark = np.nan_to_num(across) > 0.6 * np.nan_to_num(across).max()
+    for row, column in np.argwhere(counts) if fit.topics <= _MOST_TOPICS_WITH_COUNTS else ():
+        ink = "0.5" if row == column else "white" if dark[row, column] else "0.1"
+        ax.text(column, row, str(counts[row, column]), ha="center", va="center", size=6, c=ink)
     ax.set_xlabel("topic at the other end")
     return ax
 
 
 def prevalence(fit: Fit, by: Any = None, *, topics: Iterable[int] | None = None) -> Figure:
-    """The topics' mean shares by a metadata column; by default, the report's first."""
+    """The topics' mean shares by a metadata column; by default, the report's first.
+
+    Over years or another ordered column, thin lines show the 95% intervals.
+    """
     found = grouping.groupings(fit.net, by)
     if not found:
         raise InputError("The documents have no year or venue, so name a metadata column in by=.")
-    group, names = found[0], _names(fit, 2 if found[0].ordered else 3)
-    means, labels = group.prevalence(fit).to_numpy(), [_plain(label, 24) for label in group.labels]
+    group, labels = found[0], [_plain(label, 24) for label in found[0].labels]
+    names = _names(fit, _PANEL_LINE) if group.ordered else _names(fit)
+    means, lower, upper = trends.shares(fit.theta, group.codes, len(labels))
     if group.ordered:
-        figure, panels = _panels(fit, topics, 1.8)
+        figure, panels = _panels(fit, topics, 2)
         ticks = np.unique(np.linspace(0, len(labels) - 1, 3).astype(int))
         for topic, ax in panels:
-            ax.bar(range(len(labels)), np.nan_to_num(means[:, topic]), color=colour(topic))
+            places = range(len(labels))
+            ax.bar(places, np.nan_to_num(means[:, topic]), color=colour(topic))
+            ax.vlines(places, lower[:, topic], upper[:, topic], color="0.2", lw=0.6)
             ax.set_xticks(ticks, [labels[tick] for tick in ticks], fontsize="small")
             ax.yaxis.set_major_formatter(_percent)
             ax.set_title(names[topic], loc="left", fontsize="small")
@@ -118,18 +137,19 @@ def prevalence(fit: Fit, by: Any = None, *, topics: Iterable[int] | None = None)
 def disagreements(fit: Fit, n: int = 10, *, ax: Axes | None = None) -> Axes:
     """The documents whose words favour one topic and whose neighbours favour another."""
     _require_links(fit)
-    found = linking.disagreements(fit, n)
-    ax, rows = _axes(ax, 9, 1.2 + 0.32 * len(found)), range(len(found))
+    found = linking.disagreements(summary_of(fit), n)
+    ax, rows = _axes(ax, 12, 1.2 + 0.4 * len(found)), range(len(found))
+    names = _names(fit, 24)
     for side, sign in (("text", -1), ("link", 1)):
         topics = found[f"{side}_topic"]
         bars = ax.barh(rows, sign * found[f"{side}_share"], color=[colour(k) for k in topics])
-        ax.bar_label(bars, [str(topic) for topic in topics], padding=3, fontsize="small")
-    titles = about.titles(fit, fit.net.ids.get_indexer(found.index))[0]
+        ax.bar_label(bars, [names[topic] for topic in topics], padding=3, fontsize="x-small")
+    titles = documents.titles(summary_of(fit), fit.net.ids.get_indexer(found.index))[0]
     ax.set_yticks(
         rows, [_plain(title or id, 55) for title, id in zip(titles, found.index, strict=True)]
     )
     ax.set_xticks([-1, -0.5, 0, 0.5, 1], ["100%", "50%", "0", "50%", "100%"])
-    ax.set(xlim=(-1.15, 1.15), xlabel="← largest topic of its words | of its neighbours →")
+    ax.set(xlim=(-1.9, 1.9), xlabel="← largest topic of its words | of its neighbours →")
     ax.invert_yaxis()
     return ax
 
@@ -145,7 +165,8 @@ def history(fit: Fit, *, ax: Axes | None = None) -> Axes:
 
 def _plain(text: str, longest: int = 40) -> str:
     """Between two dollar signs, matplotlib would read mathematics."""
-    printable = "".join(c if c.isprintable() else " " for c in shortened(text, longest))
+    printable = "".join(c if c.isprintable() else " " for c in text[:longest])
+    printable += "…" * (len(text) > longest)
     return printable.replace("$", r"\$")
 
 
@@ -153,8 +174,10 @@ def _percent(share: float, _: Any) -> str:
     return f"{100 * share:g}%"
 
 
-def _names(fit: Fit, n: int = 3) -> list[str]:
-    return [f"{topic}: {_plain(name)}" for topic, name in enumerate(about.names(fit, n))]
+def _names(fit: Fit, width: int = 60) -> list[str]:
+    """Whole, on lines of this many characters."""
+    names = (f"{topic}: {name}" for topic, name in enumerate(summary_of(fit).names))
+    return ["\n".join(_plain(line, width) for line in wrap(name, width)) for name in names]
 
 
 def _require_links(fit: Fit) -> None:
@@ -199,9 +222,16 @@ def _bars(ax: Axes, labels: list[str], values: Any, colours: Any) -> None:
     ax.xaxis.set_major_formatter(_percent)
 
 
-def _heat(ax: Axes, values: np.ndarray, rows: list[str], columns: list[str], meaning: str) -> None:
+def _heat(
+    ax: Axes,
+    values: np.ndarray,
+    rows: list[str],
+    columns: list[str],
+    meaning: str,
+    written: Any = _percent,
+) -> None:
     image = ax.imshow(values, cmap="Blues", vmin=0, aspect="auto")
     size = "medium" if len(rows) <= 40 else "x-small"
     ax.set_yticks(range(len(rows)), rows, fontsize=size)
     ax.set_xticks(range(len(columns)), columns, fontsize=size, rotation=90 * (len(columns) > 25))
-    ax.figure.colorbar(image, ax=ax, format=FuncFormatter(_percent), label=meaning)
+    ax.figure.colorbar(image, ax=ax, format=written and FuncFormatter(written), label=meaning)

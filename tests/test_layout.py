@@ -17,6 +17,7 @@ LAYERS = [
     {"jobs"},
     {"result"},
     {"storage", "prediction", "responses", "posterior"},
+    {"summaries"},
     {"fitted"},
     {"inference"},
     {"models", "holdout"},

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+SCRATCH = r"\.[0-9a-f]{8}-(.+)"  # the name of a scratch file, which holds its target's
+
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
@@ -15,10 +17,15 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     scratch = target.with_name(f".{secrets.token_hex(4)}-{target.name}")
     try:
         yield scratch
-        with scratch.open("r+b") as written:
-            os.fsync(written.fileno())
-        if target.is_file():
-            scratch.chmod(target.stat().st_mode)
+        prepare(scratch, target)
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def prepare(scratch: Path, target: Path) -> None:
+    """Put a finished file on the disk, with the permissions of the one that it will replace."""
+    with scratch.open("r+b") as written:
+        os.fsync(written.fileno())
+    if target.is_file():
+        scratch.chmod(target.stat().st_mode)

@@ -1,5 +1,6 @@
 """CSV files in which users' text stays text when a spreadsheet opens them."""
 
+import re
 from os import PathLike
 from pathlib import Path
 from typing import IO
@@ -29,11 +30,21 @@ def write_csv(table: pd.DataFrame, target: str | PathLike[str] | IO[str]) -> Non
         return
     names = _inert(pd.Series(table.columns.map(str)))
     columns = [
-        pa.array(column) if column.dtype.kind in "iuf" else _inert(column)
+        pa.array(column, from_pandas=True) if column.dtype.kind in "iuf" else _inert(column)
         for _, column in table.items()
     ]
     _write_rows([names[i : i + 1] for i in range(len(names))], target)
     _write_rows(columns, target)
+
+
+def topic_columns(table: pd.DataFrame) -> pd.DataFrame:
+    """The index as a column, then topic_0, topic_1, ..."""
+    return table.add_prefix("topic_").reset_index()
+
+
+def without_guards(text: str) -> str:
+    """A cell as it was before `write_csv` put apostrophes into it."""
+    return re.sub(rf"(^|[;\t\r\n])'(?=[\s\"]*{_TRIGGER})", r"\1", text)
 
 
 def _inert(column: pd.Series) -> pa.Array:

@@ -1,9 +1,12 @@
 """Flags that several commands share, each group beside the code that reads it."""
 
 import argparse
+import os
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ppl_topics._util import folders
 from ppl_topics.cli import reading, user_code
 from ppl_topics.cli.flags import given, literal
 from ppl_topics.errors import InputError
@@ -24,8 +27,8 @@ _MODEL_FLAGS = (
 )
 
 
-def add_model(parser: argparse.ArgumentParser, *, choose: bool = True) -> None:
-    """The model's options and the method; with `choose`, also `--model`."""
+def add_model(parser: argparse.ArgumentParser, *, choose: bool = True, refit: bool = False) -> None:
+    """The model's options and the method. `choose` adds `--model`, and `refit` `--init DIR`."""
     group = parser.add_argument_group("model and method")
     if choose:
         about = "itopic (default), lda, plsa, netplsa, rtm, slda, stm, or your own"
@@ -49,7 +52,11 @@ def add_model(parser: argparse.ArgumentParser, *, choose: bool = True) -> None:
     group.add_argument("--batch-size", type=int, metavar="N", help="svi: documents a step")
     group.add_argument("--restarts", type=int, metavar="N", help="keep the best of N starts")
     group.add_argument("--neighbours", choices=["exact", "fixed"], help="fixed is the paper's EM")
-    group.add_argument("--init", choices=["spectral", "random"], help="the kind of start")
+    if refit:
+        about = "an earlier fit, whose topic numbers and names are kept; or spectral or random"
+        group.add_argument("--init", metavar="DIR", help=about)
+    else:
+        group.add_argument("--init", choices=["spectral", "random"], help="the kind of start")
     group.add_argument("--seed", type=int, default=0, metavar="S", help="default 0")
     group.add_argument("--device", help="a torch device, such as cuda")
 
@@ -118,7 +125,7 @@ def add_saved_fit(parser: argparse.ArgumentParser, documents: str = "+") -> None
 
 def saved_fit(args: argparse.Namespace) -> "Fit":
     from ppl_topics.result import load
-    from ppl_topics.storage.fits import file_at
+    from ppl_topics.storage.archives import file_at
 
     if args.out is not None:
         require_not_input(args.out, [file_at(args.fit), *args.documents, args.links])
@@ -126,7 +133,20 @@ def saved_fit(args: argparse.Namespace) -> "Fit":
         args.model and user_code.model(args.model),
         args.method and user_code.method(args.method),
     )
-    return load(args.fit, model, method=method, **_model_options(args))
+    with holding(args.fit):
+        return load(args.fit, model, method=method, **_model_options(args))
+
+
+def holding(fit: Path) -> AbstractContextManager[None]:
+    """A fit's folder is not read while another command is replacing its files."""
+    return folders.held(fit) if fit.is_dir() else nullcontext()
+
+
+def require_writable(folder: Path) -> None:
+    """Fail before the fit rather than after it."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"--out must be a folder that can be written to, and {nearest} is not.")
 
 
 def require_not_input(output: Path, inputs: list[Path | None]) -> None:

@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ppl_topics.cli import arguments, reading, user_code
-from ppl_topics.cli.fit import require_writable
-from ppl_topics.cli.printing import emit, emit_figure
+from ppl_topics.cli.printing import emit_together, show
 
 
 def add(commands: Any) -> None:
@@ -25,14 +24,14 @@ def run(args: argparse.Namespace) -> None:
     from ppl_topics.selection.topic_count import choose_topics
 
     if args.out:
-        require_writable(args.out)
+        arguments.require_writable(args.out)
         arguments.require_not_input(args.out / "topic_counts.csv", [*args.documents, args.links])
     model, options = user_code.model(args.model), arguments.fit_options(args)
     net = reading.network(args)
     choice = choose_topics(
         model, net, args.candidates, criterion=args.criterion, runs=args.runs, **options
     )
-    print(choice)
+    show(choice)
     if args.out:
-        emit(choice.table.reset_index(), args.out / "topic_counts.csv")
-        emit_figure(choice.plot, args.out / "topic_counts.png")
+        table = choice.table.reset_index()
+        emit_together(args.out, {"topic_counts.csv": table, "topic_counts.png": choice.plot})

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ppl_topics.cli import arguments, reading, user_code
-from ppl_topics.cli.printing import emit
+from ppl_topics.cli.printing import emit, show
 from ppl_topics.errors import InputError
 
 _FIT_SETTINGS = ("method", "seed", "init", "device")
@@ -52,6 +52,6 @@ def run(args: argparse.Namespace) -> None:
         for own in takers:
             own.setdefault(name, value)
     table = compare(entries, reading.network(args), topics=args.topics, **settings)
-    print(table.round(4).to_string())
+    show(table.round(4).to_string())
     if args.out:
         emit(table.reset_index(), args.out)

@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from ppl_topics.cli.fit import publish, require_writable
-from ppl_topics.cli.printing import emit, say
+from ppl_topics.cli import arguments, publishing
+from ppl_topics.cli.printing import say
 from ppl_topics.errors import InputError
 
 
@@ -17,6 +17,7 @@ def add(commands: Any) -> None:
     parser.add_argument(
         "--out", type=Path, default=Path("out/demo"), metavar="DIR", help="default out/demo"
     )
+    publishing.add_page(parser)
     parser.set_defaults(run=run)
 
 
@@ -25,18 +26,18 @@ def run(args: argparse.Namespace) -> None:
     from ppl_topics.fitting import fit
     from ppl_topics.models import itopic
     from ppl_topics.readers import read_network
+    from ppl_topics.report.folder import require_replaceable
 
-    require_writable(args.out)
+    arguments.require_writable(args.out)
+    require_replaceable(args.out)
     documents, links = scipy_docs()
-    tables = {args.out / "documents.csv": documents, args.out / "links.csv": links}
-    for path, table in tables.items():
-        if path.exists() and not _is_earlier_demo(path, table):
+    tables = {"documents.csv": documents, "links.csv": links}
+    for name, table in tables.items():
+        if (path := args.out / name).exists() and not _is_earlier_demo(path, table):
             raise InputError(f"The demo would overwrite {path}; choose another --out.")
     say(f'Read {len(documents):,} SciPy docstrings and {len(links):,} "See Also" links.')
     net = read_network(documents, links, min_df=2)
-    publish(fit(itopic, net, topics=args.topics, seed=args.seed), args.out)
-    for path, table in tables.items():
-        emit(table, path)
+    publishing.publish(fit(itopic, net, topics=args.topics, seed=args.seed), args, tables=tables)
 
 
 def _is_earlier_demo(path: Path, table: Any) -> bool:

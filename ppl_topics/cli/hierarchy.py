@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ppl_topics.cli import arguments, reading, user_code
-from ppl_topics.cli.fit import require_writable
-from ppl_topics.cli.printing import emit, emit_figure
+from ppl_topics.cli.printing import emit_together, show
 
 _TABLES = ("hierarchy.csv", "hierarchy_members.csv")
 
@@ -31,7 +30,7 @@ def run(args: argparse.Namespace) -> None:
     from ppl_topics.selection.hierarchies import hierarchy
 
     if args.out:
-        require_writable(args.out)
+        arguments.require_writable(args.out)
         for name in _TABLES:
             arguments.require_not_input(args.out / name, [*args.documents, args.links])
     model, options = user_code.model(args.model), arguments.fit_options(args)
@@ -40,7 +39,7 @@ def run(args: argparse.Namespace) -> None:
     tree = hierarchy(
         model, net, levels, args.candidates, min_documents=args.min_documents, **options
     )
-    print(tree)
+    show(tree)
     if args.out:
         # "topic 1.10" stays text in a spreadsheet, where 1.10 would become 1.1.
         nodes = [
@@ -53,6 +52,6 @@ def run(args: argparse.Namespace) -> None:
         ]
         table = pd.DataFrame(nodes, columns=["topic", "parent", "kind", "words", "id"])
         topics = table.assign(words=table["words"].map(", ".join), size=table["id"].map(len))
-        emit(topics.drop(columns="id"), args.out / _TABLES[0])
-        emit(table[["topic", "kind", "id"]].explode("id"), args.out / _TABLES[1])
-        emit_figure(tree.plot, args.out / "hierarchy.png")
+        tables = topics.drop(columns="id"), table[["topic", "kind", "id"]].explode("id")
+        contents = dict(zip(_TABLES, tables, strict=True))
+        emit_together(args.out, contents | {"hierarchy.png": tree.plot})

@@ -4,7 +4,6 @@ import argparse
 from typing import Any
 
 from ppl_topics.cli import arguments, reading
-from ppl_topics.cli.fit import topic_columns
 from ppl_topics.cli.printing import emit
 
 
@@ -16,6 +15,8 @@ def add(commands: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from ppl_topics._util.spreadsheets import topic_columns
+
     fit = arguments.saved_fit(args)
     new = reading.network(args, like=fit.net)
     emit(topic_columns(fit.transform(new, args.links)), args.out)

@@ -1,6 +1,9 @@
 """NetPLSA (Mei, Cai, Zhang and Zhai, 2008), as the iTopicModel paper writes it."""
 
+from numbers import Real
+
 from pyro import poutine
+from torch import Tensor
 
 from ppl_topics.errors import InputError
 from ppl_topics.models import blocks
@@ -24,8 +27,8 @@ def netplsa(
 
     With `lam` unset this is Eq 12, and `link_weight` stands for lam / (1 - lam).
     """
-    if lam is not None and not 0 <= lam < 1:
-        raise InputError(f"lam must be at least 0 and below 1, not {lam}.")
+    if lam is not None and not (isinstance(lam, Real | Tensor) and 0 <= float(lam) < 1):
+        raise InputError(f"lam must be at least 0 and below 1, not {lam!r}.")
     if lam is not None and link_weight is not None:
         raise InputError("netplsa takes lam or link_weight, not both.")
     with poutine.scale(scale=1.0 - (lam or 0.0)):

@@ -24,9 +24,14 @@ _LARGEST_TEAM = 20  # a paper's first authors, who are compared as co-authors
 _MOST_SPELLINGS = 50  # that are compared under one surname and initial
 
 
-class Authorship(NamedTuple):
+class _Members(NamedTuple):
     members: sparse.csr_array  # [documents, authors], ones
     names: pd.Index  # to show; namesakes are told apart by an id or a number in brackets
+
+
+class Authorship(_Members):
+    # Each document's authors in the order that it lists them, as a CSR matrix's indptr and indices.
+    bylines: tuple[np.ndarray, np.ndarray]
 
 
 class Mention(NamedTuple):
@@ -171,9 +176,11 @@ def authorship(names: Iterable[Any], ids: Iterable[Any] | None = None) -> Author
     grouped: list[list[Mention]] = [[] for _ in range(columns.max(initial=-1) + 1)]
     for column, mention in zip(columns.tolist(), mentions, strict=True):
         grouped[column].append(mention)
-    entries = np.ones(len(columns), np.int32), columns, starts
+    entries = np.ones(len(columns), np.int32), columns.copy(), starts.copy()
     members = compact(sparse.csr_array(entries, (len(lists), len(grouped)))).sign()
-    return Authorship(members, _distinct_names(grouped))
+    found = Authorship(members, _distinct_names(grouped))
+    found.bylines = starts, columns
+    return found
 
 
 def _distinct_names(people: list[list[Mention]]) -> pd.Index:

@@ -1,132 +1,152 @@
 """Everything that goes into the page, as plain data. What is not here cannot leak from it."""
 
-from base64 import b64encode
+import hashlib
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ppl_topics.report import grouping, layout, linking, topics
-from ppl_topics.result import Fit
-from ppl_topics.result.colours import colour, ink
+from ppl_topics.report import layout, packing, wording
+from ppl_topics.report.packing import packed, shortened
+from ppl_topics.summaries import documents, grouping, linking, tables, trends, words
+from ppl_topics.summaries.colours import NO_TOPIC, colour, ink
+from ppl_topics.summaries.record import Record
+from ppl_topics.summaries.summary import Summary
 
 _WORDS = 15
-_TOP_DOCUMENTS = 10
-_LINKED_TOPICS = 5
-_MOST_LINKS = 400_000
 _MOST_TOPICS_IN_MATRIX = 100
-_MOST_HISTORY = 400
-_LONGEST_TEXT = 200
+_MOST_PAIRS_OF_TOPICS = 5000
 
 
-def shortened(text: str, longest: int = _LONGEST_TEXT) -> str:
-    return text if len(text) <= longest else text[: longest - 1] + "…"
-
-
-def content(fit: Fit, by: Any, table: pd.DataFrame, text: np.ndarray) -> dict[str, Any]:
-    """Documents are referred to by their place on the map.
-
-    `table` is `health.topic_table`, and `text` is `linking.text_topics`.
-    """
+def content(
+    fit: Summary, record: Record, marks: list[str], by_words: np.ndarray, by: Any, authors: bool
+) -> dict[str, Any]:
+    """Documents are referred to by their place on the map. `by_words` is `topics_by_words`."""
     net, groups = fit.net, grouping.groupings(fit.net, by)
-    best = topics.typical_documents(fit, _TOP_DOCUMENTS)
-    odd = linking.disagreements(fit, text=text)
+    # With `by`, the years and the sources too are in the page only if they are asked for.
+    asked = {group.column for group in groups}
+    years = grouping.years_of(net)
+    years = years if by is None or any(group.is_time for group in groups) else None
+    venue = net.column("venue")
+    sources = (
+        documents.sources(net) if by is None or str(getattr(venue, "name", "")) in asked else None
+    )
+    people = net.authors if authors and net.authors and net.authors.members.nnz else None
+
+    typical, cited = documents.typical(fit, tables.TOP), documents.most_cited(fit, tables.TOP)
+    citations = documents.citation_counts(fit)
+    odd = linking.disagreements(fit, by_words=by_words)
     odd_rows = net.ids.get_indexer(odd.index)
-    chart = layout.network_map(fit, np.union1d(best, odd_rows))
-    flows = linking.flows(fit.net, fit.theta)
-    odd.insert(0, "document", np.searchsorted(chart.rows, odd_rows))
+    chart = layout.network_map(fit, np.concatenate([*typical, *cited, odd_rows]))
+    rows, counts = chart.rows, linking.link_counts(fit)
+    odd.insert(0, "document", np.searchsorted(rows, odd_rows))
+    by_topic = {
+        "mark": marks,
+        "centre": [
+            _rounded(chart.centres[k]) if k in chart.centres else None for k in range(fit.topics)
+        ],
+        "typical": [np.searchsorted(rows, each).tolist() for each in typical],
+        "cited": [np.searchsorted(rows, each).tolist() for each in cited],
+        "citations": [[] if citations is None else citations[each].tolist() for each in cited],
+        "authors": _lists(tables.top_authors(fit, tables.TOP) if people else None, fit.topics),
+        "sources": _lists(tables.top_sources(fit, tables.TOP) if sources else None, fit.topics),
+        "trend": _trends(fit, years),
+        **_about_topics(fit, counts),
+    }
     return {
         "total": len(net),
+        "links": int(np.triu(counts).sum()),
+        "key": hashlib.sha256(fit.beta.tobytes() + ascii(fit.names).encode()).hexdigest()[:16],
         "untitled": net.titles is None,
-        "topics": _topics(fit, table, flows, chart, np.searchsorted(chart.rows, best)),
-        "documents": _documents(fit, chart),
-        "links": _packed(chart.links[:_MOST_LINKS], "<u4"),
-        "lines": min(len(chart.links), layout.MOST_LINES),
-        "all_lines": len(chart.links) <= layout.MOST_LINES and len(chart.rows) == len(net),
-        "groupings": [_grouping(fit, group, chart.rows) for group in groups],
-        "matrix": _matrix(flows, table) if flows.any() else None,
+        "cites": wording.is_bibliography(net),
+        "no_topic": NO_TOPIC,
+        "topics": [
+            dict(zip(by_topic, row, strict=True)) for row in zip(*by_topic.values(), strict=True)
+        ],
+        "documents": packing.of_documents(fit, chart, years),
+        "authors": people and packing.of_lists(*people.bylines, people.names, rows),
+        "sources": sources and packing.of_lists(*_one_each(sources[0]), sources[1], rows),
+        "pairs": packing.of_pairs(fit, rows),
+        "lines": packed(chart.lines, "<u4"),
+        "drawn": len(chart.lines),
+        "all_drawn": 2 * len(chart.lines) == fit.links.nnz,
+        "groupings": [_grouping(fit, group, rows, venue) for group in groups],
+        "matrix": _matrix(fit, counts) if counts.any() else None,
+        "topic_pairs": _topic_pairs(fit),
         "disagreements": odd.round(3).to_dict("records"),
-        "history": _history(fit),
+        "history": record.history,
     }
 
 
-def _topics(
-    fit: Fit, table: pd.DataFrame, flows: np.ndarray, chart: layout.Map, best: np.ndarray
-) -> list[dict[str, Any]]:
-    def pairs(found: topics.Words, topic: int) -> list[tuple[str, float | None]]:
-        words = [shortened(word, 60) for word in found.words[topic]]
-        return list(zip(words, _rounded(found.values[topic], 5), strict=True))
+def _about_topics(fit: Summary, counts: np.ndarray) -> dict[str, Any]:
+    def pairs(found: words.Words) -> list[list[tuple[str, float | None]]]:
+        return [
+            list(zip([shortened(word, 60) for word in row], _rounded(values, 5), strict=True))
+            for row, values in zip(*found, strict=True)
+        ]
 
-    def linked(topic: int) -> list[tuple[int, float]]:
-        others = [int(k) for k in np.argsort(-shares[topic], kind="stable")[: _LINKED_TOPICS + 1]]
-        kept = [k for k in others if k != topic and shares[topic, k] > 0][:_LINKED_TOPICS]
-        return [(k, round(shares[topic, k], 4)) for k in kept]
-
-    probable, own = topics.probable_words(fit, _WORDS), topics.distinctive_words(fit, _WORDS)
-    shares, centres = linking.row_shares(flows), chart.centres()
-    short_names = topics.names(fit, 2)
-    measures = {str(name): _rounded(column.to_numpy(float)) for name, column in table.items()}
-    return [
-        {
-            "number": topic,
-            "name": shortened(name, 80),
-            "short_name": shortened(short_names[topic], 40),
-            "colour": colour(topic),
-            "ink": ink(topic),
-            "centre": _rounded(centres[topic]) if topic in centres else None,
-            "probable": pairs(probable, topic),
-            "distinctive": pairs(own, topic),
-            "best": best[topic].tolist(),
-            "best_shares": _rounded(fit.theta[chart.rows[best[topic]], topic]),
-            "linked": linked(topic),
-            **{measure: values[topic] for measure, values in measures.items()},
-        }
-        for topic, name in enumerate(topics.names(fit))
-    ]
-
-
-def _documents(fit: Fit, chart: layout.Map) -> dict[str, Any]:
-    net, rows = fit.net, chart.rows
-    titles, untitled = topics.titles(fit, rows)
+    numbers, links = range(fit.topics), counts.sum(axis=1)
     return {
-        "ids": [shortened(id) for id in net.ids[rows].tolist()],
-        "titles": [shortened(title) for title in titles],
-        "untitled": _packed(untitled, "u1"),
-        "places": _packed(np.rint(chart.places * 65535), "<u2"),
-        "topics": _packed(chart.topics, "<u2"),
-        "shares": _packed(np.rint(chart.shares * 100), "u1"),
-        "degrees": _packed(np.diff(linking.both_ways(net).indptr)[rows], "<u4"),
+        "number": numbers,
+        "name": fit.names,
+        "automatic": fit.automatic_names,
+        "colour": map(colour, numbers),
+        "ink": map(ink, numbers),
+        "words": pairs(words.top(fit, _WORDS)),
+        "distinctive": pairs(words.distinctive(fit, _WORDS)),
+        "share": _rounded(fit.shares, 5),
+        "documents": fit.sizes.tolist(),
+        "coherence": _rounded(fit.coherence),
+        "inside": _rounded(counts.diagonal() / np.where(links > 0, links, np.nan)),
     }
 
 
-def _grouping(fit: Fit, group: grouping.Grouping, rows: np.ndarray) -> dict[str, Any]:
+def _lists(table: pd.DataFrame | None, topics: int) -> list[list[tuple[str, int]]]:
+    """Each topic's authors or sources, with their numbers of documents."""
+    found: list[list[tuple[str, int]]] = [[] for _ in range(topics)]
+    for topic, _, _, name, count, *_ in () if table is None else table.to_numpy().tolist():
+        if not grouping.ADDRESS.search(name):
+            found[topic].append((shortened(name, 300), count))
+    return found
+
+
+def _one_each(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return np.r_[0, np.cumsum(codes >= 0)], codes[codes >= 0]
+
+
+def _trends(fit: Summary, years: np.ndarray | None) -> list[Any]:
+    slopes = trends.slopes(fit.theta, years)
+    return [None] * fit.topics if slopes is None else slopes.round(7).to_dict("records")
+
+
+def _grouping(
+    fit: Summary, group: grouping.Grouping, rows: np.ndarray, venue: pd.Series | None
+) -> dict[str, Any]:
+    found = trends.shares(fit.theta, group.codes, len(group.labels))
     return {
         "column": shortened(group.column, 60),
-        "labels": [shortened(label, 80) for label in group.labels],
+        "labels": [shortened(label, 300) for label in group.labels],
         "ordered": group.ordered,
+        "is_time": group.is_time,
+        "is_source": venue is not None and group.column == str(venue.name),
         "sizes": group.sizes.tolist(),
-        "shares": [_rounded(row) for row in group.prevalence(fit).to_numpy().T],
-        "codes": _packed(group.codes[rows], "i1"),
+        "codes": packed(group.codes[rows], "i1"),
+        **{name: [_rounded(row, 5) for row in each.T] for name, each in found._asdict().items()},
     }
 
 
-def _matrix(flows: np.ndarray, table: pd.DataFrame) -> dict[str, Any]:
-    shown = np.sort(table["documents"].nlargest(_MOST_TOPICS_IN_MATRIX).index)
-    shares = linking.row_shares(flows)[np.ix_(shown, shown)]
-    return {"topics": shown.tolist(), "shares": [_rounded(row) for row in shares]}
+def _matrix(fit: Summary, counts: np.ndarray) -> dict[str, Any]:
+    shown = np.sort(np.argsort(-fit.sizes, kind="stable")[:_MOST_TOPICS_IN_MATRIX])
+    return {"topics": shown.tolist(), "counts": counts[np.ix_(shown, shown)].tolist()}
 
 
-def _history(fit: Fit) -> list[tuple[int, float]]:
-    history = fit.history[np.isfinite(fit.history)]
-    steps = np.linspace(0, len(history) - 1, min(len(history), _MOST_HISTORY))
-    history = history.iloc[steps.round().astype(int)]
-    return list(zip(history.index.tolist(), history.round(3).tolist(), strict=True))
+def _topic_pairs(fit: Summary) -> list[dict[str, Any]]:
+    if (table := tables.topic_links(fit)) is None:
+        return []
+    table = table[table["topic"] != table["other_topic"]].drop(columns=["name", "other_name"])
+    return table.head(_MOST_PAIRS_OF_TOPICS).round(2).to_dict("records")
 
 
 def _rounded(values: np.ndarray, digits: int = 4) -> list[float | None]:
     """JSON has no NaN."""
     return [value if value == value else None for value in values.round(digits).tolist()]
-
-
-def _packed(values: np.ndarray, dtype: str) -> str:
-    return b64encode(np.ascontiguousarray(values, dtype).tobytes()).decode()

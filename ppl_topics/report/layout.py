@@ -11,8 +11,8 @@ import numpy as np
 from scipy import sparse
 
 from ppl_topics.network.matrices import entry_rows
-from ppl_topics.report import linking, topics
-from ppl_topics.result import Fit
+from ppl_topics.summaries import documents, linking
+from ppl_topics.summaries.summary import Summary
 
 MOST_DOCUMENTS = 100_000
 MOST_LINES = 12_000
@@ -25,6 +25,7 @@ _LINK_PULL = 0.5
 _TOPIC_PULL = 0.08
 _TOPIC_PULL_WITHOUT_LINKS = 0.3
 _PUSH = 0.8
+_PLACES_COMPARED, _CLUSTER_RADIUS = 300, 0.06
 
 
 @dataclass(frozen=True)
@@ -33,38 +34,44 @@ class Map:
     places: np.ndarray  # [rows, 2], within the unit square
     topics: np.ndarray  # [rows, up to 3]: the largest, in order
     shares: np.ndarray
-    links: np.ndarray  # [links, 2]: places in `rows`; shuffled, so the first are a fair sample
-
-    def centres(self) -> dict[int, np.ndarray]:
-        """Where to write each topic's name: amid the documents that it leads. Largest first."""
-        main = self.topics[:, 0]
-        sizes = np.bincount(main)
-        order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
-        return {int(k): np.median(self.places[main == k], axis=0) for k in order}
+    lines: np.ndarray  # [up to MOST_LINES, 2]: a fair sample of the links, by place in `rows`
+    centres: dict[int, np.ndarray]  # where to write each topic's name
 
 
-def network_map(fit: Fit, include: np.ndarray | None = None) -> Map:
+def network_map(fit: Summary, include: np.ndarray | None = None) -> Map:
     """All the documents; or, past `MOST_DOCUMENTS`, a random sample and the rows in `include`."""
     rng = np.random.default_rng(0)
-    rows, links = np.arange(len(fit.net)), linking.both_ways(fit.net)
+    rows, links = np.arange(len(fit.net)), fit.links
     if len(rows) > MOST_DOCUMENTS:
         rows = np.sort(rng.choice(rows, MOST_DOCUMENTS, replace=False))
         rows = rows if include is None else np.union1d(rows, include)
         links = links[rows][:, rows]
-    leading, shares = topics.leading(fit.theta[rows])
+    leading, shares = documents.leading(fit.theta[rows])
     weights = linking.row_shares(shares**2).ravel().astype(np.float32)
     pointers = np.arange(len(rows) + 1) * leading.shape[1]
     ties = sparse.csr_array((weights, leading.ravel(), pointers), shape=(len(rows), fit.topics))
     places = _settle(ties @ _first_centres(fit), ties, _neighbours(links, rng), rng)
     pairs = np.column_stack([entry_rows(links), links.indices])
     pairs = pairs[pairs[:, 0] < pairs[:, 1]]
-    return Map(rows, _framed(places), leading, shares, pairs[rng.permutation(len(pairs))])
+    lines, places = pairs[rng.permutation(len(pairs))[:MOST_LINES]], _framed(places)
+    centres = {int(k): _densest(places[fit.main[rows] == k]) for k in np.unique(fit.main[rows])}
+    centres.pop(fit.topics, None)
+    return Map(rows, places, leading, shares, lines, centres)
 
 
-def _first_centres(fit: Fit) -> np.ndarray:
+def _densest(places: np.ndarray) -> np.ndarray:
+    """The middle of a scattered topic may lie among another's documents, but its mode does not."""
+    places = places[:: len(places) // _PLACES_COMPARED + 1] @ [1, 1j]
+    nearness = np.exp(-_squared(places - places[:, None]) / _CLUSTER_RADIUS**2)
+    weights = nearness[nearness.sum(axis=1).argmax()]
+    centre = weights @ places / weights.sum()
+    return np.array([centre.real, centre.imag])
+
+
+def _first_centres(fit: Summary) -> np.ndarray:
     """Classical scaling of the topics, which are alike if they share words or link."""
-    words, flows = np.sqrt(fit.beta), linking.flows(fit.net, fit.theta)
-    reach = np.sqrt(linking.row_shares(flows + flows.T))
+    words, flows = np.sqrt(fit.beta), linking.between(fit.links, fit.main, fit.topics)
+    reach = np.sqrt(linking.row_shares(flows))
     alike = words @ words.T + reach @ reach.T
     alike = alike - alike.mean(axis=0) - alike.mean(axis=1, keepdims=True) + alike.mean()
     axes = np.linalg.eigh(alike)[1][:, -2:]

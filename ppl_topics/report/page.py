@@ -1,73 +1,100 @@
 """`write_report`: a fit as one HTML file that needs nothing else."""
 
 import hashlib
-import re
 from base64 import b64encode
+from collections.abc import Sequence
 from functools import cache
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jinja2
 
 from ppl_topics._util import files
 from ppl_topics.errors import InputError
-from ppl_topics.models.link_term import name_of
-from ppl_topics.report import health, linking
+from ppl_topics.report import wording
 from ppl_topics.report.content import content
-from ppl_topics.result import Fit, display
+from ppl_topics.storage.findings import Findings
+from ppl_topics.summaries import cautions, linking
+from ppl_topics.summaries.record import Record
+from ppl_topics.summaries.summary import Summary
+
+if TYPE_CHECKING:
+    from ppl_topics.result import Fit
 
 NAME_IN_FOLDER = "report.html"
 
 _ASSETS = Path(__file__).with_name("assets")
-_PRIVATE = re.compile(r"[@/\\]")
-_SCRIPTS = ("data.js", "elements.js", "charts.js", "map.js", "panel.js", "page.js")
+_SCRIPTS = (
+    *("data", "search", "elements", "saving", "figures", "charts", "map-figure", "map"),
+    *("grids", "shares", "sections", "panel", "topic-view", "names", "address", "page"),
+)
+
+
+class Options(NamedTuple):
+    by: Any = None
+    title: str | None = None
+    authors: bool = True
 
 
 def write_report(
-    fit: Fit, path: str | PathLike[str], *, by: Any = None, title: str | None = None
+    fit: "Fit",
+    path: str | PathLike[str],
+    *,
+    by: Any = None,
+    title: str | None = None,
+    authors: bool = True,
 ) -> Path:
     """Write the report to a file, or as report.html into an existing folder. Returns its path.
 
-    by: the metadata column, or list of them, to show prevalence by; `[]` for none. By default,
-        the year and columns with names such as venue or label.
+    by: the metadata column, or list of them, to show the topics' shares by; `[]` for none. By
+        default, the year and columns with names such as venue or label.
+    authors: whether the page holds the authors' names.
     """
-    if not isinstance(fit, Fit):
-        raise InputError(f"Expected a Fit, as from pt.fit or pt.load, not {name_of(fit)}.")
-    path = Path(path) / NAME_IN_FOLDER if Path(path).is_dir() else Path(path)
-    page = render(fit, by, title)
-    with files.replacing(path) as scratch:
-        scratch.write_bytes(page)
+    summary, record, _ = findings_of(fit)
+    found, path = cautions.cautions(summary, record.cautions), file_at(path)
+    write(render(summary, record, found, Options(by, title, authors)), path)
     return path
 
 
-def render(fit: Fit, by: Any = None, title: str | None = None) -> bytes:
-    net, table = fit.net, health.topic_table(fit)
-    text = linking.text_topics(fit) if net.links.nnz else fit.theta
-    script = "".join(map(_asset, _SCRIPTS))
+def findings_of(fit: "Fit") -> Findings:
+    from ppl_topics.models.link_term import name_of
+    from ppl_topics.result import Fit, describing
+
+    if not isinstance(fit, Fit):
+        raise InputError(f"Expected a Fit, as from pt.fit or pt.load, not {name_of(fit)}.")
+    return describing.findings_of(fit)
+
+
+def file_at(path: str | PathLike[str]) -> Path:
+    return Path(path) / NAME_IN_FOLDER if Path(path).is_dir() else Path(path)
+
+
+def write(page: bytes, path: Path) -> None:
+    with files.replacing(path) as scratch:
+        scratch.write_bytes(page)
+
+
+def render(
+    fit: Summary, record: Record, found: Sequence[cautions.Caution], options: Options
+) -> bytes:
+    by_words = linking.topics_by_words(fit) if fit.links.nnz else fit.main
+    script = "".join(_asset(f"{name}.js") for name in _SCRIPTS)
+    marks = cautions.marks(found, fit.topics)
     page = _template().render(
-        data=content(fit, by, table, text),
-        title=title,
-        words=len(net.vocabulary),
-        links=sum(links.count for links in net.link_sets.values()),
-        directed=net.directed,
-        model=fit.model_name,
-        headline=display.headline(fit),
-        settings=_settings(fit),
-        figures=health.figures(fit, table, text),
-        cautions=health.cautions(fit, table),
-        style=_asset("report.css"),
+        data=content(fit, record, marks, by_words, options.by, options.authors),
+        title=options.title,
+        record=record,
+        words=len(fit.net.vocabulary),
+        link_meaning=wording.link_meaning(fit.net),
+        figures=wording.figures(fit, record, by_words),
+        cautions=found,
+        verdict=cautions.verdict(found, fit.topics),
+        style=_asset("report.css") + _asset("print.css"),
         script=script,
         script_hash=b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
     return page.encode(errors="replace")
-
-
-def _settings(fit: Fit) -> str:
-    """A model of the user's own may take a path as an option, and that stays private."""
-    return ", ".join(
-        part for part in display.settings(fit).split(", ") if not _PRIVATE.search(part)
-    )
 
 
 def _asset(name: str) -> str:
@@ -84,6 +111,5 @@ def _template() -> jinja2.Template:
         "allow_nan": False,
         "separators": (",", ":"),
     }
-    environment.filters["percent"] = lambda share: "–" if share is None else f"{share:.0%}"
     environment.filters["counted"] = lambda n, noun: f"{n:,.0f} {noun}{'' if n == 1 else 's'}"
     return environment.from_string(_asset("report.html"))

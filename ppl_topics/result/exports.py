@@ -9,7 +9,8 @@ import pandas as pd
 
 from ppl_topics._util import files
 from ppl_topics.fitted.state import FittedState
-from ppl_topics.result.colours import channels
+from ppl_topics.result.describing import summary_of
+from ppl_topics.summaries.colours import channels
 from ppl_topics.tables.ids import id_text
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -31,10 +32,11 @@ _GEXF_NAMES = {
 
 def to_networkx(fit: FittedState) -> Any:
     graph = fit.net.to_networkx()
-    names = [f"topic_{topic}" for topic in range(fit.topics)]
+    columns, names = [f"topic_{topic}" for topic in range(fit.topics)], summary_of(fit).names
     rows = zip(fit.net.ids.tolist(), fit.theta.argmax(axis=1).tolist(), fit.theta, strict=True)
     for id, topic, shares in rows:
-        added = {"topic": topic, **dict(zip(names, shares.tolist(), strict=True))}
+        added = {"topic": topic, "topic_name": names[topic]}
+        added |= dict(zip(columns, shares.tolist(), strict=True))
         _set_aside(graph.nodes[id], added)
         graph.nodes[id].update(added)
     return graph
@@ -104,6 +106,8 @@ def to_pyldavis(fit: FittedState, **options: Any) -> Any:
     )
     # Its page finds a word's circles by position from 1, whatever their labels.
     prepared.token_table["Topic"] += 1 - options["start_index"]
+    shown = prepared.topic_coordinates
+    shown["name"] = np.array(summary_of(fit).names, object)[shown.index]
     return Prepared(*prepared)
 
 

@@ -10,12 +10,16 @@ import pandas as pd
 import pyro
 import torch
 
+from ppl_topics.errors import InputError
 from ppl_topics.fitted import folding
 from ppl_topics.fitted.state import FittedState
 from ppl_topics.fitted.tables import by_document
 from ppl_topics.inference.guides import WithParams
+from ppl_topics.models.link_term import name_of
 from ppl_topics.result import display, exports
-from ppl_topics.storage import fits
+from ppl_topics.result.describing import run_cautions, summary_of
+from ppl_topics.storage import findings, fits
+from ppl_topics.summaries import cautions, changes, tables
 
 
 class Fit(FittedState):
@@ -36,6 +40,51 @@ class Fit(FittedState):
         """A row for each topic, and a column for each word. Rows sum to 1."""
         topics = pd.RangeIndex(self.topics, name="topic")
         return pd.DataFrame(self.beta, topics, self.net.vocabulary.rename("word"), copy=True)
+
+    @property
+    def topic_names(self) -> pd.Series:
+        """By topic number: its top words, until you assign your own. A saved fit keeps them.
+
+        Assign a dict, a list, or a table or file with the columns topic and name. Topics that it
+        leaves out keep their names, and a blank name brings back the automatic one.
+        """
+        return summary_of(self).topic_names
+
+    @topic_names.setter
+    def topic_names(self, names: Any) -> None:
+        summary_of(self).rename(names)
+
+    def tables(self, top: int = 10, *, level: float = 0.95) -> dict[str, pd.DataFrame]:
+        """The tables of a review, by name, as `ppl-topics fit` writes them.
+
+        They are topics, top_documents, top_authors, top_sources, trends, topic_links and
+        leading_topics; one that needs a column or links is left out without them. `top` is the
+        length of each topic's lists, and `level` that of the trends' intervals.
+        """
+        summary = summary_of(self)
+        return tables.tables(summary, cautions.cautions(summary, run_cautions(self)), top, level)
+
+    def cautions(self) -> list[str]:
+        """What the report's checks find wrong with the fit, each with a next step."""
+        return list(map(str, cautions.cautions(summary_of(self), run_cautions(self))))
+
+    def changes_from(self, earlier: "Fit") -> pd.DataFrame:
+        """How each topic differs from that of the fit which this one had as its `init`."""
+        if not isinstance(earlier, Fit):
+            raise InputError(f"Expected the earlier Fit, not {name_of(earlier)}.")
+        return changes.changes(summary_of(self), summary_of(earlier))
+
+    def top_documents(self, n: int = 5) -> pd.DataFrame:
+        """Each topic's `n` purest documents: topic, id, share, and title if there is one."""
+        table = super().top_documents(n)
+        return self._with_own_names(table, table["topic"])
+
+    def _with_own_names(self, table: pd.DataFrame, topics: Any) -> pd.DataFrame:
+        summary = summary_of(self)
+        if summary.own_names:
+            names = np.array(summary.names, object)[topics]
+            table.insert(table.shape[1], "name", names, allow_duplicates=True)
+        return table
 
     def log_joint(self) -> pd.Series:
         """Each site's and factor's share of the log joint density, at the fitted values."""
@@ -105,16 +154,21 @@ class Fit(FittedState):
         """
         from ppl_topics.responses import prediction
 
-        return prediction.coefficients(self, response, family, words)
+        table = prediction.coefficients(self, response, family, words)
+        return self._with_own_names(table, table.index)
 
     def plot_coefficients(self, response: Any = None, *, ax: Any = None, **options: Any) -> Any:
         """Draw `coefficients(response, **options)`, and return the matplotlib axes."""
         from ppl_topics.responses import coefficient_plot
 
-        return coefficient_plot.plot(self.coefficients(response, **options), ax)
+        table = self.coefficients(response, **options)
+        if summary_of(self).own_names:  # the last column labels the rows, in place of the words
+            table = table.iloc[:, np.r_[: table.shape[1] - 2, -1]]
+            table.columns = [*table.columns[:-1], "words"]
+        return coefficient_plot.plot(table, ax)
 
     def to_networkx(self) -> Any:
-        """The network, with `topic` (the largest) and `topic_0`, `topic_1`, ... on each node."""
+        """The network, with `topic` (the largest), `topic_name` and `topic_0`, ... on each node."""
         return exports.to_networkx(self)
 
     def to_gexf(self, path: str | PathLike[str]) -> None:
@@ -146,7 +200,12 @@ class Fit(FittedState):
         """
         from ppl_topics.prediction import suggesting
 
-        return suggesting.suggest_links(self, new, top, using, links, sources, explain, options)
+        table = suggesting.suggest_links(self, new, top, using, links, sources, explain, options)
+        if explain and (summary := summary_of(self)).own_names:
+            names, pairs = summary.names, table["topics"].unique()
+            spelled = ["; ".join(names[int(k)] for k in pair.split(",") if k) for pair in pairs]
+            table["topic_names"] = table["topics"].map(dict(zip(pairs, spelled, strict=True)))
+        return table
 
     def score_links(self, sources: Any, targets: Any, *, using: str = "combined") -> np.ndarray:
         """A score from 0 to 1 for each pair of fitted ids. A single id pairs with every other."""
@@ -195,7 +254,7 @@ class Fit(FittedState):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one file, all or nothing. It holds the data and the numbers, and no code."""
-        fits.save(self, path)
+        fits.save(self, path, findings.encode(summary_of(self), None))
 
     def __repr__(self) -> str:
         return display.as_text(self)

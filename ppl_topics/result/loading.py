@@ -1,8 +1,6 @@
 """Opening a saved fit. Nothing in the file is ever run."""
 
 import inspect
-import json
-import zipfile
 from collections.abc import Mapping
 from os import PathLike
 from typing import Any
@@ -15,13 +13,11 @@ from ppl_topics.fitted.unsaved import UnsavedMethod
 from ppl_topics.inference import METHODS
 from ppl_topics.inference.method import Estimate, Method, Stop
 from ppl_topics.inference.problem import Model, Point, Problem
-from ppl_topics.limits import require_memory
 from ppl_topics.models import hints
 from ppl_topics.models.link_term import name_of
 from ppl_topics.network.tokeniser import OPTIONS as TOKENISER_OPTIONS
 from ppl_topics.result.fit import Fit
-from ppl_topics.storage import migrations
-from ppl_topics.storage.fits import FORMAT, VERSION, file_at
+from ppl_topics.storage import archives, findings, migrations
 from ppl_topics.storage.networks import decode_network
 from ppl_topics.storage.values import decode
 
@@ -40,33 +36,10 @@ def load(
     The tables always load. `model` and the options supply again what was the user's own code:
     a model, a `method=`, a `potential=`, or a `tokenizer=`, `analyzer=` or `preprocessor=`.
     """
-    file = file_at(path)
-    if not file.is_file():
-        raise InputError(f"There is no saved fit at {file}.")
-    try:
-        arrays = _read(file)
-        manifest = json.loads(arrays["manifest"].tobytes())
-        if manifest["format"] != FORMAT:
-            raise ValueError("it is some other archive")
-        if manifest["version"] > VERSION:
-            raise InputError(
-                f"{file} was saved by a newer ppl_topics (format {manifest['version']}; this one "
-                f"reads up to {VERSION}), so upgrade to open it."
-            )
+    with archives.opened(path) as (manifest, arrays):
         if manifest["version"] == 1:
             manifest = migrations.fit_from_version_1(manifest)
         return _fit(manifest, arrays, model, method, model_options)
-    except (InputError, PermissionError):
-        raise
-    except Exception as error:  # a damaged archive can fail in zipfile, NumPy, JSON or SciPy
-        raise InputError(f"{file} is damaged or is not a saved fit.") from error
-
-
-def _read(file: Any) -> dict[str, np.ndarray]:
-    with zipfile.ZipFile(file) as archive:
-        require_memory(sum(entry.file_size for entry in archive.infolist()), f"Opening {file}")
-    with np.load(file, allow_pickle=False) as stored:
-        return dict(stored)
 
 
 def _require_accepted(model: Model, options: dict[str, Any]) -> None:
@@ -116,10 +89,11 @@ def _fit(
         arrays=each("arrays"),
         restarts=[dict(zip(stacked, x, strict=True)) for x in zip(*stacked.values(), strict=True)],
     )
-    theta, beta = decode(saved["theta"], arrays), decode(saved["beta"], arrays)
-    if theta.shape != (len(net), len(beta)) or beta.shape[1] != len(net.vocabulary):
-        raise ValueError("the tables do not match the network")
-    return Fit(problem, _method(saved, settings, method), estimate, saved["seed"], theta, beta)
+    summary = findings.decode_summary(saved, arrays, net)
+    method = _method(saved, settings, method)
+    fit = Fit(problem, method, estimate, saved["seed"], summary.theta, summary.beta)
+    fit.topic_names = summary.own_names
+    return fit
 
 
 def _method(saved: dict[str, Any], settings: dict[str, Any], given: Method | None) -> Method:

@@ -9,13 +9,14 @@ from matplotlib.ticker import MaxNLocator
 _TITLES = {
     "modularity": "Modularity Q ↑",
     "perplexity": "Held-out perplexity ↓",
+    "gain": "Held-out gain, nats a word ↑",
     "coherence": "NPMI coherence ↑",
     "stability": "Stability ↑",
 }
 
 
 def topic_choice(table: pd.DataFrame, best: int, criterion: str) -> Figure:
-    shown = [name for name in _TITLES if table[name].notna().any()]
+    shown = [name for name in _TITLES if name in table and table[name].notna().any()] or [criterion]
     inches = (2.8 * len(shown), 2.6)
     figure, panels = plt.subplots(
         1, len(shown), figsize=inches, layout="constrained", squeeze=False

@@ -1,38 +1,25 @@
-"""The saved fit: one NumPy `.npz` archive of plain arrays, one of which is a JSON manifest."""
+"""A fit as a manifest and plain arrays."""
 
 import inspect
-import json
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
 from ppl_topics import models
-from ppl_topics._util import files
 from ppl_topics.fitted.state import FittedState
 from ppl_topics.inference import METHODS
 from ppl_topics.inference.method import settings_of
+from ppl_topics.storage import archives
 from ppl_topics.storage.networks import encode_network
 from ppl_topics.storage.values import Arrays, encode
 
-FORMAT = "ppl-topics fit"
-VERSION = 2
-NAME_IN_FOLDER = "fit.npz"
 
-
-def file_at(path: str | PathLike[str]) -> Path:
-    """A folder stands for the fit inside it."""
-    return Path(path) / NAME_IN_FOLDER if Path(path).is_dir() else Path(path)
-
-
-def save(fit: FittedState, path: str | PathLike[str]) -> None:
+def save(fit: FittedState, path: str | PathLike[str], further: dict[str, Any]) -> None:
+    """`further` holds more entries for the manifest."""
     arrays: Arrays = {}
-    manifest = json.dumps(_manifest(fit, arrays)).encode()
-    arrays["manifest"] = np.frombuffer(manifest, np.uint8)
-    with files.replacing(file_at(path)) as scratch, scratch.open("wb") as file:
-        np.savez(file, allow_pickle=False, **arrays)
+    archives.write(path, _manifest(fit, arrays) | further, arrays)
 
 
 def _manifest(fit: FittedState, arrays: Arrays) -> dict[str, Any]:
@@ -50,8 +37,8 @@ def _manifest(fit: FittedState, arrays: Arrays) -> dict[str, Any]:
     own_method = type(method) not in METHODS.values()
     first = next(iter(estimate.restarts), {})
     return {
-        "format": FORMAT,
-        "version": VERSION,
+        "format": archives.FORMAT,
+        "version": archives.VERSION,
         "model": encode(problem.model, arrays),
         "topics": problem.topics,
         "options": each(options),

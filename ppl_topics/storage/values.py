@@ -1,21 +1,21 @@
-"""Models and options as plain data. Code is never stored: only the names of the library's own."""
+"""Models and options as plain data. Code is never stored: only the names of the library's own.
+
+Plain arrays and lists are decoded without importing torch.
+"""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
-
-from ppl_topics import models
-from ppl_topics.fitted.unsaved import Unsaved
-from ppl_topics.models.link_term import name_of
 
 Arrays = dict[str, np.ndarray]
 
 
 def _library() -> dict[str, Any]:
     """Everything that a saved fit may name."""
+    from ppl_topics import models
+
     potentials = {name: getattr(models.potentials, name) for name in models.potentials.__all__}
     return {**models.BUILT_IN, **{f"potentials.{name}": fn for name, fn in potentials.items()}}
 
@@ -26,6 +26,9 @@ def encode(value: Any, arrays: Arrays) -> Any:
         value = value.item()
     if value is None or isinstance(value, bool | int | float | str):
         return value
+    from ppl_topics.fitted.unsaved import Unsaved
+    from ppl_topics.models.link_term import name_of
+
     if isinstance(value, Unsaved):
         return {"unsaved": value.__name__, "callable": value.was_callable}
     if callable(value) and (names := [n for n, known in _library().items() if known is value]):
@@ -35,6 +38,8 @@ def encode(value: Any, arrays: Arrays) -> Any:
 
 
 def _encode_container(value: Any, arrays: Arrays) -> dict[str, Any] | None:
+    import torch
+
     if isinstance(value, torch.Tensor):
         return {"tensor": encode(value.detach().cpu().numpy(), arrays)}
     if isinstance(value, np.ndarray) and value.dtype.kind in "biufMm":
@@ -75,6 +80,8 @@ def decode(data: Any, arrays: Mapping[str, np.ndarray], option: str = "") -> Any
     if not isinstance(data, dict):
         return data
     if "unsaved" in data:
+        from ppl_topics.fitted.unsaved import Unsaved
+
         return Unsaved(option, str(data["unsaved"]), bool(data["callable"]))
     ((kind, content),) = data.items()
     if kind == "library":
@@ -82,5 +89,7 @@ def decode(data: Any, arrays: Mapping[str, np.ndarray], option: str = "") -> Any
     if kind == "array":
         return arrays[content]
     if kind == "tensor":
+        import torch
+
         return torch.from_numpy(decode(content, arrays))
     return _BUILDERS[kind]([decode(item, arrays, option) for item in content])

@@ -84,6 +84,12 @@ def test_a_model_file_is_needed_again_for_transform(command, corpus):
         ("mine.py", "def model(net, topics):\n    1 / 0\n", ["--model", "mine.py"], "line 2"),
         ("mine.py", "def model(:\n", ["--model", "mine.py"], "SyntaxError"),
         (None, None, ["--out", "links.csv"], "folder"),
+        (None, None, ["--device", "meta"], "'meta' cannot be used"),
+        (None, None, ["--model", "netplsa", "--option", "lam=x"], "lam must be"),
+        (None, None, ["--option", "seed_words=[1]"], "Seed words"),
+        (None, None, ["--init", "absent"], "'absent'"),
+        (None, None, ["--init", "out", "--topics", 4], "keeps the 3 topics"),
+        ("topics.csv", "topic,my notes\n0,ants\n", ["--out", "."], "would be overwritten"),
     ],
 )
 def test_bad_input_gets_one_sentence_and_loses_nothing(

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -45,11 +47,49 @@ def fit(truth):
 
 
 @pytest.fixture(scope="session")
+def papers(truth):
+    """A bibliography of the planted documents, in which later rows cite earlier ones."""
+    rng, size = np.random.default_rng(0), len(truth.net)
+    words = np.array([f"word{i:02}" for i in range(90)])
+    dois = np.array([f"10.5555/Example.{row}" for row in range(size)])
+    cites = np.tril(truth.net.links.toarray()) > 0
+    surnames = np.array([["Alder", "Aspen"], ["Brask", "Birch"], ["Cedar", "Cøle"]])
+    own = surnames[truth.communities, (rng.random(size) < 0.3).astype(int)]
+    titles = [f"Paper {row} on {['Ants', 'Bées', 'Пчёлы'][row % 3]}" for row in range(size)]
+    titles[4] = "D³ Data-Driven Documents"
+    titles[5] = "A title " + "that goes on and on " * 15 + "to its end"
+    return pd.DataFrame(
+        {
+            "DOI": dois,
+            "Title": titles,
+            "Abstract": [" ".join(np.repeat(words, row)) for row in truth.net.counts.toarray()],
+            "Authors": [f"Zed{'abcde'[row % 5]}, K.; {own[row]}, T." for row in range(size)],
+            "Year": 2000 + rng.binomial(9, np.array([0.25, 0.5, 0.75])[truth.communities]),
+            "Journal": rng.choice(["North & South", "NORTH AND SOUTH", "East"], size),
+            "References": ["; ".join(dois[row]) for row in cites],
+        }
+    )
+
+
+@pytest.fixture(scope="session")
+def _review(papers):
+    net = pt.read_network(papers, text="Abstract")
+    return pt.fit(pt.models.itopic, net, topics=3, link_weight=1, alpha=1.1, eta=1.05)
+
+
+@pytest.fixture
+def review(_review):
+    """The fit of `papers`, with names that a test may change."""
+    return replace(_review)
+
+
+@pytest.fixture(scope="session")
 def hostile_fit(fit):
     """Markup in every id, word, title, column name and value."""
     net = fit.net
     metadata = {
         "title": [f"{HOSTILE} {row}" for row in range(len(net))],
+        "authors": [f"<img src=x onerror=window.hacked={row % 2}>" for row in range(len(net))],
         HOSTILE: [f"{row % 2}{HOSTILE}" for row in range(len(net))],
     }
     net = pt.DocumentNetwork.from_counts(

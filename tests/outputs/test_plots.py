@@ -4,7 +4,7 @@ import pytest
 from matplotlib import pyplot as plt
 
 import ppl_topics as pt
-from ppl_topics.result.colours import colour
+from ppl_topics.summaries.colours import colour
 
 
 @pytest.fixture(autouse=True)
@@ -23,7 +23,7 @@ def test_bars_and_lines_are_the_fits_numbers(fit):
     assert pt.plots.shares(fit, ax=given) is given
     np.testing.assert_allclose(widths(given), fit.prevalence)
     (ax,) = pt.plots.words(fit, 4, topics=[2]).axes
-    expected = fit.topic_words.loc[2].nlargest(4)
+    expected = fit.topic_words.loc[2, fit.top_words(4).loc[2]]
     assert [label.get_text() for label in ax.get_yticklabels()] == expected.index.tolist()
     np.testing.assert_allclose(widths(ax), expected)
     np.testing.assert_allclose(pt.plots.history(fit).lines[0].get_ydata(), fit.history)
@@ -44,9 +44,16 @@ def test_the_map_and_the_matrix_show_the_network(fit):
     drawn = [mpl.colors.to_hex(rgba) for rgba in dots.get_facecolors()]
     assert drawn == [colour(topic) for topic in fit.theta.argmax(axis=1)]
     member = np.eye(3)[fit.theta.argmax(axis=1)]
-    flows = member.T @ fit.net.links @ member
+    counts, across = member.T @ fit.net.links @ member, ~np.eye(3, dtype=bool)
     image = pt.plots.topic_links(fit).images[0].get_array()
-    np.testing.assert_allclose(image, flows / flows.sum(axis=1, keepdims=True))
+    np.testing.assert_array_equal(image[across], counts[across])
+
+
+@pytest.mark.parametrize("name", ["shares", "words", "network_map", "topic_links", "prevalence"])
+def test_own_names_reach_the_plots(review, name):
+    review.topic_names = {1: "Bee keeping"}
+    figure = getattr(pt.plots, name)(review).figure
+    assert "1: Bee keeping" in {text.get_text() for text in figure.findobj(mpl.text.Text)}
 
 
 @pytest.mark.parametrize("name", sorted(set(pt.plots.__all__) - {"history"}))

@@ -8,6 +8,7 @@ from base64 import b64decode
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -28,8 +29,8 @@ def test_the_page_holds_the_fit_and_is_the_same_each_time(fit, tmp_path):
     assert pt.write_report(fit, tmp_path / "new/again.html").read_bytes() == path.read_bytes()
     data = data_of(path)
     for k, topic in enumerate(data["topics"]):
-        assert [word for word, _ in topic["probable"]] == fit.top_words(15).loc[k].tolist()
-        shown = [data["documents"]["ids"][at] for at in topic["best"]]
+        assert [word for word, _ in topic["words"]] == fit.top_words(15).loc[k].tolist()
+        shown = [data["documents"]["ids"][at] for at in topic["typical"]]
         assert len(set(shown)) == 10 and (fit.doc_topics.loc[shown, k] > 0.8).all()
 
 
@@ -44,6 +45,29 @@ def test_private_columns_and_paths_stay_out(fit, tmp_path):
     assert "Paper 149 on Пчёлы" in page and "North" in page
     asked = pt.write_report(own, tmp_path, by="decision").read_text(encoding="utf-8")
     assert "shortlisted" in asked and "North" not in asked
+
+
+def test_authors_can_be_kept_out_and_addresses_always_are(review, papers, tmp_path):
+    assert "Brask" in pt.write_report(review, tmp_path).read_text(encoding="utf-8")
+    assert "Brask" not in pt.write_report(review, tmp_path, authors=False).read_text("utf-8")
+    net = pt.read_network(papers.assign(Authors="Brask, T.; me@example.org"), text="Abstract")
+    posts = replace(review, problem=replace(review.problem, net=net))
+    page = pt.write_report(posts, tmp_path).read_text(encoding="utf-8")
+    assert "Brask" in page and "example.org" not in page
+
+
+def test_the_opening_says_what_a_link_is_here(review, papers, tmp_path):
+    pairs = pd.DataFrame({"source": papers["DOI"][:3].array, "target": papers["DOI"][90:93].array})
+    for options, meaning in [
+        ({}, "when one cites the other, and"),
+        ({"network": "citations,coupling"}, "the other, or when they cite the same works"),
+        ({"references": False}, "when they share an author"),
+        ({"links": pairs}, "when the list of links"),
+        ({"references": False, "authors": False}, "these have none"),
+    ]:
+        net = pt.read_network(papers, text="Abstract", **options)
+        fit = replace(review, problem=replace(review.problem, net=net))
+        assert meaning in pt.write_report(fit, tmp_path).read_text(encoding="utf-8")
 
 
 def test_a_loaded_fit_needs_no_model(fit, tmp_path):
@@ -62,8 +86,8 @@ def test_a_large_collection_is_sampled_and_says_so(fit, tmp_path, monkeypatch):
     assert f"a sample of {len(ids)} documents" in (tmp_path / "report.html").read_text("utf-8")
     assert data["matrix"] == whole["matrix"]
     assert ids[data["disagreements"][0]["document"]] == "000"
-    assert ids[data["topics"][0]["best"]].astype(int).tolist() == whole["topics"][0]["best"]
-    ends = ids[np.frombuffer(b64decode(data["links"]), "<u4")].astype(int).reshape(-1, 2)
+    assert ids[data["topics"][0]["typical"]].astype(int).tolist() == whole["topics"][0]["typical"]
+    ends = ids[np.frombuffer(b64decode(data["lines"]), "<u4")].astype(int).reshape(-1, 2)
     assert len(ends) == fit.net.subset(ids.astype(int)).links.nnz / 2
     assert fit.net.links[ends[:, 0], ends[:, 1]].all()
 
@@ -82,7 +106,7 @@ def test_any_small_network_and_metadata_give_a_page(fit, tmp_path_factory, cells
     net = pt.DocumentNetwork.from_counts(
         counts,
         np.triu(rng.poisson(0.4, (size, size)), 1),
-        metadata=dict.fromkeys(["year", "title", "label"], cells),
+        metadata=dict.fromkeys(["year", "title", "label", "authors", "venue", "tc", "doi"], cells),
         directed=bool(seed % 2),
     )
     theta, beta = rng.dirichlet([1] * topics, size), rng.dirichlet(counts[0] + 1, topics)
@@ -90,6 +114,7 @@ def test_any_small_network_and_metadata_give_a_page(fit, tmp_path_factory, cells
     data = data_of(pt.write_report(small, tmp_path_factory.mktemp("report")))
     assert data["documents"]["ids"] == net.ids.tolist()
     assert sum(topic["documents"] for topic in data["topics"]) == size
+    assert small.tables()["leading_topics"]["id"].tolist() == net.ids.tolist()
 
 
 def test_a_refusal_leaves_the_earlier_report(fit, tmp_path):
@@ -109,7 +134,13 @@ def test_the_commands_write_the_report_without_heavy_imports(tmp_path, capsys):
     )
     subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
     assert data_of(tmp_path / "report.html")["groupings"][0]["labels"] == ["0", "1", "2"]
-    assert main(["report", str(tmp_path), "--title", "Woods"]) == 0
+    (tmp_path / "names.csv").write_text("topic,name\n0,Insects\n")
+    renaming = ["report", str(tmp_path), "--title", "Woods", "--names", str(tmp_path / "names.csv")]
+    code = (
+        f"import sys; from ppl_topics.cli import main; assert main({renaming}) == 0;"
+        "assert not {'torch', 'pyro', 'numba', 'matplotlib', 'sklearn'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
     assert "<title>Woods</title>" in (tmp_path / "report.html").read_text("utf-8")
     assert main([*arguments, "--report-by", "field"]) != 0
     assert "no column 'field'" in capsys.readouterr().err

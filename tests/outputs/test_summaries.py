@@ -9,7 +9,9 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 import ppl_topics as pt
-from ppl_topics.report import grouping, health, layout, linking, topics
+from ppl_topics.report import layout
+from ppl_topics.result.describing import findings_of, summary_of
+from ppl_topics.summaries import documents, grouping, linking, trends, words
 
 
 def described(**columns):
@@ -24,10 +26,10 @@ def over(fit, net):
 def test_prevalence_is_a_group_mean_and_keeps_empty_years(fit):
     years, venues = grouping.groupings(fit.net)
     assert years.labels == ["2000", "2001", "2002", "2003", "2004"]
-    assert years.prevalence(fit).loc["2001"].isna().all()
     for group in years, venues:
+        means = pd.DataFrame(trends.shares(fit.theta, group.codes, len(group.labels)).mean)
         expected = fit.doc_topics.groupby(fit.net.metadata[group.column].astype(str)).mean()
-        np.testing.assert_allclose(group.prevalence(fit).loc[expected.index], expected)
+        np.testing.assert_allclose(means, expected.reindex(group.labels))
 
 
 @pytest.mark.parametrize(
@@ -63,17 +65,19 @@ def test_only_harmless_columns_are_chosen_unasked():
         grouping.groupings(net, "age")
 
 
-def test_flows_count_each_directed_link_once(fit):
-    net = fit.net.with_links(sparse.triu(fit.net.links) * 2, directed=True)
+@pytest.mark.parametrize("directed", [False, True])
+def test_each_link_is_counted_once_whatever_its_weight(fit, directed):
+    net = fit.net.with_links(sparse.triu(fit.net.links) * 2, directed=directed)
     main, expected = fit.doc_topics.idxmax(axis=1), np.zeros((3, 3))
-    for source, target in net.to_networkx().edges:
-        expected[main[source], main[target]] += 2
-    assert (expected != expected.T).any()
-    np.testing.assert_array_equal(linking.flows(net, fit.theta), expected)
+    for ends in net.to_networkx().edges:
+        expected[tuple(sorted(main[list(ends)]))] += 1
+    counts = linking.link_counts(summary_of(over(fit, net)))
+    np.testing.assert_array_equal(np.triu(counts), expected)
+    assert np.triu(linking.expected_counts(counts)).sum() == pytest.approx(expected.sum())
 
 
 def test_the_planted_misfit_heads_the_disagreements(fit):
-    found, main = linking.disagreements(fit), fit.doc_topics.idxmax(axis=1)
+    found, main = linking.disagreements(summary_of(fit)), fit.doc_topics.idxmax(axis=1)
     assert found.index[0] == "000" and len(found) < 5
     assert found.loc["000", ["text_topic", "link_topic"]].tolist() == [main["001"], main["003"]]
 
@@ -82,13 +86,15 @@ def test_text_topics_agree_with_dense_em(fit):
     counts, theta = fit.net.counts.toarray(), np.full(fit.theta.shape, 1 / 3)
     for _ in range(300):
         theta *= counts / (theta @ fit.beta) @ fit.beta.T / counts.sum(axis=1, keepdims=True)
-    np.testing.assert_allclose(linking.text_topics(fit), theta, atol=0.02)
+    np.testing.assert_allclose(
+        linking.text_shares(summary_of(fit), np.arange(150)), theta, atol=0.02
+    )
 
 
 def test_distinctive_words_are_more_a_topics_own(fit):
     uses = (fit.net.counts.sum(axis=1) @ fit.theta)[:, None] * fit.topic_words
     own = uses / uses.sum()
-    found, probable = topics.distinctive_words(fit, 10), topics.probable_words(fit, 10)
+    found, probable = words.distinctive(summary_of(fit), 10), words.top(summary_of(fit), 10)
     for topic in range(3):
         np.testing.assert_allclose(found.values[topic], own.loc[topic, found.words[topic]])
     assert found.values.mean() > np.mean([own.loc[k, probable.words[k]] for k in range(3)])
@@ -99,22 +105,22 @@ def test_a_pure_document_with_untypical_words_is_not_a_top_one(fit):
     theta[0] = np.eye(3)[topic]  # its words belong to another topic
     pure = replace(fit, theta=theta)
     assert pure.top_documents(1)["id"][topic] == "000"
-    best = topics.typical_documents(pure, 10)[topic]
+    best = documents.typical(summary_of(pure), 10)[topic]
     assert 0 not in best and (best % 3 == 0).all()
 
 
 def test_key_words_stand_in_for_titles_and_leave_out_rare_words(fit):
     texts = ["ant ant ant bee surname surname", "", "bee ant", "bee bee ant", "surname"]
     net = pt.DocumentNetwork.from_texts(texts, metadata={"title": [None, "", "Kept", None, None]})
-    titles, missing = topics.titles(over(fit, net), np.arange(5))
+    titles, missing = documents.titles(summary_of(over(fit, net)), np.arange(5))
     assert titles.tolist() == ["ant, bee", "", "Kept", "bee, ant", ""]
     assert missing.tolist() == [True, True, False, True, True]
 
 
 def test_the_map_is_repeatable_and_groups_topics_even_without_links(fit, truth):
     for each in fit, over(fit, fit.net.with_links(None)):
-        places = layout.network_map(each).places
-        np.testing.assert_array_equal(places, layout.network_map(each).places)
+        places = layout.network_map(summary_of(each)).places
+        np.testing.assert_array_equal(places, layout.network_map(summary_of(each)).places)
         nearest = cdist(places, places).argsort(axis=1)[:, 1]
         assert (truth.communities[nearest] == truth.communities).mean() > 0.95
         assert places.min() == 0 and places.max() == 1
@@ -124,27 +130,11 @@ def test_the_map_shows_structure_that_the_topics_do_not(fit):
     clique = np.arange(150) // 15
     links = sparse.csr_array((clique[:, None] == clique) & ~np.eye(150, dtype=bool))
     flat = replace(over(fit, fit.net.with_links(links)), theta=np.tile([0.8, 0.1, 0.1], (150, 1)))
-    places = layout.network_map(flat).places
+    places = layout.network_map(summary_of(flat)).places
     assert (clique[cdist(places, places).argsort(axis=1)[:, 1]] == clique).mean() > 0.9
-
-
-def test_cautions_name_what_is_wrong(fit):
-    assert health.cautions(fit, health.topic_table(fit)) == []
-    poor = replace(
-        fit,
-        theta=np.tile([0.1, 0.8, 0.1], (150, 1)),
-        beta=fit.beta[[0, 1, 0]],
-        estimate=replace(fit.estimate, stop=False, detail="it reached max_iter=3"),
-    )
-    assert health.cautions(poor, health.topic_table(poor)) == [
-        "The fit has not converged: it reached max_iter=3.",
-        "Topic 1 is the largest topic of 100% of the documents.",
-        "Topics 0 and 2 use nearly the same words.",
-    ]
 
 
 def test_the_perplexity_is_that_of_the_fitted_words(fit):
     counts = fit.net.counts.toarray()
     expected = np.exp(-(counts * np.log(fit.theta @ fit.beta)).sum() / counts.sum())
-    figures = health.figures(fit, health.topic_table(fit), linking.text_topics(fit))
-    assert {figure.name: figure.value for figure in figures}["Perplexity"] == f"{expected:,.0f}"
+    assert findings_of(fit).record.perplexity == pytest.approx(expected, rel=1e-4)

@@ -90,11 +90,14 @@ class SeedWords(PseudoCounts):
     table = "beta"
 
     def __init__(self, words: Any, strength: float = 1.0) -> None:
-        if isinstance(words, str) or not hasattr(words, "__iter__"):
+        groups = None
+        if hasattr(words, "__iter__") and not isinstance(words, str):
+            groups = list(words.items() if hasattr(words, "items") else enumerate(words))
+        if groups is None or not all(hasattr(group, "__iter__") for _, group in groups):
             raise InputError('Seed words go by topic number, as in {0: ["orbit", "moon"]}.')
         pairs = [
             (word, topic)
-            for topic, group in (words.items() if hasattr(words, "items") else enumerate(words))
+            for topic, group in groups
             for word in (group.replace(",", " ").split() if isinstance(group, str) else group)
         ]
         super().__init__([word for word, _ in pairs], [topic for _, topic in pairs], strength)

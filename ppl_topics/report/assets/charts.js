@@ -1,119 +1,191 @@
-// The charts: prevalence, the links between topics and the objective.
-
-const FEW = 5;
-
+// Charts with axes, and grids of shaded cells.
 function roundedUp(value) {
   const unit = 10 ** Math.floor(Math.log10(value || 1));
-  return unit * [1, 1.5, 2, 3, 4, 5, 6, 8, 10].find((step) => step * unit >= value * 0.9999);
+  return unit * [1, 2, 3, 4, 5, 6, 8, 10].find((step) => step * unit >= value * 0.9999);
 }
 
 // Rules at the given [height from 0 to 1, text], and texts along the bottom.
-function frame({ width, height, left, rules, ticks, label }) {
-  const x = (share) => left + share * (width - left - 4), y = (share) => height - 17 - share * (height - 25);
-  const anchors = ticks.length > 2 ? ["start", "middle", "end"] : ["start", "end"];
-  const chart = svg("svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": label },
+function axes(width, height, rules, ticks) {
+  const left =
+    8 + largest(["100%", ...rules.map(([, text]) => text)].map((text) => textWidth(text, 11)));
+  const x = (share) => left + share * (width - left - 4),
+    y = (share) => height - 18 - share * (height - 28);
+  const within = (at, text) => Math.min(at, width - textWidth(text, 11) / 2);
+  const node = svg(
+    "g",
+    {},
     rules.map(([share, text]) => [
-      svg("line", { class: "rule", x1: x(0), x2: x(1), y1: y(share), y2: y(share) }),
-      svg("text", { x: left - 5, y: y(share) + 3.5, "text-anchor": "end" }, text)]),
-    ticks.map(([share, text], i) =>
-      svg("text", { x: x(share), y: height - 3, "text-anchor": anchors[i] }, text)));
-  return { chart, x, y };
+      rule(x(0), y(share), x(1), y(share)),
+      label(left - 5, y(share) + 4, text, 11, { "text-anchor": "end" }),
+    ]),
+    ticks.map(([share, text]) => [
+      rule(x(share), y(0), x(share), y(0) + 4),
+      label(Math.max(textWidth(text, 11) / 2, within(x(share), text)), height - 3, text, 11, {
+        "text-anchor": "middle",
+      }),
+    ]),
+  );
+  return { node, height, x, y };
 }
 
-// A column for each group. Groups of few documents are paler, as their means are less certain.
-function columnChart(grouping, values, colour, top, written, width = 290) {
-  const { labels, sizes } = grouping, n = labels.length, middle = n >> 1;
-  const ticks = [[0, labels[0]], [(middle + 0.5) / n, labels[middle]], [1, labels[n - 1]]];
-  const { chart, x, y } = frame({
-    width, height: 112, left: 40, label: `Chart by ${grouping.column}`,
-    rules: [0, 0.5, 1].map((share) => [share, written(share * top)]),
-    ticks: n > 4 && labels[middle].length < 10 ? ticks : [ticks[0], ticks[2]],
-  });
-  const step = x(1 / n) - x(0);
-  values.forEach((value, i) => sizes[i] && chart.append(
-    svg("rect", {
-      x: x(i / n) + 0.08 * step, width: 0.84 * step, y: y(Math.min(1, value / top)),
-      height: y(0) - y(Math.min(1, value / top)), fill: colour, opacity: sizes[i] < FEW ? 0.4 : 0.95,
+function groupAxes({ labels }, width, height, top, written) {
+  const room = (width - 60) / (largest(labels.map((text) => textWidth(text, 11))) + 18);
+  const every = [1, 2, 5, 10, 20, 40].find((step) => labels.length / step <= room) ?? labels.length;
+  const first = /^\d{4}$/.test(labels[0]) ? (every - (labels[0] % every)) % every : 0;
+  const ticks = labels
+    .map((text, i) => [(i + 0.5) / labels.length, text])
+    .filter((_, i) => i % every === first);
+  return axes(
+    width,
+    height,
+    [0, 0.5, 1].map((share) => [share, written(share * top)]),
+    ticks,
+  );
+}
+
+// The top of a scale. It holds every share, but not the wide interval of a year of few documents.
+function scaleFor(grouping, shown) {
+  const many = Math.min(20, largest(grouping.sizes));
+  const tops = shown.map(({ number }) =>
+    largest([
+      ...grouping.mean[number],
+      ...grouping.upper[number].filter((_, i) => grouping.sizes[i] >= many),
+    ]),
+  );
+  return Math.min(1, roundedUp(largest(tops)));
+}
+
+// A dot for each group's share, in a pale column that is its interval.
+function trendChart(grouping, topic, width, top = scaleFor(grouping, [topic])) {
+  const chart = groupAxes(grouping, width, 130, top, (share) => `${+(100 * share).toFixed(2)}%`),
+    { x, y } = chart;
+  const [mean, lower, upper] = ["mean", "lower", "upper"].map(
+    (name) => grouping[name][topic.number],
+  );
+  const n = mean.length,
+    step = x(1 / n) - x(0),
+    wide = Math.min(0.9 * step, 22),
+    fill = topic.colour;
+  const middle = (i) => x((i + 0.5) / n),
+    known = [...mean.keys()].filter((i) => grouping.sizes[i]);
+  const path = known.map(
+    (i) => `${grouping.sizes[i - 1] ? "L" : "M"}${middle(i)} ${y(mean[i] / top)}`,
+  );
+  filled(chart.node, {}, [
+    known.map((i) => {
+      const high = y(Math.min(1, upper[i] / top));
+      return [
+        svg("rect", {
+          x: middle(i) - wide / 2,
+          y: high,
+          width: wide,
+          height: y(lower[i] / top) - high,
+          fill,
+          opacity: 0.25,
+        }),
+        upper[i] > top * 1.0001 &&
+          svg("path", { d: `M${middle(i) - 3} ${y(1) - 1}h6l-3 -5z`, fill, opacity: 0.6 }),
+      ];
     }),
-    svg("rect", { class: "spot", x: x(i / n), width: step, y: y(1), height: y(0) - y(1) },
-      svg("title", {}, `${labels[i]}: ${written(value)} (${counted(sizes[i], "document")})`))));
+    svg("path", { d: path.join(""), fill: "none", stroke: fill, "stroke-width": 1.5 }),
+    known.map((i) =>
+      svg("circle", { cx: middle(i), cy: y(mean[i] / top), r: Math.min(3, 1 + step / 8), fill }),
+    ),
+  ]);
   return chart;
 }
 
-const shortPercent = (share) => `${+(100 * share).toFixed(1)}%`;
-
-// The top of a scale. One document in a year should not flatten every other year.
-function scaleFor(grouping, rows) {
-  const steady = rows.flatMap((row) => row.filter((_, i) => grouping.sizes[i] >= FEW));
-  return Math.min(1, roundedUp(largest(steady.length ? steady : rows.flat())));
+function sizeChart(grouping, width) {
+  const top = 2 * Math.ceil(roundedUp(largest(grouping.sizes)) / 2),
+    n = grouping.sizes.length;
+  const chart = groupAxes(grouping, width, 130, top, number),
+    { x, y } = chart,
+    step = x(1 / n) - x(0);
+  filled(
+    chart.node,
+    {},
+    grouping.sizes.map((size, i) =>
+      svg("rect", {
+        x: x(i / n) + 0.05 * step,
+        width: 0.9 * step,
+        y: y(size / top),
+        height: y(0) - y(size / top),
+        fill: data.no_topic,
+      }),
+    ),
+  );
+  return chart;
 }
 
-function trend(grouping, topic, width) {
-  const values = grouping.shares[topic.number];
-  return columnChart(grouping, values, topic.colour, scaleFor(grouping, [values]), shortPercent, width);
+function historyChart(width) {
+  const values = data.history.map(([, value]) => value),
+    last = data.history.at(-1)[0];
+  const low = Math.min(...values),
+    range = Math.max(...values) - low || 1;
+  const chart = axes(
+    width,
+    200,
+    [0, 0.5, 1].map((share) => [share, number(low + share * range)]),
+    [
+      [0, "start"],
+      [1, `step ${number(last)}`],
+    ],
+  );
+  const points = data.history.map(
+    ([step, value]) => `${chart.x(step / last)},${chart.y((value - low) / range)}`,
+  );
+  chart.node.append(
+    svg("polyline", {
+      points: points.join(" "),
+      fill: "none",
+      stroke: "#3d7fd6",
+      "stroke-width": 2,
+    }),
+  );
+  return chart;
 }
 
-// A row for each topic. Where `own(row, column)`, a cell is left out of the colour scale.
-function heatTable(rowTopics, heads, names, rows, own = () => false) {
-  const top = largest(rows.map((row, i) => largest(row.filter((_, j) => !own(i, j))))) || 1;
-  const cell = (share, i, j) => {
-    const element = html("td", {}, share >= 0.005 && Math.round(100 * share));
-    if (!share) return element;
-    element.title = `${rowTopics[i].name} · ${names[j]}: ${percent(share, 1)}`;
-    if (own(i, j)) element.className = "own";
-    else element.style.background = `rgb(var(--heat) / ${(0.8 * (share / top) ** 0.7).toFixed(2)})`;
-    return element;
-  };
-  return html("div", { class: "scroll", tabindex: 0 },
-    html("table", { class: heads.length > 20 ? "heat dense" : "heat" },
-      html("thead", {}, html("tr", {}, html("th", { scope: "col" }, html("span", { class: "unseen" }, "Topic")),
-        heads.map((head, j) => html("th", { scope: "col", title: names[j] }, head)))),
-      html("tbody", {}, rows.map((row, i) => html("tr", {},
-        html("th", { scope: "row" }, topicLink(rowTopics[i])), row.map((share, j) => cell(share, i, j)))))));
-}
+// A grid is { rows: topics, columns: topics or labels, cell(i, j): { text, heat from 0 to 1 } }.
+const heatColour = (heat) =>
+  heat === null ? "rgba(128,128,128,.16)" : `rgba(47,118,210,${(0.8 * heat).toFixed(2)})`;
 
-function showPrevalence(grouping) {
-  const { column, labels, sizes, ordered } = grouping;
-  const left = data.total - sizes.reduce((a, b) => a + b, 0);
-  const card = (heading, chart) => html("div", { class: "card" }, html("h3", {}, heading), chart);
-  const heads = labels.map((label, i) => [html("bdi", {}, label), html("small", {}, number(sizes[i]))]);
-  byId("prevalence-chart").replaceChildren(ordered
-    ? html("div", { class: "multiples" },
-      topics.map((topic) => card(topicLink(topic), trend(grouping, topic))),
-      card("Number of documents", columnChart(grouping, sizes, "#8b95a1", 2 * Math.ceil(roundedUp(largest(sizes)) / 2), number)))
-    : heatTable(topics, heads, labels, grouping.shares));
-  byId("prevalence-note").textContent = `Each topic's mean share of a document by ${column}` +
-    (ordered ? `. Each chart has its own scale; a pale column stands on fewer than ${FEW} documents.`
-      : ", in percent. Under each name is its number of documents.") +
-    (left ? ` ${counted(left, "document")} with a missing${ordered ? "" : " or rarer"} value ${left === 1 ? "is" : "are"} left out.` : "");
-  [...byId("columns").children].forEach((button, i) =>
-    button.setAttribute("aria-pressed", groupings[i] === grouping));
-}
-
-function historyChart(history, width) {
-  const values = history.map(([, value]) => value), last = history.at(-1)[0];
-  const low = Math.min(...values), range = Math.max(...values) - low || 1;
-  const { chart, x, y } = frame({
-    width, height: 230, left: 14 + 6 * number(low).length, label: "The objective at each step",
-    rules: [0, 0.5, 1].map((share) => [share, number(low + share * range)]),
-    ticks: [[0, "start"], [1, `step ${number(last)}`]],
+function gridFigure(title, caption, { rows, columns, cell }) {
+  const isMatrix = Boolean(columns[0].colour),
+    left = 250;
+  const step = isMatrix
+    ? 12 + largest(rows.map((_, i) => textWidth(cell(i, i).text, 11)).concat(18))
+    : 84;
+  const heads = beside(
+    columns.map((column) =>
+      isMatrix
+        ? { node: moved((step - chipWidth(column)) / 2, 0, chipShape(column)), height: 22 }
+        : paragraph(column, step - 8, 11, {
+            transform: `translate(${step / 2})`,
+            "text-anchor": "middle",
+          }),
+    ),
+    step,
+  );
+  const body = rows.map((topic, i) => {
+    const key = topicKey(topic, left - 8),
+      height = key.height + 6;
+    const cells = columns.map((_, j) => {
+      const { text, heat } = cell(i, j),
+        x = left + j * step;
+      return (
+        text && [
+          svg("rect", { x, width: step - 1, height: height - 1, fill: heatColour(heat) }),
+          label(x + step / 2, height / 2 + 4, text, 11, { "text-anchor": "middle" }),
+        ]
+      );
+    });
+    return { node: svg("g", {}, moved(0, 3, key.node), cells), height };
   });
-  const points = history.map(([step, value]) => `${x(step / last)},${y((value - low) / range)}`);
-  chart.append(svg("polyline", { points: points.join(" "), fill: "none", stroke: "var(--accent)", "stroke-width": 2 }));
-  return chart;
-}
-
-function showCharts() {
-  if (groupings.length) {
-    byId("columns").append(...groupings.map((grouping) => Object.assign(
-      html("button", { type: "button" }, "By ", html("bdi", {}, grouping.column)),
-      { onclick: () => showPrevalence(grouping) })));
-    showPrevalence(groupings[0]);
-  }
-  if (data.matrix) {
-    const shown = data.matrix.topics.map((k) => topics[k]);
-    byId("matrix").append(
-      heatTable(shown, shown.map(chip), shown.map((t) => t.name), data.matrix.shares, (i, j) => i === j));
-  }
-  byId("history")?.append(historyChart(data.history, Math.min(560, innerWidth - 50)));
+  const width = Math.max(480, left + columns.length * step);
+  return sheet(
+    title,
+    caption,
+    width,
+    stacked([{ node: moved(left, 0, heads.node), height: heads.height + 2 }, ...body]),
+  );
 }

@@ -11,50 +11,172 @@ const html = (tag, attributes = {}, ...children) =>
   filled(document.createElement(tag), attributes, children);
 const svg = (tag, attributes = {}, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+const refill = (element, ...children) => (element.replaceChildren(), filled(element, {}, children));
+const button = (text, onclick, attributes = {}) =>
+  Object.assign(html("button", { type: "button", ...attributes }, text), { onclick });
 
-const number = (value) => value.toLocaleString("en-US", { maximumFractionDigits: 0 });
+const WHOLE = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
+const number = (value) => WHOLE.format(value);
 const counted = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 const percent = (share, digits = 0) => `${(100 * share).toFixed(digits)}%`;
 const largest = (values) => values.reduce((a, b) => Math.max(a, b ?? 0), 0);
 const amount = (text) => html("span", { class: "amount" }, text);
-const paint = (topic, share) => html("i", { style: `width:${percent(share, 1)};background:${topic.colour}` });
+const note = (...parts) => html("p", { class: "note" }, parts);
+const facts = (...parts) => parts.flat().filter(Boolean).join(" · ");
+const paint = (topic, share) =>
+  html("i", { style: `width:${percent(share, 1)};background:${topic.colour}` });
+
+// An address from its parts, such as { document: "10.1000/x", q: "maps" }.
+function address(parts) {
+  const text = (value) => encodeURIComponent(value).replaceAll("%2F", "/").replaceAll("%3A", ":");
+  const given = Object.entries(parts).filter(([, value]) => value || value === 0);
+  return `#${given.map(([key, value]) => `${key}=${text(value)}`).join("&") || "all"}`;
+}
 
 const chip = (topic) =>
-  html("span", { class: "chip", style: `background:${topic.colour};color:${topic.ink}` }, topic.number);
-
+  html(
+    "span",
+    { class: "chip", style: `background:${topic.colour};color:${topic.ink}` },
+    topic.number,
+  );
 const topicName = (topic, tag = "span", attributes = {}) =>
-  html(tag, { class: "topic", ...attributes }, chip(topic), html("bdi", {}, topic.name));
-
-const topicLink = (topic) => topicName(topic, "a", { href: `#topic=${topic.number}` });
+  html(
+    tag,
+    { class: "topic", ...attributes },
+    chip(topic),
+    html("bdi", { "data-name": topic.number }, topic.name),
+  );
+const topicLink = (topic) => topicName(topic, "a", { href: address({ topic: topic.number }) });
+const documentLink = (at) =>
+  html("a", { href: address({ document: ids[at] }), dir: "auto" }, nameOf(at));
+const pairAddress = (one, other) =>
+  address({ pair: [one.number, other.number].sort((a, b) => a - b).join("-") });
+const weakness = (topic) => topic.mark && html("span", { class: "mark" }, `weak: ${topic.mark}`);
 
 // Rows of [topic, value], with bars in proportion.
-function topicList(rows, written, { longest = largest(rows.map(([, value]) => value)), remark } = {}) {
-  return html("ul", {}, rows.map(([topic, value]) => html("li", {},
-    html("a", { class: "item", href: `#topic=${topic.number}`, "data-topic": topic.number },
-      html("div", { class: "pair" }, topicName(topic), amount(written(value))),
-      remark && html("div", { class: "note", dir: "auto" }, remark(topic)),
-      html("div", { class: "track" }, paint(topic, value / longest))))));
+function topicList(
+  rows,
+  written,
+  { longest = largest(rows.map(([, value]) => value)), remark, target } = {},
+) {
+  return html(
+    "ul",
+    {},
+    rows.map(([topic, value]) =>
+      html(
+        "li",
+        {},
+        html(
+          "a",
+          {
+            class: "item",
+            href: target?.(topic) ?? address({ topic: topic.number }),
+            "data-topic": topic.number,
+          },
+          html("div", { class: "pair" }, topicName(topic), amount(written(value))),
+          remark && html("div", { class: "note", dir: "auto" }, remark(topic)),
+          html("div", { class: "track" }, paint(topic, value / longest)),
+        ),
+      ),
+    ),
+  );
+}
+
+function standing(at) {
+  if (citedAnywhere?.[at] >= 0) return `cited ${counted(citedAnywhere[at], "time")}`;
+  if (citedHere?.[at]) return `${SAY.citedBy.toLowerCase()} ${number(citedHere[at])} here`;
+  return !citedHere && degrees[at] > 0 && counted(degrees[at], "link");
+}
+
+// The year, the source and the values of the other columns.
+function describing(at) {
+  const others = groupings.filter((g) => !(g.is_time && years) && !(g.is_source && data.sources));
+  return [
+    years?.[at],
+    sourceOf(at),
+    ...others.map((grouping) => grouping.labels[grouping.codes[at]]),
+  ];
 }
 
 function documentItem(at, remark) {
-  const facts = [untitled[at] && titles[at] && ids[at], ...groupsOf(at), remark];
-  if (degrees[at]) facts.push(counted(degrees[at], "link"));
-  return html("li", {}, html("a", { class: "item entry", href: `#document=${at}`, "data-document": at },
-    chip(mainTopic(at)), html("bdi", {}, nameOf(at)),
-    html("span", { class: "note" }, facts.filter(Boolean).join(" · "))));
+  const names = authorsOf(at).map(asSigned),
+    byline = names.length > 2 ? `${names[0]} and ${names.length - 1} others` : names.join("; ");
+  return html(
+    "li",
+    {},
+    html(
+      "a",
+      { class: "item entry", href: address({ document: ids[at] }), "data-document": at },
+      chip(mainTopic(at)),
+      html("bdi", {}, nameOf(at)),
+      html(
+        "span",
+        { class: "note" },
+        facts(
+          remark?.(at),
+          untitled[at] && titles[at] && ids[at],
+          byline,
+          describing(at),
+          standing(at),
+        ),
+      ),
+    ),
+  );
 }
 
-// A list that starts short and grows on request.
-function documentList(documents, page = 25) {
-  const list = html("ul", { class: "documents" }), more = html("button", { type: "button" });
-  const grow = () => {
+// Fills `list` with the first items, and returns a button that adds more.
+function growing(list, items, build, first, step = 25) {
+  const more = button(
+    "",
+    () =>
+      list
+        .growTo(list.children.length + step)
+        .querySelector("a")
+        ?.focus(),
+    { class: "more" },
+  );
+  list.growTo = (size) => {
     const shown = list.children.length;
-    list.append(...documents.slice(shown, shown + page).map((at) => documentItem(at)));
-    more.textContent = `Show more (${number(documents.length - list.children.length)} left)`;
-    more.hidden = list.children.length === documents.length;
+    list.append(...items.slice(shown, size).map(build));
+    more.textContent = `Show more (${number(items.length - list.children.length)} left)`;
+    more.hidden = list.children.length === items.length;
     return list.children[shown];
   };
-  more.onclick = () => grow().firstChild.focus();
-  grow();
-  return [list, more];
+  list.growTo(first);
+  return more;
+}
+
+function documentList(documents, first, remark) {
+  const list = html("ul", { class: "documents" });
+  return [list, growing(list, documents, (at) => documentItem(at, remark), first)];
+}
+
+// On a narrow screen each row becomes a block, and its cells show their columns' names.
+function rowsTable(heads, items, cells, first = items.length) {
+  const kind = (j) => (heads[j].endsWith("#") ? { class: "amount" } : {}),
+    head = (j) => heads[j].replace(/#$/, "");
+  const body = html("tbody"),
+    row = (item) =>
+      html(
+        "tr",
+        {},
+        cells(item).map((cell, j) =>
+          html("td", { ...kind(j), "data-head": head(j) }, html("div", {}, cell)),
+        ),
+      );
+  const table = html(
+    "table",
+    { class: "rows" },
+    html(
+      "thead",
+      {},
+      html(
+        "tr",
+        {},
+        heads.map((_, j) => html("th", { scope: "col", ...kind(j) }, head(j))),
+      ),
+    ),
+    body,
+  );
+  return [html("div", { class: "boxed" }, table), growing(body, items, row, first)];
 }

@@ -1,80 +1,240 @@
-// The panel beside the map: all the topics, one topic, one document, or what a search found.
-const panel = byId("panel"), searchBox = byId("search");
+// The panel beside the map: the topics, a document, an author, a pair or a search.
+const panel = byId("panel"),
+  searchBox = byId("search");
 
-const heading = (text) => html("h4", {}, text);
-const note = (...parts) => html("p", { class: "note" }, parts.filter(Boolean).join(" · "));
-
-function back() {
-  return html("a", { class: "action", href: "#all" }, searchBox.value.trim() ? "← Search results" : "← All topics");
-}
+const part = (title, meaning, buttons) => [
+  html("div", { class: "part" }, html("h4", {}, title), buttons),
+  meaning && note(meaning),
+];
+const inSample = isSample ? " in the sample" : "";
+const ofAll = (shown, all) => (shown < all ? `${number(shown)} of ${number(all)}` : number(shown));
 
 function fill(announcement, ...parts) {
   const hadFocus = panel.contains(document.activeElement);
-  panel.replaceChildren();
-  filled(panel, {}, parts).scrollTop = 0;
+  refill(panel, parts).scrollTop = 0;
   if (hadFocus) panel.focus({ preventScroll: true });
   byId("status").textContent = announcement;
 }
 
+function documentsPart(title, meaning, file, documents, first = 10, remark = null) {
+  return (
+    documents.length > 0 &&
+    html(
+      "div",
+      { "data-list": file },
+      part(title, meaning, saveButtons(file, { table: () => documents.map(documentRow) })),
+      documentList(documents, first, remark),
+    )
+  );
+}
+
+function whereTheyFall(documents, most) {
+  const tally = new Map();
+  for (const topic of documents.map(mainTopic))
+    if (topic !== NO_TOPIC) tally.set(topic, (tally.get(topic) ?? 0) + 1);
+  const rows = [...tally].sort((one, other) => other[1] - one[1]).slice(0, most);
+  return [
+    part("Their commonest leading topics"),
+    topicList(rows, (count) => counted(count, "document")),
+  ];
+}
+
 function showAll() {
-  const rows = topics.map((topic) => [topic, topic.share]).sort((one, other) => other[1] - one[1]);
-  const further = (topic) => topic.distinctive.map(([word]) => word).filter((word) => !topic.name.includes(word));
-  fill("All topics", heading("Topics, by mean share of a document"),
-    topicList(rows, (share) => percent(share, 1), { remark: (topic) => further(topic).slice(0, 6).join(", ") }));
+  const further = (topic) =>
+    topic.words.map(([word]) => word).filter((word) => !topic.name.includes(word));
+  const remark = (topic) => [further(topic).slice(0, 5).join(", "), " ", weakness(topic)];
+  fill(
+    "All topics",
+    part("Topics", "A topic's share is how much of the average document it takes."),
+    topicList(
+      byShare.map((topic) => [topic, topic.share]),
+      (share) => percent(share, 1),
+      { remark },
+    ),
+  );
   light(null);
 }
 
-function wordBars(topic, title, meaning, words, digits) {
-  const longest = largest(words.map(([, value]) => value));
-  return html("div", {}, html("h4", { title: meaning }, title), html("ul", {}, words.map(([word, value]) =>
-    html("li", { class: "bar pair", title: `${word}: ${percent(value, digits)} ${meaning}` },
-      paint(topic, value / longest), html("bdi", {}, word), amount(percent(value, digits))))));
+function showDocument(at) {
+  const { cites, citedBy, others } = neighboursOf(at),
+    doi = doiOf(at);
+  for (const list of [cites, citedBy, others]) list.sort(byStanding);
+  const mixture = Array.from({ length: depth }, (_, i) => [
+    topics[leading[depth * at + i]],
+    thousandths[depth * at + i] / 1000,
+  ]);
+  const web = `https://doi.org/${doi.split("/").map(encodeURIComponent).join("/")}`;
+  const directed = (title, file, list, all) =>
+    documentsPart(`${title} (${ofAll(list.length, all)})`, "", file, list) ||
+    part(`${title} (${ofAll(0, all)})`);
+  fill(
+    nameOf(at),
+    backLink(),
+    html("h3", { dir: "auto" }, nameOf(at)),
+    data.authors &&
+      html(
+        "p",
+        { class: "byline" },
+        authorsOf(at).map((author, i) => [
+          i > 0 && "; ",
+          html(
+            "a",
+            { class: "action", href: address({ author }) },
+            html("bdi", {}, asSigned(author)),
+          ),
+        ]),
+      ),
+    note(
+      facts(
+        describing(at),
+        standing(at),
+        untitled[at] && titles[at] && "shown by a few of its words, as it has no title",
+      ),
+    ),
+    note(
+      doi &&
+        html(
+          "a",
+          { class: "action", href: web, target: "_blank", rel: "noopener" },
+          `doi.org/${doi}`,
+        ),
+      doi && " ",
+      doi !== ids[at] && ["id ", html("bdi", {}, ids[at])],
+    ),
+    mainTopic(at) === NO_TOPIC
+      ? part("No topic", "It has no words to go by.")
+      : [
+          part("Its largest topics"),
+          topicList(
+            mixture.filter(([, share], i) => share >= 0.005 || !i),
+            percent,
+            { longest: 1 },
+          ),
+        ],
+    citedHere && [
+      part(
+        "",
+        `The lists below hold only documents of this collection` +
+          `${data.pairs.whole ? "" : ", and of those only a sample"}.`,
+      ),
+      directed(SAY.cites, "cites", cites, 0),
+      directed(SAY.citedBy, "cited_by", citedBy, citedHere[at]),
+    ],
+    documentsPart(
+      citedHere
+        ? `Linked in other ways (${number(others.length)})`
+        : `Linked with (${ofAll(others.length, degrees[at])})`,
+      "",
+      "linked",
+      others,
+    ),
+  );
+  light([at, ...cites, ...citedBy, ...others], at);
 }
 
-function showTopic(topic) {
-  const overTime = groupings.find((grouping) => grouping.ordered);
-  const own = [...members[topic.number]].sort(byDegree);
-  fill(`Topic ${topic.number}`, back(), html("h3", {}, topicName(topic)),
-    note(`${percent(topic.share, 1)} of the mean document`, `largest in ${counted(topic.documents, "document")}`),
-    html("div", { class: "words" },
-      wordBars(topic, "Probable words", "of the topic's words", topic.probable, 1),
-      wordBars(topic, "Distinctive words", "of the word's uses are in this topic", topic.distinctive, 0)),
-    overTime && [heading(`Share by ${overTime.column}`), trend(overTime, topic, 380)],
-    heading("Top documents"),
-    html("ul", {}, topic.best.map((at, i) => documentItem(at, `${percent(topic.best_shares[i])} this topic`))),
-    topic.linked.length > 0 && [
-      heading(`Links to other topics (${percent(topic.inside)} stay inside)`),
-      topicList(topic.linked.map(([other, share]) => [topics[other], share]), (share) => percent(share, 1))],
-    own.length > 0 && [heading(links.length ? "Its documents, most linked first" : "Its documents"), documentList(own, 10)]);
+function showAuthor(author) {
+  const own = documentsWhere((at) => authors.of(at).includes(author)).sort(byStanding);
+  fill(
+    authors.names[author],
+    backLink(),
+    html("h3", { dir: "auto" }, authors.names[author]),
+    whereTheyFall(own, 5),
+    documentsPart(counted(own.length, "document") + inSample, "", "author_documents", own, 25),
+  );
   light(own);
 }
 
-function showDocument(at) {
-  const neighbours = neighboursOf(at).sort(byDegree), isDoi = /^10\.\d{4,9}\/\S+$/.test(ids[at]);
-  const mixture = Array.from({ length: depth }, (_, i) => [topics[leading[depth * at + i]], shares[depth * at + i] / 100]);
-  const address = () => `https://doi.org/${ids[at].split("/").map(encodeURIComponent).join("/")}`;
-  const part = neighbours.length < degrees[at] ? `${number(neighbours.length)} of its ` : "";
-  fill(nameOf(at), back(), html("h3", { dir: "auto" }, nameOf(at)),
-    html("p", { class: "note" }, isDoi
-      ? html("a", { class: "action", href: address(), target: "_blank", rel: "noopener" }, ids[at])
-      : ["id ", html("bdi", {}, ids[at])]),
-    note(...groupsOf(at), untitled[at] && titles[at] && "shown by its key words, as it has no title"),
-    heading("Largest topics"), topicList(mixture.filter(([, share], i) => share || !i), percent, { longest: 1 }),
-    degrees[at] > 0 && [heading(part + counted(degrees[at], "linked document")), documentList(neighbours)]);
-  light([at, ...neighbours], at);
+function showPair(one, other) {
+  const found = bridges(one, other),
+    pair = data.topic_pairs.find(
+      (each) => each.topic === one.number && each.other_topic === other.number,
+    );
+  const documents = [...found.keys()].sort(
+    (a, b) => found.get(b) - found.get(a) || byStanding(a, b),
+  );
+  const across = (at) =>
+    `${counted(found.get(at), "link")} with topic ${(mainTopic(at) === one ? other : one).number}`;
+  const directions =
+    pair?.cites_other !== undefined &&
+    ` The first ${SAY.cites.toLowerCase()} the second ${counted(pair.cites_other, "time")}, ` +
+      `and the second the first ${counted(pair.cited_by_other, "time")}.`;
+  fill(
+    `Topics ${one.number} and ${other.number}`,
+    backLink(),
+    html("h3", {}, topicLink(one)),
+    html("h3", {}, topicLink(other)),
+    note(
+      pair
+        ? `They are joined by ${counted(pair.links, "link")}, ` +
+            `where chance would give ${pair.expected < 1 ? "under one" : number(pair.expected)}.`
+        : !documents.length && "No link joins them.",
+      directions,
+    ),
+    documentsPart(
+      `Documents that bridge them (${number(documents.length)})`,
+      `Those with the most links to the other topic come first` +
+        `${data.pairs.whole ? "" : ", as counted in a sample"}.`,
+      `bridges_${one.number}_${other.number}`,
+      documents,
+      25,
+      across,
+    ),
+  );
+  light(documents);
 }
 
 function showSearch(query) {
-  const found = search(query), tally = new Map();
-  for (const at of found.documents) tally.set(mainTopic(at), (tally.get(mainTopic(at)) ?? 0) + 1);
-  const summary = `${counted(found.documents.length, "document")} found` + (ids.length < data.total ? " in the sample" : "");
-  fill(summary,
+  const found = search(query),
+    { length } = found.documents;
+  const summary =
+    found.isNear && length
+      ? `No document has all of those words; ${number(length)} with most of them`
+      : `${counted(length, "document")} found${inSample}`;
+  const people = html("ul"),
+    person = (author) =>
+      html(
+        "li",
+        {},
+        html(
+          "a",
+          { class: "item", href: address({ author: authors.names[author] }), dir: "auto" },
+          authors.names[author],
+        ),
+      );
+  fill(
+    summary,
     found.topics.length > 0 && [
-      heading(`In the top words of ${counted(found.topics.length, "topic")}`),
-      html("ul", {}, found.topics.map((topic) => html("li", { class: "item" }, topicLink(topic))))],
-    found.documents.length > 5 && [
-      heading("Where the documents fall"),
-      topicList([...tally].sort((one, other) => other[1] - one[1]).slice(0, 3), number)],
-    heading(summary), documentList(found.documents));
+      part(`In the name or words of ${counted(found.topics.length, "topic")}`),
+      html(
+        "ul",
+        {},
+        found.topics.map((topic) => html("li", { class: "item" }, topicLink(topic))),
+      ),
+    ],
+    found.authors.length > 0 && [
+      part(counted(found.authors.length, "author")),
+      people,
+      growing(people, found.authors, person, 4),
+    ],
+    documentsPart(summary, "", "search_results", found.documents, 25) ||
+      part(
+        summary,
+        "The page does not hold abstracts or texts, so only titles and the like are searched.",
+      ),
+    length > 5 && whereTheyFall(found.documents, 3),
+  );
   light(found.documents);
+}
+
+function showUnknown(kind, name) {
+  const sentence =
+    `This report has no ${kind} “${name}”` +
+    `${isSample ? ", but it holds only a sample of the documents" : ""}.`;
+  fill(
+    sentence,
+    backLink(),
+    html("p", { class: "caution" }, sentence),
+    note("The address may be mistyped, or belong to another report."),
+  );
+  light(null);
 }

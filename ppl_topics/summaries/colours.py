@@ -8,6 +8,7 @@ _CHOSEN = (
     *("#a1663e", "#8fc63f", "#6b7f95", "#b8338a", "#8db8f5", "#1c7a72", "#f5a58c", "#5b54c9"),
     *("#7d8425", "#c7a3ee", "#72d6ab", "#ad3a2a"),
 )
+NO_TOPIC = "#9aa0a6"
 _GOLDEN_TURN = 0.381966
 
 

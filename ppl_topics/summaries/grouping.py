@@ -1,4 +1,4 @@
-"""Prevalence: the topics' mean shares by year or by another metadata column."""
+"""Documents in groups, by year or by another metadata column."""
 
 import re
 from dataclasses import dataclass
@@ -7,11 +7,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from ppl_topics.errors import InputError
 from ppl_topics.network import DocumentNetwork
-from ppl_topics.result import Fit
 from ppl_topics.tables.columns import column_named, plain_name
 from ppl_topics.tables.ids import as_text
 
@@ -29,7 +27,7 @@ _KIND = re.compile(
     r"venue|journal|conference|sourcetitle|(document|publication)?type|label|class|category"
     r"|group|newsgroup|section|package|field|discipline|genre|language|country|region|party|rating"
 )
-_ADDRESS = r"@|://|\\|^[/~]"
+ADDRESS = re.compile(r"@|://|\\|^[/~]")
 
 
 @dataclass(frozen=True)
@@ -38,18 +36,11 @@ class Grouping:
     labels: list[str]
     codes: np.ndarray  # each document's group, or -1
     ordered: bool  # equal steps of time, some of which may be empty, or rising numbers
+    is_time: bool = False
 
     @property
     def sizes(self) -> np.ndarray:
         return np.bincount(self.codes[self.codes >= 0], minlength=len(self.labels))
-
-    def prevalence(self, fit: Fit) -> pd.DataFrame:
-        """[groups, topics]; missing for a group without documents."""
-        rows = np.flatnonzero(self.codes >= 0)
-        shape = len(self.labels), len(self.codes)
-        members = sparse.csr_array((np.ones(len(rows)), (self.codes[rows], rows)), shape=shape)
-        means = members @ fit.theta / np.where(self.sizes > 0, self.sizes, np.nan)[:, None]
-        return pd.DataFrame(means, self.labels).rename_axis(index=self.column, columns="topic")
 
 
 def groupings(net: DocumentNetwork, by: Any = None) -> list[Grouping]:
@@ -64,7 +55,7 @@ def groupings(net: DocumentNetwork, by: Any = None) -> list[Grouping]:
     for name in _columns(net, "venue", _KIND):
         kinds = _by_value(net.metadata[name])
         repeated = len(kinds.labels) > 1 and kinds.sizes.max() >= _DOCUMENTS_A_CATEGORY
-        if repeated and not any(re.search(_ADDRESS, label) for label in kinds.labels):
+        if repeated and not any(map(ADDRESS.search, kinds.labels)):
             found.append(kinds)
     return found
 
@@ -84,15 +75,26 @@ def _named(net: DocumentNetwork, name: Any) -> Grouping:
     return grouping
 
 
-def _by_time(column: pd.Series) -> Grouping | None:
-    """By year, by month if the dates span under three years, or by runs of years if many."""
+def years_of(net: DocumentNetwork) -> np.ndarray | None:
+    """Each document's year, or NaN; None without a column of years or dates."""
+    dates = (_dates(net.metadata[name]) for name in _columns(net, "year", _TIME))
+    return next((found[0] for found in dates if found is not None), None)
+
+
+def _dates(column: pd.Series) -> np.ndarray | None:
+    """Years and months, NaN where missing; None unless most of the filled cells have a year."""
     codes, distinct = pd.factorize(as_text(column))
     pattern = r"(?:^|[\s/.,-])(1[0-9]{3}|20[0-9]{2})(?:-(0[1-9]|1[0-2]))?(?:$|[\s/.,T-])"
-    parts = pd.Series(distinct).str.extract(pattern).astype(float).to_numpy()
-    years, months = parts[codes].T
-    known = ~np.isnan(years)
-    if known.sum() <= (distinct != "")[codes].sum() / 2:
+    dates = pd.Series(distinct).str.extract(pattern).astype(float).to_numpy()[codes].T
+    return dates if np.isfinite(dates[0]).sum() > (distinct != "")[codes].sum() / 2 else None
+
+
+def _by_time(column: pd.Series) -> Grouping | None:
+    """By year, by month if the dates span under three years, or by runs of years if many."""
+    if (dates := _dates(column)) is None:
         return None
+    years, months = dates
+    known = ~np.isnan(years)
     first, last = int(years[known].min()), int(years[known].max())
     if last - first < 3 and not np.isnan(months[known]).any():
         steps = years * 12 + months - 1
@@ -104,7 +106,7 @@ def _by_time(column: pd.Series) -> Grouping | None:
         ends = [(step * width, step * width + width - 1) for step in span]
         labels = [f"{low}–{high}" if width > 1 else str(low) for low, high in ends]
     groups = np.where(known, steps - span.start, -1).astype(int)
-    return Grouping(str(column.name), labels, groups, ordered=True)
+    return Grouping(str(column.name), labels, groups, ordered=True, is_time=True)
 
 
 def _by_value(column: pd.Series) -> Grouping:

@@ -1,0 +1,163 @@
+"""`pt.suggest_topics`: a number of topics that is worth reading, for the cost of a few fits.
+
+It fits `lda` with twice as many topics each time, and reaches the counts in between by merging
+the most alike topics. Each count is scored on held-out words.
+"""
+
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.special import xlogy
+
+from ppl_topics import holdout
+from ppl_topics._util import progress as bars
+from ppl_topics._util.checks import require_count
+from ppl_topics.errors import ConvergenceWarning
+from ppl_topics.fitting import check_data
+from ppl_topics.inference import EM
+from ppl_topics.models import lda
+from ppl_topics.network import DocumentNetwork
+from ppl_topics.selection import trials
+from ppl_topics.selection.topic_count import TopicChoice
+from ppl_topics.summaries.cautions import DOCUMENTS_A_TOPIC
+
+_FRESH_COUNTS = (6, 12, 24, 48)
+_REFITTED = 0.7  # of each of those: where the merged topics get a few more steps
+_FRESH_STEPS, _WARM_STEPS = 20, 10
+_LEAST_GAIN = 0.015  # that a further topic must add, as a share of the gain so far
+_LEAST_NATS = 0.01  # a word, for topics to beat plain word frequencies
+_MOST_DOCUMENTS, _WORDS_COMPARED = 30_000, 2000
+
+Tables = tuple[np.ndarray, np.ndarray]  # theta and beta
+
+
+def suggest_topics(
+    net: DocumentNetwork, *, seed: int = 0, progress: bool | None = None
+) -> TopicChoice:
+    """The count, from 2 to 48, past which further topics add little.
+
+    `table` has each count's `gain`: the nats a held-out word by which its topics beat plain word
+    frequencies. `message` gives the reason, and the counts for a broader and a finer view.
+    """
+    check_data(net, 1)
+    require_count("seed", seed, 0)
+    size, gains = len(net), dict[int, float]()
+    most = min(size // DOCUMENTS_A_TOPIC, _FRESH_COUNTS[-1])
+    # Among few documents, a topic must also explain as much as a smallest topic's documents hold.
+    price = max(_LEAST_GAIN, DOCUMENTS_A_TOPIC / size)
+    if most > 2 and (search := _Search.of(net, seed)):
+        counts = sorted({min(count, most) for count in _FRESH_COUNTS})
+        with bars.bar("choose topics", len(counts), progress, "round") as bar:
+            for fewest, count in zip([1, *counts], counts, strict=False):
+                bar.set_postfix_str(f"up to {count}")
+                gains |= dict(search.gains(count, fewest + 1))
+                bar.update()
+                if _best(gains, price / 2) <= _REFITTED * count:
+                    break
+    return _choice(gains, price, size, most)
+
+
+def _best(gains: dict[int, float], price: float) -> int:
+    return max(sorted(gains), key=lambda k: np.log(max(gains[k], _LEAST_NATS)) - price * k)
+
+
+def _choice(gains: dict[int, float], price: float, size: int, most: int) -> TopicChoice:
+    table = pd.DataFrame({"gain": pd.Series(gains, dtype=float)}).sort_index().rename_axis("topics")
+    best = _best(gains, price) if gains else min(2, size)
+    if not gains or gains[best] <= _LEAST_NATS:
+        reason = (
+            "no count predicts held-out words better than plain word frequencies do"
+            if gains
+            else "there are too few documents or words to compare counts"
+        )
+        message = f"Took {best} topic{'s' * (best > 1)}, since {reason}."
+        return TopicChoice(best, False, "gain", message, table)
+    broader, finer = _best(gains, 2 * price), _best(gains, price / 2)
+    reason = (
+        f"more are not tried for {size:,} documents"
+        if best == most
+        else f"past that, each further topic adds under {price:.1%} to how well the topics "
+        "predict held-out words"
+    )
+    nearest = [
+        f"{count} {kind} topics ({gains[count] / gains[best] - 1:+.0%})"
+        for count, kind in ((min(broader, best - 1), "broader"), (max(finer, best + 1), "finer"))
+        if count in gains
+    ]
+    are = "alternatives are" if len(nearest) > 1 else "alternative is"
+    message = f"Chose {best} topics: {reason}. The nearest {are} {' and '.join(nearest)}."
+    return TopicChoice(best, broader == finer < most, "gain", message, table)
+
+
+class _Search:
+    def __init__(self, train: DocumentNetwork, held: sparse.coo_array, seed: int) -> None:
+        self.train, self.held, self.seed = train.with_links(None), held, seed
+        self.lengths = train.counts.sum(axis=1)
+        self.frequency = (train.counts.sum(axis=0) / self.lengths.sum())[held.col]
+        self.links = train.links + train.links.T
+
+    @classmethod
+    def of(cls, net: DocumentNetwork, seed: int) -> "_Search | None":
+        if len(net) > _MOST_DOCUMENTS:
+            rng = np.random.default_rng(seed)
+            net = net.subset(np.sort(rng.choice(len(net), _MOST_DOCUMENTS, replace=False)))
+        train, held = holdout.split_words(net, 0.1, seed)
+        # A word of one document says nothing of what documents share.
+        shared = np.bincount(train.counts.indices, minlength=len(net.vocabulary)) > 1
+        held = sparse.coo_array(held[:, shared])
+        return cls(train.with_vocabulary(net.vocabulary[shared]), held, seed) if held.nnz else None
+
+    def gains(self, most: int, fewest: int) -> Iterator[tuple[int, float]]:
+        tables = self._fit(most, _FRESH_STEPS, None)
+        yield most, self._gain(*tables)
+        for count in range(most - 1, fewest - 1, -1):
+            tables = self._merged(*tables)
+            if count == round(_REFITTED * most):
+                tables = self._fit(count, _WARM_STEPS, {"theta": tables[0], "beta": tables[1]})
+            yield count, self._gain(*tables)
+
+    def _fit(self, topics: int, steps: int, init: dict[str, np.ndarray] | None) -> Tables:
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            settings = {"method": EM(steps), "init": init, "seed": self.seed, "progress": False}
+            fit = trials.whole_fit(lda, self.train, topics=topics, **settings)
+        return fit.theta, fit.beta
+
+    def _merged(self, theta: np.ndarray, beta: np.ndarray) -> Tables:
+        """With the two topics made one whose words lose the least likelihood by it."""
+        uses = (self.lengths @ theta)[:, None] * beta
+        common = uses[:, np.argsort(-uses.sum(axis=0), kind="stable")[:_WORDS_COMPARED]]
+        alone = _log_likelihood(common)
+        losses = alone + alone[:, None] - [_log_likelihood(row + common) for row in common]
+        np.fill_diagonal(losses, np.inf)
+        kept, gone = np.unravel_index(losses.argmin(), losses.shape)
+        merge = np.eye(len(beta))
+        merge[kept, gone] = 1
+        merge = np.delete(merge, gone, axis=0)
+        uses = merge @ uses
+        return theta @ merge.T, uses / uses.sum(axis=1, keepdims=True)
+
+    def _gain(self, theta: np.ndarray, beta: np.ndarray) -> float:
+        """Under the best blend of word frequencies, a document's topics and its neighbours'.
+
+        A short document's own topics are overfitted, and alone would count against every topic.
+        """
+        held, sources = self.held, [theta]
+        if self.links.nnz:
+            around = self.links @ theta + 1e-9 * theta
+            sources.append(around / around.sum(axis=1, keepdims=True))
+        words = np.ascontiguousarray(beta.T)[held.col]
+        chances = [np.einsum("ik,ik->i", each[held.row], words) for each in sources]
+        ratios = np.array([self.frequency, *chances]) / self.frequency
+        shares, weights = held.data / held.data.sum(), np.full(len(ratios), 1 / len(ratios))
+        for _ in range(20):
+            weights *= ratios @ (shares / (weights @ ratios))
+        return float(shares @ np.log(weights @ ratios))
+
+
+def _log_likelihood(counts: np.ndarray) -> np.ndarray:
+    """Of each row of word counts under its own frequencies."""
+    totals = counts.sum(axis=-1)
+    return xlogy(counts, counts).sum(axis=-1) - xlogy(totals, totals)

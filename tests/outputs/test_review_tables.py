@@ -1,0 +1,114 @@
+"""The tables of a review, against pandas on the bibliography itself."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import ppl_topics as pt
+from ppl_topics.summaries import trends
+
+
+@pytest.fixture
+def known(papers, review):
+    cited = papers["References"].str.split("; ").explode().value_counts()
+    return papers.assign(
+        topic=review.theta.argmax(axis=1), cited=cited.reindex(papers["DOI"], fill_value=0).array
+    )
+
+
+def over(fit, net):
+    return replace(fit, problem=replace(fit.problem, net=net))
+
+
+def test_documents_are_listed_under_the_topic_that_they_lead(review, known):
+    tables = review.tables(top=5)
+    every = tables["leading_topics"][["doi", "title", "year", "topic", "citations"]]
+    assert (
+        every.to_numpy().tolist()
+        == known[["DOI", "Title", "Year", "topic", "cited"]].to_numpy().tolist()
+    )
+    top = tables["top_documents"].merge(known, left_on="id", right_on="DOI")
+    assert len(top) == 30 and (top["topic_x"] == top["topic_y"]).all()
+    for topic, own in known.groupby("topic"):
+        listed = top[(top["list"] == "most cited") & (top["topic_x"] == topic)]
+        assert listed["cited"].tolist() == own["cited"].nlargest(5).tolist()
+    assert tables["topics"]["citations"].tolist() == known.groupby("topic")["cited"].sum().tolist()
+
+
+def test_a_databases_own_counts_decide_the_most_cited(review, papers):
+    net = pt.read_network(papers.assign(**{"Cited by": np.arange(150)}), text="Abstract")
+    top = over(review, net).tables(top=1)["top_documents"].query("list == 'most cited'")
+    assert sorted(top["citations"]) == [147, 148, 149] and (top["cited_in_collection"] < 9).all()
+
+
+def test_authors_count_one_by_one_and_sources_whatever_their_case(review, known):
+    tables = review.tables()
+    each = known.assign(author=known["Authors"].str.split("; ")).explode("author")
+    found = tables["top_authors"].set_index(["topic", "author"])["documents"]
+    assert found.to_dict() == each.groupby(["topic", "author"]).size().to_dict()
+    assert found.groupby("topic").is_monotonic_decreasing.all()
+    journals = known["Journal"].replace("NORTH AND SOUTH", "North & South")
+    found = tables["top_sources"].set_index(["topic", "source"])["documents"]
+    assert found.to_dict() == known.groupby(["topic", journals]).size().to_dict()
+
+
+def test_links_between_topics_are_ranked_counts_with_their_directions(review, known):
+    topics = known.set_index("DOI")["topic"]
+    cites = known.assign(to=known["References"].str.split("; ")).explode("to").query("to != ''")
+    counts = pd.crosstab(cites["topic"].array, topics[cites["to"]].array)
+    table = review.tables()["topic_links"]
+    assert table["links"].sum() == len(cites)
+    across = table[table["topic"] != table["other_topic"]]
+    assert across.index.tolist() == [0, 1, 2] and across["links"].is_monotonic_decreasing
+    for row in across.itertuples():
+        assert row.cites_other == counts.loc[row.topic, row.other_topic]
+        assert row.links == row.cites_other + counts.loc[row.other_topic, row.topic]
+
+
+def test_trends_are_yearly_means_and_find_the_planted_rise_and_fall(review, known, truth):
+    tables = review.tables()
+    shares = tables["trends"].pivot(index="year", columns="topic", values="share")
+    np.testing.assert_allclose(shares, review.doc_topics.groupby(known["Year"].to_numpy()).mean())
+    assert tables["trends"].eval("0 <= lower <= share <= upper <= 1").all()
+    planted = tables["topics"].loc[known["topic"][:3]]
+    assert planted["trend"].tolist() == ["falling", "no clear trend", "rising"]
+    slope = stats.linregress(known["Year"], review.theta[:, 0]).slope
+    assert tables["topics"]["change_per_year"][0] == pytest.approx(slope)
+
+
+def test_all_or_nothing_documents_get_the_exact_binomial_interval():
+    theta = np.eye(2)[[0] * 3 + [1] * 17]
+    found = trends.shares(theta, np.zeros(20, int), 1, 0.9)
+    expected = stats.binomtest(3, 20).proportion_ci(0.9)
+    np.testing.assert_allclose([found.lower[0, 0], found.upper[0, 0]], expected)
+
+
+@pytest.mark.parametrize("size", [1, 5, 100])
+@pytest.mark.parametrize("concentration", [0.3, 10])
+def test_intervals_cover_the_planted_shares(size, concentration):
+    rng, planted, years = np.random.default_rng(0), np.array([0.02, 0.08, 0.3, 0.6]), 400
+    theta = rng.dirichlet(concentration * planted, size * years)
+    found = trends.shares(theta, np.arange(size * years) // size, years)
+    coverage = ((found.lower <= planted) & (planted <= found.upper)).mean(axis=0)
+    assert coverage.min() > 0.925 and (size < 100 or coverage.mean() < 0.985)
+
+
+def test_without_a_trend_few_fits_are_said_to_have_one():
+    rng = np.random.default_rng(0)
+    samples = ((rng.dirichlet([0.1] * 12, 150), rng.binomial(20, 0.8, 150)) for _ in range(200))
+    said = [(trends.slopes(*each)["trend"] != "no clear trend").any() for each in samples]
+    assert np.mean(said) < 0.07
+
+
+def test_what_is_not_known_is_left_out_or_blank(fit, truth):
+    counts = truth.net.counts.toarray()
+    counts[7] = 0
+    bare = pt.fit(pt.models.lda, pt.DocumentNetwork.from_counts(counts), topics=3).tables()
+    assert list(bare) == ["topics", "top_documents", "leading_topics"]
+    assert bare["leading_topics"]["topic"].isna().tolist() == [row == 7 for row in range(150)]
+    assert bare["topics"]["documents"].sum() == 149
+    with pytest.raises(pt.InputError, match="level"):
+        fit.tables(level=95)
