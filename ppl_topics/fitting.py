@@ -15,10 +15,10 @@ from ppl_topics.errors import ConvergenceWarning, InputError
 from ppl_topics.inference import METHODS, Method
 from ppl_topics.inference.checks import potential_checks
 from ppl_topics.inference.init.initialiser import Init
-from ppl_topics.inference.problem import Model, Problem
+from ppl_topics.inference.problem import CHOSEN_DEFAULTS, Model, Problem
 from ppl_topics.jobs import Job, stays_on_disk
 from ppl_topics.limits import check_fit_size
-from ppl_topics.models import hints
+from ppl_topics.models import embedded, hints
 from ppl_topics.models.link_term import name_of
 from ppl_topics.network import DocumentNetwork
 from ppl_topics.result import Fit
@@ -71,7 +71,7 @@ def fit(
         _check_link_options(problem, model_options)
         start = _warm_values(init, problem) if isinstance(init, Fit) else init
         job = Job(problem, method, "spectral" if start is None else start, seed, checkpoint)
-        if any(factor.weight is None for factor in problem.structure.links.values()):
+        if problem.unweighted:
             chosen = _inherited_settings(init, problem) if isinstance(init, Fit) else {}
             problem = problem.with_link_settings(chosen or job.link_settings())
         with potential_checks.watching(problem, not method.is_posterior) as review:
@@ -113,7 +113,7 @@ def split_options(
     model: Model, given: dict[str, Any]
 ) -> tuple[dict[str, Any], Any, dict[str, Any]]:
     """The options to pass on; then, where the model itself does not take them, `link_weight`, and
-    `balance` as one of its defaults."""
+    `balance` and `embedding_weight` as defaults."""
     if not callable(model):
         raise InputError(f"The model must be a function such as pt.models.itopic, not {model!r}.")
     signature = inspect.signature(model.forward if isinstance(model, torch.nn.Module) else model)
@@ -121,7 +121,7 @@ def split_options(
     takes_any = any(p.kind == p.VAR_KEYWORD for p in signature.parameters.values())
     options = dict(given)
     link_weights = None if "link_weight" in names else options.pop("link_weight", None)
-    defaults = {} if "balance" in names else {"balance": options.pop("balance", None)}
+    defaults = {name: options.pop(name, None) for name in CHOSEN_DEFAULTS if name not in names}
     own = hints.own_options(model, options)
     if not takes_any and (unknown := [name for name in own if name not in names]):
         known = f"its options are {', '.join(names)}" if names else "it has none"
@@ -195,8 +195,12 @@ def _inherited_settings(earlier: Fit, problem: Problem) -> dict[str, tuple[float
     weights, before = earlier.problem.link_weights, earlier.problem
     same = before.model is problem.model and before.net is problem.net
     same = same and before.options.get("potential") is problem.options.get("potential")
-    unset = [factor for factor in problem.structure.links.values() if factor.weight is None]
-    if not same or not isinstance(weights, Mapping) or any(f.name not in weights for f in unset):
-        return {}
-    balances = before.defaults.get("balance") or {}
-    return {f.name: (weights[f.name], balances.get(f.name)) for f in unset}
+    balances = before.defaults.get("balance")
+    known = {
+        name: (weight, balances.get(name) if isinstance(balances, Mapping) else None)
+        for name, weight in (weights.items() if isinstance(weights, Mapping) else ())
+    }
+    if (weight := before.defaults.get("embedding_weight")) is not None:
+        known[embedded.SITE] = weight, None
+    unset = problem.unweighted
+    return {name: known[name] for name in unset} if same and known.keys() >= {*unset} else {}

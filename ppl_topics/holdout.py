@@ -16,7 +16,10 @@ from ppl_topics.network.matrices import compact
 def split_words(
     net: DocumentNetwork, share: float = 0.1, seed: int = 0
 ) -> tuple[DocumentNetwork, sparse.csr_array]:
-    """Hold out each token with probability `share`: the rest as a network, and the held counts."""
+    """Hold out each token with probability `share`: the rest as a network, and the held counts.
+
+    Embeddings are left behind, since they were made from the held-out words too.
+    """
     if not 0 < share < 1:
         raise InputError(f"The share of words to hold out must be between 0 and 1, not {share}.")
     rng, counts = np.random.default_rng(seed), net.counts
@@ -30,7 +33,7 @@ def split_words(
         result.eliminate_zeros()
         return compact(result)
 
-    return net.with_counts(matrix(counts.data - held)), matrix(held)
+    return net.with_counts(matrix(counts.data - held)).with_embeddings(None), matrix(held)
 
 
 def document_log_likelihood(theta: Any, beta: Any, counts: Any) -> np.ndarray:

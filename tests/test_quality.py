@@ -1,6 +1,7 @@
 """The default fit finds known classes, and links do not hurt it."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from scipy import sparse
@@ -73,12 +74,13 @@ def test_links_do_not_overrule_clear_text(strays):
     assert nmi(labels, fit(planted_links(communities, 1), counts)) > 0.98
 
 
-def test_a_hub_does_not_undo_good_links(real_network):
+def test_a_hub_and_a_heavy_link_do_not_undo_good_links(real_network):
     net = real_network("cora")
     links = net.links.tolil()
     links[0, 1:] = links[1:, 0] = 1
+    links[1, 2] = links[2, 1] = 10_000
     found = pt.fit(pt.models.itopic, net.with_links(sparse.csr_array(links)), topics=7)
-    assert nmi(net.metadata["label"], found) > 0.42
+    assert nmi(net.metadata["label"], found) > 0.55
 
 
 def test_a_dense_heavy_random_network_changes_nothing():
@@ -147,3 +149,36 @@ def test_co_authors_who_share_their_text_do_not_hurt(shared):
         pt.fit(model, authors, topics=4) for model in (pt.models.itopic, pt.models.lda)
     )
     assert nmi(venues, linked) > nmi(venues, alone) - 0.02
+
+
+def test_a_potential_is_judged_with_the_link_columns_that_it_reads():
+    tables = [sparse.triu(links).nonzero() for links in (GOOD, planted_links(LABELS, 0, 60, 2))]
+    links = pd.concat(
+        pd.DataFrame({"source": source, "target": target, "age": age})
+        for (source, target), age in zip(tables, (0, 10), strict=True)
+    )
+
+    def fading(source, target, age):
+        return (source * target).sum(-1) * (-age).exp()
+
+    assert nmi(LABELS, fit(links, potential=fading)) > max(0.9, nmi(LABELS, fit(links)) + 0.1)
+
+
+def test_a_class_that_holds_half_of_the_documents_stays_one_topic():
+    counts, labels = planted_words(length=10, sizes=(0.5, 0.2, 0.15, 0.15))
+    assert nmi(labels, fit(planted_links(labels, 0.9), counts)) > 0.97
+
+
+def test_one_giant_document_changes_little():
+    counts, labels = planted_words(length=5)
+    giant = np.random.default_rng(0).multinomial(10**5, counts.sum(0) / counts.sum(dtype=float))
+    found = fit(None, sparse.vstack([counts, sparse.csr_array([giant])], format="csr"))
+    assert nmi(labels, found.theta[:-1]) > nmi(labels, fit(None, counts)) - 0.05
+
+
+@pytest.mark.filterwarnings("ignore::ppl_topics.errors.DataWarning")
+def test_many_topics_are_even_and_have_their_own_words(shared):
+    net = pt.read_network(shared / "data/vis/papers.csv", min_df=2)
+    found = pt.fit(pt.models.itopic, net, topics=30)
+    assert found.prevalence.max() < 4 / 30
+    assert found.top_words().stack().nunique() > 0.85 * 300

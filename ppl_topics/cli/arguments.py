@@ -18,6 +18,7 @@ _MODEL_FLAGS = (
     "alpha",
     "eta",
     "link_weight",
+    "balance",
     "lam",
     "link",
     "rho",
@@ -39,6 +40,8 @@ def add_model(parser: argparse.ArgumentParser, *, choose: bool = True, refit: bo
     group.add_argument(
         "--link-weight", type=literal, metavar="W", help="chosen from the data if unset"
     )
+    about = "with --link-weight, keeps the link term from rewarding one topic for all; try 1"
+    group.add_argument("--balance", type=literal, metavar="B", help=about)
     group.add_argument("--lam", type=float, help="netplsa: the links' share of the objective")
     group.add_argument("--link", help="rtm: exponential or sigmoid")
     group.add_argument("--rho", type=float, help="rtm: pseudo-observations of a missing link")

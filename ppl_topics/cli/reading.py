@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 _COLUMN_FLAGS = (
     *("id", "text", "references", "authors", "source", "target", "weight"),
-    *("network", "format", "encoding"),
+    *("network", "format", "encoding", "embeddings"),
 )
 _WORD_FLAGS = (
     *("language", "stop_words", "extra_stop_words", "phrases", "thesaurus"),
@@ -29,6 +29,8 @@ def add_columns(parser: argparse.ArgumentParser) -> Any:
     group.add_argument("--text", metavar="COLUMN", action="append", help="their text; may repeat")
     group.add_argument("--format", help="the documents' file format")
     group.add_argument("--encoding", help="if not UTF-8, UTF-16 or Windows-1252")
+    about = "a sentence-transformers model's name or folder, or a .npy file of vectors"
+    group.add_argument("--embeddings", metavar="MODEL", help=about)
     return group
 
 

@@ -60,9 +60,8 @@ def split_links(net: DocumentNetwork, share: float = 0.15, seed: int = 0) -> Spl
         for name, links in net.link_sets.items()
     }
     # Lists of references are left behind: links could be built from them again.
-    train = DocumentNetwork(
-        net.counts, sets, net.ids, net.vocabulary, net.metadata, net.tokeniser, net.columns
-    )
+    parts = net.counts, sets, net.ids, net.vocabulary, net.metadata, net.tokeniser, net.columns
+    train = DocumentNetwork(*parts, embeddings=net.embeddings)
     held = _keeping(Links(net.links), np.isin(_pair_numbers(net.links), hidden))
     return Split(train, None, held.matrix)
 

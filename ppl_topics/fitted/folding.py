@@ -45,6 +45,8 @@ def folded_in(
 ) -> Iterator[Folded]:
     require_supplied(fit.problem)
     new = with_covariates(fit, new_documents.as_network(new, fit.net))
+    if "embeddings" in (options := dict(options)):
+        new = new.with_embeddings(options.pop("embeddings"))
     net, halo = new_documents.joined(new, fit.net, links)
     rows = _options_for(fit.described, new, halo, options)
     bound = replace(fit.described, net=net, options={**fit.problem.options, **rows})

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from ppl_topics.errors import InputError
 from ppl_topics.network import DocumentNetwork, Links
+from ppl_topics.network.embeddings import Embeddings
 from ppl_topics.network.link_forms import as_link_sets
 from ppl_topics.network.links import Degrees
 from ppl_topics.network.matrices import compact
@@ -106,9 +107,25 @@ def joined(
         ids = ids.append(fitted.ids[halo])
         metadata = pd.concat([metadata, fitted.metadata.iloc[halo]])
     metadata = metadata.reindex(columns=fitted.metadata.columns)
-    return DocumentNetwork(
-        counts, link_sets, ids, fitted.vocabulary, metadata, fitted.tokeniser
-    ), halo
+    parts = counts, link_sets, ids, fitted.vocabulary, metadata, fitted.tokeniser
+    return DocumentNetwork(*parts, embeddings=_embeddings(new, fitted, halo)), halo
+
+
+def _embeddings(
+    new: DocumentNetwork, fitted: DocumentNetwork, halo: np.ndarray
+) -> Embeddings | None:
+    own, known = new.embeddings, fitted.embeddings
+    if known is None:
+        return None
+    if own is None:
+        raise InputError("The fit observes embeddings, so pass the new documents' embeddings= too.")
+    other_model = own.model and known.model and own.model != known.model
+    if other_model or own.vectors.shape[1] != known.vectors.shape[1]:
+        made = [
+            f"{x.vectors.shape[1]} dimensions from {x.model or 'an array'}" for x in (own, known)
+        ]
+        raise InputError(f"The new embeddings have {made[0]}, but the fit's have {made[1]}.")
+    return replace(known, vectors=np.concatenate([own.vectors, known.vectors[halo]]))
 
 
 def _with_fitted_degrees(links: Links, fitted: Links, halo: np.ndarray) -> Links:

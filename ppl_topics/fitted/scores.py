@@ -26,6 +26,7 @@ def completion(
     shown, held = split_words(new, share, seed)
     if not held.nnz:
         raise InputError("There are no held-out words to score.")
+    shown.embeddings = fit.net.embeddings and fit.net.embeddings.blank(len(shown))
     with folding.folded_in(fit, shown, None, options) as folded:
         scores = ObservedWords(folded.problem, folded.estimate.point).log_likelihood(held)
     return float(scores.sum() / held.sum())

@@ -14,7 +14,7 @@ from ppl_topics.fitted import rankings
 from ppl_topics.fitted.tables import as_table
 from ppl_topics.fitted.unsaved import require_supplied
 from ppl_topics.inference.method import Estimate, Method
-from ppl_topics.inference.problem import Problem
+from ppl_topics.inference.problem import CHOSEN_DEFAULTS, Problem
 from ppl_topics.models.link_term import name_of
 from ppl_topics.network import DocumentNetwork
 
@@ -69,10 +69,10 @@ class FittedState:
         accepted = inspect.signature(problem.model).parameters
         options = {key: value for key, value in problem.defaults.items() if key in accepted}
         options |= {k: v for k, v in problem.options.items() if v is not None or k not in options}
-        chosen = {"link_weight": problem.link_weights, "balance": problem.defaults.get("balance")}
+        chosen = {name: problem.defaults.get(name) for name in CHOSEN_DEFAULTS}
+        chosen = {"link_weight": problem.link_weights, **chosen}
+        options = {k: x for k, x in options.items() if x is not None or k not in CHOSEN_DEFAULTS}
         options |= {name: _shortest_form(x) for name, x in chosen.items() if x is not None}
-        if "balance" in options and options["balance"] is None:
-            del options["balance"]
         return options
 
     @property

@@ -15,12 +15,14 @@ from ppl_topics.inference.handlers import Choices, DefaultsFrom
 from ppl_topics.inference.isolation import isolated
 from ppl_topics.inference.per_document import PerDocument, find_per_document, in_order, rows_of
 from ppl_topics.inference.structure import Latent
-from ppl_topics.models import hints
+from ppl_topics.models import embedded, hints
 from ppl_topics.models.blocks import LinkWeight
 from ppl_topics.network import DocumentNetwork, pieces
 from ppl_topics.network.pieces import is_mapped
 
 Model = Callable[..., Any]
+
+CHOSEN_DEFAULTS = ("balance", "embedding_weight")  # options of every model
 
 
 class Point(NamedTuple):
@@ -119,14 +121,23 @@ class Problem:
         """Statistics of a site's rows, as a row for each process that holds some of them."""
         return np.array([numbers], float)
 
+    @property
+    def unweighted(self) -> list[str]:
+        """The factors whose weight is left to be chosen."""
+        names = [name for name, factor in self.structure.links.items() if factor.weight is None]
+        embeds = embedded.SITE in self.structure.others and "embedding_weight" in self.defaults
+        return names + [embedded.SITE] * (embeds and self.defaults["embedding_weight"] is None)
+
     def with_link_settings(self, settings: Mapping[str, Sequence[Any]]) -> "Problem":
-        """The same problem with a weight and a balance for each of these link factors."""
-        priors = [factor for factor in self.structure.links.values() if not factor.likelihood]
-        given = {f.name: settings.get(f.name, (f.weight, f.balance)) for f in priors}
-        weights, balances = ({name: pair[n] for name, pair in given.items()} for n in (0, 1))
-        problem = replace(
-            self, link_weights=weights, defaults=self.defaults | {"balance": balances}
-        )
+        """The same problem with a weight and a balance for each of these factors."""
+        problem = replace(self, defaults=dict(self.defaults))
+        if embedded.SITE in settings:
+            problem.defaults["embedding_weight"] = settings[embedded.SITE][0]
+        if settings.keys() & self.structure.links:
+            priors = [factor for factor in self.structure.links.values() if not factor.likelihood]
+            given = {f.name: settings.get(f.name, (f.weight, f.balance)) for f in priors}
+            problem.defaults["balance"] = {name: pair[1] for name, pair in given.items()}
+            problem = replace(problem, link_weights={name: x[0] for name, x in given.items()})
         with torch.random.fork_rng([]):  # a fit that is given these settings draws the same
             links = replace(problem, known_per_document=self.per_document).structure.links
         vars(problem)["structure"] = replace(self.structure, links=links)

@@ -11,6 +11,7 @@ from ppl_topics.errors import InputError
 from ppl_topics.link_builders.overlap import group_links, top_k
 from ppl_topics.link_builders.papers import citations, members_of, role_column
 from ppl_topics.network import DocumentNetwork, Links
+from ppl_topics.network.embeddings import Embeddings
 from ppl_topics.network.groups import membership
 from ppl_topics.network.matrices import compact, entry_rows
 from ppl_topics.tables.lists import cell_text
@@ -56,6 +57,10 @@ def pool(
     pooled = PooledNetwork(counts, {}, ids, net.vocabulary, metadata, net.tokeniser)
     pooled.papers, pooled.members = net, members
     pooled.shares = shares
+    if net.embeddings is not None:
+        vectors = net.embeddings.vectors
+        known = (members @ vectors.any(axis=1)).clip(min=1)[:, None]
+        pooled.embeddings = Embeddings((members @ vectors / known).astype(np.float32))
     return pooled
 
 

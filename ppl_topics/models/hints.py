@@ -1,4 +1,4 @@
-"""`seed_words=` and `known_topics=`, for any model that does not take them itself."""
+"""`seed_words=`, `known_topics=` and embeddings, for any model that does not take them itself."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -9,7 +9,7 @@ from pyro.poutine.messenger import Messenger
 from torch import Tensor
 
 from ppl_topics.errors import InputError
-from ppl_topics.models import blocks
+from ppl_topics.models import blocks, embedded
 from ppl_topics.models.likelihoods import WordLikelihood
 from ppl_topics.models.potentials import KnownTopics, SeedWords
 from ppl_topics.network import DocumentNetwork
@@ -54,14 +54,17 @@ def as_potentials(
 def run(
     model: Callable[..., Any], net: DocumentNetwork, topics: int, options: Mapping[str, Any]
 ) -> Any:
-    """Run the model, then add a node factor for each hint."""
-    if not (added := _added(model, options)):
+    """Run the model, then add a node factor for each hint, and the network's embeddings."""
+    added = _added(model, options)
+    if not added and net.embeddings is None:
         return model(net, topics, **options)
     with _Tables() as tables:
         result = model(net, topics, **own_options(model, options))
     for name in added:
         if options[name].table in tables.found:  # a model without one is refused when traced
             blocks.node_factor(name, net, tables.found[options[name].table], options[name])
+    if "theta" in tables.found and embedded.SITE not in tables.found:
+        embedded.observe_embeddings(net, tables.found["theta"])
     return result
 
 
@@ -73,9 +76,9 @@ class _Tables(Messenger):
         self.found: dict[str, Tensor] = {}
 
     def _pyro_sample(self, msg: Any) -> None:
-        if isinstance(msg["fn"], WordLikelihood) and len(self.found) < 2:
+        if isinstance(msg["fn"], WordLikelihood) and not {"theta", "beta"} <= self.found.keys():
             self.found = dict(zip(("theta", "beta"), msg["fn"].tables(), strict=True)) | self.found
 
     def _pyro_post_sample(self, msg: Any) -> None:
-        if msg["name"] in ("theta", "beta"):
+        if msg["name"] in ("theta", "beta", embedded.SITE):
             self.found[msg["name"]] = msg["value"]

@@ -48,6 +48,17 @@ def link_ends(net: DocumentNetwork, network: str, like: Tensor) -> Tensor:
     return cached(net, ("ends", network, like.dtype, like.device), convert)
 
 
+def embeddings(net: DocumentNetwork, like: Tensor) -> tuple[Tensor, Tensor]:
+    """The documents' vectors, and 1 for each that is not missing."""
+
+    def convert() -> tuple[Tensor, Tensor]:
+        assert net.embeddings is not None
+        vectors = torch.tensor(net.embeddings.vectors).to(like)
+        return vectors, vectors.any(-1).to(like)
+
+    return cached(net, ("embeddings", like.dtype, like.device), convert)
+
+
 def link_column(net: DocumentNetwork, network: str, name: str, like: Tensor) -> Tensor:
     """A link attribute. Text becomes integer codes, in sorted order; missing text is -1."""
 

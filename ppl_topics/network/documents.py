@@ -1,7 +1,7 @@
 """The data that every model is given."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,6 +11,7 @@ from scipy import sparse
 
 from ppl_topics.errors import InputError
 from ppl_topics.network.authors import Authorship, authorship
+from ppl_topics.network.embeddings import Embeddings, as_embeddings
 from ppl_topics.network.link_forms import as_link_sets
 from ppl_topics.network.links import Links
 from ppl_topics.network.matrices import (
@@ -44,6 +45,7 @@ class DocumentNetwork:
         columns: dict[str, Any] | None = None,
         *,
         references: References | None = None,
+        embeddings: Embeddings | None = None,
         notes: Iterable[str] = (),
     ) -> None:
         self.counts = counts  # [documents, words]
@@ -54,6 +56,7 @@ class DocumentNetwork:
         self.tokeniser = tokeniser
         self.columns = columns or {}  # role (id, text, title, ...) -> the column read for it
         self.references = references
+        self.embeddings = embeddings
         self.notes = list(notes)  # sentences on how the input was read
 
     @classmethod
@@ -67,12 +70,18 @@ class DocumentNetwork:
         directed: bool = False,
         vocabulary: Any = None,
         like: Any = None,
+        embeddings: Any = None,
         **tokeniser_options: Any,
     ) -> "DocumentNetwork":
         """Tokenise texts. A missing text is a document without words.
 
         `like` is an earlier network, whose tokeniser and vocabulary are then used.
+        `embeddings` is a vector for each text, or a sentence-transformers model's name or folder.
         """
+        if embeddings is None and like is not None and like.embeddings is not None:
+            embeddings = like.embeddings.model
+        if embeddings is not None and isinstance(texts, Iterator):
+            texts = list(texts)  # they are read twice
         tokeniser = Tokeniser(**tokeniser_options)
         if like is not None:
             if like.tokeniser is None and not tokeniser_options:
@@ -90,7 +99,9 @@ class DocumentNetwork:
                 raise InputError("No words are left: the texts hold none of the vocabulary.")
         ids, metadata = _described(counts, ids, metadata)
         link_sets, notes = as_link_sets(links, ids, directed), tokeniser.notes * (like is None)
-        return cls(counts, link_sets, ids, vocabulary, metadata, tokeniser, notes=notes)
+        net = cls(counts, link_sets, ids, vocabulary, metadata, tokeniser, notes=notes)
+        net.embeddings = as_embeddings(embeddings, ids, texts)
+        return net
 
     @classmethod
     def from_counts(
@@ -102,6 +113,7 @@ class DocumentNetwork:
         ids: Any = None,
         metadata: Any = None,
         directed: bool = False,
+        embeddings: Any = None,
     ) -> "DocumentNetwork":
         """From a [documents, words] matrix. A clean CSR matrix is shared, not copied.
 
@@ -114,7 +126,8 @@ class DocumentNetwork:
         counts = checked_matrix(counts, "counts")
         vocabulary = checked_vocabulary(vocabulary, counts.shape[1])
         ids, metadata = _described(counts, ids, metadata)
-        return cls(counts, as_link_sets(links, ids, directed), ids, vocabulary, metadata)
+        link_sets = as_link_sets(links, ids, directed)
+        return cls(counts, link_sets, ids, vocabulary, metadata).with_embeddings(embeddings)
 
     def __len__(self) -> int:
         return self.counts.shape[0]
@@ -199,11 +212,16 @@ class DocumentNetwork:
             ids=self.ids[rows],
             metadata=self.metadata.iloc[rows],
             references=self.references and self.references.subset(rows),
+            embeddings=self.embeddings and self.embeddings.subset(rows),
         )
 
     def with_links(self, links: Any, *, directed: bool = False) -> Self:
         """The same documents with other links, in any form `from_counts` takes, or with none."""
         return self._replace(link_sets=as_link_sets(links, self.ids, directed))
+
+    def with_embeddings(self, embeddings: Any) -> Self:
+        """The same documents with these vectors, a row for each, or with none."""
+        return self._replace(embeddings=as_embeddings(embeddings, self.ids, None))
 
     def with_counts(self, counts: Any) -> Self:
         """The same documents, vocabulary and links with other counts."""

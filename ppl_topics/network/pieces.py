@@ -64,9 +64,8 @@ def piece(net: DocumentNetwork, rows: np.ndarray, worded: int, linked: int) -> D
     counts = _matrix(net.counts.data[at], net.counts.indices[at], lengths, shape)
     link_sets = {name: _links(links, rows, linked) for name, links in net.link_sets.items()}
     metadata = net.metadata.iloc[rows]
-    return DocumentNetwork(
-        counts, link_sets, net.ids[rows], net.vocabulary, metadata, net.tokeniser, net.columns
-    )
+    parts = counts, link_sets, net.ids[rows], net.vocabulary, metadata, net.tokeniser, net.columns
+    return DocumentNetwork(*parts, embeddings=net.embeddings and net.embeddings.subset(rows))
 
 
 def sample_size(net: DocumentNetwork) -> int:
@@ -109,6 +108,7 @@ def outline(net: DocumentNetwork) -> DocumentNetwork:
         net.metadata,
         net.tokeniser,
         net.columns,
+        embeddings=net.embeddings,
     )
 
 

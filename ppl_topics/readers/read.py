@@ -42,6 +42,7 @@ def read_network(
     encoding: str | None = None,
     vocabulary: Any = None,
     like: Any = None,
+    embeddings: Any = None,
     **tokeniser_options: Any,
 ) -> DocumentNetwork:
     """Read documents and their links. `net.notes` says what was taken from where.
@@ -58,11 +59,13 @@ def read_network(
     vocabulary: a list of words, or a file with one a line: the columns of a file of counts,
         or the only words to count in texts.
     like: an earlier network, whose tokeniser, vocabulary and columns are used.
+    embeddings: a sentence-transformers model's name or folder, or a vector for each document.
     tokeniser_options: see `Tokeniser`.
     """
     Tokeniser(**tokeniser_options)  # a misspelled option fails before the reading, not after
     kinds = [] if network is None else kinds_named(network)
     others = _files_in(links) + _files_in(vocabulary) + _files_in(tokeniser_options)
+    others += _files_in(embeddings)
     if isinstance(vocabulary, str | PathLike):
         vocabulary = read_words(File(vocabulary, encoding))
     wishes = {"id": id, "text": text, "references": references, "authors": authors}
@@ -85,7 +88,7 @@ def read_network(
                         f"{name} holds counts, so it is read alone, without the options for "
                         "columns and for tokenising."
                     )
-                net = _counted(file, kind, vocabulary, like)
+                net = _counted(file, kind, vocabulary, like).with_embeddings(embeddings)
                 notes += file.notes
                 break
             if kind in GRAPH_FORMATS:
@@ -101,7 +104,12 @@ def read_network(
                 f"{name} has no 'id' column for the links to refer to; name one with id= (--id)."
             )
     if net is None:
-        options = {"vocabulary": vocabulary, "like": like, **tokeniser_options}
+        options = {
+            "vocabulary": vocabulary,
+            "like": like,
+            "embeddings": embeddings,
+            **tokeniser_options,
+        }
         net, aliases = network_of(parts, options, notes)
     if links is None and graphs:
         links = pd.concat([graph_edges(graph) for graph in graphs], ignore_index=True)

@@ -1,7 +1,7 @@
 """From a fit to the plain data that its tables, its cautions and its page are made from."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +30,25 @@ def run_cautions(fit: FittedState) -> list[Caution]:
     if not fit.converged:
         finding = f"The fit has not converged: {fit.estimate.reason}."
         found.append(Caution(finding, "Fit again with more steps (max_iter, or --max-iter)."))
+    for what, option in _ignored(fit):
+        finding = f"{what} were ignored: they add no evidence on the topics to that of the words."
+        found.append(Caution(finding, f"To use them anyway, set {option}."))
     return found
+
+
+def _ignored(fit: FittedState) -> Iterator[tuple[str, str]]:
+    """Each input whose weight was chosen to be 0, and the option that sets it."""
+    weights, chosen = fit.problem.link_weights, fit.problem.defaults
+    if isinstance(weights, Mapping) and isinstance(balances := chosen.get("balance"), Mapping):
+        for site, weight in weights.items():
+            if weight == 0 and balances.get(site) is not None:
+                network = site.partition(":")[2]
+                yield (
+                    "The links" + f" in {network!r}" * bool(network),
+                    "link_weight (--link-weight)",
+                )
+    if fit.net.embeddings is not None and chosen.get("embedding_weight") == 0:
+        yield "The embeddings", "embedding_weight (--option embedding_weight=)"
 
 
 def headline(fit: FittedState) -> str:

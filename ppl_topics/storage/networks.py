@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from ppl_topics.network import DocumentNetwork, Links, References, Tokeniser
+from ppl_topics.network.embeddings import Embeddings
 from ppl_topics.storage.values import Arrays, decode, encode
 from ppl_topics.tables.ids import is_missing
 
@@ -51,6 +52,7 @@ def encode_network(net: DocumentNetwork, arrays: Arrays) -> dict[str, Any]:
         "columns": net.columns,
         "references": references and [matrix(references.cited), encode(references.own, arrays)],
         "notes": net.notes,
+        "embeddings": net.embeddings and encode(vars(net.embeddings), arrays),
     }
 
 
@@ -103,7 +105,7 @@ def decode_network(
     columns = [_column(column, arrays, ids) for column in data["metadata"]]
     metadata = pd.DataFrame(dict(enumerate(columns)), ids)
     metadata.columns = pd.Index([column["name"] for column in data["metadata"]])
-    saved, cited = data["tokeniser"], data["references"]
+    saved, cited, embedded = data["tokeniser"], data["references"], data.get("embeddings")
     return DocumentNetwork(
         matrix(data["counts"], len(vocabulary)),
         link_sets,
@@ -114,4 +116,5 @@ def decode_network(
         data["columns"],
         references=cited and References(matrix(cited[0], None), decode(cited[1], arrays)),
         notes=data["notes"],
+        embeddings=embedded and Embeddings(**decode(embedded, arrays)),
     )

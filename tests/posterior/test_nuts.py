@@ -97,7 +97,8 @@ def hierarchical(net, topics):
     pt.models.lda(net, topics, alpha=alpha, eta=0.1)
 
 
-def test_a_hierarchy_with_no_joint_mode_is_sampled(net):
+def test_a_hierarchy_with_no_joint_mode_is_sampled():
+    net = pt.simulation.planted(12, 2, 30, length=40, degree=2).net
     fit = pt.fit(hierarchical, net, topics=2, method=BRIEF)
     assert fit.estimate.draws["spread"].median() > 0.01
     assert pt.metrics.nmi(np.arange(12) % 2, fit) == pytest.approx(1)

@@ -67,6 +67,11 @@ class Guesses:
         pattern /= max(np.sqrt(_dependence(own)), noise)
         return Agreement(_kappa(own), _kappa(linked), float(noise), float(pattern))
 
+    def agreement_with(self, other: np.ndarray) -> float:
+        """Cohen's kappa between either half's guesses and another's."""
+        weights = np.ones(len(other))
+        return _kappa(np.array([self._table(x, other, weights) for p in self.pairs for x in p]))
+
     def _table(self, one: np.ndarray, other: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The share of weight on each pair of guesses, among the pairs in which both have one."""
         size = self.clusters + 1

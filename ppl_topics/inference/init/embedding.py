@@ -50,12 +50,14 @@ class Text:
         spread /= spread.sum(1, keepdims=True)
         return np.einsum("wk,wk->w", spread, np.log(spread / overall)).clip(min=0)
 
+    def width(self, topics: int) -> int:
+        """Enough components for so many topics, and spare ones, as the last converge slowly."""
+        width = min(tuning.COMPONENTS_PER_TOPIC * topics, topics + tuning.MOST_SPARE_COMPONENTS)
+        return width + -width % LANES + LANES
+
     def noise(self, topics: int, rng: np.random.Generator) -> np.ndarray:
-        """A first guess for `embed`, with enough components for so many topics."""
-        width = (
-            min(tuning.COMPONENTS_PER_TOPIC * topics, topics + tuning.MOST_SPARE_COMPONENTS) + LANES
-        )
-        return rng.standard_normal((len(self.rows), width + -width % LANES), dtype=np.float32)
+        """A first guess for `embed`."""
+        return rng.standard_normal((len(self.rows), self.width(topics)), dtype=np.float32)
 
     def embed(self, weights: np.ndarray, smooth: Smoother, guess: np.ndarray) -> np.ndarray:
         """[documents, components], strongest first, by subspace iteration from `guess`.
@@ -78,9 +80,7 @@ class Text:
         points = times(self.logs, basis)
         points *= scale
         points = smooth(points)
-        sampled = points[self.rows] @ whitening
-        axes = np.linalg.eigh(sampled.T @ sampled)[1][:, ::-1]
-        return points @ (whitening @ axes)
+        return points @ (whitening @ principal_axes(points[self.rows] @ whitening))
 
 
 def unit(points: np.ndarray) -> np.ndarray:
@@ -106,3 +106,8 @@ def _whitening(columns: np.ndarray) -> np.ndarray:
     values, vectors = np.linalg.eigh((columns.T @ columns).astype(np.float64))
     kept = values > max(1e-12, np.finfo(columns.dtype).eps) * values[-1]
     return (vectors * kept / np.sqrt(np.where(kept, values, 1))).astype(np.float32)
+
+
+def principal_axes(points: np.ndarray) -> np.ndarray:
+    """The directions in which the points reach furthest, in order."""
+    return np.linalg.eigh(points.T @ points)[1][:, ::-1]

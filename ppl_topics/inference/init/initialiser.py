@@ -22,7 +22,8 @@ from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.kernels.counts import Counts
 from ppl_topics.kernels.mixture import fused_pass
 from ppl_topics.kernels.simplex import FLOOR
-from ppl_topics.models import priors, tensors
+from ppl_topics.models import defaults, embedded, priors, tensors
+from ppl_topics.network import pieces
 from ppl_topics.network.links import link_ends
 
 KINDS = ("spectral", "random")
@@ -56,8 +57,12 @@ class Initialiser:
         return self.first if number == 0 else self._start(number)
 
     def link_settings(self) -> Settings:
-        """A weight and a balance for each link factor that the model leaves unset."""
-        return choose_settings(self.problem, self.gains, self.spectral.evidence)
+        """A weight and a balance for each link factor that the model leaves unset, and a weight
+        for embeddings."""
+        settings = choose_settings(self.problem, self.gains, self.spectral.evidence)
+        if embedded.SITE in self.problem.unweighted:
+            return {**settings, embedded.SITE: (self.spectral.embedding_weight, None)}
+        return settings
 
     @cached_property
     def first(self) -> Point:
@@ -70,7 +75,8 @@ class Initialiser:
     def _spectral(self, number: int) -> Start:
         rng = np.random.default_rng([self.seed, number])
         counts, topics = self.problem.net.counts, self.problem.structure.topics
-        return spectral_start(counts, self.networks, topics, rng)
+        vectors = None if (given := self.problem.net.embeddings) is None else given.vectors
+        return spectral_start(counts, self.networks, topics, rng, vectors)
 
     def _start(self, number: int) -> Point:
         net, topics = self.problem.net, self.problem.structure.topics
@@ -81,7 +87,10 @@ class Initialiser:
             beta = torch.tensor(noise * (net.counts.sum(axis=0) + _WORD_SMOOTHING))
         else:
             theta = torch.tensor((self._spectral(number) if number else self.spectral).theta)
-            beta = self._words_of(theta)
+            # A giant would become its cluster's topic. It has words enough to find its own place.
+            giants = defaults.is_giant(pieces.word_totals(net))
+            theta[torch.tensor(giants)] = 1 / topics
+            beta = self._words_of(theta, torch.tensor(~giants, device="cpu"))
         theta[torch.tensor(self._silent(), device=theta.device)] = 1 / topics
         theta, beta = self._distribution(theta), self._distribution(beta)
         asked = preferences.pseudo_counts(self.problem)
@@ -145,15 +154,15 @@ class Initialiser:
         rows = rows.to(self.problem.device, self.problem.dtype).clamp(min=FLOOR[self.problem.dtype])
         return rows / rows.sum(-1, keepdim=True)
 
-    def _words_of(self, theta: Tensor) -> Tensor:
-        """Each topic's word counts when documents are shared out by `theta`."""
+    def _words_of(self, theta: Tensor, counted: Tensor | None = None) -> Tensor:
+        """Each topic's word counts when the documents (those counted) are shared out by theta."""
         net, theta = self.problem.net, theta.to("cpu", self.problem.dtype)
         on_cpu = self.problem.device.type == "cpu"
         counts = (
             tensors.counts(net, theta) if on_cpu else Counts(net.counts, theta.dtype, theta.device)
         )
         ones = theta.new_ones(len(net.vocabulary), theta.shape[1]).T
-        shared_out = fused_pass(counts, theta, ones, (False, True))[2]
+        shared_out = fused_pass(counts, theta, ones, (False, True), counted)[2]
         assert shared_out is not None
         return shared_out + _WORD_SMOOTHING
 

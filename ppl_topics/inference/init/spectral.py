@@ -10,12 +10,14 @@ from ppl_topics.inference.init.clusters import cluster
 from ppl_topics.inference.init.embedding import Text
 from ppl_topics.inference.init.evidence import Evidence, judge, shares
 from ppl_topics.inference.init.smoothing import Smoother
+from ppl_topics.inference.init.vectors import Vectors
 
 
 @dataclass(frozen=True)
 class Start:
     theta: np.ndarray  # [documents, topics]
     evidence: dict[str, Evidence]
+    embedding_weight: float
 
 
 def spectral_start(
@@ -23,6 +25,7 @@ def spectral_start(
     networks: dict[str, sparse.csr_array],
     topics: int,
     rng: np.random.Generator,
+    vectors: np.ndarray | None = None,
 ) -> Start:
     """A start for `topics` topics. Networks without evidence leave no trace in it."""
     text, smooth = Text(counts, rng), Smoother()
@@ -30,21 +33,26 @@ def spectral_start(
     labels = cluster(points, topics, 1, rng)
 
     graphs = {name: smoothing.tempered(matrix) for name, matrix in networks.items()}
-    evidence = judge(graphs, text, labels, topics, rng.spawn(1)[0])
+    for_links, for_vectors = rng.spawn(2)
+    evidence = judge(graphs, text, labels, topics, for_links)
+    dense = None if vectors is None else Vectors(vectors, text, labels, topics, for_vectors)
     graph, homophily = _joined(graphs, evidence)
     if graph is not None:
         credible = smoothing.credibility(graph, labels)
-        hubs = smoothing.link_words(graph, credible)
         reach = min(tuning.MOST_REACH, tuning.REACH * homophily)
         smooth = Smoother(smoothing.scaled(graph, credible), reach)
-        text = text.with_words(hubs)
+        text = text.with_words(smoothing.link_words(graph, credible))
         points = text.embed(text.idf, smooth, points[text.rows])
-        labels = cluster(points, topics, 1, rng)
 
+    def both(words: np.ndarray) -> np.ndarray:
+        return dense.beside(words, smooth(dense.points)) if dense and dense.worth else words
+
+    if graph is not None or (dense and dense.worth):
+        labels = cluster(both(points), topics, 1, rng)
     # Words that tell these clusters apart count for more in the last round.
     weights = text.information(labels, topics) ** tuning.INFORMATION_POWER
-    points = text.embed(weights * text.idf**tuning.RARITY_POWER, smooth, points[text.rows])
-    labels = cluster(points, topics, -(-tuning.CLUSTERS_TRIED // topics), rng)
+    points = both(text.embed(weights * text.idf**tuning.RARITY_POWER, smooth, points[text.rows]))
+    labels = cluster(points, topics, min(10, -(-tuning.CLUSTERS_TRIED // topics)), rng)
 
     # Unequal spreads keep two empty clusters from staying the same topic for ever.
     theta = 0.9 + 0.2 * rng.random((len(labels), topics), dtype=np.float32)
@@ -52,7 +60,8 @@ def spectral_start(
     known = np.flatnonzero(points.any(axis=1))
     theta[known, labels[known]] += 1 - tuning.SPREAD
     theta /= theta.sum(axis=1, keepdims=True)
-    return Start(theta, evidence)
+    weight = dense.weight(labels, np.median(counts.sum(axis=1))) if dense else 0.0
+    return Start(theta, evidence, weight)
 
 
 def _joined(

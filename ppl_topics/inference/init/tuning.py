@@ -29,3 +29,8 @@ LINK_WORD_DEGREE = 15  # a document with this many links is also a word of its n
 
 # A neighbour's pull for each nat of evidence, in words: a share of a document's own, and some more
 PULL_PER_WORD, PULL_BESIDES = 0.1, 1
+
+# Sentence embeddings
+VECTOR_WORTH = (0.25, 3)  # the least and the most, where the words are worth 1
+WORTH_PER_ADVANTAGE = 6
+MOST_VECTOR_NATS = 300  # that one vector can hold

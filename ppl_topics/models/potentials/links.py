@@ -33,7 +33,7 @@ vars(dirichlet)["expected"] = expectations.dirichlet
 vars(quadratic)["expected"] = expectations.quadratic
 
 
-def _leading(rows: Tensor) -> Tensor:
+def leading_topic(rows: Tensor) -> Tensor:
     """The chance that each topic is the one, if eight draws from a row all give the same topic."""
     powers = rows.clamp(min=_LEAST_SHARE).square().square().square()
     return powers / powers.sum(-1, keepdim=True) + _LEAST_SHARE**4
@@ -50,10 +50,10 @@ def same_topic(source: Tensor, target: Tensor) -> Tensor:
 
     It asks nothing of their other topics, and a link that it cannot satisfy stops pulling.
     """
-    return _inner_product(_leading(source), _leading(target))
+    return _inner_product(leading_topic(source), leading_topic(target))
 
 
-vars(same_topic).update(features=_leading, of_features=_inner_product)
+vars(same_topic).update(features=leading_topic, of_features=_inner_product)
 
 
 @Formula

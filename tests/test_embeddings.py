@@ -1,0 +1,113 @@
+"""Embeddings help where words are few, and are weighed, kept and asked for."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+import ppl_topics as pt
+from ppl_topics.cli import main
+from ppl_topics.metrics import nmi
+from tests.planted_clusters import planted_links, planted_words
+
+COUNTS, LABELS = planted_words(400, length=3)
+RNG = np.random.default_rng(0)
+VECTORS = RNG.normal(size=(4, 16))[LABELS] + RNG.normal(size=(400, 16))
+MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+def fitted(vectors, counts=COUNTS, model=pt.models.lda, links=None, **options):
+    net = pt.DocumentNetwork.from_counts(counts, links, embeddings=vectors)
+    return pt.fit(model, net, topics=4, **options)
+
+
+@pytest.fixture(scope="module")
+def fit():
+    return fitted(VECTORS)
+
+
+def test_good_vectors_help_short_texts_in_any_units(fit):
+    assert nmi(LABELS, fit) > max(0.85, nmi(LABELS, fitted(None)) + 0.3)
+    assert nmi(fit.theta.argmax(1), fitted(1000 * VECTORS + 5000)) > 0.97
+    np.testing.assert_array_equal(fitted(VECTORS, **fit.options).theta, fit.theta)
+
+
+def test_random_vectors_are_ignored_and_the_fit_says_so():
+    noisy = fitted(RNG.permutation(VECTORS))
+    assert noisy.options["embedding_weight"] == 0 and "embeddings were ignored" in repr(noisy)
+    assert nmi(fitted(None).theta.argmax(1), noisy) > 0.95
+
+
+def test_topics_cross_two_languages():
+    counts, labels = planted_words(400, length=30, concentration=2)
+    is_other = np.arange(400)[:, None] % 2
+    both = sparse.csr_array(np.hstack([counts.toarray() * x for x in (is_other, 1 - is_other)]))
+    assert nmi(labels, fitted(None, both)) < 0.6 < 0.85 < nmi(labels, fitted(VECTORS, both))
+
+
+@pytest.mark.filterwarnings("ignore::ppl_topics.ConvergenceWarning")
+@pytest.mark.parametrize(
+    "method", [pt.inference.VB(max_iter=5), pt.inference.SVI(batch_size=100, max_iter=3)]
+)
+def test_other_methods_use_them_beside_links(method):
+    links = planted_links(LABELS, 0.7, degree=2)
+    assert nmi(LABELS, fitted(VECTORS, model=pt.models.itopic, links=links, method=method)) > 0.85
+
+
+def test_a_saved_fit_places_new_documents_by_their_vectors(fit, tmp_path):
+    fit.save(tmp_path / "fit")
+    loaded, wordless = pt.load(tmp_path / "fit"), np.zeros((50, COUNTS.shape[1]))
+    placed = loaded.transform(wordless, embeddings=VECTORS[:50]).to_numpy().argmax(1)
+    assert (placed == fit.theta[:50].argmax(1)).mean() > 0.9
+    with pytest.raises(pt.InputError, match="pass the new documents' embeddings="):
+        loaded.transform(wordless)
+    with pytest.raises(pt.InputError, match="3 dimensions from an array, but the fit's have 16"):
+        loaded.transform(wordless, embeddings=VECTORS[:50, :3])
+
+
+def test_held_out_words_are_not_seen_through_the_vectors(fit):
+    assert pt.holdout.split_words(fit.net)[0].embeddings is None
+    counts = planted_words(800, length=9)[0][400:]
+    new = pt.DocumentNetwork.from_counts(counts, ids=range(400, 800))
+    scores = [
+        pt.evaluation.completion_perplexity(fit, new.with_embeddings(x)) for x in (VECTORS, None)
+    ]
+    assert scores[0] == scores[1]
+
+
+def test_vectors_follow_their_documents(tmp_path):
+    table = pd.DataFrame({"id": list("abc"), "text": ["red fox", "red hen", "blue jay"]})
+    by_id = pd.DataFrame([[3, 3], [1, 1], [np.nan, np.nan]], list("cab"))
+    net = pt.read_network(table, embeddings=by_id)
+    pt.write_network(net.subset([2, 0, 1]), tmp_path / "net")
+    assert pt.open_network(tmp_path / "net").embeddings.vectors[:, 0].tolist() == [3, 1, 0]
+    for wrong, message in [
+        (np.ones((2, 4)), "a row for each of the 3 documents"),
+        (by_id.iloc[:2], "exactly one row for 'b'"),
+        ([[1, 2], [1, np.inf], [0, 1]], "embedding of 'b' is not finite"),
+        ("missing.npy", "not a NumPy array"),
+    ]:
+        with pytest.raises(pt.InputError, match=message):
+            pt.read_network(table, embeddings=wrong)
+    with pytest.raises(pt.InputError, match="can embed only texts"):
+        pt.DocumentNetwork.from_counts(COUNTS, embeddings=MODEL)
+
+
+def test_a_model_by_name_places_texts_that_share_no_word_with_the_fit(tmp_path):
+    try:
+        pt.DocumentNetwork.from_texts(["fox"], embeddings=MODEL)
+    except pt.InputError as error:  # without the package, or offline
+        pytest.skip(str(error))
+    kinds = [
+        "cat dog horse sheep goat rabbit mouse wolf",
+        "piano violin flute drum guitar harp cello trumpet",
+    ]
+    texts = [" ".join(RNG.choice(kinds[n % 2].split(), 2, replace=False)) for n in range(80)]
+    pd.DataFrame({"text": texts}).to_csv(tmp_path / "texts.csv", index=False)
+    out = tmp_path / "out"
+    flags = ["--topics", "2", "--embeddings", MODEL, "--out", str(out)]
+    assert not main(["fit", str(tmp_path / "texts.csv"), *flags])
+    fit = pt.load(out)
+    placed = fit.transform(["a donkey and a kitten", "a saxophone and a clarinet"])
+    assert placed.to_numpy().argmax(1).tolist() == fit.theta[:2].argmax(1).tolist()
+    assert nmi(np.arange(80) % 2, fit) == pytest.approx(1)
