@@ -1,31 +1,57 @@
 """The default fit's topics beside tomotopy's, and under links that should not be believed."""
 
 import warnings
+from functools import cache
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 import ppl_topics as pt
 from benchmarks import peers
-from benchmarks.common import Row, main, network
+from benchmarks.common import DATA, Row, main
 from ppl_topics import link_builders
+from ppl_topics.fitted.rankings import word_scores
 from ppl_topics.holdout import perplexity, split_words
 from ppl_topics.metrics import coherence, nmi
 
 NMI_TARGETS = {
-    "cora": 0.58,
-    "citeseer": 0.45,
-    "cora-abstracts": 0.58,
+    "cora": 0.60,
+    "citeseer": 0.46,
+    "cora-abstracts": 0.60,
     "webkb-wisconsin": 0.45,
-    "newsgroups": 0.60,
+    "newsgroups": 0.62,
 }
-# The sets with real words, and their topic counts.
-WORDED = {"cora-abstracts": 7, "cora-r": 10, "poliblog": 10, "vis": 10, "newsgroups": 20}
+# The sets with real words and their topic counts, with any target for NPMI.
+WORDED = {
+    ("vis", 12): 0.19,
+    ("vis", 30): 0.18,
+    ("cora-abstracts", 7): 0.24,
+    ("cora-abstracts", 30): 0.22,
+    ("wikipedia", 50): 0.31,
+    ("cora-r", 10): None,
+    ("poliblog", 10): None,
+    ("newsgroups", 20): None,
+}
+ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 
 
-def mean_nmi(net, labels, seeds):
-    """Of the default `itopic` fit, with a topic for each class."""
-    topics = len({label for label in labels if label == label and str(label).strip()})
+@cache
+def network(name, words=None, embeddings=None):
+    """Plain counts, as the peers take them; of each text's first so many `words`."""
+    folder, options = DATA / name, {**pt.PLAIN_WORDS, "min_df": 2, "embeddings": embeddings}
+    if name == "vis":
+        return pt.read_network(folder / "papers.csv", network="citations", **options)
+    documents = next(folder.glob("documents.csv*"))
+    if words:
+        documents = pd.read_csv(documents)
+        documents["text"] = documents["text"].str.split().str[:words].str.join(" ")
+    return pt.read_network(documents, next(folder.glob("links.csv*"), None), **options)
+
+
+def mean_nmi(net, labels, seeds, topics=None):
+    """Of the default `itopic` fit, by default with a topic for each class."""
+    topics = topics or len({label for label in labels if label == label and str(label).strip()})
     fits = (pt.fit(pt.models.itopic, net, topics=topics, seed=seed) for seed in range(seeds))
     return np.mean([nmi(labels, fit) for fit in fits])
 
@@ -55,6 +81,7 @@ def citation_variants(net, rng):
     links, size, labels = net.links, len(net), net.metadata["label"].astype(str).to_numpy()
     kept = sparse.diags_array((rng.random(size) < 0.5) * 1.0)
     hub = symmetric(np.zeros(size, int), np.arange(size), size)
+    strangers = np.random.default_rng(1).permutation(size)[np.array(np.triu_indices(150, 1))]
     return {
         "its own links": links,
         "weights times 1,000": links * 1000,
@@ -62,6 +89,8 @@ def citation_variants(net, rng):
         **{f"{share:.0%} rewired": rewired(links, share, rng) for share in (0.25, 0.5, 0.75, 1)},
         "links between unlike documents": between_unlike(labels, net.links.nnz // 2, rng),
         "a hub linked to all": links.maximum(hub),
+        "one weight of 10,000": links + 1e4 * symmetric([0], links.indices[:1], size),
+        "one name on 150 random papers": links + symmetric(*strangers, size) / 149,
         "half the documents isolated": kept @ links @ kept,
     }
 
@@ -121,29 +150,47 @@ def clustering(names, seeds, sweeps):
         yield Row(f"NMI, {name}", ours, peer, target=f"≥ {NMI_TARGETS[name]:.2f}")
 
 
-def wording(names, sweeps):
-    for name in names:
-        (net, held), topics = split_words(network(name)), WORDED[name]
-        held = held * (net.counts.sum(axis=0) > 0)  # unseen words would test only the smoothing
-        _, theta, beta, _ = peers.tomotopy_lda(net.counts, topics, sweeps)
-        peer = perplexity(theta, beta, held), coherence(beta, net).mean()
-        for model in [pt.models.lda, pt.models.itopic] if net.links.nnz else [pt.models.lda]:
-            fit = pt.fit(model, net, topics=topics)
-            work = f"{name}, {topics} topics, `{model.__name__}`"
-            ours = perplexity(fit.theta, fit.beta, held), coherence(fit.beta, net).mean()
-            yield Row(
-                f"Held-out perplexity, {work}", f"{ours[0]:,.0f}", f"{peer[0]:,.0f} (tomotopy)"
-            )
-            cells = f"{ours[1]:.3f}", f"{peer[1]:.3f} (tomotopy)"
-            yield Row(f"NPMI coherence, {work}", *cells, target="≥ tomotopy")
+def wording(cases, seeds, sweeps):
+    for name, topics in cases:
+        net, work = network(name), f"{name}, {topics} topics"
+        fits = [pt.fit(pt.models.itopic, net, topics=topics, seed=seed) for seed in range(seeds)]
+        peer = peers.tomotopy_lda(net.counts, topics, sweeps)[1:3]
+        ours = np.mean([coherence(word_scores(fit.theta, fit.beta), net) for fit in fits])
+        cells = f"{ours:.3f}", f"{coherence(word_scores(*peer), net).mean():.3f} (tomotopy)"
+        yield Row(f"NPMI, {work}", *cells, target=f"≥ {WORDED[name, topics] or 'tomotopy'}")
+        if not net.links.nnz:
+            continue
+        distinct = np.mean([fit.top_words().stack().nunique() for fit in fits]) / (10 * topics)
+        largest = np.mean([fit.prevalence.max() for fit in fits]) * topics
+        train, held = split_words(net)
+        held = held * (train.counts.sum(axis=0) > 0)  # unseen words would test only the smoothing
+        linked, alone = (
+            perplexity((fit := pt.fit(model, train, topics=topics)).theta, fit.beta, held)
+            for model in (pt.models.itopic, pt.models.lda)
+        )
+        yield Row(
+            f"Distinct top words; largest topic; perplexity over `lda`'s, {work}",
+            f"{distinct:.2f}; {largest:.1f}×; {linked / alone:.3f}",
+            target="≥ 0.85; ≤ 3×; ≤ 1.03",
+        )
+
+
+def short_texts(seeds):
+    for what, encoder, target in [("", None, 0.55), (", with embeddings", ENCODER, 0.60)]:
+        net = network("wikipedia", 12, encoder)
+        labels = net.metadata["fine_label"]
+        ours, alone = (mean_nmi(each, labels, seeds, 50) for each in (net, net.with_links(None)))
+        work = f"NMI, wikipedia's first 12 words, 50 topics{what}"
+        yield Row(work, f"{ours:.3f}", f"{alone:.3f} (no links)", target=f"≥ {target:.2f}")
 
 
 def measure(quick):
-    seeds, sweeps = (1, 20) if quick else (5, 500)
+    seeds, sweeps = (1, 20) if quick else (3, 500)
     with warnings.catch_warnings(action="ignore", category=pt.DataWarning):
         return [
             *clustering(["cora"] if quick else NMI_TARGETS, seeds, sweeps),
-            *wording(["cora-r"] if quick else WORDED, sweeps),
+            *wording([("cora-r", 10)] if quick else WORDED, seeds, sweeps),
+            *([] if quick else short_texts(seeds)),
             *robustness(quick, seeds),
         ]
 

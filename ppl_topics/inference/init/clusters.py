@@ -9,8 +9,6 @@ from threadpoolctl import ThreadpoolController
 from ppl_topics.inference.init import tuning
 from ppl_topics.inference.init.embedding import some, unit
 
-_RIDGE = 1e-3  # unit vectors have no variance along their own direction
-
 
 def cluster(points: np.ndarray, clusters: int, runs: int, rng: np.random.Generator) -> np.ndarray:
     """A label for each row of an embedding: the best of some k-means runs, then a mixture."""
@@ -50,7 +48,7 @@ def _shared_shape_mixture(points: np.ndarray, centres: np.ndarray) -> tuple[np.n
     count, dimensions = points.shape
     slopes, offsets = centres, np.zeros(len(centres), np.float32)
     members = np.eye(len(centres), dtype=np.float32)[(points @ centres.T).argmax(axis=1)].T
-    second_moment = points.T @ points / count + _RIDGE * np.eye(dimensions)
+    second_moment = points.T @ points / count + tuning.RIDGE * np.eye(dimensions)
     for _ in range(tuning.MIXTURE_STEPS):
         sizes = members.sum(axis=1)
         if sizes.min() < 1:  # a cluster is about to be lost

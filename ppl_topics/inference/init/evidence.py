@@ -8,8 +8,11 @@ from scipy import sparse
 from ppl_topics.inference.init import tuning
 from ppl_topics.inference.init.agreement import Guesses, shared_text
 from ppl_topics.inference.init.clusters import cluster
-from ppl_topics.inference.init.embedding import Text
+from ppl_topics.inference.init.embedding import Text, unit
 from ppl_topics.inference.init.smoothing import Smoother, normalised
+from ppl_topics.network.matrices import entry_rows
+
+_LINKS_AT_ONCE = 2**12
 
 
 class Evidence(NamedTuple):
@@ -77,6 +80,18 @@ def _measured(
 
     keeps = (linked - doubt * noise) / max(own, noise)
     return Evidence(counted(keeps), counted(max(keeps, pattern)), neighbours)
+
+
+def by_likeness(graph: sparse.csr_array, points: np.ndarray) -> sparse.csr_array:
+    """Each link counts for less, the less alike the texts at its two ends are."""
+    points = unit(points)
+    points = unit(points - points.mean(axis=0)) * points.any(axis=1, keepdims=True)
+    sources, cosines = entry_rows(graph), np.empty(graph.nnz, np.float32)
+    for first in range(0, graph.nnz, _LINKS_AT_ONCE):
+        part = slice(first, first + _LINKS_AT_ONCE)
+        cosines[part] = np.einsum("ij,ij->i", points[sources[part]], points[graph.indices[part]])
+    weights = graph.data * np.exp(cosines)
+    return sparse.csr_array((weights, graph.indices, graph.indptr), shape=graph.shape)
 
 
 def shares(homophilies: dict[str, float]) -> dict[str, float]:

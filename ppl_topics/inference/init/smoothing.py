@@ -19,7 +19,9 @@ class Smoother:
         if graph is not None and graph.nnz:
             self.hops = round(tuning.HOPS * reach**2)
             # A lone document's self-link would raise it to the strength of a whole community.
-            loops = sparse.diags_array(1.5 * graph.data.mean() * (np.diff(graph.indptr) > 0))
+            loops = sparse.diags_array(
+                tuning.SELF_LINK * graph.data.mean() * (np.diff(graph.indptr) > 0)
+            )
             self.step = (reach * normalised(sparse.csr_array(graph + loops))).astype(np.float32)
 
     def __call__(self, points: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from scipy import sparse
 from ppl_topics.inference.init import smoothing, tuning
 from ppl_topics.inference.init.clusters import cluster
 from ppl_topics.inference.init.embedding import Text
-from ppl_topics.inference.init.evidence import Evidence, judge, shares
+from ppl_topics.inference.init.evidence import Evidence, by_likeness, judge, shares
 from ppl_topics.inference.init.smoothing import Smoother
 from ppl_topics.inference.init.vectors import Vectors
 
@@ -40,7 +40,7 @@ def spectral_start(
     if graph is not None:
         credible = smoothing.credibility(graph, labels)
         reach = min(tuning.MOST_REACH, tuning.REACH * homophily)
-        smooth = Smoother(smoothing.scaled(graph, credible), reach)
+        smooth = Smoother(by_likeness(smoothing.scaled(graph, credible), points), reach)
         text = text.with_words(smoothing.link_words(graph, credible))
         points = text.embed(text.idf, smooth, points[text.rows])
 
@@ -52,7 +52,8 @@ def spectral_start(
     # Words that tell these clusters apart count for more in the last round.
     weights = text.information(labels, topics) ** tuning.INFORMATION_POWER
     points = both(text.embed(weights * text.idf**tuning.RARITY_POWER, smooth, points[text.rows]))
-    labels = cluster(points, topics, min(10, -(-tuning.CLUSTERS_TRIED // topics)), rng)
+    runs = min(tuning.MOST_RUNS, -(-tuning.CLUSTERS_TRIED // topics))
+    labels = cluster(points, topics, runs, rng)
 
     # Unequal spreads keep two empty clusters from staying the same topic for ever.
     theta = 0.9 + 0.2 * rng.random((len(labels), topics), dtype=np.float32)

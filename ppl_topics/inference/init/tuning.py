@@ -11,8 +11,8 @@ PRIOR_MENTIONS = 7  # spread evenly over the clusters, before a word's own are c
 
 # Clusters
 POINTS = 6_000  # that the clusters are learned from
-CLUSTERS_TRIED = 70  # in all the k-means runs of the last round; earlier rounds have one run
-MIXTURE_STEPS = 10
+CLUSTERS_TRIED, MOST_RUNS = 70, 10  # of k-means in the last round; earlier rounds have one run
+MIXTURE_STEPS, RIDGE = 10, 1e-3
 SPREAD = 0.1  # the share of a document that starts outside its cluster
 
 # Evidence on links
@@ -24,6 +24,7 @@ WEAK_TEXT = 0.35  # the halves of a document agree less often than this
 
 # Links in the start
 REACH, MOST_REACH = 1.3, 0.85  # a walk takes another step with chance REACH * homophily
+SELF_LINK = 1.5  # times the mean link
 HOPS = 20  # times the square of that chance
 LINK_WORD_DEGREE = 15  # a document with this many links is also a word of its neighbours
 
