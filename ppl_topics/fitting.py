@@ -166,12 +166,12 @@ def _device(device: str | torch.device | None) -> torch.device:
 
 
 def _warm_values(earlier: Fit, problem: Problem) -> dict[str, Any]:
-    """An earlier fit's values, with documents matched by id and words by spelling."""
+    """An earlier fit's values, with documents matched by id and words in any form."""
     net, topics = problem.net, problem.structure.topics
     if earlier.topics != topics:
         raise InputError(f"init is a fit with {earlier.topics} topics, not {topics}.")
     rows = earlier.net.ids.get_indexer(net.ids)
-    columns = earlier.net.vocabulary.get_indexer(net.vocabulary)
+    columns = earlier.net.word_positions(net.vocabulary)
     if (columns < 0).all():
         raise InputError("init is a fit that shares no word with these documents.")
     theta, beta = earlier.theta[rows], earlier.beta[:, columns]

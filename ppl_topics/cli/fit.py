@@ -53,11 +53,11 @@ def run(args: argparse.Namespace) -> None:
     if topics is None:
         from ppl_topics.selection.readable_count import suggest_topics
 
-        say("Choosing the number of topics…")
+        say("Choosing the number of topics...")
         choice = suggest_topics(net, seed=args.seed)
         topics, notes = choice.best, [choice.message]
         say(f"{choice.message} --topics sets another number.")
-        say(f"Fitting {topics} topic{'s' * (topics > 1)}…")
+        say(f"Fitting {topics} topic{'s' * (topics > 1)}...")
     result = fit(model, net, topics=topics, **options)
     if earlier:
         result.topic_names = earlier.topic_names

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.cluster.hierarchy import DisjointSet
 
 from ppl_topics.network.matrices import compact
 from ppl_topics.network.names import Name, is_somebody, parsed_name, split_names
@@ -83,6 +82,8 @@ class _People:
     """Sets of mentions. Two sets are never joined by name if one scheme gives them other ids."""
 
     def __init__(self, mentions: list[Mention]) -> None:
+        from scipy.cluster.hierarchy import DisjointSet  # slow to import
+
         self.sets = DisjointSet(range(len(mentions)))
         first: dict[str, int] = {}
         for number, mention in enumerate(mentions):

@@ -198,6 +198,14 @@ class DocumentNetwork:
             raise InputError(f"No document has the id {as_text(ids)[rows.argmin()]!r}.")
         return rows.astype(np.intp)
 
+    def word_positions(self, words: Any) -> np.ndarray:
+        """The column of each word, or else of another form of it, such as its plural; or -1."""
+        words = pd.Index(words)
+        columns = self.vocabulary.get_indexer(words)
+        if self.tokeniser is not None and (missing := columns < 0).any():
+            columns[missing] = self.tokeniser.columns(words[missing], self.vocabulary)
+        return columns
+
     def subset(self, rows: Any) -> Self:
         """The documents at these positions (or under this mask), and the links among them."""
         try:

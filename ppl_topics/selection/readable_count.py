@@ -10,7 +10,6 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import xlogy
 
 from ppl_topics import holdout
 from ppl_topics._util import progress as bars
@@ -55,13 +54,17 @@ def suggest_topics(
                 bar.set_postfix_str(f"up to {count}")
                 gains |= dict(search.gains(count, fewest + 1))
                 bar.update()
-                if _best(gains, price / 2) <= _REFITTED * count:
+                finest = _best(gains, price / 2)
+                is_level = finest < count - 1 and gains[count] < (1 + price / 2) * gains[finest]
+                if is_level or finest < round(_REFITTED * count):
                     break
     return _choice(gains, price, size, most)
 
 
 def _best(gains: dict[int, float], price: float) -> int:
-    return max(sorted(gains), key=lambda k: np.log(max(gains[k], _LEAST_NATS)) - price * k)
+    """The count whose gain is highest once each topic is paid for; 0 if there is none."""
+    scores = {k: np.log(max(gains[k], _LEAST_NATS)) - price * k for k in sorted(gains)}
+    return max(scores, key=scores.__getitem__, default=0)
 
 
 def _choice(gains: dict[int, float], price: float, size: int, most: int) -> TopicChoice:
@@ -75,21 +78,23 @@ def _choice(gains: dict[int, float], price: float, size: int, most: int) -> Topi
         )
         message = f"Took {best} topic{'s' * (best > 1)}, since {reason}."
         return TopicChoice(best, False, "gain", message, table)
-    broader, finer = _best(gains, 2 * price), _best(gains, price / 2)
+    broader = _best({k: gain for k, gain in gains.items() if k < best}, 2 * price)
+    finer = _best({k: gain for k, gain in gains.items() if k > best}, price / 2)
     reason = (
         f"more are not tried for {size:,} documents"
         if best == most
         else f"past that, each further topic adds under {price:.1%} to how well the topics "
-        "predict held-out words"
+        "predict held-out words, on average"
     )
     nearest = [
         f"{count} {kind} topics ({gains[count] / gains[best] - 1:+.0%})"
-        for count, kind in ((min(broader, best - 1), "broader"), (max(finer, best + 1), "finer"))
+        for count, kind in ((broader, "broader"), (finer, "finer"))
         if count in gains
     ]
     are = "alternatives are" if len(nearest) > 1 else "alternative is"
     message = f"Chose {best} topics: {reason}. The nearest {are} {' and '.join(nearest)}."
-    return TopicChoice(best, broader == finer < most, "gain", message, table)
+    is_clear = _best(gains, 2 * price) == _best(gains, price / 2) < most
+    return TopicChoice(best, is_clear, "gain", message, table)
 
 
 class _Search:
@@ -128,7 +133,7 @@ class _Search:
     def _merged(self, theta: np.ndarray, beta: np.ndarray) -> Tables:
         """With the two topics made one whose words lose the least likelihood by it."""
         uses = (self.lengths @ theta)[:, None] * beta
-        common = uses[:, np.argsort(-uses.sum(axis=0), kind="stable")[:_WORDS_COMPARED]]
+        common = uses[:, np.argsort(-uses.sum(axis=0), kind="stable")[:_WORDS_COMPARED]] + 1e-9
         alone = _log_likelihood(common)
         losses = alone + alone[:, None] - [_log_likelihood(row + common) for row in common]
         np.fill_diagonal(losses, np.inf)
@@ -160,4 +165,4 @@ class _Search:
 def _log_likelihood(counts: np.ndarray) -> np.ndarray:
     """Of each row of word counts under its own frequencies."""
     totals = counts.sum(axis=-1)
-    return xlogy(counts, counts).sum(axis=-1) - xlogy(totals, totals)
+    return np.vecdot(counts, np.log(counts)) - totals * np.log(totals)

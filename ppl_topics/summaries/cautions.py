@@ -113,8 +113,7 @@ def _of_the_topics(fit: Summary) -> Iterator[Caution]:
     if small := np.flatnonzero(fit.sizes < min(_FEW_DOCUMENTS, size)).tolist():
         finding = f"{_listed(small, 'leads', 'lead')} in fewer than {_FEW_DOCUMENTS} documents."
         yield Caution(finding, _step(small), topics=small, mark="few documents")
-    columns = fit.net.vocabulary.get_indexer(fit.words.ravel()).reshape(fit.words.shape)
-    is_loose = chance.word_lift(fit.net.counts, columns) < _LEAST_LIFT
+    is_loose = chance.word_lift(fit.net.counts, fit.columns(fit.words)) < _LEAST_LIFT
     if loose := np.flatnonzero(is_loose & (fit.coherence < _LEAST_COHERENCE)).tolist():
         finding = f"{_listed(loose, 'has', 'have')} top words that seldom occur together."
         yield Caution(finding, _step(loose), topics=loose, mark="unrelated words")

@@ -15,9 +15,7 @@ def changes(fit: Summary, earlier: Summary) -> pd.DataFrame:
     """`change` says in words what moved, and is blank for a topic that is much as it was."""
     if earlier.topics != fit.topics:
         raise InputError(f"The earlier fit has {earlier.topics} topics, not {fit.topics}.")
-    tops = list(zip(fit.words.tolist(), earlier.words.tolist(), strict=True))
-    gained = [[word for word in now if word not in before] for now, before in tops]
-    lost = [[word for word in before if word not in now] for now, before in tops]
+    gained, lost = _words_only_in(fit, earlier), _words_only_in(earlier, fit)
     kept, known = _documents_kept(fit, earlier)
     said = []
     for topic, (now, before) in enumerate(zip(fit.shares, earlier.shares, strict=True)):
@@ -52,6 +50,13 @@ def sentences(table: pd.DataFrame) -> list[str]:
     )
     each = zip(changed["topic"], changed["change"], strict=True)
     return [count, *(f"Topic {topic} {change}." for topic, change in each)]
+
+
+def _words_only_in(fit: Summary, other: Summary) -> list[list[str]]:
+    """Of each topic's top words. One fit may show a word in the singular and one in the plural."""
+    columns = other.net.word_positions(fit.words.ravel()).reshape(fit.words.shape)
+    rows = zip(fit.words, columns, other.columns(other.words), strict=True)
+    return [words[~np.isin(own, theirs)].tolist() for words, own, theirs in rows]
 
 
 def _documents_kept(fit: Summary, earlier: Summary) -> tuple[np.ndarray, np.ndarray]:

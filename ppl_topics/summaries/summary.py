@@ -56,6 +56,9 @@ class Summary:
         """[topics, up to n]"""
         return rankings.top_words(self.net, self.theta, self.beta, n, relevance).to_numpy()
 
+    def columns(self, words: np.ndarray) -> np.ndarray:
+        return self.net.vocabulary.get_indexer(words.ravel()).reshape(words.shape)
+
     @cached_property
     def words(self) -> np.ndarray:
         return self.top_words(TOP_WORDS)

@@ -17,16 +17,12 @@ class Words(NamedTuple):
 def top(fit: Summary, n: int) -> Words:
     """The values are p(word | topic)."""
     words = fit.top_words(n)
-    return Words(words, np.take_along_axis(fit.beta, _columns(fit, words), axis=1))
+    return Words(words, np.take_along_axis(fit.beta, fit.columns(words), axis=1))
 
 
 def distinctive(fit: Summary, n: int) -> Words:
     """The values are p(topic | word): the share of a word's uses that fall in the topic."""
     words = fit.top_words(n, _RELEVANCE_OF_DISTINCTIVE_WORDS)
-    columns, sizes = _columns(fit, words), fit.net.counts.sum(axis=1) @ fit.theta
+    columns, sizes = fit.columns(words), fit.net.counts.sum(axis=1) @ fit.theta
     uses = sizes[:, None] * np.take_along_axis(fit.beta, columns, axis=1)
     return Words(words, uses / (sizes @ fit.beta)[columns])
-
-
-def _columns(fit: Summary, words: np.ndarray) -> np.ndarray:
-    return fit.net.vocabulary.get_indexer(words.ravel()).reshape(words.shape)

@@ -73,3 +73,12 @@ def test_names_are_saved_and_reach_tables_exports_and_a_refit(review, tmp_path):
     nodes = nx.read_gexf(tmp_path / "fit.gexf").nodes.values()
     assert {node["topic_name"] for node in nodes if node["topic"] == 1} == {"<Bées>"}
     assert pt.fit(pt.models.lda, fit.net, topics=3, init=fit).topic_names[1] == "<Bées>"
+
+
+def test_a_refit_knows_a_word_whose_commoner_form_is_now_the_plural():
+    texts = ["fox hen fox", "ship sail ship"] * 6
+    earlier = pt.fit(pt.models.lda, pt.DocumentNetwork.from_texts(texts), topics=2)
+    net = pt.DocumentNetwork.from_texts(["foxes hens foxes", "ships sails ships"] * 7 + texts)
+    later = pt.fit(pt.models.lda, net, topics=2, init=earlier)
+    assert "foxes" in net.vocabulary and not later.changes_from(earlier)["changed"].any()
+    assert later.theta[0].argmax() == earlier.theta[0].argmax()
