@@ -76,7 +76,7 @@ def network_map(fit: Fit, *, ax: Axes | None = None) -> Axes:
     ax.scatter(across, down, size, palette[summary.main[chart.rows]], linewidths=0, zorder=3)
     for topic, (x, y) in chart.centres.items():
         box = {"boxstyle": "round,pad=0.2", "fc": "white", "ec": colour(topic), "alpha": 0.85}
-        ax.text(x, y, str(topic), ha="center", va="center", size=8, c="0.1", bbox=box)
+        ax.text(x, y, str(topic), ha="center", va="center", size=8, c="0.1", bbox=box, zorder=4)
     dots = [Line2D([], [], marker="o", linestyle="", color=each) for each in palette[:-1]]
     key = {"ncols": -(-fit.topics // 30), "fontsize": "small", "frameon": False}
     ax.legend(dots, _names(fit), loc="center left", bbox_to_anchor=(1, 0.5), **key)

@@ -35,6 +35,11 @@ def run(args: argparse.Namespace) -> None:
     home = saved.parent
     out = page.file_at(args.out or home)
     arguments.require_not_input(out, [saved, args.names])
+    if args.names is not None:  # new names must not bring back authors who were left out
+        by, title, authors = page.Options.of_page(page.file_at(home))
+        options = page.Options(
+            options.by or by, options.title or title, options.authors and authors
+        )
     is_whole_folder = args.names is not None and saved.name == NAME_IN_FOLDER
     is_in_home = out.resolve().parent == home.resolve()
     written = [f"the tables, the page and {saved.name} in {home}"] if is_whole_folder else []

@@ -1,6 +1,9 @@
 """`write_report`: a fit as one HTML file that needs nothing else."""
 
 import hashlib
+import html
+import json
+import re
 from base64 import b64encode
 from collections.abc import Sequence
 from functools import cache
@@ -25,6 +28,7 @@ if TYPE_CHECKING:
 NAME_IN_FOLDER = "report.html"
 
 _ASSETS = Path(__file__).with_name("assets")
+_HEAD = 20_000  # characters
 _SCRIPTS = (
     *("data", "search", "elements", "saving", "figures", "charts", "map-figure", "map"),
     *("grids", "shares", "sections", "panel", "topic-view", "names", "address", "page"),
@@ -35,6 +39,16 @@ class Options(NamedTuple):
     by: Any = None
     title: str | None = None
     authors: bool = True
+
+    @classmethod
+    def of_page(cls, path: Path) -> "Options":
+        """Those that a page was written with; the defaults if there is none."""
+        try:
+            with path.open(encoding="utf-8") as file:
+                found = re.findall(r'<meta name="options" content="([^"]*)"', file.read(_HEAD))
+            return cls(*json.loads(html.unescape(found[0])))
+        except (OSError, LookupError, TypeError, ValueError):
+            return cls()
 
 
 def write_report(
@@ -84,6 +98,7 @@ def render(
     page = _template().render(
         data=content(fit, record, marks, by_words, options.by, options.authors),
         title=options.title,
+        options=json.dumps(options, default=str),
         record=record,
         words=len(fit.net.vocabulary),
         link_meaning=wording.link_meaning(fit.net),

@@ -59,7 +59,9 @@ def test_pyldavis_keeps_topic_numbers_and_words_stay_text(hostile_fit):
     ldavis = pytest.importorskip("pyLDAvis", reason="needs the pyldavis extra")
     order = (hostile_fit.net.counts.sum(axis=1) @ hostile_fit.theta).argsort()  # smallest first
     fit = replace(hostile_fit, theta=hostile_fit.theta[:, order], beta=hostile_fit.beta[order])
+    fit.topic_names = ["Ants", "Bees", "Wasps"]
     prepared = fit.to_pyldavis(lambda_step=0.5)
+    assert prepared.topic_coordinates["name"].tolist() == ["Ants", "Bees", "Wasps"]
     assert prepared.topic_order == prepared.topic_coordinates["topics"].tolist() == [0, 1, 2]
     for topic in range(3):
         assert prepared.sorted_terms(topic)["Term"][:5].tolist() == [

@@ -56,6 +56,15 @@ def test_authors_can_be_kept_out_and_addresses_always_are(review, papers, tmp_pa
     assert "Brask" in page and "example.org" not in page
 
 
+def test_new_names_keep_the_pages_title_and_what_it_left_out(review, tmp_path):
+    pt.write_results(review, tmp_path, by=[], title='"Ants" & bées', authors=False)
+    (tmp_path / "names.csv").write_text("topic,name\n0,Insects\n")
+    assert main(["report", str(tmp_path), "--names", str(tmp_path / "names.csv")]) == 0
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "Insects" in page and "&amp; bées</h1>" in page
+    assert "Brask" not in page and "East" not in page
+
+
 def test_the_opening_says_what_a_link_is_here(review, papers, tmp_path):
     pairs = pd.DataFrame({"source": papers["DOI"][:3].array, "target": papers["DOI"][90:93].array})
     for options, meaning in [

@@ -190,6 +190,8 @@ def test_the_top_pair_is_the_darkest_cell_and_opens_its_bridges(page, review, pa
         "return document.querySelector(arguments[0]).parentElement.style.background", cell
     )
     assert colour == "rgba(47, 118, 210, 0.8)"
+    page.run("document.getElementById('links').scrollIntoView()")
+    place = page.run("return scrollY")
     page.click("#pairs .action")
     main, links = review.theta.argmax(axis=1), review.net.links.toarray()
     across = (links * np.outer(main == one, main == other)) > 0
@@ -199,6 +201,8 @@ def test_the_top_pair_is_the_darkest_cell_and_opens_its_bridges(page, review, pa
     assert (
         0 <= page.run("return document.getElementById('panel').getBoundingClientRect().top") < 500
     )
+    page.back()
+    assert page.run("return scrollY") == place > 1000
 
 
 def test_new_names_reach_the_saved_figures_and_tables_and_the_fit(page, review):
