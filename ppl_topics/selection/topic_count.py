@@ -23,7 +23,7 @@ _LEAST_MODULARITY = 0.1  # below it, the links hardly follow the topics
 _MODULARITY_TIE = 0.005
 _KNEE = 0.1  # a further topic must add this share of what the earlier ones each did
 _LEAST_STABILITY = 0.5
-_SMALLEST_TOPIC = 0.1  # of an even share of the documents
+_SMALLEST_TOPIC = 0.25  # of an even share of the documents
 
 
 @dataclass(frozen=True, repr=False)

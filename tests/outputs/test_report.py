@@ -139,7 +139,7 @@ def test_the_commands_write_the_report_without_heavy_imports(tmp_path, capsys):
     arguments = ["fit", str(tmp_path / "in.csv"), "--topics", "2", "--out", str(tmp_path)]
     code = (
         f"import sys; from ppl_topics.cli import main; main({[*arguments, '--report-by', 'plot']});"
-        "assert not {'matplotlib', 'networkx', 'sklearn.manifold'} & set(sys.modules)"
+        "assert not {'matplotlib', 'networkx', 'arviz'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
     assert data_of(tmp_path / "report.html")["groupings"][0]["labels"] == ["0", "1", "2"]
