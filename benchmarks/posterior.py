@@ -99,7 +99,7 @@ def covered(fit: pt.Fit, truth: Any) -> list[float]:
     tables = {"theta": truth.theta[:, order], "beta": truth.beta[order]}
     shares = []
     for site, values in tables.items():
-        table = fit.intervals(site, draws=400)
+        table = fit.intervals(site, draws=400, using="sampler" if fit.estimate.draws else "guide")
         shares.append(
             np.mean((table["lower"] <= values.ravel()) & (values.ravel() <= table["upper"]))
         )

@@ -63,7 +63,7 @@ def fit(
     bound = Problem(
         model, net, int(topics), options, link_weights, defaults, _dtype(dtype), where, progress
     )
-    bound = replace(bound, outlined=stays_on_disk(net, method))
+    bound = replace(bound, outlined=stays_on_disk(net, method), for_posterior=method.is_posterior)
     check_fit_size(len(net), len(net.vocabulary), topics, copies=2 * bound.dtype.itemsize)
     with bound.opened(seed) as problem:
         method = method.chosen(problem)

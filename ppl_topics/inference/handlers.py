@@ -7,6 +7,7 @@ from pyro.poutine.messenger import Messenger
 from torch import Tensor
 
 from ppl_topics.models.blocks import LinkWeight, weight_for
+from ppl_topics.models.defaults import ByPurpose
 
 
 class _FixedNeighbours(Messenger):
@@ -54,12 +55,17 @@ class SkipLinks(Messenger):
 class Choices(Messenger):
     """Fills in what a model leaves unset: link weights, and defaults, which it also records."""
 
-    def __init__(self, weights: LinkWeight, defaults: dict[str, Any]) -> None:
+    def __init__(
+        self, weights: LinkWeight, defaults: dict[str, Any], for_posterior: bool = False
+    ) -> None:
         super().__init__()
-        self.weights, self.defaults = weights, defaults
+        self.weights, self.defaults, self.for_posterior = weights, defaults, for_posterior
 
     def _pyro_default(self, msg: Any) -> None:
-        msg["value"] = self.defaults.get(msg["args"][0])
+        key, rule, *arguments = msg["args"]
+        if self.for_posterior and isinstance(rule, ByPurpose):
+            msg["args"] = key, rule.posterior, *arguments
+        msg["value"] = self.defaults.get(key)
 
     def _pyro_post_default(self, msg: Any) -> None:
         self.defaults[msg["args"][0]] = msg["value"]

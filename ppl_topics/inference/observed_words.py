@@ -198,6 +198,8 @@ class ObservedWords:
 
     def _stacked(self, parts: list[sparse.csr_array]) -> sparse.csr_array:
         rows = np.concatenate([site.rows[site.counted] for site in self.sites])
+        if len(parts) == 1 and np.array_equal(rows, np.arange(parts[0].shape[0])):
+            return parts[0]
         kept = [part[site.counted] for site, part in zip(self.sites, parts, strict=True)]
         return compact(sparse.vstack(kept, format="csr")[rows.argsort()])
 

@@ -47,9 +47,10 @@ class Problem:
     progress: bool | None = None
     outlined: bool = False  # whether to read the structure without reading all the data
     known_per_document: PerDocument | None = None  # from the whole network that was fitted
+    for_posterior: bool = False  # which rule gives a default concentration that is not yet recorded
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        with Choices(self.link_weights, self.defaults):
+        with Choices(self.link_weights, self.defaults, self.for_posterior):
             return hints.run(self.model, self.net, self.topics, self.options)
 
     @contextmanager

@@ -212,6 +212,30 @@ def log(_: Any, vector: Any) -> Any:
     return _emit(vector(vector), _log32 if single else lambda b, x: _llvm(b, "log", x))
 
 
+def _exp32(builder: Any, x: Any) -> Any:
+    """With x = n log 2 + r, exp x = 2^n exp r; good to 2e-7 for x between -87 and 88."""
+
+    def floats(value: float) -> Any:
+        return ir.Constant(x.type, [value] * LANES)
+
+    n = _llvm(builder, "rint", builder.fmul(x, floats(1 / math.log(2))))
+    short = 0.693359375  # log 2 in few enough bits for its product with n to be exact
+    r = _llvm(builder, "fmuladd", n, floats(-short), x)
+    r = _llvm(builder, "fmuladd", n, floats(short - math.log(2)), r)
+    series = floats(1 / math.factorial(7))
+    for power in range(6, -1, -1):
+        series = _llvm(builder, "fmuladd", series, r, floats(1 / math.factorial(power)))
+    exponent = builder.fptosi(builder.fadd(n, floats(127)), _INTS)
+    scale = builder.shl(exponent, ir.Constant(_INTS, [23] * LANES))
+    return builder.fmul(series, builder.bitcast(scale, x.type))
+
+
+@intrinsic
+def exp(_: Any, vector: Any) -> Any:
+    single = vector.dtype == types.float32
+    return _emit(vector(vector), _exp32 if single else lambda b, x: _llvm(b, "exp", x))
+
+
 @intrinsic
 def magnitude(_: Any, vector: Any) -> Any:
     return _emit(vector(vector), lambda builder, x: _llvm(builder, "fabs", x))

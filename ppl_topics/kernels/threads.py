@@ -42,10 +42,15 @@ def borrowed_from_torch() -> Iterator[None]:
         _lent.reset(token)
 
 
+def work_alone() -> None:
+    """From here on, this thread or forked process hands no work to others."""
+    _lent.set(1)
+
+
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """One pool a process: threads do not survive a fork."""
-    return ThreadPoolExecutor(_MOST, "ppl-topics", lambda: _lent.set(1))
+    return ThreadPoolExecutor(_MOST, "ppl-topics", work_alone)
 
 
 def _as_caller(torch_threads: int, work: Callable[[], None]) -> None:

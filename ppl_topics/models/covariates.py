@@ -21,10 +21,10 @@ def covariate(net: DocumentNetwork, name: str, *, complete: bool = True) -> pd.S
     values: Any = net.metadata[column]
     if plain_name(column) != plain_name(name):
         values = role_values(net.metadata, {name: column}, name)
-    if complete and (blank := _blank(values)).any():
+    if complete and (missing := blank(values)).any():
         raise InputError(
-            f"{name!r} is missing for {blank.sum():,} of the documents, such as "
-            f"{net.ids[blank.argmax()]!r}: fill it in, or leave those documents out."
+            f"{name!r} is missing for {missing.sum():,} of the documents, such as "
+            f"{net.ids[missing.argmax()]!r}: fill it in, or leave those documents out."
         )
     return values
 
@@ -37,6 +37,6 @@ def _find(net: DocumentNetwork, name: str) -> Any:
     return column_named(net.metadata.columns, name)
 
 
-def _blank(values: pd.Series) -> pd.Series:
+def blank(values: pd.Series) -> pd.Series:
     is_numeric = pd.api.types.is_numeric_dtype(values)
     return values.isna() if is_numeric else values.isna() | (as_text(values) == "")

@@ -1,7 +1,11 @@
-"""Dirichlet concentrations for when none is given. They are the same under every method.
+"""Dirichlet concentrations for when none is given. docs/defaults.md gives the reasons.
 
-Both are 1 plus a pseudo-count. docs/defaults.md gives the reasons.
+A mode adds the concentration less 1 to each count, and a posterior adds all of it. So each
+default has one rule for a mode and another for a posterior.
 """
+
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,22 +15,41 @@ _TOPIC_PSEUDO_COUNT = 0.005
 _MOST_PSEUDO_WORDS = 2000  # in a topic, over the whole vocabulary
 _MOST_PSEUDO_SHARE = 0.25  # of the real words in an average topic
 _GIANT = 30  # times the typical document's length
+_POSTERIOR_ALPHA_SUM = 6.0
+_POSTERIOR_ETA = 0.05
+
+Rule = Callable[[DocumentNetwork, int], float]
 
 
-def alpha(net: DocumentNetwork, topics: int) -> float:
-    """Almost flat, so that a document can all but rule a topic out."""
-    return 1 + _TOPIC_PSEUDO_COUNT
+@dataclass(frozen=True)
+class ByPurpose:
+    """Calling it gives the default for a mode. A fit that computes a posterior takes the other."""
 
+    mode: Rule
+    posterior: Rule
 
-def eta(net: DocumentNetwork, topics: int) -> float:
-    """Add-one smoothing, or less where that would drown the words of a topic."""
-    lengths = pieces.word_totals(net)
-    most = min(
-        _MOST_PSEUDO_WORDS, _MOST_PSEUDO_SHARE * float(lengths[~is_giant(lengths)].sum()) / topics
-    )
-    return round(1 + min(1.0, max(1e-4, most / len(net.vocabulary))), 4)
+    def __call__(self, net: DocumentNetwork, topics: int) -> float:
+        return self.mode(net, topics)
 
 
 def is_giant(lengths: np.ndarray) -> np.ndarray:
     """Documents, such as a book among titles, that must not decide the defaults for the rest."""
     return lengths > _GIANT * np.median(lengths[lengths > 0] if lengths.any() else 0)
+
+
+def _smoothing(net: DocumentNetwork, topics: int, wanted: float) -> float:
+    """A pseudo-count for each word: as wanted, or less where that would drown a topic's words."""
+    lengths = pieces.word_totals(net)
+    tokens = float(lengths[~is_giant(lengths)].sum())
+    most = min(_MOST_PSEUDO_WORDS, _MOST_PSEUDO_SHARE * tokens / topics)
+    return min(wanted, max(1e-4, most / len(net.vocabulary)))
+
+
+alpha = ByPurpose(
+    mode=lambda net, topics: 1 + _TOPIC_PSEUDO_COUNT,
+    posterior=lambda net, topics: round(min(1.0, _POSTERIOR_ALPHA_SUM / topics), 4),
+)
+eta = ByPurpose(
+    mode=lambda net, topics: round(1 + _smoothing(net, topics, 1.0), 4),
+    posterior=lambda net, topics: round(_smoothing(net, topics, _POSTERIOR_ETA), 4),
+)

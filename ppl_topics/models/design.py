@@ -67,14 +67,14 @@ def design(net: DocumentNetwork, formula: str | None) -> Design:
 
 
 def _remembered(net: DocumentNetwork, formula: str) -> dict[str, Any]:
-    table = _table(net, formula)
+    table = covariates(net, formula)
     digest = pd.util.hash_pandas_object(table.assign(**{"": 0}), index=False).sum()
     return {"columns": {name: table[name].to_numpy() for name in table}, "digest": str(digest)}
 
 
-def _table(net: DocumentNetwork, formula: str) -> pd.DataFrame:
+def covariates(net: DocumentNetwork, formula: str) -> pd.DataFrame:
     columns = {}
-    for name in _variables(formula):
+    for name in variables(formula):
         values = covariate(net, name).infer_objects()
         if pd.api.types.is_datetime64_any_dtype(values):
             values = values.dt.year + (values.dt.dayofyear - 1) / 366
@@ -99,7 +99,7 @@ def _parsed(formula: str) -> Any:
     return parsed
 
 
-def _variables(formula: str) -> list[str]:
+def variables(formula: str) -> list[str]:
     """The columns that it names. A formula is saved with a fit, so it may hold no other code."""
     names = []
     for factor in (factor for term in _parsed(formula) for factor in term.factors):
@@ -134,7 +134,7 @@ def _functions() -> dict[str, Any]:
 
 
 def _design(net: DocumentNetwork, formula: str, columns: dict[str, np.ndarray]) -> Design:
-    own = _table(net, formula)
+    own = covariates(net, formula)
     fitted = pd.DataFrame(columns) if columns else own
     for name in columns:
         _require_few_levels(formula, name, fitted[name])

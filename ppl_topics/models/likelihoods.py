@@ -16,6 +16,7 @@ from ppl_topics import _compat
 from ppl_topics.errors import ModelError
 from ppl_topics.kernels import mixture
 from ppl_topics.kernels.counts import Counts
+from ppl_topics.kernels.word_draws import draw_counts
 from ppl_topics.models import tensors
 from ppl_topics.models.groups import Groups
 from ppl_topics.network import DocumentNetwork
@@ -227,11 +228,5 @@ class WordMixture(WordLikelihood):
         theta = self._member(self.theta, at)
         beta = self._member(self.beta, at, 3) if self.groups else self._member(self.beta, at)[None]
         codes = self.groups.codes if self.groups else np.zeros(len(theta), int)
-        by_topic, rows, columns = rng.multinomial(self._lengths, theta), [], []
-        for group, topics in enumerate(beta):
-            members = np.flatnonzero(codes == group)
-            for chances, uses in zip(topics, by_topic[members].T, strict=True):
-                rows.append(np.repeat(members, uses))
-                columns.append(rng.choice(len(chances), uses.sum(), p=chances))
-        where = np.concatenate(rows), np.concatenate(columns)
-        return sparse.csr_array((np.ones(len(where[0])), where), shape=self.counts.shape)
+        uses = rng.multinomial(self._lengths, theta)
+        return draw_counts(uses, codes * theta.shape[1], beta.reshape(-1, beta.shape[-1]), rng)

@@ -1,64 +1,63 @@
-"""A posterior as ArviZ's own object: `InferenceData` up to 0.23, a `DataTree` from 1.0."""
+"""A fit as ArviZ's own object: `InferenceData` up to 0.23, a `DataTree` from 1.0."""
 
+import warnings
 from collections import defaultdict
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 import xarray as xr
-from pyro.distributions import Unit
-from scipy import sparse
 from torch import Tensor
 
+from ppl_topics._util.checks import require_count
+from ppl_topics.errors import ModelError
 from ppl_topics.fitted.state import FittedState
 from ppl_topics.inference import tracing
-from ppl_topics.inference.observed_words import ObservedWords
-from ppl_topics.models.likelihoods import WordLikelihood
-from ppl_topics.posterior.chains import Draw, Posterior, require_posterior
+from ppl_topics.posterior import sampling
+from ppl_topics.posterior.chains import Draw, Posterior, collect, has_guide
+from ppl_topics.posterior.observations import WORD_AXES, Observations
+from ppl_topics.posterior.prior import prior_points
 
 Key = tuple[str, str]  # a group and a variable
 
-_WORD_AXES = {
-    "words": ("document", "word"),
-    "word_totals": ("word",),
-    "distinct_words": ("document",),
-}
 _BYTES_A_DRAW = 100  # the sampler's statistics, and the draw's number in each group
-_BYTES_A_LABEL = 48  # a document's or word's label in each group, and its observed summary
+_BYTES_A_LABEL = 64  # a document's or word's label in each group, and its observed summary
 _DENSE_SHARE = 0.25  # of the memory bound, that whole count matrices may take
+_PRIOR_SHARE = 0.2  # likewise, for the prior's draws
+_PRIOR_WARMUP, _PRIOR_SPACING = 60, 4  # steps
 
 
-def to_arviz(fit: FittedState, draws: int | None, sites: Any, max_megabytes: float) -> Any:
-    require_posterior(fit, "to_arviz")
+def to_arviz(
+    fit: FittedState, draws: int | None, sites: Any, prior_draws: int, max_megabytes: float
+) -> Any:
+    require_count("prior_draws", prior_draws, 0)
+    if not has_guide(fit):
+        fit = sampling.posterior(fit)
     with fit.opened() as problem, torch.no_grad():
         posterior = Posterior(fit, problem)
         export = _Export(posterior, sites)
-        size = sum(value.nbytes for value in export.measure(fit.estimate.point.latents).values())
-        size, fixed = size + _BYTES_A_DRAW, _BYTES_A_LABEL * sum(fit.net.counts.shape)
-        numbers = posterior.numbers(draws, max_megabytes, size, fixed)
-        count, bound = len(posterior.chains) * len(numbers), max_megabytes * 1e6 - fixed
-        dense = np.prod(fit.net.counts.shape, dtype=float) * export.integers.itemsize
-        room = min(_DENSE_SHARE * bound, bound - count * size)
-        export.dense = (count + 2) * dense <= room
-        arrays = posterior.collect(export.measure, numbers)
+        numbers, prior_draws = export.plan(draws, prior_draws, max_megabytes)
+        arrays = posterior.collect(export.of_posterior, numbers)
         for name, statistic in fit.estimate.sample_stats.items():
             arrays["sample_stats", name] = _thinned(name, statistic.cpu().numpy(), numbers)
+        arrays |= export.prior(prior_draws)
         groups: dict[str, dict[str, xr.DataArray]] = defaultdict(dict)
-        leading = {"chain": np.arange(len(posterior.chains)), "draw": np.arange(len(numbers))}
         for (group, name), values in arrays.items():
-            groups[group][name] = export.labelled((group, name), values, leading)
-        for name, values in export.observed(whole=2 * dense <= room).items():
-            groups["observed_data"][name] = export.labelled(("observed_data", name), values, {})
+            groups[group][name] = export.labelled((group, name), values, ("chain", "draw"))
+        for name, values in export.data.observed(export.observed_whole).items():
+            groups["observed_data"][name] = export.labelled(("observed_data", name), values, ())
     about = {"inference_library": "ppl_topics", "model": fit.model_name, "method": fit.method.name}
     return _as_arviz({name: xr.Dataset(group, attrs=about) for name, group in groups.items()})
 
 
-def _as_arviz(groups: dict[str, xr.Dataset]) -> Any:
+def _as_arviz(groups: dict[str, Any]) -> Any:
     import arviz
 
-    tree = xr.DataTree.from_dict(groups)
-    return arviz.from_datatree(tree) if hasattr(arviz, "from_datatree") else tree
+    if hasattr(arviz, "from_datatree"):
+        return arviz.InferenceData(**groups)
+    return xr.DataTree.from_dict(groups)
 
 
 def _thinned(name: str, values: np.ndarray, numbers: np.ndarray) -> np.ndarray:
@@ -69,68 +68,62 @@ def _thinned(name: str, values: np.ndarray, numbers: np.ndarray) -> np.ndarray:
 class _Export:
     def __init__(self, posterior: Posterior, sites: Any) -> None:
         self.posterior, self.problem, self.net = posterior, posterior.problem, posterior.fit.net
-        self.words = ObservedWords(self.problem, posterior.fit.estimate.point)
-        self.run, taken = self.words.run, {site.name for site in self.words.sites}
-        self.sites = posterior.pick(posterior.quantities(self.run), sites)
-        self.others = [
-            name
-            for name, site in self.run.sites.items()
-            if site["is_observed"] and tracing.is_scored(site) and name not in taken
-            if not isinstance(site["fn"], Unit)
-        ]
-        lengths = self.net.counts.sum(axis=1)
-        # A document without words is no observation, and its constant would break `loo`.
-        self.worded = np.flatnonzero(lengths)
-        self.integers = np.dtype(np.int16 if lengths.max() < 2**15 - 1 else np.int32)
-        self.are_whole, self.dense = (self.words.observed().data % 1 == 0).all(), False
+        self.data = Observations(self.problem, posterior.fit.estimate.point)
+        self.sites = posterior.pick(posterior.quantities(self.data.run), sites)
+        self.replicas_whole = self.observed_whole = False
 
-    def measure(self, draw: Draw) -> dict[Key, Tensor]:
+    def plan(self, draws: int | None, prior_draws: int, megabytes: float) -> tuple[np.ndarray, int]:
+        """The posterior's draws, and how many of the prior's, that the bound leaves room for."""
+        example = self.of_posterior(self.posterior.fit.estimate.point.latents)
+        size = sum(value.nbytes for value in example.values()) + _BYTES_A_DRAW
+        fixed = _BYTES_A_LABEL * sum(self.net.counts.shape)
+        self.posterior.numbers(draws, megabytes, size, fixed)
+        prior_draws = int(min(prior_draws, _PRIOR_SHARE * megabytes * 1e6 / size))
+        numbers = self.posterior.numbers(draws, megabytes, size, fixed + prior_draws * size)
+        count, bound = (
+            len(self.posterior.chains) * len(numbers) + prior_draws,
+            megabytes * 1e6 - fixed,
+        )
+        dense = np.prod(self.net.counts.shape, dtype=float) * self.data.count_type.itemsize
+        room = min(_DENSE_SHARE * bound, bound - count * size)
+        self.replicas_whole, self.observed_whole = (count + 2) * dense <= room, 2 * dense <= room
+        return numbers, prior_draws
+
+    def _drawn(self, group: str, run: tracing.Replay) -> dict[Key, Tensor]:
+        quantities, replicas = (
+            self.posterior.quantities(run),
+            self.data.replicas(run, self.replicas_whole),
+        )
+        found = {(group, name): quantities[name] for name in self.sites}
+        return found | {(f"{group}_predictive", name): x for name, x in replicas.items()}
+
+    def of_posterior(self, draw: Draw) -> dict[Key, Tensor]:
         run = tracing.replay(self.problem, draw)
-        quantities = self.posterior.quantities(run)
-        found = {("posterior", name): quantities[name] for name in self.sites}
-        found["log_likelihood", "words"] = torch.from_numpy(self.words.density(run)[self.worded])
-        for name, values in _counted(self._narrow(self.words.draw(run)), self.dense).items():
-            found["posterior_predictive", name] = torch.from_numpy(values)
-        for name in self.others:
-            site = run.sites[name]
-            found["log_likelihood", name] = tracing.pointwise_log_density(site | {"scale": 1.0})
-            if not isinstance(site["fn"], WordLikelihood):
-                found["posterior_predictive", name] = site["fn"].sample()
+        found = self._drawn("posterior", run)
+        found |= {("log_likelihood", n): x for n, x in self.data.log_likelihoods(run).items()}
         if not self.posterior.samples:
             terms = [tracing.log_density(site) for site in run.sites.values()]
             found["sample_stats", "lp"] = torch.stack(terms).sum()
         return found
 
-    def _narrow(self, counts: sparse.csr_array) -> sparse.csr_array:
-        return counts.astype(self.integers if self.are_whole else np.float32)
+    def prior(self, count: int) -> dict[Key, np.ndarray]:
+        points = prior_points(self.problem, count, _PRIOR_WARMUP, _PRIOR_SPACING)
+        runs = [lambda _: self.problem.replay(next(points))]
+        try:
+            return collect(partial(self._drawn, "prior"), runs, np.arange(count))
+        except (ModelError, ValueError, RuntimeError) as error:  # a vague prior can overflow
+            cause = str(error).partition("\n")[0].rstrip(".")
+            warnings.warn(f"The prior groups are left out: {cause}.", stacklevel=4)
+            return {}
 
-    def observed(self, whole: bool) -> dict[str, np.ndarray]:
-        found = _counted(self._narrow(self.words.observed()), whole)
-        for name in self.others:
-            if isinstance(self.run.sites[name]["fn"], WordLikelihood):
-                continue
-            site = self.run.sites[name]
-            value, mask = site["value"], site["mask"]
-            if isinstance(mask, Tensor):  # a masked value is only a placeholder
-                mask = mask.reshape(mask.shape + (1,) * site["fn"].event_dim)
-                value = value.where(mask, torch.nan)
-            found[name] = value.cpu().numpy()
-        return found
-
-    def labelled(self, key: Key, values: np.ndarray, leading: dict[str, Any]) -> xr.DataArray:
+    def labelled(self, key: Key, values: np.ndarray, leading: tuple[str, ...]) -> xr.DataArray:
         group, name = key
         labels: dict[str, pd.Index] = {"document": self.net.ids, "word": self.net.vocabulary}
-        if key == ("log_likelihood", "words"):
-            axes = {"document": self.net.ids[self.worded]}
-        elif group != "posterior" and name in _WORD_AXES:
-            axes = {axis: labels[axis] for axis in _WORD_AXES[name]}
-        else:
+        axes = self.data.labels(name) if group == "log_likelihood" else None
+        if axes is None and group not in ("posterior", "prior") and name in WORD_AXES:
+            axes = {axis: labels[axis] for axis in WORD_AXES[name]}
+        if axes is None:
             axes = self.posterior.axes(name, values.shape[len(leading) :])
-        coords = leading | {axis: index.to_numpy() for axis, index in axes.items()}
+        coords = {axis: np.arange(size) for axis, size in zip(leading, values.shape, strict=False)}
+        coords |= {axis: index.to_numpy() for axis, index in axes.items()}
         return xr.DataArray(values, coords, list(coords))
-
-
-def _counted(counts: sparse.csr_array, whole: bool) -> dict[str, np.ndarray]:
-    """Two summaries that are small at any size, and perhaps the matrix itself."""
-    found = {"word_totals": counts.sum(axis=0), "distinct_words": np.diff(counts.indptr)}
-    return {"words": counts.toarray()} | found if whole else found

@@ -1,6 +1,6 @@
 """A fit's posterior as chains of draws, whether they were stored or come from a guide."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -18,7 +18,7 @@ from ppl_topics.inference.draws.symmetry import Symmetry
 from ppl_topics.inference.problem import Problem
 from ppl_topics.inference.structure import find_tables
 
-GUIDE_DRAWS = 1000  # over all chains
+GUIDE_DRAWS = 100  # for each chain
 _LEAST_DRAWS = 10
 _TABLE_AXES = ("document", "topic"), ("topic", "word")
 
@@ -26,14 +26,28 @@ Draw = Mapping[str, Tensor]
 Measure = Callable[[Draw], Mapping[Any, Tensor]]
 
 
-def require_posterior(fit: FittedState, wanted: str) -> None:
-    if not fit.method.is_posterior:
-        raise InputError(
-            f'{wanted} needs a posterior, but method="{fit.method.name}" gives a point estimate: '
-            'fit with method="vb" or method="nuts".'
-        )
-    if fit.interrupted and not (fit.estimate.arrays or fit.estimate.draws):
-        raise InputError(f"{wanted} needs draws, but the fit was interrupted before it had any.")
+def has_guide(fit: FittedState) -> bool:
+    """Whether the fit is a variational posterior."""
+    ready = not fit.interrupted or bool(fit.estimate.arrays)
+    return fit.method.is_posterior and not fit.estimate.draws and ready
+
+
+@torch.no_grad()
+def collect(
+    measure: Callable[[Any], Mapping[Any, Tensor]],
+    chains: Sequence[Callable[[int], Any]],
+    numbers: np.ndarray,
+) -> dict[Any, np.ndarray]:
+    """What `measure` finds at each draw, as [chains, draws, ...]."""
+    arrays: dict[Any, np.ndarray] = {}
+    for chain, draw in enumerate(chains):
+        for place, number in enumerate(numbers):
+            for key, tensor in measure(draw(number)).items():
+                value = tensor.detach().cpu().numpy()
+                if key not in arrays:
+                    arrays[key] = np.empty((len(chains), len(numbers), *value.shape), value.dtype)
+                arrays[key][chain, place] = value
+    return arrays
 
 
 @dataclass
@@ -82,7 +96,7 @@ class Posterior:
         if draws is not None:
             require_count("draws", draws, 1)
         have = next(iter(self.samples.values())).shape[1] if self.samples else None
-        wanted = draws or have or -(-GUIDE_DRAWS // len(self.chains))
+        wanted = draws or have or GUIDE_DRAWS
         wanted = min(wanted, have or wanted)
         each = len(self.chains) * bytes_each / 1e6
         count = int(min(wanted, (megabytes - bytes_fixed / 1e6) / each))
@@ -93,19 +107,8 @@ class Posterior:
             )
         return np.arange(count) * (have or count) // count
 
-    @torch.no_grad()
     def collect(self, measure: Measure, numbers: np.ndarray) -> dict[Any, np.ndarray]:
-        """What `measure` finds at each draw, as [chains, draws, ...]."""
-        arrays: dict[Any, np.ndarray] = {}
-        for chain, draw in enumerate(self.chains):
-            for place, number in enumerate(numbers):
-                for key, tensor in measure(draw(number)).items():
-                    value = tensor.cpu().numpy()
-                    if key not in arrays:
-                        shape = len(self.chains), len(numbers), *value.shape
-                        arrays[key] = np.empty(shape, value.dtype)
-                    arrays[key][chain, place] = value
-        return arrays
+        return collect(measure, self.chains, numbers)
 
     @cached_property
     def table_names(self) -> tuple[str, str]:
@@ -129,11 +132,18 @@ class Posterior:
             raise InputError(f"There is no site {unknown[0]!r}; the sites are: {', '.join(found)}.")
         return names
 
+    @cached_property
+    def _declared(self) -> dict[str, Any]:
+        """What the blocks say of the sites that they derive."""
+        sites = self.problem.replay(self.fit.estimate.point).sites
+        return {name: site["infer"] for name, site in sites.items() if not tracing.is_scored(site)}
+
     def axes(self, name: str, shape: tuple[int, ...]) -> dict[str, pd.Index]:
         """A name and labels for each axis of a quantity."""
         net, site = self.problem.net, self.problem.structure.latents.get(name)
         known = dict(zip(self.table_names, _TABLE_AXES, strict=True)) | {"prevalence": ("topic",)}
-        names = list(site.axes if site and site.axes else known.get(name, ()))
+        declared = self._declared.get(name, {})
+        names = list(site.axes if site and site.axes else known.get(name, declared.get("axes", ())))
         if len(names) != len(shape):
             topics = self._symmetry.axes.get(name, ()) if site and self.fit.topics in shape else ()
             sizes = {"word": len(net.vocabulary), "document": len(net), "": self.fit.topics}
@@ -141,7 +151,9 @@ class Posterior:
             names = ["topic" if i in topics else by_size.get(n, "") for i, n in enumerate(shape)]
             names[:1] = ["document"] if site and site.per_document else names[:1]
         axes: dict[str, pd.Index] = {}
-        labelled = {"document": net.ids, "word": net.vocabulary} | (site.labels if site else {})
+        labelled = {"document": net.ids, "word": net.vocabulary} | (
+            site.labels if site else declared.get("labels", {})
+        )
         for axis, (kind, size) in enumerate(zip(names, shape, strict=True)):
             labels = labelled.get(kind, pd.RangeIndex(size))
             own = f"{kind}_{axis + 1}" if kind in axes else kind or f"{name}_dim_{axis}"

@@ -1,6 +1,7 @@
 """Credible intervals as tables."""
 
 from numbers import Real
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,19 +9,46 @@ import torch
 
 from ppl_topics.errors import InputError
 from ppl_topics.fitted.state import FittedState
-from ppl_topics.inference import tracing
-from ppl_topics.inference.draws.convergence import LEAST_DRAWS, rhat
-from ppl_topics.posterior.chains import Draw, Posterior, require_posterior
+from ppl_topics.inference import Langevin, tracing
+from ppl_topics.inference.draws.convergence import LEAST_DRAWS, MOST_ENTRY_RHAT, rhat, unmixed_share
+from ppl_topics.posterior import sampling
+from ppl_topics.posterior.chains import Draw, Posterior, has_guide
 
 _AT_ONCE = 2**22  # numbers
+_GUIDE_DRAWS = 1000
+
+
+def require_level(level: Any) -> None:
+    if not isinstance(level, Real) or not 0 < float(level) < 1:
+        raise InputError(f"level must lie between 0 and 1, such as 0.9, not {level!r}.")
 
 
 def intervals(
+    fit: FittedState, site: str, level: float, using: str, draws: int | None, max_megabytes: float
+) -> pd.DataFrame:
+    require_level(level)
+    if using not in ("sampler", "guide"):
+        raise InputError(f'using must be "sampler" or "guide", not {using!r}.')
+    if using == "guide":
+        if not has_guide(fit):
+            raise InputError('using="guide" needs a finished fit by "vb" or "svi".')
+        return _table(fit, site, level, draws or _GUIDE_DRAWS, max_megabytes)
+    with fit.opened() as problem:  # a wrong argument should not cost a run of the sampler
+        own = Posterior(fit, problem)
+        own.pick(own.quantities(problem.replay(fit.estimate.point)), site)
+        own.numbers(draws, max_megabytes, 1)
+    sampled = sampling.posterior(fit, max_megabytes=max(max_megabytes, Langevin.max_megabytes))
+    table = _table(sampled, site, level, draws, max_megabytes)
+    rhats = np.asarray(table.get("r_hat", np.full(len(table), np.inf)))
+    complaint = (share := unmixed_share(site, rhats)) and f"{share}, so raise min_steps"
+    hidden = sampling.withheld(fit, sampled, rhats >= MOST_ENTRY_RHAT, complaint)
+    table.loc[hidden, ["mean", "sd", "lower", "upper"]] = np.nan
+    return table
+
+
+def _table(
     fit: FittedState, site: str, level: float, draws: int | None, max_megabytes: float
 ) -> pd.DataFrame:
-    require_posterior(fit, "An interval")
-    if not isinstance(level, Real) or not 0 < level < 1:
-        raise InputError(f"level must lie between 0 and 1, such as 0.9, not {level!r}.")
     with fit.opened() as problem:
         posterior = Posterior(fit, problem, restarts=False)
 
@@ -36,14 +64,16 @@ def intervals(
         ]
     flat = values.reshape(*values.shape[:2], -1)
     parts = np.array_split(flat, min(flat.shape[2], flat.size // _AT_ONCE + 1), axis=2)
-    table = pd.concat([_summary(part.astype(float), level) for part in parts])
+    table = pd.concat(
+        [_summary(part.astype(float), level, bool(posterior.samples)) for part in parts]
+    )
     return table.set_axis(pd.MultiIndex.from_product(labels) if len(labels) > 1 else labels[0])
 
 
-def _summary(draws: np.ndarray, level: float) -> pd.DataFrame:
+def _summary(draws: np.ndarray, level: float, are_chains: bool) -> pd.DataFrame:
     pooled = draws.reshape(-1, draws.shape[2])
     lower, upper = np.quantile(pooled, [(1 - level) / 2, (1 + level) / 2], axis=0)
     columns = {"mean": pooled.mean(0), "sd": pooled.std(0), "lower": lower, "upper": upper}
-    if len(draws) > 1 and draws.shape[1] >= LEAST_DRAWS:
+    if are_chains and draws.shape[1] >= LEAST_DRAWS:
         columns["r_hat"] = rhat(torch.from_numpy(draws))
     return pd.DataFrame(columns)

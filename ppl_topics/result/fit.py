@@ -221,36 +221,87 @@ class Fit(FittedState):
 
         return suggesting.suggest_words(self, linked_ids, top, using)
 
+    def posterior(self, method: Any = None) -> "Fit":
+        """A fit that holds posterior draws: this one if it does, or else one sampled from it.
+
+        The sampler runs once, and `intervals` and `effects` use its draws. Unset priors become
+        those for a posterior. `method`, such as `Langevin(max_steps=50_000)`, samples again.
+        """
+        from ppl_topics.posterior.sampling import posterior
+
+        return posterior(self, method)
+
     def intervals(
         self,
         site: str = "theta",
         level: float = 0.9,
         *,
+        using: str = "sampler",
         draws: int | None = None,
         max_megabytes: float = 1000,
     ) -> pd.DataFrame:
-        """Equal-tailed credible intervals: mean, sd, lower and upper for each entry of a site.
+        """Equal-tailed credible intervals: mean, sd, lower, upper and r_hat for a site's entries.
 
-        `site` is a latent or deterministic site, or "prevalence". Several chains add `r_hat`.
+        site: a latent or deterministic site, or "prevalence".
+        using: "sampler" takes the draws of `posterior()`. If it has not converged, it warns, and
+            leaves empty what has not mixed. "guide" gives the narrow intervals of `vb` or `svi`.
         """
         from ppl_topics.posterior.intervals import intervals
 
-        return intervals(self, site, level, draws, max_megabytes)
+        return intervals(self, site, level, using, draws, max_megabytes)
+
+    def effects(
+        self,
+        formula: str,
+        level: float = 0.9,
+        *,
+        contrast: tuple[str, Any, Any] | None = None,
+        over: str | None = None,
+        cluster: str | None = "links",
+    ) -> pd.DataFrame:
+        """Regress each topic's share on a formula: topic, term, estimate, lower and upper.
+
+        The intervals hold both the doubt about the topics and the sampling error.
+
+        contrast: (column, one, other) gives the share at one value less that at the other.
+        over: a column of the formula. It gives the expected share at each value, as a curve.
+        cluster: which documents may depend on each other: those in one community of the "links",
+            those with one value in a column, or None.
+        """
+        from ppl_topics.posterior.effects.table import effects
+
+        return effects(self, formula, level, contrast, over, cluster)
+
+    def plot_effects(self, formula: str, level: float = 0.9, **options: Any) -> Any:
+        """Draw `effects(formula, level, **options)`, and return the matplotlib figure."""
+        from ppl_topics.posterior.effects.plot import plot
+
+        names = self.top_words(3).apply(lambda words: ", ".join(words.dropna()), axis=1).to_dict()
+        table = self.effects(formula, level, **options)
+        return plot(table, names, options.get("over") is not None)
 
     def to_arviz(
-        self, draws: int | None = None, *, sites: Any = None, max_megabytes: float = 1000
+        self,
+        draws: int | None = None,
+        *,
+        sites: Any = None,
+        prior_draws: int = 25,
+        max_megabytes: float = 1000,
     ) -> Any:
-        """The posterior for ArviZ, with its topics aligned across chains.
+        """The prior and posterior for ArviZ, with topics aligned across chains.
 
-        draws: for each chain; by default all that NUTS stored, or 1,000 in all from a guide.
+        Under `vb` and `svi` the posterior is the guide; otherwise it is that of `posterior()`.
+
+        draws: for each chain; by default all that a sampler kept, or 100 from a guide.
             A guide is one chain, and `VB(restarts=n)` gives n.
-        sites: the names to keep in the posterior group; by default all.
+        sites: the names to keep in the prior and posterior groups; by default all.
+        prior_draws: 0 leaves the prior and prior predictive groups out.
         max_megabytes: the bound on the result. Draws are thinned to stay within it, and whole
             count matrices are left out if they would take more than a quarter.
         """
         from ppl_topics.posterior.arviz_export import to_arviz
 
-        return to_arviz(self, draws, sites, max_megabytes)
+        return to_arviz(self, draws, sites, prior_draws, max_megabytes)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one file, all or nothing. It holds the data and the numbers, and no code."""

@@ -131,8 +131,9 @@ def test_a_fit_can_be_used_saved_and_continued(method, tmp_path):
     assert_same(found.transform(NEW, NEW_LINKS), expected.transform(NEW, NEW_LINKS))
     assert found.guide()["theta"].device == DEVICE
     if found.method.is_posterior:
-        assert_same(found.intervals(draws=4), expected.intervals(draws=4))
-        assert_same(*(x.to_arviz(4).posterior["theta"] for x in (found, expected)))
+        using = "sampler" if found.estimate.draws else "guide"
+        assert_same(*(x.intervals(draws=4, using=using) for x in (found, expected)))
+        assert_same(*(x.to_arviz(4, prior_draws=0).posterior["theta"] for x in (found, expected)))
     found.save(tmp_path / "fit")
     assert_same(pt.load(tmp_path / "fit").log_joint(), expected.log_joint())
     warm = fit("itopic", "em", init=expected), fit("itopic", "em", "cpu", init=found)

@@ -12,7 +12,7 @@ from scipy import stats
 
 import ppl_topics as pt
 from ppl_topics import blocks
-from ppl_topics.inference import NUTS, SVI, VB
+from ppl_topics.inference import NUTS, SVI, VB, Langevin
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -106,7 +106,7 @@ def test_intervals_agree_with_arviz_and_with_the_beta_distribution(fits, exports
     upper = data.posterior["beta"].sel(topic=1, word="c").quantile(0.9).item()
     assert table.loc[(1, "c"), "upper"] == pytest.approx(upper)
 
-    table, shape = fits["vb"].intervals(), fits["vb"].estimate.arrays["theta"].numpy()
+    table, shape = fits["vb"].intervals(using="guide"), fits["vb"].estimate.arrays["theta"].numpy()
     exact = stats.beta(shape.ravel(), (shape.sum(1, keepdims=True) - shape).ravel())
     np.testing.assert_allclose(exact.cdf(table["lower"]), 0.05, atol=0.03)
     np.testing.assert_allclose(exact.cdf(table["upper"]), 0.95, atol=0.03)
@@ -121,6 +121,9 @@ def test_a_response_is_exported_and_its_weights_follow_their_topics(net):
     assert (by_chain.argsort() == fit.values["coefficients"].numpy().argsort()).all()
     np.testing.assert_allclose(data.observed_data["response"], net.metadata["y"], rtol=1e-6)
     assert data.posterior_predictive["response"].dims == ("chain", "draw", "document")
+    terms = data.log_likelihood  # neither the empty document nor the missing response is in them
+    assert terms["words"].shape == terms["response"].shape == (3, 10, 14)
+    assert np.isfinite(terms["words"]).all() and (terms["response"] != 0).all()
 
 
 def test_tables_that_a_model_computes_are_exported(net):
@@ -140,7 +143,13 @@ def test_tables_that_a_model_computes_are_exported(net):
 def test_an_export_stays_within_its_memory_bound(fits):
     data = fits["nuts"].to_arviz(max_megabytes=0.03)
     groups = data.posterior, data.log_likelihood, data.posterior_predictive, data.observed_data
-    assert sum(group.nbytes for group in (*groups, data.sample_stats)) <= 30_000
+    assert (
+        sum(
+            group.nbytes
+            for group in (*groups, data.sample_stats, data.prior, data.prior_predictive)
+        )
+        <= 30_000
+    )
     assert 10 <= data.posterior.sizes["draw"] < 60
     assert set(data.posterior_predictive.data_vars) == {"word_totals", "distinct_words"}
     with pytest.raises(pt.InputError, match="max_megabytes"):
@@ -148,12 +157,33 @@ def test_an_export_stays_within_its_memory_bound(fits):
     assert list(fits["vb"].to_arviz(2, sites="beta").posterior.data_vars) == ["beta"]
 
 
-def test_a_point_estimate_and_bad_arguments_are_refused(net, fits):
-    point = pt.fit(pt.models.lda, net, topics=3, **PRIORS)
-    for call in (point.to_arviz, point.intervals):
-        with pytest.raises(pt.InputError, match=r"vb.*nuts"):
-            call()
-    with pytest.raises(pt.InputError, match="theta, beta, prevalence"):
-        fits["vb"].intervals("gamma")
-    with pytest.raises(pt.InputError, match="level"):
-        fits["vb"].intervals(level=90)
+def test_the_prior_follows_the_field_and_the_export_can_be_written(tmp_path):
+    net = pt.simulation.planted(60, 2, 10, length=20, degree=4).net
+    fit = pt.fit(pt.models.itopic, net, topics=2, link_weight=2)
+    fit.posterior(Langevin(1, 10, 12, 0))
+    data, links = fit.to_arviz(), net.links.tocoo()
+    theta = data.prior["theta"].values[0, ..., 0]
+    assert abs(theta[:, links.row] - theta[:, links.col]).mean() < 0.25  # a third if independent
+    words = data.prior_predictive["words"].values[0]
+    chances = data.prior["theta"].values[0] @ data.prior["beta"].values[0]
+    assert np.corrcoef(words.ravel(), chances.ravel())[0, 1] > 0.9
+    assert list(data.log_likelihood.data_vars) == ["words"]  # a field observes nothing
+
+    data.to_netcdf(str(tmp_path / "fit.nc"))
+    again = az.from_netcdf(str(tmp_path / "fit.nc"))
+    assert again.prior["theta"].equals(data.prior["theta"])
+    assert not hasattr(fit.to_arviz(prior_draws=0), "prior")
+
+
+@pytest.mark.parametrize("directed", [False, True])
+def test_each_observed_link_has_a_log_likelihood(directed):
+    net = pt.simulation.planted(20, 2, 10, degree=2, directed=directed).net
+    fit = pt.fit(pt.models.rtm, net, topics=2, method=VB(max_iter=3, warm_up=3))
+    data = fit.to_arviz(3, prior_draws=2)
+    links = data.log_likelihood["links"]
+    assert links.dims == ("chain", "draw", "link")
+    assert links.sizes["link"] == net.links.nnz / (1 if directed else 2)
+    draw = {n: torch.tensor(data.posterior[n].values[0, 1]) for n in fit.estimate.point.latents}
+    with fit.opened() as problem:
+        own = problem.shares(fit.estimate.point._replace(latents=draw))["links"]
+    assert links[0, 1].sum() == pytest.approx(own, rel=1e-5) and links.max() < 0

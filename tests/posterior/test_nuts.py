@@ -12,8 +12,8 @@ import ppl_topics as pt
 from ppl_topics import blocks
 from ppl_topics.inference import NUTS
 from ppl_topics.inference.draws import convergence
+from ppl_topics.inference.draws.target import Target
 from ppl_topics.inference.nuts.chain import Chain
-from ppl_topics.inference.nuts.target import Target
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppl_topics.ConvergenceWarning")
 
@@ -186,8 +186,7 @@ def test_ctrl_c_keeps_the_draws_so_far(net, monkeypatch, after, kept):
         assert torch.equal(fit.estimate.draws["theta"], whole[:, :kept])
         np.testing.assert_allclose(fit.theta, whole[:, :kept].mean((0, 1)), atol=1e-6)
     else:
-        with pytest.raises(pt.InputError, match="interrupted"):
-            fit.intervals()
+        assert not fit.estimate.draws
 
 
 def test_draws_are_thinned_to_the_memory_bound_or_refused(net):

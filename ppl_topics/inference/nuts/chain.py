@@ -8,7 +8,7 @@ from pyro.infer.mcmc.adaptation import BlockMassMatrix
 from torch import Tensor
 
 from ppl_topics._compat import ObservedNUTS
-from ppl_topics.inference.nuts.target import Target
+from ppl_topics.inference.draws.target import Target
 
 _SITE = "z"
 _BLOCK = (_SITE,)

@@ -16,13 +16,13 @@ from ppl_topics._util.checks import require_amount, require_count
 from ppl_topics.errors import InputError, ModelError
 from ppl_topics.inference.checks.requirements import require_deterministic
 from ppl_topics.inference.draws import convergence
+from ppl_topics.inference.draws.centre import centre
 from ppl_topics.inference.draws.storage import Record, each_draw, means
 from ppl_topics.inference.draws.symmetry import Symmetry
+from ppl_topics.inference.draws.target import Target
 from ppl_topics.inference.method import Estimate, Method, Starts, Stop
-from ppl_topics.inference.nuts.centre import centre
 from ppl_topics.inference.nuts.chain import Chain, Statistics
-from ppl_topics.inference.nuts.target import Target
-from ppl_topics.inference.problem import Problem
+from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.limits import require_memory
 
 _LEAST_KEPT = 50  # draws a chain, when they have to be thinned
@@ -83,11 +83,13 @@ class NUTS(Method):
 
     def run(self, problem: Problem, starts: Starts) -> Estimate:
         mode = centre(problem, starts)
-        if mode.interrupted:
-            return mode
-        target, params = Target(problem, mode.point), mode.point.params
+        return mode if mode.interrupted else self.around(problem, mode.point)
+
+    def around(self, problem: Problem, point: Point) -> Estimate:
+        """Sample the posterior from about a point, whose topic numbers are kept."""
+        target, params = Target(problem, point), point.params
         record = Record(problem, self.chains, self.draws, self._thinning(problem))
-        estimate = Estimate(mode.point, [], Stop.UNMIXED)
+        estimate = Estimate(point, [], Stop.UNMIXED)
         try:
             chains = self._chains(target)
             estimate.history.append(fmean(chain.log_density for chain in chains))
@@ -99,7 +101,7 @@ class NUTS(Method):
             estimate.stop = Stop.INTERRUPTED
         estimate.draws, estimate.sample_stats = record.draws(), record.sample_stats()
         if draws := estimate.draws:
-            Symmetry(problem, params).align(draws, problem.tables(mode.point)[1])
+            Symmetry(problem, params).align(draws, problem.tables(point)[1])
             estimate.point, estimate.tables = means(problem, each_draw(draws), params)
         if not estimate.interrupted:
             try:

@@ -1,7 +1,8 @@
 """Any model's posterior as a potential energy over one flat vector."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,7 +10,7 @@ from torch import Tensor
 
 from ppl_topics.errors import ModelError
 from ppl_topics.inference import tracing
-from ppl_topics.inference.nuts.coordinates import (
+from ppl_topics.inference.draws.coordinates import (
     BijectedCoordinates,
     Coordinates,
     Forward,
@@ -27,15 +28,26 @@ Scored = tuple[float, dict[str, Tensor]]  # a log density, and its gradient by s
 class Target:
     """The latent sites' posterior, with every `pyro.param` held at its value in `centre`.
 
-    With a mask `new`, only those rows of the per-document sites vary.
+    With a mask `new`, only those rows of the per-document sites vary. The sites named in
+    `without` are left out of the density, and those of them that are latent stay at the centre.
+    Positions and gradients are arrays of `dtype`.
     """
 
-    def __init__(self, problem: Problem, centre: Point, new: Tensor | None = None) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        centre: Point,
+        new: Tensor | None = None,
+        *,
+        without: Collection[str] = (),
+        dtype: Any = np.float64,
+    ) -> None:
         problem.set_params(centre.params)
-        self.problem, self.centre = problem, centre
+        self.problem, self.centre, self.dtype = problem, centre, dtype
         self.rows = None if new is None else new.nonzero()[:, 0]
         sites = [s for s in problem.structure.latents.values() if new is None or s.per_document]
-        self.unscored = {s.name for s in sites if s.concentration is not None}
+        sites = [s for s in sites if s.name not in without]
+        self.unscored = {*without, *(s.name for s in sites if s.concentration is not None)}
         _, pulls = self._scored({s.name: self._own(centre.latents[s.name]) for s in sites})
         self.sites = {s.name: self._coordinates(s, pulls.get(s.name, 0.0)) for s in sites}
         ends = np.cumsum([0, *(math.prod(site.shape) for site in self.sites.values())])
@@ -47,9 +59,9 @@ class Target:
         return value if self.rows is None else value[self.rows]
 
     def _whole(self, values: Mapping[str, Tensor]) -> Mapping[str, Tensor]:
-        if self.rows is None:
-            return values
         fixed = self.centre.latents
+        if self.rows is None:
+            return fixed | dict(values)
         return fixed | {n: fixed[n].index_copy(0, self.rows, x) for n, x in values.items()}
 
     def _coordinates(self, site: Latent, gradient: Tensor | float) -> Coordinates:
@@ -61,13 +73,17 @@ class Target:
             prior = self._own(site.scale * (site.concentration.expand(site.shape) - 1) + 1)
         # As in EM, x * dlogp/dx are the expected counts.
         weight = (x * gradient).nan_to_num(0, 0, 0).clamp(min=0).sum(-1, keepdim=True)
-        return SimplexCoordinates(site, prior, x * weight + (1 if prior is None else prior))
+        counts = x * weight + (1 if prior is None else prior)
+        return SimplexCoordinates(site, prior, counts, self.dtype)
 
+    @torch.enable_grad()
     def _scored(self, values: Mapping[str, Tensor]) -> Scored:
         """The log joint, less the priors that the coordinates score, and its gradients."""
         leaves = {name: value.detach().requires_grad_() for name, value in values.items()}
         run = tracing.replay(self.problem, self._whole(leaves))
         terms = [tracing.log_density(s) for n, s in run.sites.items() if n not in self.unscored]
+        if not any(term.requires_grad for term in terms):
+            return float(sum(terms)), {}
         total = sum(terms[1:], terms[0])
         found = torch.autograd.grad(total, list(leaves.values()), allow_unused=True)
         gradients = {name: g for name, g in zip(leaves, found, strict=True) if g is not None}
@@ -79,7 +95,7 @@ class Target:
     @torch.enable_grad()
     def log_density(self, z: np.ndarray) -> tuple[float, np.ndarray]:
         """Up to a constant, with its gradient."""
-        if not np.isfinite(z).all():  # a diverging trajectory, which NUTS then drops
+        if not np.isfinite(z).all():  # a diverging trajectory, which the sampler then drops
             return math.nan, z
         values, own, backwards = zip(*self._forward(z), strict=True)
         total, found = self._scored(dict(zip(self.sites, values, strict=True)))
@@ -87,7 +103,7 @@ class Target:
             back(found[name] if name in found else torch.zeros_like(value)).ravel()
             for name, value, back in zip(self.sites, values, backwards, strict=True)
         ]
-        return total + sum(own), np.concatenate(pieces)
+        return total + sum(own), np.concatenate(pieces, dtype=self.dtype)
 
     def values(self, z: np.ndarray) -> Mapping[str, Tensor]:
         """The latent sites at a position."""
@@ -99,7 +115,8 @@ class Target:
         return np.concatenate([np.full(s.shape, s.deviation).ravel() for s in self.sites.values()])
 
     def _scattered(self, rng: np.random.Generator, spread: float) -> np.ndarray:
-        return np.concatenate([s.scattered(rng, spread).ravel() for s in self.sites.values()])
+        pieces = [site.scattered(rng, spread).ravel() for site in self.sites.values()]
+        return np.concatenate(pieces, dtype=self.dtype)
 
     def start(self, rng: np.random.Generator) -> np.ndarray:
         """An interior point, scattered about the centre more widely than the posterior is."""
@@ -111,7 +128,7 @@ class Target:
         shares = self.problem.shares(Point(dict(self.values(z)), self.centre.params))
         name = next((n for n, share in shares.items() if not math.isfinite(share)), None)
         what = f"The log density of {name!r}" if name else "The log joint's gradient"
-        raise ModelError(f"{what} is not finite near the EM fit, so NUTS cannot start.")
+        raise ModelError(f"{what} is not finite near the EM fit, so no chain can start.")
 
     def _measure_deviations(self) -> None:
         """Scale each site that is not a simplex by its curvature along a random direction."""
@@ -119,7 +136,7 @@ class Target:
         middle = self._scattered(rng, 0)
         for name, site in self.sites.items():
             if isinstance(site, BijectedCoordinates):
-                part, step = self.slices[name], np.zeros(self.size)
+                part, step = self.slices[name], np.zeros_like(middle)
                 step[part] = _PROBE * rng.choice([-1, 1], len(step[part]))
                 change = self.log_density(middle + step)[1] - self.log_density(middle - step)[1]
                 curvature = abs(change @ step) / (2 * step @ step)

@@ -1,11 +1,12 @@
 """Real coordinates for each latent site, in which the posterior is close to a round Gaussian.
 
 `forward` gives a site's value, the log density that the coordinates add to the model's, and a
-function that takes the model's gradient back to them. Coordinates are float64 NumPy arrays,
-because a leapfrog step is too small for torch's overhead on each operation.
+function that takes the model's gradient back to them. Coordinates are NumPy arrays, because a
+sampler's step is too small for torch's overhead on each operation.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -40,18 +41,19 @@ class SimplexCoordinates:
     A constant Dirichlet prior is scored here, from log x, which cannot underflow.
     """
 
-    def __init__(self, site: Latent, prior: Tensor | None, counts: Tensor) -> None:
+    def __init__(self, site: Latent, prior: Tensor | None, counts: Tensor, dtype: Any) -> None:
         """`prior` is the concentration, for a site whose prior the model need not score."""
         self.like, self.shape = site.initial, tuple(counts.shape)
         self.counts = as_array(counts).reshape(-1, self.shape[-1])
         # The prior's exponents, each with 1 more from the Jacobian.
-        self.powers = np.ones_like(self.counts) if prior is None else self._rows(prior)
+        powers = np.ones_like(self.counts) if prior is None else self._rows(prior)
+        self.powers = powers.astype(dtype, order="C")
         self.stretch = _STRETCH / np.minimum(self.powers, 1)
-        self.radius = np.maximum(self.counts.sum(-1), 1)
+        self.excess = np.maximum(self.counts.sum(-1), 1) - self.powers.sum(-1, dtype=float)
         self.deviation = _DEVIATION
 
     def _rows(self, tensor: Tensor) -> np.ndarray:
-        return as_array(tensor).reshape(self.counts.shape)
+        return tensor.detach().cpu().numpy().reshape(self.counts.shape)
 
     def scattered(self, rng: np.random.Generator, spread: float) -> np.ndarray:
         """A point `spread` standard deviations from g = counts, in each coordinate."""
@@ -60,15 +62,18 @@ class SimplexCoordinates:
 
     def forward(self, z: np.ndarray) -> Forward:
         z = z.reshape(self.counts.shape)
-        x, slopes, gradient = np.empty((3, *z.shape))
-        own = gamma_roots.forward(z, self.powers, self.stretch, self.radius, x, slopes, gradient)
+        x, slopes, gradient = (np.empty_like(z) for _ in range(3))
+        totals, least = np.empty(len(z)), _LEAST[self.like.dtype]
+        given = z, self.powers, self.stretch, self.excess, least
+        own = gamma_roots.forward(*given, x, slopes, gradient, totals)
 
         def backward(by_x: Tensor) -> np.ndarray:
-            gamma_roots.backward(x, slopes, self._rows(by_x), gradient)
+            rows = self._rows(by_x).astype(z.dtype, order="C", copy=False)
+            room = np.empty_like(z[:1])
+            gamma_roots.backward(x, slopes, self.excess - totals, rows, room, gradient)
             return gradient
 
-        value = np.maximum(x, _LEAST[self.like.dtype]).reshape(self.shape)
-        return torch.from_numpy(value).to(self.like), own, backward
+        return torch.from_numpy(x.reshape(self.shape)).to(self.like), own, backward
 
 
 class BijectedCoordinates:
@@ -84,7 +89,7 @@ class BijectedCoordinates:
         return self.centre + spread * self.deviation * rng.standard_normal(self.shape)
 
     def forward(self, z: np.ndarray) -> Forward:
-        leaf = torch.from_numpy(z.reshape(self.shape)).to(self.like).requires_grad_()
+        leaf = torch.tensor(z.reshape(self.shape), device="cpu").to(self.like).requires_grad_()
         value = self.onto(leaf)
         jacobian = self.onto.log_abs_det_jacobian(leaf, value).sum(dtype=torch.float64)
 

@@ -5,11 +5,13 @@ from torch import Tensor
 from torch.distributions import biject_to, identity_transform
 
 from ppl_topics.errors import ModelError
+from ppl_topics.inference.checks import modes
 from ppl_topics.inference.em.method import EM
 from ppl_topics.inference.method import Estimate, Starts, Stop
 from ppl_topics.inference.problem import Problem
 from ppl_topics.inference.structure import Latent, dirichlet_concentration
 from ppl_topics.inference.tracing import Site
+from ppl_topics.inference.vem.method import VEM, out_of_reach
 from ppl_topics.models.distributions import Dirichlet
 
 
@@ -32,7 +34,9 @@ def _is_bounded(site: Latent) -> bool:
 
 
 def centre(problem: Problem, starts: Starts, new: Tensor | None = None) -> Estimate:
-    """EM's fit; with a mask `new`, of those documents' rows alone."""
+    """The fit of `em`, or of `vem` where a prior is learned; with `new`, of those rows alone."""
+    if new is None and modes.collapsing(problem) and not out_of_reach(problem):
+        return VEM().run(problem, starts)
 
     def fit(latents: dict[str, Latent]) -> Estimate:
         seen = problem.with_latents(latents)

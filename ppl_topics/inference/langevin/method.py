@@ -1,0 +1,192 @@
+"""The `langevin` method: its settings, and how long it runs."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import count
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ppl_topics._util import progress
+from ppl_topics._util.checks import require_amount, require_count
+from ppl_topics.errors import InputError, ModelError
+from ppl_topics.inference.checks.requirements import require_deterministic
+from ppl_topics.inference.draws.centre import centre
+from ppl_topics.inference.draws.storage import each_draw, means
+from ppl_topics.inference.draws.symmetry import Symmetry
+from ppl_topics.inference.draws.target import Target
+from ppl_topics.inference.langevin import dynamics, tuning, verdict, workers
+from ppl_topics.inference.langevin.chains import Chains, Sampled
+from ppl_topics.inference.method import Estimate, Method, Starts, Stop
+from ppl_topics.inference.problem import Point, Problem
+from ppl_topics.limits import require_memory
+
+_LEAST_KEPT = 25  # draws a chain
+_FIRST_SPACING = 8  # steps between draws
+_ROUNDS_KEPT, _GROWTH = 5, 1.3  # so the draws span the last three quarters of a long run
+_WORKING_COPIES = 25  # of the position, in each chain
+_FOLD_IN_WARMUP, _FOLD_IN_DRAWS = 150, 300
+_NOT_SMOOTH = 'the density jumps, or has a term with no gradient, so use method="nuts"'
+
+
+@dataclass(frozen=True)
+class Langevin(Method):
+    """Settings for `pt.fit(..., method=Langevin(...))` and `fit.posterior(Langevin(...))`.
+
+    Chains start scattered about the EM fit, and every `pyro.param` stays at its EM value. They run
+    until each prevalence has an R-hat below 1.05 and `effective_draws`, and theta and beta have
+    mixed. Meanwhile draws are spaced ever more widely, and the oldest are dropped.
+
+    draws: how many each chain keeps; fewer if they would take over `max_megabytes`.
+    warmup, min_steps, max_steps: for each chain. A step is one gradient of the model.
+    step_size: in conditional standard deviations. The error falls with its square or faster.
+    """
+
+    chains: int = 4
+    draws: int = 150
+    warmup: int = 400
+    max_steps: int = 12_000
+    min_steps: int = 0
+    effective_draws: float = 200
+    step_size: float = 0.6
+    max_megabytes: float = 1000
+
+    name: ClassVar[str] = "langevin"
+    is_posterior: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        for name, least in {"chains": 1, "draws": 1, "warmup": 0, "max_steps": 0}.items():
+            require_count(name, getattr(self, name), least)
+        require_count("min_steps", self.min_steps, 0)
+        require_amount("effective_draws", self.effective_draws)
+        require_amount("max_megabytes", self.max_megabytes)
+        if not isinstance(self.step_size, Real) or not 0 < self.step_size <= 1:
+            raise InputError(f"step_size must be above 0 and at most 1, not {self.step_size!r}.")
+
+    def check(self, problem: Problem) -> None:
+        require_deterministic(problem)
+        if not problem.structure.latents:
+            raise ModelError("The model has no latent site to sample, only parameters.")
+        copies = self.chains * (2 * self._kept(problem) + _WORKING_COPIES)
+        require_memory(copies * _bytes_a_draw(problem), "Sampling")
+
+    def _kept(self, problem: Problem) -> int:
+        megabytes = self.chains * _bytes_a_draw(problem) / 1e6
+        room = int(min(self.max_megabytes / megabytes, self.draws))
+        if room < (least := min(_LEAST_KEPT, self.draws)):
+            raise InputError(
+                f"{least} draws of {self.chains} chains take {least * megabytes:,.4g} MB, past "
+                f"max_megabytes={self.max_megabytes:g}: raise that."
+            )
+        return room
+
+    def run(self, problem: Problem, starts: Starts) -> Estimate:
+        mode = centre(problem, starts)
+        return mode if mode.interrupted else self.around(problem, mode.point)
+
+    def around(self, problem: Problem, point: Point) -> Estimate:
+        """Sample the posterior from about a point, whose topic numbers are kept."""
+        target, keep = _target(problem, point), self._kept(problem)
+        sampled = Sampled(target, Symmetry(problem, point.params), problem.tables(point)[1])
+        states = [tuning.started(target, self.step_size, r) for r in _rng().spawn(self.chains)]
+        estimate = Estimate(point, [], Stop.INTERRUPTED)
+        with (
+            workers.runner(sampled, self.chains, problem.device) as run,
+            progress.bar("Sampling", None, problem.progress) as bar,
+        ):
+            chains = Chains(target, states, run, keep, bar.update)
+            try:
+                bar.set_postfix_str("warming up", refresh=False)
+                chains.warm_up(self.warmup, self.step_size)
+                bar.set_postfix_str("", refresh=False)
+                for stop, complaint in self._rounds(chains, keep):  # noqa: B007  # the last is kept
+                    bar.set_postfix_str(complaint.partition(", so")[0], refresh=False)
+                estimate.stop, estimate.detail = stop, complaint
+            except KeyboardInterrupt:
+                pass
+        if chains.draws:
+            _fill(estimate, problem, chains)
+        return estimate
+
+    def _rounds(self, chains: Chains, keep: int) -> Iterator[tuple[Stop, str]]:
+        """Extend the chains until they pass or run out of steps; yields what is wrong so far."""
+        wanted = min(self.effective_draws, self.chains * keep / 2)
+        size, unit = -(-keep // _ROUNDS_KEPT), dynamics.REFRESH_EVERY
+        for _ in range(_ROUNDS_KEPT):
+            chains.extend(min(size, keep - len(chains.draws)), _FIRST_SPACING)
+        if not verdict.is_smooth(chains):
+            yield Stop.INACCURATE, _NOT_SMOOTH
+            return
+        for number in count(1):
+            stop, complaint = verdict.judged(chains, wanted)
+            yield stop, complaint
+            spacing = unit * round(_FIRST_SPACING * _GROWTH**number / unit)
+            left = ((self.max_steps if complaint else 0) - chains.steps) // spacing
+            left = max(left, (self.min_steps - chains.steps) // spacing)
+            if left < 1:
+                return
+            chains.extend(min(size, left), spacing)
+
+    def fold_in(self, problem: Problem, start: Estimate, new: Tensor) -> Estimate:
+        """The new rows' means over one chain, given the posterior means of everything else."""
+        mode = centre(problem, lambda _: start.point, new)
+        if mode.interrupted or not any(s.per_document for s in problem.structure.latents.values()):
+            return mode
+        draws = self.chain(problem, mode.point, _FOLD_IN_WARMUP, _FOLD_IN_DRAWS, 4, new=new)
+        point, tables = means(problem, draws, start.point.params)
+        return Estimate(point, [], Stop.CONVERGED, tables=tables)
+
+    def chain(
+        self,
+        problem: Problem,
+        point: Point,
+        warmup: int,
+        draws: int,
+        spacing: int,
+        *,
+        new: Tensor | None = None,
+        without: Collection[str] = (),
+    ) -> Iterator[Mapping[str, Tensor]]:
+        """One unchecked chain on part of the model; `new` and `without` are as in `Target`."""
+        target = _target(problem, point, new, without)
+        state = tuning.started(target, self.step_size, _rng())
+        for window in tuning.windows(warmup):
+            state = tuning.tuned(target, state, window, self.step_size)
+        for _ in range(draws):
+            state, _ = dynamics.advance(target, state, spacing)
+            yield target.values(state.position)
+
+
+def _rng() -> np.random.Generator:
+    return np.random.default_rng(int(torch.randint(2**62, ())))
+
+
+def _target(
+    problem: Problem, point: Point, new: Tensor | None = None, without: Collection[str] = ()
+) -> Target:
+    dtype: Any = np.float32 if problem.dtype == torch.float32 else np.float64
+    return Target(problem, point, new, without=without, dtype=dtype)
+
+
+def _bytes_a_draw(problem: Problem) -> int:
+    return sum(site.shape.numel() for site in problem.structure.latents.values()) * (
+        problem.dtype.itemsize
+    )
+
+
+def _fill(estimate: Estimate, problem: Problem, chains: Chains) -> None:
+    for name in problem.structure.latents:
+        values = chains.stacked(lambda draw, name=name: draw.values[name])  # type: ignore[misc]
+        estimate.draws[name] = values.to(problem.device)
+    estimate.history = chains.history
+    estimate.sample_stats = {
+        "lp": chains.stacked(lambda draw: draw.lp),
+        "temperature": chains.stacked(lambda draw: draw.temperatures.mean()),
+        "n_steps": chains.stacked(lambda draw: draw.steps),
+        "diverging": chains.stacked(lambda draw: draw.diverging),
+    }
+    draws = each_draw(estimate.draws)
+    estimate.point, estimate.tables = means(problem, draws, estimate.point.params)

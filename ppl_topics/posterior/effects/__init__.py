@@ -1,0 +1,1 @@
+"""How topics vary with what is known about the documents."""

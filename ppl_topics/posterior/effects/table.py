@@ -1,0 +1,68 @@
+"""Effects with intervals: a regression at each draw, pooled by Rubin's rules."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import stats
+
+from ppl_topics.fitted.state import FittedState
+from ppl_topics.inference import tracing
+from ppl_topics.inference.draws.convergence import MOST_ENTRY_RHAT
+from ppl_topics.posterior import sampling
+from ppl_topics.posterior.chains import Draw, Posterior
+from ppl_topics.posterior.effects.clusters import clusters
+from ppl_topics.posterior.effects.questions import question
+from ppl_topics.posterior.effects.regression import Regression, Sandwich
+from ppl_topics.posterior.effects.shares import shares
+from ppl_topics.posterior.intervals import require_level
+
+_DRAWS = 120  # over all chains
+
+
+def effects(
+    fit: FittedState, formula: str, level: float, contrast: Any, over: Any, cluster: str | None
+) -> pd.DataFrame:
+    require_level(level)
+    asked = question(fit.net, formula, contrast, over)
+    regression = Regression(asked.matrix, asked.terms, asked.contrasts)
+    # Few clusters can agree by chance, so the interval is never narrower than without them.
+    groupings = [np.arange(len(asked.rows))]
+    codes, distinct = pd.factorize(clusters(fit, cluster)[asked.rows])
+    groupings += [codes] * (1 < len(distinct) < len(codes))
+    sandwiches = [Sandwich(regression, each) for each in groupings]
+
+    sampled = sampling.posterior(fit)
+    with sampled.opened() as problem:
+
+        def measure(draw: Draw) -> dict[str, torch.Tensor]:
+            outcomes = shares(tracing.replay(problem, draw), problem.net)[asked.rows]
+            estimates, residuals = regression.fit(outcomes)
+            variances = np.stack([each.variance(residuals) for each in sandwiches])
+            return {"estimates": torch.from_numpy(estimates), "within": torch.from_numpy(variances)}
+
+        posterior = Posterior(sampled, problem)
+        numbers = posterior.numbers(-(-_DRAWS // len(posterior.chains)), np.inf, 1)
+        found = posterior.collect(measure, numbers)
+
+    estimates, within = found["estimates"], found["within"].mean((0, 1)) + 1e-30
+    total = within + estimates.var((0, 1))
+    freedom = np.stack([each.freedom for each in sandwiches])[..., None] * (total / within) ** 2
+    reach = (stats.t.ppf((1 + level) / 2, freedom) * np.sqrt(total)).max(0)
+    mean = estimates.mean((0, 1))
+    values = np.stack([mean, mean - reach, mean + reach])
+    if over is not None:
+        values = values.clip(0, 1)
+    values[:, sampling.withheld(fit, sampled, _unmixed(estimates, total.max(0)))] = np.nan
+    index = pd.MultiIndex.from_product([pd.RangeIndex(fit.topics, name="topic"), asked.labels])
+    columns = dict(zip(("estimate", "lower", "upper"), values.mT.reshape(3, -1), strict=True))
+    return pd.DataFrame(columns, index).reset_index(allow_duplicates=True)
+
+
+def _unmixed(estimates: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """Split R-hat, with the sampling error counted as spread within each chain."""
+    if estimates.shape[1] < 2:
+        return np.ones(variance.shape, bool)
+    halves = np.concatenate([half.mean(1) for half in np.array_split(estimates, 2, axis=1)])
+    return variance >= MOST_ENTRY_RHAT**2 * (variance - halves.var(0, ddof=1))

@@ -1,0 +1,103 @@
+"""The posterior of any fit: its own draws, or those of a sampler that starts from it."""
+
+import warnings
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from pyro.poutine.messenger import Messenger
+
+from ppl_topics.errors import ConvergenceWarning, InputError
+from ppl_topics.fitted.state import FittedState
+from ppl_topics.inference import METHODS, NUTS, Langevin, Stop, tracing
+from ppl_topics.inference.problem import Problem
+from ppl_topics.models.defaults import ByPurpose
+from ppl_topics.tables.columns import listed
+
+State = TypeVar("State", bound=FittedState)
+
+_LEAST_CORRELATION = 0.7  # over documents, between a topic's shares in the fit and the posterior
+
+
+def posterior(fit: State, method: Any = None, **defaults: Any) -> State:
+    """A fit that holds draws. The latest that was sampled is kept, and serves until another is."""
+    kept: dict[str, State] = fit.memo("posterior", dict)
+    if method is None and (kept or fit.estimate.draws):
+        return kept.get("latest", fit)
+    sampler = Langevin(**defaults) if method is None else _sampler(method)
+    if not kept or kept["latest"].method != sampler:
+        kept["latest"] = _sampled(fit, sampler)
+    return kept["latest"]
+
+
+def _sampler(method: Any) -> Langevin | NUTS:
+    sampler = METHODS[method]() if isinstance(method, str) and method in METHODS else method
+    if not isinstance(sampler, Langevin | NUTS):
+        raise InputError(f'method must be "langevin", "nuts" or their settings, not {method!r}.')
+    return sampler
+
+
+def _sampled(fit: State, sampler: Langevin | NUTS) -> State:
+    with fit.opened() as fitted:
+        problem = _with_posterior_priors(fitted)
+        sampler.check(problem)
+        estimate = sampler.around(problem, fit.estimate.point)
+        if estimate.interrupted:
+            raise KeyboardInterrupt
+        sampled = fit.of(problem, sampler, estimate, fit.seed)
+    if moved := _moved_topics(fit.theta, sampled.theta):
+        warnings.warn(
+            f"In the posterior, these topics are no longer about the same documents as in the fit: "
+            f"{listed(moved)}. Read them in fit.posterior(), or fit fewer topics.",
+            ConvergenceWarning,
+            stacklevel=5,
+        )
+    return sampled
+
+
+class _ByPurposeKeys(Messenger):
+    def __init__(self) -> None:
+        super().__init__()
+        self.keys: set[str] = set()
+
+    def _pyro_default(self, msg: Any) -> None:
+        key, rule, *_ = msg["args"]
+        if isinstance(rule, ByPurpose):
+            self.keys.add(key)
+
+
+def _with_posterior_priors(problem: Problem) -> Problem:
+    """Concentrations that were left unset are chosen again. All else stays as it was fitted."""
+    with torch.no_grad(), _ByPurposeKeys() as found:
+        sites = problem.structure.latents
+        tracing.replay(
+            replace(problem, for_posterior=False), {n: s.initial for n, s in sites.items()}
+        )
+    defaults = {key: value for key, value in problem.defaults.items() if key not in found.keys}
+    return replace(problem, defaults=defaults, for_posterior=True)
+
+
+def _moved_topics(before: np.ndarray, after: np.ndarray) -> list[int]:
+    one, other = before - before.mean(0), after - after.mean(0)
+    scales = np.linalg.norm(one, axis=0) * np.linalg.norm(other, axis=0)
+    return np.flatnonzero((one * other).sum(0) < _LEAST_CORRELATION * scales).tolist()
+
+
+def withheld(
+    fit: FittedState, sampled: FittedState, unmixed: np.ndarray, complaint: str = ""
+) -> np.ndarray:
+    """Which results not to give, of those whose chains disagree. It warns of any trouble.
+
+    `complaint` is about the results themselves. A fit by another sampler is reported as it is.
+    """
+    hidden = np.zeros_like(unmixed)
+    if not (reason := sampled.estimate.reason or complaint):
+        return hidden
+    if sampled is not fit or isinstance(fit.method, Langevin):
+        hidden = unmixed | (sampled.estimate.stop is Stop.INACCURATE)
+    left = f" {hidden.sum():,} of {hidden.size:,} intervals are left empty." if hidden.any() else ""
+    warnings.warn(
+        f"The sampler has not converged: {reason}.{left}", ConvergenceWarning, stacklevel=4
+    )
+    return hidden

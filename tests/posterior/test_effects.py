@@ -1,0 +1,134 @@
+"""Effects of covariates, against planted truth and against the textbook's formulas."""
+
+import matplotlib.pyplot as plt
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import linalg, sparse, special
+
+import ppl_topics as pt
+from ppl_topics.inference import Langevin
+from ppl_topics.kernels.communities import communities
+from ppl_topics.posterior.effects.regression import Regression, Sandwich
+
+pytestmark = pytest.mark.filterwarnings("ignore::ppl_topics.ConvergenceWarning")
+
+TEAMS, SIZE, NULLS = 50, 12, 40
+
+
+@pytest.fixture(scope="module")
+def planted():
+    """Short documents in linked teams. Teams differ in topic, and in columns that do nothing."""
+    rng = np.random.default_rng(0)
+    team = np.repeat(np.arange(TEAMS), SIZE)
+    year, venue = rng.integers(2000, 2021, len(team)), rng.choice(list("ABC"), len(team))
+    logits = rng.normal(0, 0.8, (TEAMS, 3))[team] + rng.normal(0, 0.6, (len(team), 3))
+    logits[:, 0] += 1.2 * (venue == "B")
+    logits[:, 1] += np.cos((year - 2010) / 3.2)
+    theta, beta = special.softmax(logits, 1), rng.dirichlet(np.full(150, 0.1), 3)
+    nulls = {f"null{n}": rng.normal(size=TEAMS)[team] for n in range(NULLS)}
+    gaps = np.where(np.arange(len(team)) < 7, np.nan, year)
+    metadata = pd.DataFrame({"year": year, "venue": venue, "team": team, "gaps": gaps, **nulls})
+    links = sparse.kron(np.eye(TEAMS), np.eye(SIZE, k=1) + np.eye(SIZE, k=2), "csr")
+    counts = rng.multinomial(30, theta @ beta)
+    net = pt.DocumentNetwork.from_counts(counts, links + links.T, metadata=metadata)
+    fit = pt.fit(pt.models.lda, net, topics=3)
+    fit.posterior(Langevin(chains=1, draws=20, warmup=300, max_steps=700))
+    return fit, pd.DataFrame(theta[:, pt.metrics.align_topics(beta, fit.beta)]), metadata
+
+
+def test_a_planted_effect_is_not_shrunk(planted):
+    fit, theta, metadata = planted
+    table = fit.effects("venue")
+    assert list(table) == ["topic", "term", "estimate", "lower", "upper"]
+    assert list(table["term"][:3]) == ["Intercept", "venue[T.B]", "venue[T.C]"]
+
+    def difference(shares):
+        means = pd.DataFrame(shares).groupby(metadata["venue"]).mean()
+        return (means.loc["B"] - means.loc["A"]).to_numpy()
+
+    true, found = difference(theta), table.query("term == 'venue[T.B]'")
+    topic = true.argmax()
+    assert found["estimate"].iloc[topic] == pytest.approx(true[topic], rel=0.05)
+    assert difference(fit.posterior().theta)[topic] < 0.9 * true[topic]
+    assert ((found["lower"] < true) & (true < found["upper"])).all()
+    assert found["estimate"].sum() == pytest.approx(0, abs=1e-5)
+
+
+def test_a_column_that_only_follows_the_links_is_seldom_flagged(planted):
+    def flagged(cluster):
+        formulas = (" + ".join(f"null{n}" for n in range(at, NULLS, 10)) for at in range(10))
+        table = pd.concat(planted[0].effects(formula, cluster=cluster) for formula in formulas)
+        return (table.query("term != 'Intercept'").eval("lower * upper") > 0).mean()
+
+    assert 0.03 < flagged("links") <= 0.15 < 0.35 < flagged(None)
+
+
+def test_contrasts_and_curves_follow_from_the_terms(planted):
+    fit, theta, metadata = planted
+    terms = fit.effects("venue + year", cluster="team").query("term == 'venue[T.B]'")
+    contrast = fit.effects("venue + year", contrast=("venue", "B", "A"), cluster="team")
+    np.testing.assert_allclose(contrast.iloc[:, 2:], terms.iloc[:, 2:], atol=1e-9)
+    assert contrast["term"][0] == "venue[B] - venue[A]"
+
+    curve = fit.effects("s(year) + venue", over="year")
+    assert list(curve) == ["topic", "year", "estimate", "lower", "upper"]
+    true = theta.groupby(metadata["year"]).mean()
+    topic = (true.max() - true.min()).idxmax()
+    found = curve[curve["topic"] == topic].set_index("year")["estimate"]
+    assert abs(found.idxmax() - 2010) <= 1 and (found - true[topic]).abs().mean() < 0.04
+
+    figure = fit.plot_effects("s(year) + venue", over="year")
+    np.testing.assert_allclose(figure.axes[topic].lines[0].get_ydata(), found)
+    titles = [ax.get_title() for ax in fit.plot_effects("venue + year").axes]
+    assert titles == ["venue[T.B]", "venue[T.C]", "year"]
+    plt.close("all")
+
+
+def test_missing_values_are_left_out_aloud_and_nonsense_is_refused(planted):
+    fit = planted[0]
+    with pytest.warns(pt.DataWarning, match="7 documents have no 'gaps'"):
+        assert fit.effects("gaps")["estimate"].notna().all()
+    for formula, options, message in [
+        ("colour", {}, "colour"),
+        ("year + I(2 * year)", {}, "follows from the terms before it"),
+        ("venue", {"contrast": ("venue", "A", "Z")}, "never 'Z'"),
+        ("year", {"contrast": ("year", 2000, 2050)}, "2000 to 2020"),
+        ("venue", {"over": "year"}, "not a column of the formula"),
+        ("venue", {"cluster": "colour"}, "colour"),
+        ("venue", {"level": 95}, "level"),
+    ]:
+        with pytest.raises(pt.InputError, match=message):
+            fit.effects(formula, **options)
+
+
+def test_the_sandwich_is_bell_and_mccaffreys():
+    rng = np.random.default_rng(0)
+    x, y = np.column_stack([np.ones(30), rng.normal(size=(30, 2))]), rng.normal(size=(30, 1))
+    clusters, contrast = np.repeat(np.arange(6), [1, 1, 3, 5, 8, 12]), np.array([0, 1.0, -2])
+    regression = Regression(x, pd.Index(list("abc")), contrast[None])
+    estimate, residuals = regression.fit(y)
+    sandwich = Sandwich(regression, clusters)
+
+    solver = np.linalg.pinv(x)
+    rest = np.eye(30) - x @ solver
+    columns = np.array(
+        [
+            rest[:, c] @ linalg.inv(linalg.sqrtm(rest[c][:, c])) @ (contrast @ solver)[c]
+            for c in clusters == np.arange(6)[:, None]
+        ]
+    )
+    values = np.linalg.eigvalsh(columns @ columns.T)
+    assert estimate.item() == pytest.approx((contrast @ solver @ y).item())
+    assert sandwich.variance(residuals).item() == pytest.approx(np.square(columns @ y).sum())
+    assert sandwich.freedom.item() == pytest.approx(values.sum() ** 2 / (values @ values))
+
+
+def test_communities_are_as_modular_as_networkxs():
+    graph = nx.planted_partition_graph(8, 25, 0.2, 0.02, seed=0)
+    graph.add_nodes_from([200, 201])
+    found = communities(nx.to_scipy_sparse_array(graph))
+    parts = [np.flatnonzero(found == each) for each in range(found.max() + 1)]
+    peer = nx.community.modularity(graph, nx.community.louvain_communities(graph, seed=0))
+    assert nx.community.modularity(graph, parts) > peer - 0.02 and found[200] != found[201]

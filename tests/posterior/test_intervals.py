@@ -1,0 +1,76 @@
+"""Intervals for fits that hold no draws."""
+
+import numpy as np
+import pyro
+import pyro.distributions as dist
+import pytest
+
+import ppl_topics as pt
+from ppl_topics.inference import Langevin
+
+BRIEF = Langevin(chains=2, draws=8, warmup=12, max_steps=0)
+
+
+@pytest.fixture(scope="module")
+def truth():
+    shape = pt.DocumentNetwork.from_counts(np.full((150, 30), 2))
+    return pt.simulation.from_prior(pt.models.lda, shape, topics=2)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_point_fit_gets_calibrated_intervals_from_one_run_of_the_sampler(truth):
+    fit = pt.fit(pt.models.lda, truth.net, topics=2)
+    theta = truth.theta[:, pt.metrics.align_topics(truth.beta, fit.beta)].ravel()
+    table, sampled = fit.intervals(), fit.posterior()
+    assert 0.85 < ((table["lower"] < theta) & (theta < table["upper"])).mean() < 0.95
+    assert sampled.converged and sampled is fit.posterior() is sampled.posterior()
+    assert fit.intervals("prevalence")["r_hat"].max() < 1.05
+    assert fit.options["eta"] > 1 and sampled.options == {"alpha": 1.0, "eta": 0.05}
+
+
+def test_priors_that_were_given_are_kept_also_after_saving(truth, tmp_path):
+    pt.fit(pt.models.lda, truth.net, topics=2, alpha=1.5).save(tmp_path / "fit.npz")
+    assert pt.load(tmp_path / "fit.npz").posterior(BRIEF).options == {"alpha": 1.5, "eta": 0.05}
+
+
+def test_what_has_not_mixed_is_left_empty(truth):
+    fit = pt.fit(pt.models.lda, truth.net, topics=2)
+    fit.posterior(BRIEF)
+    with pytest.warns(pt.ConvergenceWarning, match="of 300 intervals are left empty"):
+        table = fit.intervals()
+    assert table["lower"].isna().equals(table["r_hat"] >= 1.1) and table["lower"].notna().any()
+
+
+def test_a_site_that_lags_behind_the_tables_is_judged_by_itself():
+    def model(net, topics):
+        pt.models.lda(net, topics)
+        one = pyro.sample("one", dist.Normal(0.0, 100.0))
+        pyro.sample("other", dist.Normal(one, 0.01))
+
+    net = pt.simulation.planted(10, 2, 10).net
+    fit = pt.fit(model, net, topics=1, method=Langevin(2, 60, 40))
+    assert fit.converged and fit.intervals("beta")["lower"].notna().all()
+    with pytest.warns(pt.ConvergenceWarning, match="100% of 'one'"):
+        assert fit.intervals("one")["lower"].isna().all()
+
+
+def test_a_topic_that_the_posterior_does_not_keep_is_named(truth):
+    fit = pt.fit(pt.models.lda, truth.net, topics=2, init="random", method=pt.inference.EM(0))
+    with pytest.warns(pt.ConvergenceWarning, match="no longer about the same documents"):
+        fit.posterior(Langevin(1, 5, 150, 0))
+
+
+def test_bad_arguments_are_refused_before_any_sampling(truth, monkeypatch):
+    monkeypatch.delattr(Langevin, "around")
+    fit = pt.fit(pt.models.lda, truth.net, topics=2)
+    for bad, message in [
+        ({"site": "gamma"}, "theta, beta, prevalence"),
+        ({"level": 90}, "level"),
+        ({"draws": 0}, "draws"),
+        ({"using": "guide"}, "vb"),
+        ({"using": "nuts"}, "sampler"),
+    ]:
+        with pytest.raises(pt.InputError, match=message):
+            fit.intervals(**bad)
+    with pytest.raises(pt.InputError, match="langevin"):
+        fit.posterior("vb")
