@@ -1,5 +1,7 @@
 """Intervals for fits that hold no draws."""
 
+from dataclasses import astuple
+
 import numpy as np
 import pyro
 import pyro.distributions as dist
@@ -13,24 +15,25 @@ BRIEF = Langevin(chains=2, draws=8, warmup=12, max_steps=0)
 
 @pytest.fixture(scope="module")
 def truth():
-    shape = pt.DocumentNetwork.from_counts(np.full((150, 30), 2))
+    shape = pt.DocumentNetwork.from_counts(np.eye(200, dtype=int)[:150] * 40)
     return pt.simulation.from_prior(pt.models.lda, shape, topics=2)
 
 
 @pytest.mark.filterwarnings("error")
-def test_a_point_fit_gets_calibrated_intervals_from_one_run_of_the_sampler(truth):
+def test_a_point_fit_gets_calibrated_intervals_from_one_run_of_the_sampler(truth, monkeypatch):
+    monkeypatch.setattr(Langevin.__init__, "__defaults__", astuple(Langevin(2, 100, 100)))
     fit = pt.fit(pt.models.lda, truth.net, topics=2)
     theta = truth.theta[:, pt.metrics.align_topics(truth.beta, fit.beta)].ravel()
     table, sampled = fit.intervals(), fit.posterior()
     assert 0.85 < ((table["lower"] < theta) & (theta < table["upper"])).mean() < 0.95
     assert sampled.converged and sampled is fit.posterior() is sampled.posterior()
     assert fit.intervals("prevalence")["r_hat"].max() < 1.05
-    assert fit.options["eta"] > 1 and sampled.options == {"alpha": 1.0, "eta": 0.05}
+    assert fit.options["eta"] > 1 and sampled.options == {"alpha": 1.0, "eta": 0.1}
 
 
 def test_priors_that_were_given_are_kept_also_after_saving(truth, tmp_path):
     pt.fit(pt.models.lda, truth.net, topics=2, alpha=1.5).save(tmp_path / "fit.npz")
-    assert pt.load(tmp_path / "fit.npz").posterior(BRIEF).options == {"alpha": 1.5, "eta": 0.05}
+    assert pt.load(tmp_path / "fit.npz").posterior(BRIEF).options == {"alpha": 1.5, "eta": 0.1}
 
 
 def test_what_has_not_mixed_is_left_empty(truth):
@@ -54,6 +57,7 @@ def test_a_site_that_lags_behind_the_tables_is_judged_by_itself():
         assert fit.intervals("one")["lower"].isna().all()
 
 
+@pytest.mark.filterwarnings("ignore:The fit has not")
 def test_a_topic_that_the_posterior_does_not_keep_is_named(truth):
     fit = pt.fit(pt.models.lda, truth.net, topics=2, init="random", method=pt.inference.EM(0))
     with pytest.warns(pt.ConvergenceWarning, match="no longer about the same documents"):

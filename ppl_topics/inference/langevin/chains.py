@@ -18,7 +18,7 @@ from ppl_topics.inference.langevin.workers import Runner
 from ppl_topics.inference.problem import Point
 
 MOST_HEATING = 0.02
-_CAUTION = 0.85  # what a step size is multiplied by when it has proved too large
+_CAUTION = 0.7  # the most that a step size is cut at once
 _WATCHED = 500  # entries of a table
 _CALL = 200  # steps between reports from a worker
 
@@ -98,10 +98,11 @@ class Chains:
             added += rows
             self._count(now * spacing)
         diverged = any(draw.diverging for row in added for draw in row)
-        hot = self.target.slices if diverged else self.overheated(added)
-        factors = np.ones(self.target.size, self.target.dtype)
-        for name in hot:
-            factors[self.target.slices[name]] = _CAUTION
+        factors = np.full(self.target.size, _CAUTION if diverged else 1, self.target.dtype)
+        for name, temperature in self.overheated(added).items():
+            # Heating goes with about the sixth power of the step.
+            wanted = (MOST_HEATING / 2 / (temperature - 1)) ** (1 / 6)
+            factors[self.target.slices[name]] = max(_CAUTION, wanted)
         self.states = [replace(state, steps=state.steps * factors) for state in self.states]
 
     def _count(self, steps: int) -> None:

@@ -124,8 +124,8 @@ class Langevin(Method):
             stop, complaint = verdict.judged(chains, wanted)
             yield stop, complaint
             spacing = unit * round(_FIRST_SPACING * _GROWTH**number / unit)
-            left = ((self.max_steps if complaint else 0) - chains.steps) // spacing
-            left = max(left, (self.min_steps - chains.steps) // spacing)
+            hopeful = complaint and not verdict.is_hopeless(chains, wanted, self.max_steps)
+            left = (max(self.min_steps, self.max_steps if hopeful else 0) - chains.steps) // spacing
             if left < 1:
                 return
             chains.extend(min(size, left), spacing)

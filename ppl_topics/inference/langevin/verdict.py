@@ -51,6 +51,14 @@ def _disagreement(chains: Chains, effective_draws: float) -> str:
     return ""
 
 
+def is_hopeless(chains: Chains, effective_draws: float, max_steps: int) -> bool:
+    """Whether a third of the steps have given under a twentieth of the effective draws."""
+    if 3 * chains.steps < max_steps or len(chains.draws) < convergence.LEAST_DRAWS:
+        return False
+    sizes = convergence.effective_size(chains.stacked(lambda draw: draw.watched["prevalence"]))
+    return bool((sizes < effective_draws / 20).any())
+
+
 def is_smooth(chains: Chains) -> bool:
     """The dynamics feel only the gradient, so a jump or a detached term would go unheeded."""
     errors = [dynamics.unexplained(chains.target, state) for state in chains.states]
