@@ -113,12 +113,15 @@ def fit_options(args: argparse.Namespace) -> dict[str, Any]:
     }
 
 
-def add_saved_fit(parser: argparse.ArgumentParser, documents: str = "+") -> None:
-    """A saved fit, new documents for it, and a table to write."""
+def add_saved_fit(parser: argparse.ArgumentParser, documents: str | None = "+") -> None:
+    """A saved fit, any new documents for it, and a table to write."""
     parser.add_argument("fit", type=Path, help="the folder that `fit` wrote, or a saved fit")
-    parser.add_argument("documents", nargs=documents, type=Path, help="the new documents")
+    if documents is None:
+        parser.set_defaults(documents=[], links=None)
+    else:
+        parser.add_argument("documents", nargs=documents, type=Path, help="the new documents")
+        reading.add_columns(parser)
     parser.add_argument("--out", type=Path, metavar="FILE", help="a CSV file; by default, print")
-    reading.add_columns(parser)
     group = parser.add_argument_group("your own code, which a fit does not save")
     group.add_argument("--model", metavar="FILE.py", help="the model that was fitted")
     group.add_argument("--potential", metavar="FILE.py", help="its potential")

@@ -276,9 +276,8 @@ class Fit(FittedState):
         """Draw `effects(formula, level, **options)`, and return the matplotlib figure."""
         from ppl_topics.posterior.effects.plot import plot
 
-        names = self.top_words(3).apply(lambda words: ", ".join(words.dropna()), axis=1).to_dict()
         table = self.effects(formula, level, **options)
-        return plot(table, names, options.get("over") is not None)
+        return plot(table, self.topic_names, options.get("over") is not None)
 
     def to_arviz(
         self,

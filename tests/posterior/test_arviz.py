@@ -116,7 +116,7 @@ def test_intervals_agree_with_arviz_and_with_the_beta_distribution(fits, exports
 def test_a_response_is_exported_and_its_weights_follow_their_topics(net):
     method = VB(restarts=3, max_iter=25)
     fit = pt.fit(pt.models.slda, net, topics=3, response="y", method=method, init="random")
-    data = fit.to_arviz(10)
+    data = fit.to_arviz(10, prior_draws=2)
     by_chain = data.posterior["coefficients"].mean("draw").transpose("chain", "topic").values
     assert (by_chain.argsort() == fit.values["coefficients"].numpy().argsort()).all()
     np.testing.assert_allclose(data.observed_data["response"], net.metadata["y"], rtol=1e-6)

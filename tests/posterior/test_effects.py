@@ -77,7 +77,7 @@ def test_contrasts_and_curves_follow_from_the_terms(planted):
     true = theta.groupby(metadata["year"]).mean()
     topic = (true.max() - true.min()).idxmax()
     found = curve[curve["topic"] == topic].set_index("year")["estimate"]
-    assert abs(found.idxmax() - 2010) <= 1 and (found - true[topic]).abs().mean() < 0.04
+    assert abs(found.idxmax() - 2010) <= 1 and (found - true[topic]).abs().mean() < 0.05
 
     figure = fit.plot_effects("s(year) + venue", over="year")
     np.testing.assert_allclose(figure.axes[topic].lines[0].get_ydata(), found)

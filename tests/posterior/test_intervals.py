@@ -38,7 +38,7 @@ def test_priors_that_were_given_are_kept_also_after_saving(truth, tmp_path):
 
 def test_what_has_not_mixed_is_left_empty(truth):
     fit = pt.fit(pt.models.lda, truth.net, topics=2)
-    fit.posterior(BRIEF)
+    fit.posterior(Langevin(2, 8, 100, 0))
     with pytest.warns(pt.ConvergenceWarning, match="of 300 intervals are left empty"):
         table = fit.intervals()
     assert table["lower"].isna().equals(table["r_hat"] >= 1.1) and table["lower"].notna().any()
@@ -51,7 +51,7 @@ def test_a_site_that_lags_behind_the_tables_is_judged_by_itself():
         pyro.sample("other", dist.Normal(one, 0.01))
 
     net = pt.simulation.planted(10, 2, 10).net
-    fit = pt.fit(model, net, topics=1, method=Langevin(2, 60, 40))
+    fit = pt.fit(model, net, topics=1, method=Langevin(1, 100, 40))
     assert fit.converged and fit.intervals("beta")["lower"].notna().all()
     with pytest.warns(pt.ConvergenceWarning, match="100% of 'one'"):
         assert fit.intervals("one")["lower"].isna().all()

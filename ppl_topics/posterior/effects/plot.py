@@ -1,7 +1,6 @@
 """A table of effects, as a picture."""
 
 import textwrap
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ _COLUMNS = 4
 _TITLE_WIDTH = 30  # characters
 
 
-def plot(table: pd.DataFrame, names: Mapping[Any, str], is_curve: bool) -> Any:
+def plot(table: pd.DataFrame, names: pd.Series, is_curve: bool) -> Any:
     """A figure with a panel for each topic's curve, or else for each term."""
     from matplotlib.ticker import PercentFormatter
 
@@ -40,7 +39,7 @@ def plot(table: pd.DataFrame, names: Mapping[Any, str], is_curve: bool) -> Any:
     return ax.figure
 
 
-def _label(topic: Any, names: Mapping[Any, str], width: int) -> str:
+def _label(topic: Any, names: pd.Series, width: int) -> str:
     return textwrap.shorten(f"{topic}: {names[topic]}", width, placeholder="…")
 
 
