@@ -15,7 +15,7 @@ from pyro.poutine.runtime import get_plates
 from torch import Tensor
 
 from ppl_topics.errors import InputError, ModelError
-from ppl_topics.models import assignments, defaults, link_term, priors
+from ppl_topics.models import assignments, defaults, link_term, priors, tensors
 from ppl_topics.models.design import design as design
 from ppl_topics.models.distributions import Factor
 from ppl_topics.models.groups import groups
@@ -97,6 +97,14 @@ def zbar(net: DocumentNetwork, theta: Tensor, beta: Tensor, *, group: str | None
     """
     _require_paired("zbar", mixture := _mixture(net, theta, beta, group))
     return assignments.evaluate(mixture)
+
+
+def inferred_zbar(net: DocumentNetwork, beta: Tensor) -> Tensor:
+    """`zbar` as the words alone give it, with theta integrated out, as for a new document.
+
+    A response that depends on this cannot bend each document's own proportions to fit it.
+    """
+    return assignments.infer(tensors.counts(net, beta), beta)
 
 
 def _mixture(net: DocumentNetwork, theta: Tensor, beta: Tensor, group: str | None) -> WordMixture:

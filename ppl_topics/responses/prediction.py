@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pyro.distributions as dist
 import torch
+from pyro.poutine.messenger import Messenger
 from torch import distributions
 
 from ppl_topics.errors import InputError, ModelError
@@ -89,7 +90,7 @@ def _correction(fit: FittedState, target: _Target, y: Response) -> Any:
         if y.family == "categorical":
             values = np.eye(len(y.labels))[values.astype(int)]
         expected = _from_topics(fit, target, examples.net, None, examples.per_document_options)
-        known[target.site] = WordCorrection(examples.net.counts, values - expected, y.family)
+        known[target.site] = WordCorrection(examples.net.counts, values, expected, y.family)
     return known[target.site]
 
 
@@ -173,6 +174,17 @@ def _scores(fn: Any, target: _Target) -> np.ndarray:
     return logits - logits.mean(-1, keepdims=True) if several else logits
 
 
+class _Inferring(Messenger):
+    """Answers `blocks.inferred_zbar` with these rows."""
+
+    def __init__(self, rows: torch.Tensor) -> None:
+        super().__init__()
+        self.rows = rows
+
+    def _pyro_inferred_zbar(self, msg: Any) -> None:
+        msg["value"] = self.rows
+
+
 def _of_pure_documents(fit: FittedState, target: _Target) -> tuple[np.ndarray, np.ndarray]:
     """The mean score and mean response, were every document wholly about each topic in turn."""
     point, scores, expected = fit.estimate.point, [], []
@@ -183,7 +195,9 @@ def _of_pure_documents(fit: FittedState, target: _Target) -> tuple[np.ndarray, n
         for topic in range(fit.topics):
             pure = torch.full_like(point.latents[site], FLOOR[problem.dtype] ** 2)
             pure[:, topic] = 1
-            fn = _predictive(problem, Point({**point.latents, site: pure}, point.params), target)
+            with _Inferring(pure):
+                at = Point({**point.latents, site: pure}, point.params)
+                fn = _predictive(problem, at, target)
             scores.append(_scores(fn, target).mean(0))
             expected.append(_expected(fn, target).mean(0))
     return np.array(scores), np.array(expected)

@@ -21,7 +21,11 @@ def fit_from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
         else:
             arrays[key] = values
     stop = Stop.INTERRUPTED if saved["interrupted"] else Stop(saved["converged"])
+    options = saved["options"]
+    if saved["model"] == {"library": "slda"}:  # these were the model's only settings then
+        options = options | {"supervision": 0, "least_noise": 0.2}
     return saved | {
+        "options": options,
         "arrays": arrays,
         "draws": kinds["draws"],
         "sample_stats": kinds["sampler"],

@@ -190,3 +190,33 @@ def test_the_command_predicts_from_a_saved_fit(data, model, tmp_path, capsys):
     table = pd.read_csv(io.StringIO(capsys.readouterr().out))
     assert table[["id", "kind"]].to_numpy().tolist() == [["x", "c"], ["y", "b"]]
     assert table["P(kind = c)"][0] > 0.9
+
+
+def test_the_noise_is_the_error_on_new_documents_even_when_topics_overlap():
+    rng = np.random.default_rng(0)
+    beta, kinds = rng.dirichlet(np.full(300, 1.0), 4), rng.integers(4, size=2000)
+    counts = rng.multinomial(25, (0.6 * np.eye(4)[kinds] + 0.1) @ beta)
+    y = kinds + rng.normal(0, 0.5, 2000)
+    net = pt.DocumentNetwork.from_counts(counts, metadata={"y": y})
+    fit = pt.fit(pt.models.slda, net.subset(slice(1500)), topics=4, response="y")
+    errors = fit.predict(net.subset(slice(1500, None)), using="topics") - y[1500:]
+    assert fit.converged
+    assert fit.values["noise"] == pytest.approx(errors.pow(2).mean() ** 0.5, rel=0.2)
+
+
+def test_the_noise_has_no_floor(data):
+    y = data.metadata["signal"] + np.random.default_rng(0).normal(0, 0.1, 400)
+    assert slda(changed(data, y=y), "y").values["noise"] == pytest.approx(0.1, rel=0.2)
+
+
+def test_the_response_steers_the_topics_to_a_contrast_that_the_words_alone_would_miss():
+    rng = np.random.default_rng(0)
+    themes, sides = rng.integers(3, size=500), rng.integers(2, size=500)
+    rates = np.c_[np.eye(3)[themes].repeat(10, 1), 0.1 + 0.2 * np.eye(2)[sides].repeat(5, 1)]
+    rates[:, :20] = rng.dirichlet([2, 2], 500).repeat(10, 1)
+    net = pt.DocumentNetwork.from_counts(rng.poisson(4 * rates), metadata={"y": sides})
+    new = net.subset(TEST)
+    steered, plain = (
+        slda(net, "y", supervision=weight).predict(new, using="topics") for weight in (1, 1e-6)
+    )
+    assert error(steered, sides) < 0.9 * error(plain, sides)

@@ -67,7 +67,7 @@ def test_rtm_agrees_with_chang_and_bleis_updates(net):
 
 def test_slda_agrees_with_blei_and_mcauliffes_updates(net):
     priors, y = {"alpha": 0.7, "eta": 0.8}, net.metadata["y"].to_numpy()
-    fit, start = started(pt.models.slda, net, VB(tol=1e-6), response="y", **priors)
+    fit, start = started(pt.models.slda, net, VB(tol=1e-6), response="y", supervision=0, **priors)
     expected = reference.slda(net.counts, y, *start, **priors)
     without_response = reference.lda(net.counts, *start, **priors)
     gap = np.abs(fit.theta - shares(expected.gamma)).max()

@@ -130,7 +130,8 @@ class MovingTerms(Messenger):
         if isinstance(msg["value"], Tensor) and not msg["value"].requires_grad:
             self.results[self.count] = msg["value"]
 
-    _pyro_zbar, _pyro_post_zbar = _pyro_links, _pyro_post_links
+    _pyro_zbar = _pyro_inferred_zbar = _pyro_links
+    _pyro_post_zbar = _pyro_post_inferred_zbar = _pyro_post_links
 
 
 def match_tables(problem: Problem, point: Point, theta: Tensor, beta: Tensor) -> Point:
