@@ -91,7 +91,7 @@ def measure(quick: bool = False) -> list[Row]:
             f"ridge on tf-idf {r2('ridge')}",
             target="≥ 0.35",
         ),
-        Row('poliblog R², `slda`, `using="topics"`', r2("topics"), peer),
+        Row('poliblog R², `slda`, `using="topics"`', r2("topics"), peer, target="≥ 0.30"),
         Row("poliblog R², `lda`, then a regression", r2("lda")),
         Row(
             "poliblog, `slda`: fitting and predicting every fold",

@@ -134,7 +134,7 @@ def split_options(
 
 
 def _check_link_options(problem: Problem, options: dict[str, Any]) -> None:
-    factors = problem.structure.links
+    factors = problem.structure.links | problem.structure.other_links
     known = {*factors, *(factor.network for factor in factors.values())}
     unclaimed = {"link_weight": problem.link_weights, "balance": problem.defaults.get("balance")}
     for option, value in unclaimed.items():

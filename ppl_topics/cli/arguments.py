@@ -25,6 +25,9 @@ _MODEL_FLAGS = (
     "response",
     "family",
     "prevalence",
+    "content",
+    "time",
+    "periods",
 )
 
 
@@ -32,7 +35,8 @@ def add_model(parser: argparse.ArgumentParser, *, choose: bool = True, refit: bo
     """The model's options and the method. `choose` adds `--model`, and `refit` `--init DIR`."""
     group = parser.add_argument_group("model and method")
     if choose:
-        about = "itopic (default), lda, plsa, netplsa, rtm, slda, stm, or your own"
+        about = "itopic (default), lda, plsa, netplsa, rtm, slda, stm, author_topic, dynamic"
+        about += ", or your own"
         group.add_argument("--model", default="itopic", metavar="NAME|FILE.py", help=about)
     group.add_argument("--potential", metavar="NAME|FILE.py", help="the link potential")
     group.add_argument("--alpha", type=literal, help="prior concentration of topic proportions")
@@ -48,6 +52,9 @@ def add_model(parser: argparse.ArgumentParser, *, choose: bool = True, refit: bo
     group.add_argument("--response", metavar="COLUMN", help="slda: what to predict")
     group.add_argument("--family", help="slda: the kind of response")
     group.add_argument("--prevalence", metavar="FORMULA", help='stm: such as "year + venue"')
+    group.add_argument("--content", metavar="COLUMN", help="stm: what the wording differs by")
+    group.add_argument("--time", metavar="COLUMN", help="dynamic: years or dates; default year")
+    group.add_argument("--periods", type=int, metavar="N", help="dynamic: at most; default 6")
     _add_option(group)
     about = "em, vem, map, vb, svi or nuts; by default em, or vem where there is no mode"
     group.add_argument("--method", default="auto", metavar="NAME|FILE.py", help=about)

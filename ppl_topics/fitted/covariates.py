@@ -18,15 +18,16 @@ def with_covariates(fit: FittedState, new: DocumentNetwork) -> DocumentNetwork:
             return probes.covariates(problem)
 
     metadata: pd.DataFrame = new.metadata
+    for column in fit.net.metadata.columns.difference(metadata.columns, sort=False):
+        spare = metadata.columns.difference(fit.net.metadata.columns, sort=False)
+        if spellings := [name for name in spare if plain_name(name) == plain_name(column)]:
+            metadata = metadata.rename(columns={spellings[0]: column})
     for column in fit.memo(probes.covariates, find) if len(fit.net.metadata.columns) else ():
-        spellings = [name for name in metadata if plain_name(name) == plain_name(column)]
-        if not spellings:
+        if column not in metadata:
             raise InputError(
                 f"The model reads the column {column!r}, which the new documents do not have: "
                 "give them as a table with that column."
             )
-        if column not in spellings:
-            metadata = metadata.rename(columns={spellings[0]: column})
         if (blank := metadata[column].isna()).any() and fit.net.metadata[column].notna().all():
             raise InputError(
                 f"The model reads the column {column!r}, which is blank for the new document "

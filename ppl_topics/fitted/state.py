@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ppl_topics.errors import InputError
-from ppl_topics.fitted import rankings
+from ppl_topics.fitted import rankings, site_tables
 from ppl_topics.fitted.tables import as_table
 from ppl_topics.fitted.unsaved import require_supplied
 from ppl_topics.inference.method import Estimate, Method
@@ -80,14 +80,26 @@ class FittedState:
         """Each topic's mean share of a document."""
         return pd.Series(self.theta.mean(axis=0), name="prevalence").rename_axis("topic")
 
-    def top_words(self, n: int = 10, *, relevance: float | None = None) -> pd.DataFrame:
+    def top_words(
+        self, n: int = 10, *, relevance: float | None = None, by: str | None = None
+    ) -> pd.DataFrame:
         """A row for each topic, with the `n` words that are both frequent in it and its own.
 
         The rank is by p(word | topic) log(p(word | topic) / p(word)). With a `relevance` it is by
         log p(word | topic) - (1 - relevance) log p(word), after Sievert and Shirley (2014), so
         `relevance=1` gives the most probable words.
+
+        by: the column that the topics' words differ by, for a row for each period or group too.
         """
-        return rankings.top_words(self.net, self.theta, self.beta, n, relevance)
+        if by is None:
+            return rankings.top_words(self.net, self.theta, self.beta, n, relevance)
+        with self.opened() as problem:
+            return site_tables.top_words_by(problem, self.estimate.point, by, n, relevance)
+
+    def table(self, site: str) -> pd.DataFrame | pd.Series:
+        """The fitted value of a latent or derived site, with its authors, terms or other labels."""
+        with self.opened() as problem:
+            return site_tables.table(problem, self.estimate.point, site)
 
     def top_documents(self, n: int = 5) -> pd.DataFrame:
         """Each topic's `n` purest documents: topic, id, share, and title if there is one."""

@@ -1,4 +1,4 @@
-"""The one loop under `em` and `vb`: restarts, stopping, Ctrl-C, progress and checkpoints."""
+"""The one loop under `em`, `vem` and `vb`: restarts, stopping, Ctrl-C and checkpoints."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -53,6 +53,10 @@ class Stepper(ABC):
     @abstractmethod
     def estimate(self, history: list[float], stop: Stop) -> Estimate: ...
 
+    def ascent(self, history: list[float]) -> list[float]:
+        """What convergence is judged by: the history, if the objective never falls."""
+        return history
+
     def runaway(self) -> str:
         """Why the objective seems to be on the way to no maximum, or ""."""
         return ""
@@ -72,7 +76,7 @@ class Stopping:
             return stepper.moves[1] < self.move
         if len(history) <= 2 * _WINDOW:
             return False
-        earlier, middle, latest = history[-2 * _WINDOW - 1 :: _WINDOW]
+        earlier, middle, latest = stepper.ascent(history)[-2 * _WINDOW - 1 :: _WINDOW]
         gain, slight = latest - middle, self.tol * _WINDOW * stepper.words
         # Gains that are small but growing mean a saddle, not a maximum.
         shrinking = gain <= middle - earlier or gain < 1e-3 * slight

@@ -12,6 +12,7 @@ from torch.distributions import biject_to
 
 from ppl_topics.inference import tracing
 from ppl_topics.inference.problem import Problem
+from ppl_topics.models.likelihoods import WordCounts
 from ppl_topics.network import DocumentNetwork, pieces
 
 _TRIAL_DOCUMENTS = 200
@@ -60,13 +61,19 @@ def _outcome(problem: Problem, latents: dict[str, Tensor]) -> Outcome:
     with suppress(Exception):
         return {
             name: (
-                x if type(x := site["value"]) is Tensor else None,
+                _comparable(site["value"]),
                 tracing.log_density(site).item(),
             )
             for name, site in tracing.replay(problem, latents).sites.items()
             if tracing.is_scored(site)
         }
     return {}
+
+
+def _comparable(value: Tensor) -> Tensor | None:
+    if isinstance(value, WordCounts):  # a number for each document stands for its words
+        return torch.from_numpy(value.counts.matrix @ np.sqrt(np.arange(value.shape[1]) + 2))
+    return value if type(value) is Tensor else None
 
 
 def _changes(one: Outcome, other: Outcome) -> tuple[list[str], list[str]]:

@@ -137,6 +137,8 @@ class Problem:
         if settings.keys() & self.structure.links:
             priors = [factor for factor in self.structure.links.values() if not factor.likelihood]
             given = {f.name: settings.get(f.name, (f.weight, f.balance)) for f in priors}
+            for other in self.structure.other_links.values():  # or its network's name would match
+                given[other.name] = 1.0 if other.weight is None else other.weight, other.balance
             problem.defaults["balance"] = {name: pair[1] for name, pair in given.items()}
             problem = replace(problem, link_weights={name: x[0] for name, x in given.items()})
         with torch.random.fork_rng([]):  # a fit that is given these settings draws the same

@@ -72,7 +72,8 @@ class Structure:
     latents: dict[str, Latent]
     params: dict[str, Tensor]  # the unconstrained leaves, which are changed in place
     links: dict[str, LinkFactor]
-    others: tuple[str, ...]  # observed sites and factors, apart from the words and the links
+    other_links: dict[str, LinkFactor]  # over a graph of their own, as of authors or words
+    others: tuple[str, ...]  # observed sites and factors, apart from the words and `links`
     theta: str | None  # the latent sites that hold the two tables, if they are sampled directly
     beta: str | None
     topics: int
@@ -271,25 +272,32 @@ def read(
     holder = {id(site["value"]): name for name, site in sampled.items()}
     theta, beta = find_tables(run, *net.counts.shape)
     local = per_document.sites - {holder.get(id(beta))}
+    factors = {
+        name: LinkFactor(
+            name,
+            term.network,
+            term.potential,
+            _number(term.weight),
+            holder.get(id(term.source)),
+            term.likelihood,
+            _number(term.balance),
+        )
+        for name, term in run.terms.items()
+    }
+    own = {
+        name
+        for name, term in run.terms.items()
+        if term.network in net.link_sets and term.net.ids.equals(net.ids)
+    }
     return Structure(
         latents={n: _latent(s, net, options, n in local) for n, s in sampled.items()},
         params=dict(pyro.get_param_store().named_parameters()),
-        links={
-            name: LinkFactor(
-                name,
-                term.network,
-                term.potential,
-                _number(term.weight),
-                holder.get(id(term.source)),
-                term.likelihood,
-                _number(term.balance),
-            )
-            for name, term in run.terms.items()
-        },
+        links={name: factor for name, factor in factors.items() if name in own},
+        other_links={name: factor for name, factor in factors.items() if name not in own},
         others=tuple(
             name
             for name, site in run.sites.items()
-            if site["is_observed"] and is_scored(site) and name not in run.terms
+            if site["is_observed"] and is_scored(site) and name not in own
             if not isinstance(site["fn"], WordLikelihood)
         ),
         theta=holder.get(id(theta)),

@@ -16,17 +16,26 @@ from torch import Tensor
 
 from ppl_topics.errors import InputError, ModelError
 from ppl_topics.models import assignments, defaults, link_term, priors, tensors
+from ppl_topics.models.authors import authors as authors
 from ppl_topics.models.design import design as design
 from ppl_topics.models.distributions import Factor
-from ppl_topics.models.groups import groups
-from ppl_topics.models.likelihoods import WordCounts, WordLikelihood, WordMixture
+from ppl_topics.models.groups import Groups, groups
+from ppl_topics.models.likelihoods import WordCounts, WordLikelihood, WordMixture, WordProduct
 from ppl_topics.models.link_term import LinkTerm, Potential
 from ppl_topics.models.logistic_normal import logistic_normal as logistic_normal
 from ppl_topics.models.logistic_normal import regression as regression
+from ppl_topics.models.periods import periods as periods
 from ppl_topics.models.plates import documents
 from ppl_topics.models.potentials.links import dirichlet, same_topic
 from ppl_topics.models.priors import Concentration
 from ppl_topics.models.responses import Response
+from ppl_topics.models.rows import graph as graph
+from ppl_topics.models.rows import row_topics as row_topics
+from ppl_topics.models.rows import word_graph as word_graph
+from ppl_topics.models.varying_words import varying
+from ppl_topics.models.vocabularies import link_targets as link_targets
+from ppl_topics.models.vocabularies import terms as terms
+from ppl_topics.models.word_vectors import word_vectors as word_vectors
 from ppl_topics.network import DocumentNetwork
 
 LinkWeight = float | Tensor | Mapping[str, float] | None
@@ -38,7 +47,7 @@ def topic_words(
     """Each topic's word probabilities, [topics, words], with a Dirichlet(eta) prior."""
     if eta is None:
         eta = priors.default("eta" if name == "beta" else f"{name}.eta", defaults.eta, net, topics)
-    infer = _declared(("topic", "word"), {"word": net.vocabulary}, eta, "eta")
+    infer = priors.declared(("topic", "word"), {"word": net.vocabulary}, eta, "eta")
     eta = priors.by_label("eta", eta, net.vocabulary, axis=1)
     prior = priors.dirichlet("eta", eta, (topics, len(net.vocabulary)))
     with pyro.plate(f"{name}_topics", topics, dim=-1):
@@ -52,18 +61,11 @@ def doc_topics(
     if alpha is None:
         key = "alpha" if name == "theta" else f"{name}.alpha"
         alpha = priors.default(key, defaults.alpha, net, topics)
-    infer = _declared(("document", "topic"), {"document": net.ids}, alpha, "alpha")
+    infer = priors.declared(("document", "topic"), {"document": net.ids}, alpha, "alpha")
     alpha = priors.by_label("alpha", alpha, net.ids, axis=0)
     prior = priors.dirichlet("alpha", alpha, (len(net), topics))
     with documents(net, name):
         return pyro.sample(name, prior, infer=infer)
-
-
-def _declared(
-    axes: tuple[str, ...], labels: dict[str, Any], concentration: Concentration, argument: str
-) -> Any:
-    """What `inference.structure` reads: a site's axes, and the value that its block was given."""
-    return {"axes": axes, "labels": labels, "concentration": concentration, "argument": argument}
 
 
 def words(
@@ -71,13 +73,13 @@ def words(
     theta: Tensor,
     beta: Tensor,
     *,
-    group: str | None = None,
+    group: str | Groups | None = None,
     name: str = "words",
 ) -> Tensor:
     """Observe each document's words as draws from the mixture theta @ beta (Eq 7).
 
-    group: a metadata column. beta is then [groups, topics, words], with the groups in sorted order
-        as in `groups(net, column).labels`, and each document uses its own group's topics.
+    group: a metadata column, or `periods`. beta is then [groups, topics, words], in the order of
+        `groups(net, column).labels`, and each document uses its own group's topics.
     """
     return observe(_mixture(net, theta, beta, group), name=name)
 
@@ -107,8 +109,37 @@ def inferred_zbar(net: DocumentNetwork, beta: Tensor) -> Tensor:
     return assignments.infer(tensors.counts(net, beta), beta)
 
 
-def _mixture(net: DocumentNetwork, theta: Tensor, beta: Tensor, group: str | None) -> WordMixture:
-    return WordMixture(net, theta, beta, None if group is None else groups(net, group))
+def varying_words(
+    net: DocumentNetwork,
+    theta: Tensor,
+    beta: Tensor,
+    group: str | Groups,
+    *,
+    tie: float | None = None,
+    name: str = "words",
+) -> Tensor:
+    """As `words`, but each group has its own version of the topics' frequent words.
+
+    group: a metadata column, or `periods`.
+    tie: how many pseudo-words hold a group's version to beta; or a period's to its neighbours'.
+    """
+    made = group if isinstance(group, Groups) else groups(net, group)
+    return observe(varying(net, theta, beta, made, tie, name), name=name)
+
+
+def words_from_logits(
+    net: DocumentNetwork, theta: Tensor, logits: Tensor, *, name: str = "words"
+) -> Tensor:
+    """Observe each document's words as draws from softmax(theta @ logits), a product of topics.
+
+    Only a run of documents is dense at a time. The fit's topics are the softmax of `logits`.
+    """
+    return observe(WordProduct(net, theta, logits), name=name)
+
+
+def _mixture(net: DocumentNetwork, theta: Tensor, beta: Tensor, group: Any) -> WordMixture:
+    is_made = isinstance(group, Groups | None)
+    return WordMixture(net, theta, beta, group if is_made else groups(net, group))
 
 
 def _require_paired(name: str, likelihood: WordLikelihood) -> None:

@@ -77,7 +77,7 @@ def covariates(net: DocumentNetwork, formula: str) -> pd.DataFrame:
     for name in variables(formula):
         values = covariate(net, name).infer_objects()
         if pd.api.types.is_datetime64_any_dtype(values):
-            values = values.dt.year + (values.dt.dayofyear - 1) / 366
+            values = values.dt.year + (values.dt.day_of_year - 1) / 366
         if pd.api.types.is_numeric_dtype(values):
             is_whole = (values % 1 == 0).all() if values.dtype.kind == "f" else True
             columns[name] = values.to_numpy(np.int64 if is_whole else float)

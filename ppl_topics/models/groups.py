@@ -22,18 +22,26 @@ class Groups:
     column: str
     labels: list[Any]  # sorted
     codes: np.ndarray  # [documents]: positions in `labels`
-    _spread: WeakKeyDictionary[Counts, Counts] = field(default_factory=WeakKeyDictionary)
+    times: np.ndarray | None = None  # of each group, if they are periods
+    _spread: WeakKeyDictionary[Counts, dict[Any, Counts]] = field(default_factory=WeakKeyDictionary)
 
-    def spread(self, counts: Counts) -> Counts:
-        """[documents, groups * words]: each document's counts, in its own group's columns."""
-        if counts not in self._spread:
+    def spread(self, counts: Counts, varying: np.ndarray | None = None) -> Counts:
+        """[documents, groups * words]: each document's counts, in its own group's columns.
+
+        If only the `varying` words have a column for each group, those come after all the words.
+        """
+        known, key = self._spread.setdefault(counts, {}), varying is None or varying.tobytes()
+        if key not in known:
             matrix, (documents, words) = counts.matrix, counts.shape
-            if (width := len(self.labels) * words) >= 2**31:
+            first, copied = (0, np.arange(words)) if varying is None else (words, varying)
+            if (width := first + len(self.labels) * len(copied)) >= 2**31:
                 raise InputError(f"{self.column!r} has too many groups for {words:,} words.")
-            columns = matrix.indices + np.repeat(self.codes * words, np.diff(matrix.indptr))
+            places = pd.Index(copied).get_indexer(matrix.indices)
+            own = first + places + np.repeat(self.codes * len(copied), np.diff(matrix.indptr))
+            columns = np.where(places < 0, matrix.indices, own)
             wide = sparse.csr_array((matrix.data, columns, matrix.indptr), (documents, width))
-            self._spread[counts] = Counts(wide, counts.dtype, counts.device)
-        return self._spread[counts]
+            known[key] = Counts(wide.sorted_indices(), counts.dtype, counts.device)
+        return known[key]
 
 
 def groups(net: DocumentNetwork, column: str) -> Groups:

@@ -22,6 +22,13 @@ def default(key: str, rule: Callable[..., Any], *args: Any) -> Any:
     return rule(*args)
 
 
+def declared(
+    axes: tuple[str, ...], labels: dict[str, Any], concentration: Concentration, argument: str
+) -> Any:
+    """What `inference.structure` reads: a site's axes, and the value that its block was given."""
+    return {"axes": axes, "labels": labels, "concentration": concentration, "argument": argument}
+
+
 def dirichlet(name: str, value: Concentration, shape: tuple[int, int]) -> Dirichlet:
     """A Dirichlet for each of `shape[0]` rows; `value` broadcasts to `shape`."""
     build: Callable[..., Dirichlet] = _built_once if isinstance(value, int | float) else _built

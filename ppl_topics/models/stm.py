@@ -1,8 +1,10 @@
 """The structural topic model (Roberts, Stewart and Airoldi, 2016), with links."""
 
-from ppl_topics.models import blocks
+from ppl_topics.models import blocks, defaults, priors
 from ppl_topics.models.blocks import Concentration, LinkWeight, Potential
 from ppl_topics.network import DocumentNetwork
+
+_MOST_ETA = 1.25
 
 
 def stm(
@@ -10,6 +12,8 @@ def stm(
     topics: int,
     *,
     prevalence: str | None = None,
+    content: str | None = None,
+    tie: float | None = None,
     eta: Concentration = None,
     potential: Potential | None = None,
     link_weight: LinkWeight = None,
@@ -18,8 +22,19 @@ def stm(
     """Correlated topics whose shares depend on the metadata, under iTopicModel's field.
 
     prevalence: a formula such as "s(year) + venue". Without one, only the covariance is learned.
+    content: a column whose groups each word the topics in their own way.
+    tie: how many pseudo-words hold a group's topic to the common one.
     """
+    eta = priors.default("eta", _light_smoothing, net, topics) if eta is None else eta
     beta = blocks.topic_words(net, topics, eta)
     theta = blocks.logistic_normal(net, topics, blocks.regression(net, topics, prevalence))
     blocks.link_factor("links", net, theta, potential, weight=link_weight, balance=balance)
-    blocks.words(net, theta, beta)
+    if content is None:
+        blocks.words(net, theta, beta)
+    else:
+        blocks.varying_words(net, theta, beta, content, tie=tie)
+
+
+def _light_smoothing(net: DocumentNetwork, topics: int) -> float:
+    """Blurred topics need more extreme proportions, which would inflate every coefficient."""
+    return min(_MOST_ETA, defaults.eta(net, topics))

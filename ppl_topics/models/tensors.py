@@ -25,6 +25,16 @@ def cached(net: DocumentNetwork, key: Hashable, make: Callable[[], Value]) -> Va
     return known[key]
 
 
+def cached_for(
+    net: DocumentNetwork, key: Hashable, source: Any, make: Callable[[], Value]
+) -> Value:
+    """`make()`, kept until it is asked for with another `source`, which need not be hashable."""
+    held: list[Any] = cached(net, key, lambda: [cached_for, None])
+    if held[0] is not source:
+        held[:] = source, make()
+    return held[1]
+
+
 def counts(net: DocumentNetwork, like: Tensor) -> Counts:
     kind = like.dtype, like.device
     return cached(net, ("counts", *kind), lambda: Counts(net.counts, *kind))

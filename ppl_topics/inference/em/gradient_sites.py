@@ -48,10 +48,12 @@ class GradientSites:
     def __bool__(self) -> bool:
         return bool(len(self.vector.origin))
 
-    def improve(self, point: Point, enough: float, thorough: bool = False) -> Point:
+    def improve(
+        self, point: Point, enough: float, thorough: bool = False, steps: int = _STEPS
+    ) -> Point:
         """L-BFGS with the simplex sites held still; `point` itself if that gains nothing.
 
-        It steps while a step promises `enough` nats: a few times, unless it is `thorough`.
+        It steps while a step promises `enough` nats: `steps` times, unless it is `thorough`.
         """
         objective = self.terms.afresh()
         evaluate, search = self.vector.evaluator(point, objective), self.search
@@ -59,7 +61,7 @@ class GradientSites:
         self.monitor.require_finite(point, start)
         least = min(enough, _PRECISION * len(start.x)) if thorough else enough
         thorough = thorough or not search.next_probe  # the first step finds the units
-        steps = _THOROUGH_STEPS if thorough else _STEPS
+        steps = _THOROUGH_STEPS if thorough else steps
         end, settled = search.minimise(evaluate, start, steps, least, thorough)
         watched = {n: site for n, site in objective.sites.items() if n not in objective.unwatched}
         self.monitor.after_step(point, evaluate, end, settled, watched)

@@ -19,6 +19,7 @@ from ppl_topics.inference.init import preferences
 from ppl_topics.inference.init.link_weights import Settings, choose_settings, link_gains
 from ppl_topics.inference.init.spectral import Start, spectral_start
 from ppl_topics.inference.problem import Point, Problem
+from ppl_topics.inference.structure import Latent
 from ppl_topics.kernels.counts import Counts
 from ppl_topics.kernels.mixture import fused_pass
 from ppl_topics.kernels.simplex import FLOOR
@@ -141,6 +142,8 @@ class Initialiser:
                 latents[name] = theta if name == structure.theta else beta
             elif site.is_simplex and site.shape[-2:] == beta.shape:
                 latents[name] = beta.expand(site.shape)
+            elif site.is_simplex and (columns := self._some_words(site)) is not None:
+                latents[name] = self._distribution(beta[:, columns]).expand(site.shape)
             elif site.is_simplex and site.shape == theta.shape and structure.theta is None:
                 latents[name] = theta
             elif site.is_simplex:  # equal rows would stay equal for ever
@@ -149,6 +152,13 @@ class Initialiser:
             else:
                 latents[name] = site.initial
         return match_tables(self.problem, Point(latents, dict(self.initial_params)), theta, beta)
+
+    def _some_words(self, site: Latent) -> np.ndarray | None:
+        """Where its columns lie in the vocabulary, if it is topics by some of the words."""
+        if site.axes[-2:] != ("topic", axis := f"{site.name}_word"):
+            return None
+        columns = self.problem.net.vocabulary.get_indexer(site.labels[axis])
+        return columns if columns.min() >= 0 else None
 
     def _distribution(self, rows: Tensor) -> Tensor:
         rows = rows.to(self.problem.device, self.problem.dtype).clamp(min=FLOOR[self.problem.dtype])

@@ -10,20 +10,19 @@ from ppl_topics.inference.em.simplex_sites import SimplexSite
 from ppl_topics.inference.em.stepper import State
 from ppl_topics.inference.problem import Problem
 from ppl_topics.inference.structure import Latent, dirichlet_concentration, word_likelihoods
+from ppl_topics.kernels import mixture
+from ppl_topics.kernels.counts import Counts
 from ppl_topics.models.distributions import log_normaliser
-from ppl_topics.models.likelihoods import WordMixture
+from ppl_topics.models.varying_words import Mixture
 
 _SMALL = 0.2  # set on planted corpora, with concentrations from 0.1 to 2
 
 
-def mixtures_of(run: tracing.Replay, name: str) -> list[WordMixture]:
-    """The mixtures that have this very site for their theta or their beta."""
-    value, found = run.sites[name]["value"], word_likelihoods(run).values()
-    mixtures = [words for words in found if isinstance(words, WordMixture) and not words.groups]
-    grouped = [words for words in found if isinstance(words, WordMixture) and words.groups]
-    return [w for w in mixtures if w.beta is value] + [
-        words for words in mixtures + grouped if words.theta is value
-    ]
+def mixtures_of(run: tracing.Replay, name: str) -> list[tuple[Counts, Tensor, Tensor]]:
+    """The counts, theta and beta of the mixtures that have this very site for one of the two."""
+    found = (words for words in word_likelihoods(run).values() if isinstance(words, Mixture))
+    each = (words.kernel_arguments(words.counts) for words in found)
+    return [parts for parts in each if any(x is run.sites[name]["value"] for x in parts)]
 
 
 class DirichletRows(SimplexSite):
@@ -53,7 +52,7 @@ class DirichletRows(SimplexSite):
         """Count the words at the state, where `run` was made. Returns log ∫ less the peak."""
         x, prior = state.point.latents[self.name], _concentration(run.sites[self.name]).detach()
         leaf = x.detach()
-        counts = leaf * sum(_gradient(words, x) for words in mixtures_of(run, self.name))
+        counts = leaf * sum(_gradient(x, *parts) for parts in mixtures_of(run, self.name))
         self.used = (-counts).expm1_().neg_().clamp_(min=1e-20)  # the chance of any word at all
         self.if_used = counts / self.used
         self.words = counts.sum(-1, dtype=torch.float64)
@@ -85,9 +84,8 @@ def _concentration(site: tracing.Site) -> Tensor:
     return concentration[:1] if shared else concentration
 
 
-def _gradient(words: WordMixture, table: Tensor) -> Tensor:
+def _gradient(table: Tensor, counts: Counts, theta: Tensor, beta: Tensor) -> Tensor:
     with torch.enable_grad():
         leaf = table.detach().requires_grad_()
-        theta, beta = (leaf if x is table else x.detach() for x in (words.theta, words.beta))
-        total = WordMixture(words.net, theta, beta, words.groups).log_density(words.counts).sum()
-        return torch.autograd.grad(total, leaf)[0]
+        theta, beta = (leaf if x is table else x.detach() for x in (theta, beta))
+        return torch.autograd.grad(mixture.log_likelihood(counts, theta, beta).sum(), leaf)[0]

@@ -14,11 +14,11 @@ from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.structure import Latent, unwrapped, word_likelihoods
 from ppl_topics.kernels.curvature import Curvatures
 from ppl_topics.limits import require_memory
-from ppl_topics.models.likelihoods import WordMixture
+from ppl_topics.models.varying_words import Mixture
 
-_LONGEST_STEP = 1.0  # in any logit
+_LONGEST_STEP = 0.4  # in any logit
 # The topics move at the same time and towards the same words, so a whole step would overshoot.
-_RATE = 0.7
+_RATE = 0.6
 _DIFFERENCE = 0.02
 
 
@@ -153,7 +153,7 @@ class NormalRows:
         softmaxed = {
             name: words
             for name, words in word_likelihoods(run).items()
-            if isinstance(words, WordMixture) and words.theta.shape == leaf.shape
+            if isinstance(words, Mixture) and words.theta.shape == leaf.shape
             if words.theta.dtype == leaf.dtype and words.theta.allclose(leaf.softmax(-1))
         }
         self.is_logits, fused = bool(softmaxed), self.covariances.is_fused

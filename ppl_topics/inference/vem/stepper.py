@@ -12,7 +12,9 @@ from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.vem.dirichlet_rows import DirichletRows
 from ppl_topics.inference.vem.normal_rows import NormalRows
 
-_PAUSE = 3
+_PAUSE = 2
+# Of L-BFGS. The rows move on anyway, so an M-step is worth finishing only near the end.
+_STEPS, _LAST_STEPS = 1, 3
 
 Rows = NormalRows | DirichletRows
 
@@ -34,13 +36,13 @@ class VEMStepper(EMStepper):
     It rises between M-steps. Each of those measures the rows' spread anew, which may lower it.
     """
 
-    kept = (*EMStepper.kept, "volume")
+    kept = (*EMStepper.kept, "volume", "gains")
     labels = ("VEM", "objective")
 
     def __init__(
         self, problem: Problem, start: Point, rows: dict[str, Rows], new: Tensor | None = None
     ) -> None:
-        self.rows, self.volume = rows, 0.0
+        self.rows, self.volume, self.gains = rows, 0.0, [0.0]
         self._follow(problem, start)
         super().__init__(problem, start, new=new)
 
@@ -54,6 +56,15 @@ class VEMStepper(EMStepper):
     @property
     def objective(self) -> float:
         return self.state.objective + self.volume
+
+    def ascent(self, history: list[float]) -> list[float]:
+        """The steps' own gains, added up. The falls between them could hide a climb."""
+        return self.gains if self.rows else history
+
+    def step(self) -> bool:
+        before, moved = self.state.objective, super().step()
+        self.gains.append(self.gains[-1] + self.state.objective - before)
+        return moved
 
     def estimate(self, history: list[float], stop: Stop) -> Estimate:
         latents = dict(self.state.point.latents)
@@ -72,13 +83,16 @@ class VEMStepper(EMStepper):
         old, gain = self.state, 0.0
         point, updates = old.point, dict(old.updates)
         if self.gradient_sites:
-            point = self.gradient_sites.improve(point, enough / 10)
+            point = self.gradient_sites.improve(
+                point, enough / 10, steps=_LAST_STEPS if thorough else _STEPS
+            )
             gain = self.gradient_sites.gain
         for name in self._follow(self.problem, point):
             placed = self.rows[name].place(point.latents[name])
             updates[name] = updates[name]._replace(value=placed.value, log_prior=placed.log_prior)
         self.state = self._evaluate(point, updates)
         self._require_finite(self.state)
+        self.gains[-1] += gain
         return gain
 
     def _score(self, site: tracing.Site) -> Tensor:

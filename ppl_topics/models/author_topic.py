@@ -1,0 +1,49 @@
+"""The author-topic model (Rosen-Zvi, Griffiths, Steyvers and Smyth, 2004), with links."""
+
+import pyro
+
+from ppl_topics.models import blocks, priors
+from ppl_topics.models.blocks import Concentration, LinkWeight, Potential
+from ppl_topics.network import DocumentNetwork
+
+_TIE = 4.0  # in words
+_PULL = 0.05  # of an author's words in one document
+
+
+def author_topic(
+    net: DocumentNetwork,
+    topics: int,
+    *,
+    authors: str | None = None,
+    alpha: Concentration = None,
+    eta: Concentration = None,
+    potential: Potential | None = None,
+    link_weight: LinkWeight = None,
+    balance: LinkWeight = None,
+) -> None:
+    """Each word comes from one of the document's authors, or from the document's own proportions,
+    which count as one more author.
+
+    One field draws co-authors together, and another draws linked documents together. A number
+    for `link_weight` serves both; a dict can name "coauthors" and "links".
+    """
+    people = blocks.authors(net, authors)
+    beta = blocks.topic_words(net, topics, eta)
+    rows = blocks.row_topics("author", people.names, topics)
+    usual, own = people.mean(rows), blocks.doc_topics(net, topics, alpha, name="own_topics")
+    theta = (people.counts * usual + own) / (people.counts + 1)
+    with blocks.documents(net, "own_tie"):  # or the words could not tell the two parts apart
+        pyro.factor("own_tie", _TIE * ((usual + 1e-12) * own).sqrt().sum(-1))
+
+    weight = blocks.weight_for(link_weight, "coauthors", "coauthors")
+    even = blocks.weight_for(balance, "coauthors", "coauthors", "balance")
+    if weight is None:
+        weight = priors.default("coauthor_weight", _usual_weight, net, people.members.nnz)
+        even = 1.0 if even is None and potential is None else even
+    blocks.link_factor("coauthors", people.coauthors, rows, potential, weight=weight, balance=even)
+    blocks.link_factor("links", net, theta, potential, weight=link_weight, balance=balance)
+    blocks.words(net, theta, beta)
+
+
+def _usual_weight(net: DocumentNetwork, mentions: int) -> float:
+    return float(f"{_PULL * net.counts.sum() / (len(net) + mentions):.4g}")
