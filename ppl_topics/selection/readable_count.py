@@ -27,6 +27,7 @@ _FRESH_COUNTS = (6, 12, 24, 48)
 _REFITTED = 0.7  # of each of those: where the merged topics get a few more steps
 _FRESH_STEPS, _WARM_STEPS = 20, 10
 _LEAST_GAIN = 0.015  # that a further topic must add, as a share of the gain so far
+_DOCUMENTS_WORTH_A_TOPIC = 20  # among few documents, topics also gain by learning single ones
 _LEAST_NATS = 0.01  # a word, for topics to beat plain word frequencies
 _MOST_DOCUMENTS, _WORDS_COMPARED = 30_000, 2000
 
@@ -45,8 +46,7 @@ def suggest_topics(
     require_count("seed", seed, 0)
     size, gains = len(net), dict[int, float]()
     most = min(size // DOCUMENTS_A_TOPIC, _FRESH_COUNTS[-1])
-    # Among few documents, a topic must also explain as much as a smallest topic's documents hold.
-    price = max(_LEAST_GAIN, DOCUMENTS_A_TOPIC / size)
+    price = max(_LEAST_GAIN, _DOCUMENTS_WORTH_A_TOPIC / size)
     if most > 2 and (search := _Search.of(net, seed)):
         counts = sorted({min(count, most) for count in _FRESH_COUNTS})
         with bars.bar("choose topics", len(counts), progress, "round") as bar:
@@ -54,9 +54,8 @@ def suggest_topics(
                 bar.set_postfix_str(f"up to {count}")
                 gains |= dict(search.gains(count, fewest + 1))
                 bar.update()
-                finest = _best(gains, price / 2)
-                is_level = finest < count - 1 and gains[count] < (1 + price / 2) * gains[finest]
-                if is_level or finest < round(_REFITTED * count):
+                is_past = _best(gains, price / 2) < round(_REFITTED * count)
+                if is_past or _level_from(gains, price):
                     break
     return _choice(gains, price, size, most)
 
@@ -67,9 +66,17 @@ def _best(gains: dict[int, float], price: float) -> int:
     return max(scores, key=scores.__getitem__, default=0)
 
 
+def _level_from(gains: dict[int, float], price: float) -> int:
+    """The count past which the gain stops rising, as where there is a true one; or 0."""
+    count = _best(gains, price / 2)
+    beyond = [gain for k, gain in gains.items() if k > count]
+    return count if len(beyond) > 1 and max(beyond) < (1 + _LEAST_GAIN) * gains[count] else 0
+
+
 def _choice(gains: dict[int, float], price: float, size: int, most: int) -> TopicChoice:
     table = pd.DataFrame({"gain": pd.Series(gains, dtype=float)}).sort_index().rename_axis("topics")
-    best = _best(gains, price) if gains else min(2, size)
+    level = _level_from(gains, price)
+    best = level or _best(gains, price) or min(2, size)
     if not gains or gains[best] <= _LEAST_NATS:
         reason = (
             "no count predicts held-out words better than plain word frequencies do"
@@ -78,11 +85,13 @@ def _choice(gains: dict[int, float], price: float, size: int, most: int) -> Topi
         )
         message = f"Took {best} topic{'s' * (best > 1)}, since {reason}."
         return TopicChoice(best, False, "gain", message, table)
-    broader = _best({k: gain for k, gain in gains.items() if k < best}, 2 * price)
+    broader = _best({k: gain for k, gain in gains.items() if k < best}, 0 if level else 2 * price)
     finer = _best({k: gain for k, gain in gains.items() if k > best}, price / 2)
     reason = (
         f"more are not tried for {size:,} documents"
         if best == most
+        else "more topics predict held-out words no better"
+        if level
         else f"past that, each further topic adds under {price:.1%} to how well the topics "
         "predict held-out words, on average"
     )
@@ -93,8 +102,7 @@ def _choice(gains: dict[int, float], price: float, size: int, most: int) -> Topi
     ]
     are = "alternatives are" if len(nearest) > 1 else "alternative is"
     message = f"Chose {best} topics: {reason}. The nearest {are} {' and '.join(nearest)}."
-    is_clear = _best(gains, 2 * price) == _best(gains, price / 2) < most
-    return TopicChoice(best, is_clear, "gain", message, table)
+    return TopicChoice(best, bool(level), "gain", message, table)
 
 
 class _Search:

@@ -48,6 +48,8 @@ def verdict(found: Sequence[Caution], topics: int) -> str:
     weak = sum(map(bool, marks(found, topics)))
     if any(caution.serious for caution in found):
         return "Do not rely on these topics as they are."
+    if 2 * weak > topics:
+        return f"Do not rely on these topics as they are: {weak} of the {topics} are weak."
     if weak:
         return (
             f"Usable with care: {weak} of the {topics} topics {'are' if weak > 1 else 'is'} weak."
@@ -98,9 +100,11 @@ def _of_the_links(fit: Summary) -> Iterator[Caution]:
 
 
 def _of_the_topics(fit: Summary) -> Iterator[Caution]:
+    if fit.topics == 1:
+        return
     size, largest = len(fit.net), int(fit.sizes.argmax())
     share = fit.sizes[largest] / size
-    others = (1 - share) / max(fit.topics - 1, 1)
+    others = (1 - share) / (fit.topics - 1)
     if fit.topics > 2 and share > max(_DOMINANT_SHARE, _DOMINANT_RATIO * others):
         yield Caution(
             f"Topic {largest} leads in {share:.0%} of the documents, so it may be several themes "
@@ -110,7 +114,7 @@ def _of_the_topics(fit: Summary) -> Iterator[Caution]:
             topics=[largest],
             mark="very large",
         )
-    if small := np.flatnonzero(fit.sizes < min(_FEW_DOCUMENTS, size)).tolist():
+    if small := np.flatnonzero(fit.sizes < _FEW_DOCUMENTS).tolist():
         finding = f"{_listed(small, 'leads', 'lead')} in fewer than {_FEW_DOCUMENTS} documents."
         yield Caution(finding, _step(small), topics=small, mark="few documents")
     is_loose = chance.word_lift(fit.net.counts, fit.columns(fit.words)) < _LEAST_LIFT

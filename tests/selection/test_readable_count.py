@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import ppl_topics as pt
@@ -22,3 +23,9 @@ def test_noise_and_a_handful_of_documents_get_the_fewest_topics_and_a_reason():
     for size, best in (8, 2), (1, 1):
         few = pt.suggest_topics(pt.DocumentNetwork.from_counts(counts[:size]))
         assert few.best == best and "too few documents" in few.message
+
+
+def test_a_small_real_collection_gets_few_topics(shared):
+    papers = pd.read_csv(shared / "data/vis/papers.csv").query("Year == 2015")
+    choice = pt.suggest_topics(pt.read_network(papers))
+    assert len(papers) == 160 and 3 <= choice.best <= 8 and not choice.clear
