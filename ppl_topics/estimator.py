@@ -63,16 +63,24 @@ class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         self.random_state = random_state
 
     def fit(
-        self, X: Any, y: Any = None, *, links: Any = None, ids: Any = None, directed: bool = False
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        links: Any = None,
+        ids: Any = None,
+        directed: bool = False,
+        embeddings: Any = None,
     ) -> Self:
         """Fit the topics; `y` is ignored.
 
         links: a square matrix over the rows; or an edge list or graph over `ids`.
         ids: the rows' ids, by default a DataFrame's index. Cross-validation splits them with the
             rows, so each fold keeps the links among its own documents.
+        embeddings: a vector for each row. `transform` then needs the new rows' too.
         """
         require_count("n_components", self.n_components, 1)
-        net = self._network(X, ids, links, reset=True)
+        net = self._network(X, ids, links, reset=True).with_embeddings(embeddings)
         if links is not None:
             net = net.with_links(links, directed=directed)
         named = {name: getattr(self, name) for name in ("alpha", "eta", "potential", "link_weight")}
@@ -92,16 +100,26 @@ class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         return self
 
     def fit_transform(
-        self, X: Any, y: Any = None, *, links: Any = None, ids: Any = None, directed: bool = False
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        links: Any = None,
+        ids: Any = None,
+        directed: bool = False,
+        embeddings: Any = None,
     ) -> np.ndarray:
         """With links, the fitted shares that they have shaped; without, `transform(X)`."""
-        self.fit(X, links=links, ids=ids, directed=directed)
+        self.fit(X, links=links, ids=ids, directed=directed, embeddings=embeddings)
         return self._shares(self.fit_.net) if links is None else self.fit_.theta.copy()
 
-    def transform(self, X: Any, *, links: Any = None, ids: Any = None) -> np.ndarray:
+    def transform(
+        self, X: Any, *, links: Any = None, ids: Any = None, embeddings: Any = None
+    ) -> np.ndarray:
         """The shares of new documents. An edge list may name their `ids` and the fitted ones."""
         check_is_fitted(self)
-        return self._shares(self._network(X, ids, links, reset=False), links)
+        net = self._network(X, ids, links, reset=False).with_embeddings(embeddings)
+        return self._shares(net, links)
 
     def score(self, X: Any, y: Any = None) -> float:
         """The log likelihood per word of half of each document, given its other half.

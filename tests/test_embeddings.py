@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from scipy import sparse
 
 import ppl_topics as pt
@@ -91,6 +92,38 @@ def test_vectors_follow_their_documents(tmp_path):
             pt.read_network(table, embeddings=wrong)
     with pytest.raises(pt.InputError, match="can embed only texts"):
         pt.DocumentNetwork.from_counts(COUNTS, embeddings=MODEL)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        [[1, 2], None, [3, 4]],
+        pd.Series([np.array([1, 2]), np.nan, np.array([3, 4])]),
+        {3: [3, 4], 1: [1, 2], 2: None, 9: [9, 9]},
+        pd.DataFrame([[3, 4], [0, 0], [1, 2]], pd.RangeIndex(3, 0, -1)),
+        torch.tensor([[1, 2], [0, 0], [3, 4]], dtype=torch.bfloat16),
+        sparse.csr_array([[1, 2], [0, 0], [3, 4]]),
+        np.ma.masked_equal([[1, 2], [7, 7], [3, 4]], 7),
+    ],
+)
+def test_vectors_come_in_many_forms(given):
+    net = pt.DocumentNetwork.from_counts(COUNTS[:3], ids=[1, 2, 3], embeddings=given)
+    assert net.embeddings.vectors.tolist() == [[1, 2], [0, 0], [3, 4]]
+
+
+def test_a_merged_record_takes_its_vector_with_it():
+    table = pd.DataFrame({"id": list("ab"), "text": ["red fox", "red hen"]})
+    parts = [table[:1], table]
+    for vectors in ([[1], [1], [2]], [[1], [2]]):
+        assert pt.read_network(parts, embeddings=vectors).embeddings.vectors.tolist() == [[1], [2]]
+
+
+def test_the_estimator_takes_them(fit):
+    model = pt.TopicModel(4, model="lda")
+    assert nmi(LABELS, model.fit_transform(COUNTS, embeddings=VECTORS).argmax(1)) > 0.85
+    np.testing.assert_array_equal(model.components_, fit.beta)
+    assert nmi(LABELS, model.transform(0 * COUNTS, embeddings=VECTORS).argmax(1)) > 0.85
+    assert np.isfinite(model.score(COUNTS))
 
 
 def test_a_model_by_name_places_texts_that_share_no_word_with_the_fit(tmp_path):

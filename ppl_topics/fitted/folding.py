@@ -17,7 +17,8 @@ from ppl_topics.fitted.hidden_responses import HiddenResponses
 from ppl_topics.fitted.state import FittedState
 from ppl_topics.fitted.tables import as_table, by_document
 from ppl_topics.fitted.unsaved import require_supplied
-from ppl_topics.inference.handlers import Volumes
+from ppl_topics.inference.handlers import ScaleLinks, Volumes
+from ppl_topics.inference.init import tuning
 from ppl_topics.inference.isolation import in_turn
 from ppl_topics.inference.method import Estimate, Stop
 from ppl_topics.inference.problem import Point, Problem
@@ -53,10 +54,27 @@ def folded_in(
     volumes = fit.memo(Volumes, lambda: _fitted_volumes(fit))
     with in_turn(), HiddenResponses(), volumes, bound.opened(fit.seed) as problem:
         is_new = torch.arange(len(net)) < len(new)
-        estimate = fit.method.fold_in(problem, _start(fit, problem, halo), is_new)
-        if estimate.interrupted:
-            raise KeyboardInterrupt
-        yield Folded(problem, estimate, new.ids)
+        start = _start(fit, problem, halo)
+        if _has_balanced_links(problem):
+            # At full pull, linked new documents settle on one topic before their words are heard.
+            with ScaleLinks(tuning.FIRST_PULL):
+                start = replace(start, point=_fold_in(fit, problem, start, is_new).point)
+        yield Folded(problem, _fold_in(fit, problem, start, is_new), new.ids)
+
+
+def _fold_in(fit: FittedState, problem: Problem, start: Estimate, is_new: Tensor) -> Estimate:
+    estimate = fit.method.fold_in(problem, start, is_new)
+    if estimate.interrupted:
+        raise KeyboardInterrupt
+    return estimate
+
+
+def _has_balanced_links(problem: Problem) -> bool:
+    return any(
+        factor.balance is not None and problem.net.link_sets[factor.network].count
+        for factor in problem.structure.links.values()
+        if factor.weight != 0
+    )
 
 
 def _fitted_volumes(fit: FittedState) -> Volumes:

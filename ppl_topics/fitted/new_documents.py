@@ -118,7 +118,12 @@ def _embeddings(
     if known is None:
         return None
     if own is None:
-        raise InputError("The fit observes embeddings, so pass the new documents' embeddings= too.")
+        raise InputError(
+            "The fit observes embeddings, so pass the new documents' embeddings= (--embeddings)."
+            if known.model is None
+            else f"The fit observes embeddings from {known.model}, so pass the new documents as "
+            "texts, or read them with like=fit.net."
+        )
     other_model = own.model and known.model and own.model != known.model
     if other_model or own.vectors.shape[1] != known.vectors.shape[1]:
         made = [

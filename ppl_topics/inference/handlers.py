@@ -45,6 +45,19 @@ class SkipEmptyLinks(Messenger):
             msg["value"] = term.source.new_zeros(())
 
 
+class ScaleLinks(Messenger):
+    """Multiplies each balanced link factor's weight."""
+
+    def __init__(self, scale: float) -> None:
+        super().__init__()
+        self.scale = scale
+
+    def _pyro_links(self, msg: Any) -> None:
+        term = msg["args"][0]
+        if term.balance is not None:
+            term.weight = self.scale * (1 if term.weight is None else term.weight)
+
+
 class SkipLinks(Messenger):
     """For a run that is made only to read the other sites."""
 

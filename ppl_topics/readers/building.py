@@ -9,6 +9,7 @@ import pandas as pd
 
 from ppl_topics.errors import InputError
 from ppl_topics.network import DocumentNetwork
+from ppl_topics.network.embeddings import of_kept_records
 from ppl_topics.network.metadata import matched_metadata, typed_metadata
 from ppl_topics.readers.duplicates import aliases_of, distinct_ids, first_rows, merged
 from ppl_topics.readers.joining import joined
@@ -41,6 +42,8 @@ def network_of(
     ids = checked_ids(names, len(records.fields))
     if records.bibliographic and (twice := pd.Index(map(id_key, ids)).duplicated()).any():
         raise InputError(f"Duplicate id {ids[twice][0]!r}: DOIs are the same in any case.")
+    kept, documents = np.unique(first, return_inverse=True)
+    options = options | {"embeddings": of_kept_records(options.get("embeddings"), kept, len(first))}
     net = DocumentNetwork.from_texts(records.fields["text"].tolist(), ids=ids, **options)
     notes += net.notes
     # An export's volumes, pages and the like are codes, however many of them are numbers.
@@ -52,7 +55,6 @@ def network_of(
     net.columns = records.columns
     if empty := int((np.diff(net.counts.indptr) == 0).sum()):
         notes.append(f"Documents with no words, which keep their rows: {empty:,}.")
-    documents = np.unique(first, return_inverse=True)[1]
     if {"references", "cited_by", "parent", "hyperlinks"}.intersection(every.fields):
         net.references = resolve(every.fields, documents)
         if options["like"] is not None:

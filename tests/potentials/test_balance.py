@@ -107,6 +107,17 @@ def test_a_new_document_is_placed_as_a_fitted_one_is():
     assert fit.transform(wordless, links).iloc[0].argmax() == fit.theta[5].argmax()
 
 
+@pytest.mark.filterwarnings("ignore::ppl_topics.ConvergenceWarning")
+@pytest.mark.parametrize("method", ["em", pt.inference.VB(max_iter=10, draws=2)])
+def test_links_among_new_documents_do_not_drown_their_words(method):
+    fit = pt.fit(pt.models.itopic, NET, topics=4, method=method, link_weight=10, balance=1)
+
+    def agreement(net):
+        return (fit.transform(net).to_numpy().argmax(1) == fit.theta.argmax(1)).mean()
+
+    assert agreement(NET) >= agreement(NET.with_links(None)) > 0.85
+
+
 def test_the_parts_of_a_network_add_up_to_its_value_and_gradient():
     theta = torch.rand(len(NET), 4).double().softmax(-1).requires_grad_()
     volumes = []

@@ -30,6 +30,7 @@ LINK_WORD_DEGREE = 15  # a document with this many links is also a word of its n
 
 # A neighbour's pull for each nat of evidence, in words: a share of a document's own, and some more
 PULL_PER_WORD, PULL_BESIDES = 0.1, 1
+FIRST_PULL = 0.1  # the share of it that new documents feel until they have settled once
 
 # Sentence embeddings
 VECTOR_WORTH = (0.25, 3)  # the least and the most, where the words are worth 1
