@@ -39,6 +39,10 @@ def test_random_vectors_are_ignored_and_the_fit_says_so():
     assert nmi(fitted(None).theta.argmax(1), noisy) > 0.95
 
 
+def test_a_weight_of_zero_keeps_them_out_of_the_start_too():
+    assert nmi(fitted(None).theta.argmax(1), fitted(VECTORS, embedding_weight=0)) > 0.95
+
+
 def test_topics_cross_two_languages():
     counts, labels = planted_words(400, length=30, concentration=2)
     is_other = np.arange(400)[:, None] % 2

@@ -45,7 +45,7 @@ def _ignored(fit: FittedState) -> Iterator[tuple[str, str]]:
                 network = site.partition(":")[2]
                 yield (
                     "The links" + f" in {network!r}" * bool(network),
-                    "link_weight (--link-weight)",
+                    "link_weight (--link-weight), with balance=1 (--balance 1)",
                 )
     if fit.net.embeddings is not None and chosen.get("embedding_weight") == 0:
         yield "The embeddings", "embedding_weight (--option embedding_weight=)"

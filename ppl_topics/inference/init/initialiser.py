@@ -76,7 +76,8 @@ class Initialiser:
     def _spectral(self, number: int) -> Start:
         rng = np.random.default_rng([self.seed, number])
         counts, topics = self.problem.net.counts, self.problem.structure.topics
-        vectors = None if (given := self.problem.net.embeddings) is None else given.vectors
+        given, weight = self.problem.net.embeddings, self.problem.defaults.get("embedding_weight")
+        vectors = None if given is None or weight == 0 else given.vectors
         return spectral_start(counts, self.networks, topics, rng, vectors)
 
     def _start(self, number: int) -> Point:
