@@ -51,7 +51,8 @@ def folded_in(
     net, halo = new_documents.joined(new, fit.net, links)
     rows = _options_for(fit.described, new, halo, options)
     bound = replace(fit.described, net=net, options={**fit.problem.options, **rows})
-    volumes = fit.memo(Volumes, lambda: _fitted_volumes(fit))
+    fitted = fit.memo(Volumes, lambda: _fitted_volumes(fit))  # plain data, so a fit still pickles
+    volumes = Volumes(lambda name, *_: fitted.get(name))
     with in_turn(), HiddenResponses(), volumes, bound.opened(fit.seed) as problem:
         is_new = torch.arange(len(net)) < len(new)
         start = _start(fit, problem, halo)
@@ -77,7 +78,7 @@ def _has_balanced_links(problem: Problem) -> bool:
     )
 
 
-def _fitted_volumes(fit: FittedState) -> Volumes:
+def _fitted_volumes(fit: FittedState) -> dict[str, Tensor]:
     """New documents are too few to change how large each topic is."""
     found: dict[str, Tensor] = {}
 
@@ -87,7 +88,7 @@ def _fitted_volumes(fit: FittedState) -> Volumes:
     if fit.net.link_sets:
         with fit.opened() as problem, Volumes(record), torch.no_grad():
             problem.replay(fit.estimate.point)
-    return Volumes(lambda name, *_: found.get(name))
+    return found
 
 
 def transform(fit: FittedState, new: Any, links: Any, options: Mapping[str, Any]) -> pd.DataFrame:

@@ -109,7 +109,7 @@ def _numbers(given: Any) -> np.ndarray:
     elif sparse.issparse(given):
         given = given.toarray()
     elif np.ma.isMaskedArray(given):
-        given = given.astype(np.float32).filled(np.nan)
+        given = np.ma.filled(given.astype(np.float32), np.nan)
     return np.array(given, np.float32)
 
 
