@@ -1,0 +1,69 @@
+"""The Langevin sampler on `vis`, beside NUTS: its spreads, its convergence and its speed."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+
+import ppl_topics as pt
+from benchmarks.common import DATA, Row, main, network, seconds, timed
+from ppl_topics.inference import NUTS, Langevin
+from ppl_topics.inference.draws.convergence import effective_size, rhat
+
+BRIEF = {"langevin": Langevin(1, 8, 8, 0), "nuts": NUTS(1, 8, 2, max_tree_depth=2)}
+
+
+def recent_papers() -> pt.DocumentNetwork:
+    papers = pd.read_csv(DATA / "vis/papers.csv").dropna(subset=["Abstract"]).iloc[-400:]
+    with warnings.catch_warnings(action="ignore", category=pt.DataWarning):
+        return pt.read_network(papers, min_df=5)
+
+
+def against_nuts(quick: bool) -> list[Row]:
+    fit = pt.fit(pt.models.itopic, recent_papers(), topics=5)
+    methods = BRIEF if quick else {"langevin": Langevin(chains=2), "nuts": NUTS(2, 300, 100)}
+    spreads, rates = {}, []
+    for name, method in methods.items():
+        time, sampled = timed(lambda method=method: fit.posterior(method))
+        theta = sampled.estimate.draws["theta"]
+        spreads[name] = {"theta": theta.std((0, 1)), "prevalence": theta.mean(2).std((0, 1))}
+        rates.append(np.median(effective_size(theta.mean(2))) / time)
+    rows = []
+    for site in ("theta", "prevalence"):
+        ours, peer = (spreads[name][site].mean() for name in methods)
+        work = f"400 papers, 5 topics: mean posterior sd of {site}"
+        rows.append(Row(work, f"{ours:.4f}", f"{peer:.4f}", f"{ours / peer:.2f}", "0.85–1.15"))
+    work, ratio = "Effective draws a second, median prevalence", f"{rates[0] / rates[1]:.1f}×"
+    return [*rows, Row(work, f"{rates[0]:.3g}", f"{rates[1]:.3g}", ratio, "10×")]
+
+
+def whole_corpus(model: str, quick: bool) -> Row:
+    fit = pt.fit(getattr(pt.models, model), network("vis"), topics=12)
+    time, sampled = timed(lambda: fit.posterior(BRIEF["langevin"] if quick else None))
+    prevalence = sampled.estimate.draws["theta"].mean(2)
+    rhats, sizes = rhat(prevalence), effective_size(prevalence)
+    passed = ((rhats < 1.05) & (sizes >= 200)).sum()
+    return Row(
+        f"All of vis, `{model}`: prevalences with R-hat < 1.05 and 200 effective draws",
+        f"{passed} of 12 in {seconds(time)}; largest R-hat {rhats.max():.2f}",
+        target="12 in 60 s",
+    )
+
+
+def export() -> Row:
+    fit = pt.fit(pt.models.itopic, recent_papers(), topics=8, method="vb")
+    fit.to_arviz(2, prior_draws=1)  # imports ArviZ
+    return Row("`to_arviz` under `vb`, 400 papers", seconds(timed(fit.to_arviz)[0]), target="1 s")
+
+
+def measure(quick: bool = False) -> list[Row]:
+    with warnings.catch_warnings(action="ignore", category=pt.ConvergenceWarning):
+        return [
+            *against_nuts(quick),
+            *(whole_corpus(m, quick) for m in ("lda", "itopic")),
+            export(),
+        ]
+
+
+if __name__ == "__main__":
+    main(measure)
