@@ -42,7 +42,7 @@ def intervals(
     rhats = np.asarray(table.get("r_hat", np.full(len(table), np.inf)))
     complaint = (share := unmixed_share(site, rhats)) and f"{share}, so raise min_steps"
     hidden = sampling.withheld(fit, sampled, rhats >= MOST_ENTRY_RHAT, complaint)
-    table.loc[hidden, ["mean", "sd", "lower", "upper"]] = np.nan
+    table.loc[hidden, ["lower", "upper"]] = np.nan
     return table
 
 

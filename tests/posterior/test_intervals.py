@@ -28,12 +28,12 @@ def test_a_point_fit_gets_calibrated_intervals_from_one_run_of_the_sampler(truth
     assert 0.85 < ((table["lower"] < theta) & (theta < table["upper"])).mean() < 0.95
     assert sampled.converged and sampled is fit.posterior() is sampled.posterior()
     assert fit.intervals("prevalence")["r_hat"].max() < 1.05
-    assert fit.options["eta"] > 1 and sampled.options == {"alpha": 1.0, "eta": 0.1}
+    assert fit.options["eta"] > 1 and sampled.options == {"alpha": 1.0, "eta": 0.03}
 
 
 def test_priors_that_were_given_are_kept_also_after_saving(truth, tmp_path):
     pt.fit(pt.models.lda, truth.net, topics=2, alpha=1.5).save(tmp_path / "fit.npz")
-    assert pt.load(tmp_path / "fit.npz").posterior(BRIEF).options == {"alpha": 1.5, "eta": 0.1}
+    assert pt.load(tmp_path / "fit.npz").posterior(BRIEF).options == {"alpha": 1.5, "eta": 0.03}
 
 
 def test_what_has_not_mixed_is_left_empty(truth):

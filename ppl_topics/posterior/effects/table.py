@@ -54,7 +54,7 @@ def effects(
     values = np.stack([mean, mean - reach, mean + reach])
     if over is not None:
         values = values.clip(0, 1)
-    values[:, sampling.withheld(fit, sampled, _unmixed(estimates, total.max(0)))] = np.nan
+    values[1:, sampling.withheld(fit, sampled, _unmixed(estimates, total.max(0)))] = np.nan
     index = pd.MultiIndex.from_product([pd.RangeIndex(fit.topics, name="topic"), asked.labels])
     columns = dict(zip(("estimate", "lower", "upper"), values.mT.reshape(3, -1), strict=True))
     return pd.DataFrame(columns, index).reset_index(allow_duplicates=True)
