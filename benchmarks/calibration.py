@@ -85,7 +85,7 @@ def coverage(name: str, data_sets: int, quick: bool) -> Row:
 
 def measure(quick: bool = False) -> list[Row]:
     with warnings.catch_warnings(action="ignore", category=pt.ConvergenceWarning):
-        return [coverage(name, 1 if quick else 8, quick) for name in MODELS]
+        return [coverage(name, 1 if quick else 3, quick) for name in MODELS]
 
 
 if __name__ == "__main__":

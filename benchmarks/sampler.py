@@ -21,7 +21,9 @@ def recent_papers() -> pt.DocumentNetwork:
 
 def against_nuts(quick: bool) -> list[Row]:
     fit = pt.fit(pt.models.itopic, recent_papers(), topics=5)
-    methods = BRIEF if quick else {"langevin": Langevin(chains=2), "nuts": NUTS(2, 300, 100)}
+    methods = (
+        BRIEF if quick else {"langevin": Langevin(2, max_steps=6000), "nuts": NUTS(1, 500, 80)}
+    )
     spreads, rates = {}, []
     for name, method in methods.items():
         time, sampled = timed(lambda method=method: fit.posterior(method))

@@ -10,8 +10,8 @@ import torch
 from pyro.nn import PyroModule
 
 import ppl_topics as pt
-from ppl_topics.inference import EM, MAP, NUTS, SVI, VB
-from ppl_topics.inference.nuts import centre
+from ppl_topics.inference import EM, MAP, NUTS, SVI, VB, Langevin
+from ppl_topics.inference.draws import centre
 from ppl_topics.inference.nuts import method as nuts
 from ppl_topics.kernels import links, mixture
 from tests.devices.accelerator import DEVICE, OnDevice
@@ -122,6 +122,13 @@ def test_a_fit_stays_on_the_device_and_agrees_with_the_cpu(name, method):
     assert_same(found.theta, expected.theta)
     assert_same(found.beta, expected.beta)
     assert_same(found.history, expected.history)
+
+
+def test_the_sampler_runs_from_a_fit_on_the_device():
+    found, expected = (x.posterior(Langevin(1, 4, 4, 0)) for x in both("itopic", "em"))
+    assert found.estimate.draws["theta"].device == DEVICE
+    assert_same(found.theta, expected.theta)
+    assert_same(found.effects("rating"), expected.effects("rating"))
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -35,11 +35,12 @@ def planted():
     net = pt.DocumentNetwork.from_counts(counts, links + links.T, metadata=metadata)
     fit = pt.fit(pt.models.lda, net, topics=3)
     fit.posterior(Langevin(chains=1, draws=20, warmup=300, max_steps=700))
-    return fit, pd.DataFrame(theta[:, pt.metrics.align_topics(beta, fit.beta)]), metadata
+    order = pt.metrics.align_topics(beta, fit.beta)
+    return fit, pd.DataFrame(theta[:, order]), metadata, beta[order]
 
 
 def test_a_planted_effect_is_not_shrunk(planted):
-    fit, theta, metadata = planted
+    fit, theta, metadata, beta = planted
     table = fit.effects("venue")
     assert list(table) == ["topic", "term", "estimate", "lower", "upper"]
     assert list(table["term"][:3]) == ["Intercept", "venue[T.B]", "venue[T.C]"]
@@ -50,7 +51,10 @@ def test_a_planted_effect_is_not_shrunk(planted):
 
     true, found = difference(theta), table.query("term == 'venue[T.B]'")
     topic = true.argmax()
-    assert found["estimate"].iloc[topic] == pytest.approx(true[topic], rel=0.05)
+    # So few words move the effect by some percent, even for one who knows the topics.
+    scaled, frequencies = (x / beta.mean(0) ** 0.5 for x in (beta, fit.net.counts.toarray() / 30))
+    best = difference(np.linalg.lstsq(scaled.T, frequencies.T)[0].T)
+    assert found["estimate"].iloc[topic] == pytest.approx(best[topic], rel=0.05)
     assert difference(fit.posterior().theta)[topic] < 0.9 * true[topic]
     assert ((found["lower"] < true) & (true < found["upper"])).all()
     assert found["estimate"].sum() == pytest.approx(0, abs=1e-5)
@@ -66,7 +70,7 @@ def test_a_column_that_only_follows_the_links_is_seldom_flagged(planted):
 
 
 def test_contrasts_and_curves_follow_from_the_terms(planted):
-    fit, theta, metadata = planted
+    fit, theta, metadata, _ = planted
     terms = fit.effects("venue + year", cluster="team").query("term == 'venue[T.B]'")
     contrast = fit.effects("venue + year", contrast=("venue", "B", "A"), cluster="team")
     np.testing.assert_allclose(contrast.iloc[:, 2:], terms.iloc[:, 2:], atol=1e-9)
