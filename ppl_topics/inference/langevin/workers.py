@@ -5,7 +5,6 @@ models that could not be pickled, such as a notebook's.
 """
 
 import multiprocessing
-import os
 import signal
 import sys
 import threading
@@ -41,7 +40,7 @@ def _begin(shared: Any) -> None:
 def _end_with_parent() -> None:
     if parent := multiprocessing.parent_process():
         parent.join()
-        os._exit(1)
+        signal.raise_signal(signal.SIGKILL)
 
 
 def _call(work: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
