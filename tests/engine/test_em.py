@@ -164,7 +164,9 @@ def test_an_unset_weight_is_one_under_stock_pyro_and_chosen_by_fit():
     site = pyro.poutine.trace(pyro.condition(model, fit.values)).get_trace(NET, 4).nodes["pull"]
     stock = site["fn"].log_prob(site["value"]).item()
     assert site["infer"]["tunable"]
-    assert fit.log_joint()["pull"] == pytest.approx(fit.options["link_weight"] * stock, rel=1e-5)
+    plain = pt.fit(model, NET, topics=4, link_weight=2)
+    assert plain.problem.shares(fit.estimate.point)["pull"] == pytest.approx(2 * stock, rel=1e-5)
+    assert fit.options["link_weight"] > 0 < fit.options["balance"]
     np.testing.assert_array_equal(pt.fit(model, NET, topics=4, **fit.options).theta, fit.theta)
 
 

@@ -34,7 +34,7 @@ def test_clear_topics_score_their_modularity_and_one_topic_scores_nothing():
     weights = normalised(NET.links.toarray())
     groups = [np.flatnonzero(k == LABELS) for k in range(4)]
     expected = nx.community.modularity(nx.from_numpy_array(weights), groups) * weights.sum()
-    corners = 0.2 / 4 + 0.8 * torch.eye(4)
+    corners = torch.eye(4)
     assert value(NET, corners[LABELS], balance=1) == pytest.approx(expected, rel=1e-4)
     assert value(NET, corners[0 * LABELS], balance=1) == pytest.approx(0, abs=1e-3)
 
@@ -45,8 +45,10 @@ def test_any_potential_on_directed_weighted_links_matches_a_dense_sum(potential)
     links = rng.exponential(size=(30, 30)) * (rng.random((30, 30)) < 0.1) * (1 - np.eye(30))
     net = pt.DocumentNetwork.from_counts(COUNTS[:30], sparse.csr_array(links), directed=True)
     theta, weights = torch.tensor(rng.dirichlet(np.ones(3), 30)), normalised(links)
-    rows = theta.numpy() ** (8 if potential is potentials.same_topic else 1)
-    volume = (weights.sum(0) + weights.sum(1)) @ (rows / rows.sum(1)[:, None]) / 2 / weights.sum()
+    rows = theta.numpy()
+    if potential is potentials.same_topic:
+        rows = 0.95 * rows**8 / (rows**8).sum(1, keepdims=True) + 0.05 * rows
+    volume = (weights.sum(0) + weights.sum(1)) @ rows / 2 / weights.sum()
     scores = potential(theta[:, None], theta[None]).numpy()
     expected = 2 * ((weights * scores).sum() - 0.7 * weights.sum() * volume @ volume)
     assert value(net, theta, potential, weight=2, balance=0.7) == pytest.approx(expected)

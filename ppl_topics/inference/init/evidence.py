@@ -70,13 +70,14 @@ def _measured(
     if (against := sparse.csr_array(sizes * (graph < 0))).nnz:
         linked -= 2 * against.sum() / sizes.sum() * guesses.agreement(against).linked
     need, (least, most) = min(1.0, tuning.NEED * (1 - own)), tuning.HOMOPHILY
-    is_new = shared_text(sizes, text, labels) < tuning.COPIED_TEXT
+    need *= shared_text(sizes, text, labels) < tuning.COPIED_TEXT
 
     def counted(share: float) -> float:
-        """0 unless a document's links hold a nat between them. They add little to clear text."""
+        """0 unless a document's links hold a nat between them. They add little to clear text,
+        or where they repeat it."""
         share = float(np.clip(share, 0, most))
         is_telling = neighbours * share * log_odds(share, topics) > 1
-        return max(need * share, least) if is_new and is_telling else 0.0
+        return max(need * share, least) if is_telling else 0.0
 
     keeps = (linked - doubt * noise) / max(own, noise)
     return Evidence(counted(keeps), counted(max(keeps, pattern)), neighbours)

@@ -56,7 +56,7 @@ def link_gains(problem: Problem) -> dict[str, Gains]:
 
 def _gains(term: LinkTerm) -> Gains:
     links, width = term.net.link_sets[term.network], term.source.shape[-1]
-    corners = 0.9 * torch.eye(width).to(term.source) + 0.1 / width  # a log needs more than 0
+    corners = tuning.LEADING * torch.eye(width).to(term.source) + (1 - tuning.LEADING) / width
     rng, columns = np.random.default_rng(0), term.columns()
 
     def pairwise(source: Tensor, target: Tensor, part: slice) -> Tensor:

@@ -16,6 +16,7 @@ MIXTURE_STEPS, RIDGE = 10, 1e-3
 SPREAD = 0.1  # the share of a document that starts outside its cluster
 
 # Evidence on links
+LEADING = 0.7  # a typical document's share in its leading topic, at which potentials are tried
 HOMOPHILY = (0.05, 0.9)  # the least and the most that a network in use is credited with
 NEED = 5  # links count in full until the text alone is right 1 - 1 / NEED of the time
 COPIED_TEXT = 0.25  # linked documents that share this much rare wording only repeat the text
@@ -29,7 +30,7 @@ HOPS = 20  # times the square of that chance
 LINK_WORD_DEGREE = 15  # a document with this many links is also a word of its neighbours
 
 # A neighbour's pull for each nat of evidence, in words: a share of a document's own, and some more
-PULL_PER_WORD, PULL_BESIDES = 0.1, 1
+PULL_PER_WORD, PULL_BESIDES = 0.08, 1
 FIRST_PULL = 0.1  # the share of it that new documents feel until they have settled once
 
 # Sentence embeddings

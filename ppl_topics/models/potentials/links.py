@@ -13,6 +13,7 @@ from ppl_topics.models.potentials.algebra import Formula, Summable
 
 # Against the learned shares, which add up to 1: no kind of link ever becomes impossible.
 _AFFINITY_FLOOR = 0.01
+_SINGLE_DRAWS = 0.05
 _LEAST_SHARE = 1e-3  # high powers of smaller ones are denormal in float32, and slow
 
 
@@ -34,9 +35,12 @@ vars(quadratic)["expected"] = expectations.quadratic
 
 
 def leading_topic(rows: Tensor) -> Tensor:
-    """The chance that each topic is the one, if eight draws from a row all give the same topic."""
+    """The chance that each topic is the one, if eight draws from a row all give the same topic.
+
+    One time in twenty it is a single draw, so that a row's lesser topics are balanced too.
+    """
     powers = rows.clamp(min=_LEAST_SHARE).square().square().square()
-    return powers / powers.sum(-1, keepdim=True) + _LEAST_SHARE**4
+    return torch.lerp(powers / powers.sum(-1, keepdim=True), rows, _SINGLE_DRAWS)
 
 
 @expectations.bilinear
@@ -48,7 +52,7 @@ def _inner_product(source: Tensor, target: Tensor) -> Tensor:
 def same_topic(source: Tensor, target: Tensor) -> Tensor:
     """The chance that the two ends have the same leading topic.
 
-    It asks nothing of their other topics, and a link that it cannot satisfy stops pulling.
+    It asks little of their other topics, and a link that it cannot satisfy stops pulling.
     """
     return _inner_product(leading_topic(source), leading_topic(target))
 
