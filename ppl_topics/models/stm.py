@@ -25,7 +25,7 @@ def stm(
     content: a column whose groups each word the topics in their own way.
     tie: how many pseudo-words hold a group's topic to the common one.
     """
-    eta = priors.default("eta", _light_smoothing, net, topics) if eta is None else eta
+    eta = priors.default("eta", _ETA, net, topics) if eta is None else eta
     beta = blocks.topic_words(net, topics, eta)
     theta = blocks.logistic_normal(net, topics, blocks.regression(net, topics, prevalence))
     blocks.link_factor("links", net, theta, potential, weight=link_weight, balance=balance)
@@ -38,3 +38,6 @@ def stm(
 def _light_smoothing(net: DocumentNetwork, topics: int) -> float:
     """Blurred topics need more extreme proportions, which would inflate every coefficient."""
     return min(_MOST_ETA, defaults.eta(net, topics))
+
+
+_ETA = defaults.ByPurpose(mode=_light_smoothing, posterior=defaults.eta.posterior)

@@ -82,7 +82,7 @@ class NormalRows:
         # For a softmax, the Fisher length of a step is about the share of the words that it moves.
         moves = rate * ((newton * gradient).sum(-1).abs() / self.lengths).sqrt()
         mass = (self.lengths @ self.moving).item()
-        lengths = (self.lengths @ moves).item() / mass, (rate * longest).max().item()
+        lengths = (self.lengths @ moves).item() / mass, moves.max().item()
         mass = mass if math.isfinite(lengths[0]) else math.nan
 
         def step(size: float, momentum: float) -> Update:
