@@ -181,3 +181,15 @@ def test_a_large_network_is_taken_in_chunks(name, monkeypatch):
     monkeypatch.setattr(OnDevice, "largest", 0)
     assert_same(fit(name, "em").theta, expected.theta)
     assert 0 < OnDevice.largest < whole
+
+
+@pytest.mark.parametrize("name", ["stm", "dynamic", "author_topic"])
+def test_structured_models_agree_with_the_cpu(name):
+    rows = np.arange(len(NET))
+    net = NET._replace(
+        metadata=NET.metadata.assign(year=rows % 3, authors=[f"A{n % 5}" for n in rows])
+    )
+    options = {"topics": 3, "link_weight": 1, "method": pt.inference.Auto(max_iter=2)}
+    model = pt.models.BUILT_IN[name]
+    here, there = (pt.fit(model, net, device=device, **options) for device in ("cpu", DEVICE))
+    np.testing.assert_allclose(there.theta, here.theta, atol=0.05)
