@@ -3,7 +3,8 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import combinations, pairwise, permutations
+from functools import lru_cache
+from itertools import combinations, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,10 +44,10 @@ def _split_ids(cell: Any, names: int) -> list[tuple[str, ...]]:
     entries = list_items(cell) or re.split(r"[;|,]", id_text(cell))
     if len(entries) > names and not entries[-1].strip():
         entries.pop()
-    entries = [
-        e if is_somebody(e) and not e.strip().endswith(_NOBODYS_IDS) else "" for e in entries
+    return [
+        tuple(e.split()) if is_somebody(e) and not e.strip().endswith(_NOBODYS_IDS) else ()
+        for e in entries
     ]
-    return [tuple(entry.split()) for entry in entries]
 
 
 def lists_every_author(column: Any) -> bool:
@@ -64,31 +65,38 @@ def mentions_in(
     """
     lists = split_names(names, anonymous=True)
     for people, cell in zip(lists, [""] * len(lists) if ids is None else ids, strict=True):
-        entries = _split_ids(cell, len(people))
+        entries = [] if ids is None else _split_ids(cell, len(people))
         is_marked = any(":" in id for entry in entries for id in entry)
         if not any(entries) or (len(entries) < len(people) and not (trusted or is_marked)):
-            bracketed = [_SCOPUS_ID.fullmatch(person) for person in people]
-            entries = [(f"scopus:{match[2]}",) if match else () for match in bracketed]
+            yield list(filter(None, map(_mention, people)))
+            continue
         if len(entries) != len(people):
             people = [""] * len(entries)
-        yield [
-            Mention(match[1] if (match := _SCOPUS_ID.fullmatch(person)) else person, entry)
-            for person, entry in zip(people, entries, strict=True)
-            if is_somebody(person) or (entry and not person)
-        ]
+        yield list(filter(None, map(_mention, people, entries)))
+
+
+@lru_cache(maxsize=2**16)
+def _mention(person: str, ids: tuple[str, ...] | None = None) -> Mention | None:
+    """Without `ids`, one may follow the name in brackets."""
+    match = _SCOPUS_ID.fullmatch(person)
+    if ids is None:
+        ids = (f"scopus:{match[2]}",) if match else ()
+    is_known = is_somebody(person) or (ids and not person)
+    return Mention(match[1] if match else person, ids) if is_known else None
 
 
 class _People:
     """Sets of mentions. Two sets are never joined by name if one scheme gives them other ids."""
 
-    def __init__(self, mentions: list[Mention]) -> None:
+    def __init__(self, mentions: dict[int, Mention]) -> None:
         from scipy.cluster.hierarchy import DisjointSet  # slow to import
 
-        self.sets = DisjointSet(range(len(mentions)))
+        self.sets = DisjointSet(mentions)
         first: dict[str, int] = {}
-        for number, mention in enumerate(mentions):
+        for number, mention in mentions.items():
             for id in mention.ids:
-                self.sets.merge(first.setdefault(id, number), number)
+                if first.setdefault(id, number) != number:
+                    self.sets.merge(first[id], number)
         self._schemes: dict[int, set[str]] = defaultdict(set)
         for id, number in first.items():
             self._schemes[self.sets[number]].add(id.rpartition(":")[0])
@@ -96,6 +104,8 @@ class _People:
     def join(self, numbers: Iterable[int]) -> bool:
         """Make these one person, unless their ids show them to be several."""
         roots = list({self.sets[number] for number in numbers})
+        if len(roots) < 2:
+            return True
         # Web of Science often gives one person several of its own ids, so those do not part them.
         schemes = [s for root in roots for s in self._schemes.get(root, ()) if s != "researcherid"]
         if len(schemes) > len(set(schemes)):
@@ -110,27 +120,39 @@ class _People:
         return bool(self._schemes.get(self.sets[number]))
 
 
-def _join_by_coauthors(people: _People, names: list[Name], papers: list[range]) -> None:
-    """Namesakes who wrote with the same other person are one."""
-    # Surnames and initials of two authors -> such pairs of mentions, each spelled another way.
-    seen: dict[tuple[str, ...], list[tuple[int, int]]] = defaultdict(list)
-    for paper in papers:
-        team = [number for number in paper[:_LARGEST_TEAM] if names[number].surname]
-        for one, other in permutations(team, 2):
-            name, partner = names[one], names[other]
-            if name.is_ambiguous and partner.is_ambiguous:  # they may well meet twice by chance
+def _join_by_coauthors(
+    people: _People, teams: Iterable[list[tuple[int, int, Name]]], undecided: set[int]
+) -> None:
+    """Namesakes who wrote with the same other person are one.
+
+    A team has each author's number, block and name. Only those of `undecided` blocks are joined.
+    """
+    # The blocks of two authors -> such pairs, each spelled another way.
+    seen: dict[tuple[int, int], list[tuple[int, int, Name, Name]]] = defaultdict(list)
+    for paper, team in enumerate(teams):
+        for place, (number, block, name) in enumerate(team):
+            if block not in undecided:
                 continue
-            earlier = seen[name.surname, name.initial, partner.surname, partner.initial]
-            for first, second in earlier:
-                if (
-                    first < paper.start
-                    and name.could_be(names[first])
-                    and partner.could_be(names[second])
-                ):
-                    people.join([first, one])
-                    break
-            else:
-                earlier += [(one, other)] * (len(earlier) < _MOST_SPELLINGS)
+            is_ambiguous = name.is_ambiguous
+            for _, partners_block, partner in team[:place] + team[place + 1 :]:
+                if is_ambiguous and partner.is_ambiguous:  # they may well meet twice by chance
+                    continue
+                earlier = seen[block, partners_block]
+                for other_paper, namesake, one, other in earlier:
+                    if other_paper < paper and name.could_be(one) and partner.could_be(other):
+                        people.join([namesake, number])
+                        break
+                else:
+                    if len(earlier) < _MOST_SPELLINGS:
+                        earlier.append((paper, number, name, partner))
+
+
+def _is_one_person(names: list[Name]) -> bool:
+    """Whether `_join_by_name` would join all of a block's spellings, if none has an id."""
+    if len(names) == 1:
+        return not names[0].is_ambiguous
+    is_open = len(names) > _MOST_SPELLINGS or any(name.is_common for name in names)
+    return not is_open and all(a.could_be(b) for a, b in combinations(names, 2))
 
 
 def _join_by_name(people: _People, spellings: dict[Name, list[int]]) -> None:
@@ -146,48 +168,86 @@ def _join_by_name(people: _People, spellings: dict[Name, list[int]]) -> None:
             people.join([number for other in fuller for number in spellings[other]])
 
 
-def _shown(mentions: list[Mention]) -> str:
+def _shown(mentions: dict[Mention, int]) -> str:
     """The fullest spelling, and of those the commonest."""
-    counts = Counter(mention.name for mention in mentions if mention.name)
-    if not counts:
-        return _bare_id(mentions)
+    counts: dict[str, int] = defaultdict(int)
+    for mention, count in mentions.items():
+        if mention.name:
+            counts[mention.name] += count
+    if len(counts) < 2:
+        return next(iter(counts), "") or _bare_id(mentions)
     return max(counts, key=lambda n: (parsed_name(n).is_full, not n.isupper(), counts[n]))
 
 
-def _bare_id(mentions: list[Mention]) -> str:
+def _bare_id(mentions: Iterable[Mention]) -> str:
     return next((re.split("[:/]", m.ids[0])[-1] for m in mentions if m.ids), "")
+
+
+def _identified(distinct: list[Mention], codes: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """A number for each mention, equal for one person's. `codes` are their places in `distinct`."""
+    names = [parsed_name(mention.name) for mention in distinct]
+    keys: dict[tuple[str, str], int] = {}  # a block is the mentions of one surname and initial
+    blocks = [
+        keys.setdefault((name.surname or mention.name, name.initial), len(keys))
+        for mention, name in zip(distinct, names, strict=True)
+    ]
+    spelled: list[dict[Name, None]] = [{} for _ in keys]
+    for block, name in zip(blocks, names, strict=True):
+        spelled[block][name] = None
+    undecided = {block for block, mention in zip(blocks, distinct, strict=True) if mention.ids}
+    undecided |= {block for block, each in enumerate(spelled) if not _is_one_person(list(each))}
+
+    # Most mentions need no comparing: those of a decided block, or with equal ids, share a number.
+    is_open = np.array([block in undecided for block in blocks], bool)[codes]
+    has_ids = np.array([bool(mention.ids) for mention in distinct], bool)[codes]
+    numbers = len(keys) + np.where(has_ids, codes, len(distinct) + np.arange(len(codes)))
+    numbers = np.where(is_open, numbers, np.array(blocks, int)[codes])
+    compared = dict(zip(numbers[is_open].tolist(), codes[is_open].tolist(), strict=True))
+    if not compared:
+        return numbers
+    people = _People({number: distinct[code] for number, code in compared.items()})
+    schemes = {tuple(id.rpartition(":")[0] for id in mention.ids) for mention in distinct}
+    if len(schemes) > 1 or not all(schemes):  # one scheme's ids for everyone leave nothing open
+        pairs = list(zip(numbers.tolist(), codes.tolist(), strict=True))
+        papers = (pairs[start:end][:_LARGEST_TEAM] for start, end in pairwise(starts.tolist()))
+        teams = ([(n, blocks[c], names[c]) for n, c in each if names[c].surname] for each in papers)
+        _join_by_coauthors(people, teams, undecided)
+    by_block: dict[int, dict[Name, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for number, code in compared.items():
+        if distinct[code].name:
+            by_block[blocks[code]][names[code]].append(number)
+    for spellings in by_block.values():
+        _join_by_name(people, spellings)
+    roots = np.arange(numbers.max() + 1)
+    roots[list(compared)] = [people.sets[number] for number in compared]
+    return roots[numbers]
 
 
 def authorship(names: Iterable[Any], ids: Iterable[Any] | None = None) -> Authorship:
     """From each document's cell of names, and of ids in the same order."""
-    lists = list(mentions_in(names, ids))
-    mentions = [mention for each in lists for mention in each]
-    starts = np.cumsum([0, *map(len, lists)])
-    people, parsed = _People(mentions), [parsed_name(mention.name) for mention in mentions]
-    schemes = {tuple(id.rpartition(":")[0] for id in mention.ids) for mention in mentions}
-    if len(schemes) > 1 or not all(schemes):  # one scheme's ids for everyone leave nothing open
-        _join_by_coauthors(people, parsed, [range(a, b) for a, b in pairwise(starts.tolist())])
-    blocks: dict[tuple[str, str], dict[Name, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for number, name in enumerate(parsed):
-        if mentions[number].name:
-            blocks[name.surname or mentions[number].name, name.initial][name].append(number)
-    for spellings in blocks.values():
-        _join_by_name(people, spellings)
-    columns, _ = pd.factorize(np.array([people.sets[n] for n in range(len(mentions))], int))
-    grouped: list[list[Mention]] = [[] for _ in range(columns.max(initial=-1) + 1)]
-    for column, mention in zip(columns.tolist(), mentions, strict=True):
-        grouped[column].append(mention)
+    places: dict[Mention, int] = {}
+    listed, ends = list[int](), [0]
+    for mentions in mentions_in(names, ids):
+        listed += [places.setdefault(mention, len(places)) for mention in mentions]
+        ends.append(len(listed))
+    distinct, codes, starts = list(places), np.array(listed, int), np.array(ends)
+    columns, _ = pd.factorize(_identified(distinct, codes, starts))
+    grouped: list[dict[Mention, int]] = [{} for _ in range(columns.max(initial=-1) + 1)]
+    for (column, code), count in Counter(zip(columns.tolist(), listed, strict=True)).items():
+        grouped[column][distinct[code]] = count
     entries = np.ones(len(columns), np.int32), columns.copy(), starts.copy()
-    members = compact(sparse.csr_array(entries, (len(lists), len(grouped)))).sign()
+    members = compact(sparse.csr_array(entries, (len(starts) - 1, len(grouped)))).sign()
     found = Authorship(members, _distinct_names(grouped))
     found.bylines = starts, columns
     return found
 
 
-def _distinct_names(people: list[list[Mention]]) -> pd.Index:
+def _distinct_names(people: list[dict[Mention, int]]) -> pd.Index:
     shown = [_shown(mentions) for mentions in people]
     bearers, seen = Counter(shown), Counter[str]()
-    unidentified = Counter(name for name, m in zip(shown, people, strict=True) if not _bare_id(m))
+    unidentified = Counter(
+        name for name, m in zip(shown, people, strict=True) if bearers[name] > 1 and not _bare_id(m)
+    )
     for number, (name, mentions) in enumerate(zip(list(shown), people, strict=True)):
         if bearers[name] > 1:
             seen[name] += not (id := _bare_id(mentions))

@@ -63,7 +63,7 @@ class Name(NamedTuple):
         """As "Eck, N." could be "Nees Jan Eck"."""
         if self.surname != other.surname:
             return False
-        if "".join(self.given) == "".join(other.given):
+        if self.given == other.given or "".join(self.given) == "".join(other.given):
             return True
         pairs = [sorted(pair, key=len) for pair in zip(self.given, other.given, strict=False)]
         return bool(pairs) and all(short in (long, long[0]) for short, long in pairs)
@@ -78,7 +78,8 @@ def unaccented(text: str) -> str:
 
 def folded(text: str) -> str:
     """Letters and digits only, without case or accents."""
-    return _NOT_LETTERS.sub("", unaccented(text))
+    plain = unaccented(text)
+    return plain if plain.isalnum() else _NOT_LETTERS.sub("", plain)
 
 
 @lru_cache(maxsize=2**16)
@@ -110,8 +111,10 @@ def name_key(name: str) -> str:
     return re.sub(r"[\s.,\-\[\]/]+", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
+@lru_cache(maxsize=2**16)
 def is_somebody(name: str) -> bool:
-    return name_key(name) not in _NOBODY and bool(name_key(name))
+    key = name_key(name)
+    return bool(key) and key not in _NOBODY
 
 
 def split_names(cells: Iterable[Any], *, anonymous: bool = False) -> list[list[str]]:
@@ -139,6 +142,8 @@ def split_names(cells: Iterable[Any], *, anonymous: bool = False) -> list[list[s
 
 def _lists_people(text: str) -> bool:
     """As "Olm R, Brask TA" does, though PubMed puts a semicolon before a group that follows."""
+    if len(text.replace(",", " ").split()) < 4:  # two names of two words each, at the least
+        return False
     parts = [part.split() for part in text.split(",")]
     signed = [len(words) > 1 and bool(_TRAILING_INITIALS.fullmatch(words[-1])) for words in parts]
     return sum(signed) > 1 and (len(parts) > 2 or not text.isupper())
