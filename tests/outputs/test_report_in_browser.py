@@ -139,14 +139,16 @@ def test_search_finds_what_people_paste(page, review, papers):
         "“d3 data–driven documents.”",
         "https://doi.org/10.5555/EXAMPLE.4",
         "doi:10.5555%2Fexample.4.",
+        "https://publisher.example/doi/10.5555/example.4/full?via=list",
         "D3: Data-Driven Documents (revised)",
     ]:
         assert page.search(query) == ["D³ Data-Driven Documents"], query
     assert page.search("goes on and on") == [papers["Title"][5]]
     theirs = set(papers["Title"][papers["Authors"].str.contains("Cøle")])
-    for query in ("cole", "Cøle, T.", "Tilda Cole"):
+    for query in ("cole", "Cøle, T.", "Tilda Cole", "Cole et al.", "T. M. Cole"):
         assert set(page.search(query)) == theirs, query
     assert page.search("Maria Cole") == page.search("10.5555/absent") == []
+    assert page.search("Cole, Q.-Z.") == page.search("10.5555/example.4x") == []
 
 
 def test_an_address_names_a_document_by_id_and_back_returns_to_the_place(page, review, papers):

@@ -24,6 +24,11 @@ function decoded(text) {
 // The DOI in a query such as "https://doi.org/10.1000/x" or "doi: 10.1000/x.".
 const doiIn = (query) => decoded(query).match(/10\.\d{4,9}\/\S+/)?.[0];
 
+// A publisher's address goes on after the DOI, as in "10.1000/x/full" or "10.1000/x?via=y".
+const isAddressOf = (address, doi) =>
+  address.toLowerCase().startsWith(doi.toLowerCase()) &&
+  /^([/?#&]|\.pdf)/.test(address.slice(doi.length));
+
 function documentWithId(id) {
   const at = ids.indexOf(id),
     doi = doiIn(id)?.toLowerCase();
@@ -53,14 +58,16 @@ function isAuthor(name, terms) {
     whole = terms.filter((term) => term.length > 1 && parts.includes(term));
   const initials = parts.filter((part) => part.length < 3 && !whole.includes(part)).join("");
   const fits = (term) => parts.some((part) => part.startsWith(term)) || initials.includes(term[0]);
-  const isMiddleInitial = (term) => term.length === 1 && terms.length > 2;
+  const first = terms.find((term) => !whole.includes(term));
+  const isMiddleInitial = (term) =>
+    term.length === 1 && terms.length > 2 && (term !== first || whole.length > 1);
   return whole.length > 0 && terms.every((term) => fits(term) || isMiddleInitial(term));
 }
 
 function search(query) {
   index ??= indexed();
   const doi = doiIn(query),
-    phrase = folded(doi ?? query),
+    phrase = folded(doi ?? query.replace(/\set al\b/i, "")),
     terms = phrase.split(" ").filter(Boolean);
   const starts = terms.map((term) => (UNSPACED.test(term) ? term : ` ${term}`));
   const holdsAll = (text) => starts.every((start) => text.includes(start));
@@ -75,7 +82,11 @@ function search(query) {
   const tests = !terms.length
     ? [(at) => `${titles[at]} ${ids[at]}`.includes(query)]
     : doi
-      ? [(at) => folded(doiOf(at)) === phrase, (at) => index.texts[at].includes(phrase)]
+      ? [
+          (at) => folded(doiOf(at)) === phrase,
+          (at) => index.texts[at].includes(phrase),
+          (at) => doiOf(at) && isAddressOf(doi, doiOf(at)),
+        ]
       : [
           (at) => holdsAll(index.texts[at]) || isTheirs(at),
           (at) => index.texts[at].replaceAll(" ", "").includes(tight),
