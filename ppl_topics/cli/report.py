@@ -27,7 +27,7 @@ def add(commands: Any) -> None:
 def run(args: argparse.Namespace) -> None:
     from ppl_topics.report import folder, page
     from ppl_topics.storage.archives import NAME_IN_FOLDER, file_at
-    from ppl_topics.summaries.cautions import cautions
+    from ppl_topics.summaries.cautions import cautions, verdict
 
     saved, options = file_at(args.fit), publishing.page_options(args)
     if not args.fit.exists():
@@ -47,6 +47,7 @@ def run(args: argparse.Namespace) -> None:
     def announce() -> None:
         for fault in faults:
             say(f"caution: {fault}")
+        say(verdict(faults, fit.topics))
         say(f"Wrote {' and '.join(written)}.")
 
     if args.names is None and not is_in_home:  # the fit's folder need not be writable

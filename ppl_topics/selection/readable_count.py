@@ -29,6 +29,7 @@ _FRESH_STEPS, _WARM_STEPS = 20, 10
 _LEAST_GAIN = 0.015  # that a further topic must add, as a share of the gain so far
 _DOCUMENTS_WORTH_A_TOPIC = 20  # among few documents, topics also gain by learning single ones
 _LEAST_NATS = 0.01  # a word, for topics to beat plain word frequencies
+_NEAR = 1.5  # the factor within which another count is named as an alternative
 _MOST_DOCUMENTS, _WORDS_COMPARED = 30_000, 2000
 
 Tables = tuple[np.ndarray, np.ndarray]  # theta and beta
@@ -85,8 +86,9 @@ def _choice(gains: dict[int, float], price: float, size: int, most: int) -> Topi
         )
         message = f"Took {best} topic{'s' * (best > 1)}, since {reason}."
         return TopicChoice(best, False, "gain", message, table)
-    broader = _best({k: gain for k, gain in gains.items() if k < best}, 0 if level else 2 * price)
-    finer = _best({k: gain for k, gain in gains.items() if k > best}, price / 2)
+    near = {k: gain for k, gain in gains.items() if max(k, best) <= _NEAR * min(k, best)}
+    broader = _best({k: gain for k, gain in near.items() if k < best}, 0 if level else 2 * price)
+    finer = _best({k: gain for k, gain in near.items() if k > best}, price / 2)
     reason = (
         f"more are not tried for {size:,} documents"
         if best == most
