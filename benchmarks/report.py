@@ -54,15 +54,20 @@ def large_fit(size: int) -> pt.Fit:
         return pt.fit(pt.models.itopic, net, topics=TOPICS, link_weight=1, method=method)
 
 
-def trend_coverage(a_year: int, runs: int) -> float:
-    """Of the default fit's 95% intervals, for six linked topics, some rising and some falling."""
+def trend_coverage(a_year: int, a_project: int, runs: int) -> float:
+    """Of the default fit's 95% intervals, for six linked topics, some rising and some falling.
+
+    The documents of a project have one year and the same proportions, and are all linked.
+    """
     topics, years, covered = 6, np.repeat(np.arange(20), a_year), []
     planted = np.linspace([8, 6, 4, 4, 2, 1], [1, 2, 4, 4, 6, 8], 20) / 25
     for rng in np.random.default_rng(0).spawn(runs):
-        theta = np.array([rng.dirichlet(0.5 * planted[year]) for year in years])
+        projects = np.arange(len(years)) // a_project
+        theta = np.array([rng.dirichlet(0.5 * planted[y]) for y in years[::a_project]])[projects]
         beta = rng.dirichlet(np.full(600, 0.05), topics)
         chances = theta @ theta.T
-        links = np.triu(rng.random(chances.shape) < chances * 6 / chances.sum(axis=1).mean(), 1)
+        links = rng.random(chances.shape) < chances * 6 / chances.sum(axis=1).mean()
+        links = np.triu(links | (projects == projects[:, None]), 1)
         counts, metadata = rng.multinomial(100, theta @ beta), {"year": 2000 + years}
         net = pt.DocumentNetwork.from_counts(counts, links, metadata=metadata)
         fit = pt.fit(pt.models.itopic, net, topics=topics)
@@ -114,9 +119,11 @@ def measure(quick: bool = False) -> list[Row]:
         peer, _ = timed(lambda: table.to_csv(path, index=False))
         work = f"Write {len(table):,} rows of {TOPICS} topics as CSV"
         rows.append(Row(work, seconds(ours), f"pandas {seconds(peer)}", f"{peer / ours:.1f}×"))
-    for a_year in (5, 50):
+    for a_year, a_project in ((5, 1), (50, 1), (50, 5)):
         work = f"Coverage of the trends' 95% intervals, {a_year} documents a year"
-        rows.append(Row(work, f"{trend_coverage(a_year, 1 if quick else 20):.1%}", target="95%"))
+        work += f" in linked projects of {a_project}" * (a_project > 1)
+        coverage = trend_coverage(a_year, a_project, 1 if quick else 20)
+        rows.append(Row(work, f"{coverage:.1%}", target="95%"))
     return rows
 
 

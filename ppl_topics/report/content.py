@@ -115,14 +115,16 @@ def _one_each(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _trends(fit: Summary, years: np.ndarray | None) -> list[Any]:
-    slopes = trends.slopes(fit.theta, years)
+    slopes = trends.slopes(fit.theta, years, links=fit.links)
     return [None] * fit.topics if slopes is None else slopes.round(7).to_dict("records")
 
 
 def _grouping(
     fit: Summary, group: grouping.Grouping, rows: np.ndarray, venue: pd.Series | None
 ) -> dict[str, Any]:
-    found = trends.shares(fit.theta, group.codes, len(group.labels))
+    links = fit.links if group.ordered else None  # only ordered groups are shown with intervals
+    found = trends.shares(fit.theta, group.codes, len(group.labels), links=links)
+    figures = found._asdict() if group.ordered else {"mean": found.mean}
     return {
         "column": shortened(group.column, 60),
         "labels": [shortened(label, 300) for label in group.labels],
@@ -131,7 +133,7 @@ def _grouping(
         "is_source": venue is not None and group.column == str(venue.name),
         "sizes": group.sizes.tolist(),
         "codes": packed(group.codes[rows], "i1"),
-        **{name: [_rounded(row, 5) for row in each.T] for name, each in found._asdict().items()},
+        **{name: [_rounded(row, 5) for row in each.T] for name, each in figures.items()},
     }
 
 

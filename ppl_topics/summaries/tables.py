@@ -60,7 +60,7 @@ def _topics(
     }
     if (counts := documents.citation_counts(fit)) is not None:
         columns["citations"] = [int(counts[rows].sum()) for rows in fit.members]
-    if (slopes := trends.slopes(fit.theta, years, level)) is not None:
+    if (slopes := trends.slopes(fit.theta, years, level, fit.links)) is not None:
         columns |= dict(slopes.items())
     return fit.named(columns | {"caution": cautions.marks(found, fit.topics)})
 
@@ -143,7 +143,7 @@ def _trends(fit: Summary, years: np.ndarray | None, level: float) -> pd.DataFram
     if years is None:
         return None
     codes, distinct = pd.factorize(years, sort=True)
-    found = trends.shares(fit.theta, codes, len(distinct), level)
+    found = trends.shares(fit.theta, codes, len(distinct), level, fit.links)
     led = np.zeros((fit.topics + 1, len(distinct)), int)
     np.add.at(led, (fit.main[codes >= 0], codes[codes >= 0]), 1)
     columns = {
@@ -155,7 +155,7 @@ def _trends(fit: Summary, years: np.ndarray | None, level: float) -> pd.DataFram
         "documents": led[:-1].ravel(),
         "documents_in_year": np.tile(led.sum(axis=0), fit.topics),
     }
-    if (slopes := trends.slopes(fit.theta, years, level)) is not None:
+    if (slopes := trends.slopes(fit.theta, years, level, fit.links)) is not None:
         columns["trend"] = slopes["trend"].to_numpy()[columns["topic"]]
     return fit.named(columns)
 

@@ -7,6 +7,8 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import betaincinv, stdtr, stdtrit
 
+from ppl_topics.summaries import dependence
+
 LEVEL = 0.95
 _FEWEST_DOCUMENTS = 10  # for a line through them to say anything
 
@@ -19,15 +21,21 @@ class Shares(NamedTuple):
     upper: np.ndarray
 
 
-def shares(theta: np.ndarray, codes: np.ndarray, groups: int, level: float = LEVEL) -> Shares:
+def shares(
+    theta: np.ndarray,
+    codes: np.ndarray,
+    groups: int,
+    level: float = LEVEL,
+    links: sparse.csr_array | None = None,
+) -> Shares:
     """Means by group, where a code of -1 is no group, with Korn and Graubard's intervals.
 
     These are the exact binomial intervals of as many all-or-nothing documents as would give the
     mean its variance. That variance is the group's own or the one pooled over the groups, whichever
-    is larger, so that a few documents that happen to agree do not give a narrow interval.
+    is larger, so that a few documents that happen to agree do not give a narrow interval. It
+    grows where `links`, which are symmetric, gather within the groups.
     """
-    rows = np.flatnonzero(codes >= 0)
-    members = sparse.csr_array((np.ones(len(rows)), (codes[rows], rows)), (groups, len(codes)))
+    members = dependence.membership(codes, groups)
     sizes = members.sum(axis=1)[:, None]
     filled = sizes[:, 0] > 0
     members, sizes = members[filled], sizes[filled]
@@ -35,10 +43,12 @@ def shares(theta: np.ndarray, codes: np.ndarray, groups: int, level: float = LEV
     spread = (members @ np.square(theta) - sizes * mean**2).clip(min=0)
     most_spread = (sizes - 1) * mean * (1 - mean) + spread / sizes  # if all were all-or-nothing
     # One further all-or-nothing document keeps the pooled ratio high when there are few.
-    overall = (sizes * mean).sum(axis=0) / max(len(rows), 1)
+    overall = (sizes * mean).sum(axis=0) / max(sizes.sum(), 1)
     further = overall * (1 - overall) + 1e-12
     pooled = (spread.sum(axis=0) + further) / (most_spread.sum(axis=0) + further)
     trials = sizes / np.maximum(spread / (most_spread + 1e-12), pooled).clip(1e-6, 1)
+    if links is not None:
+        trials /= np.minimum(dependence.of_means(links, codes, theta), sizes)
     hits, misses = (np.maximum(trials * share, 1e-9) for share in (mean, 1 - mean))
     tail = (1 - level) / 2
     lower = np.minimum(betaincinv(hits, misses + 1, tail), mean)
@@ -49,12 +59,16 @@ def shares(theta: np.ndarray, codes: np.ndarray, groups: int, level: float = LEV
 
 
 def slopes(
-    theta: np.ndarray, years: np.ndarray | None, level: float = LEVEL
+    theta: np.ndarray,
+    years: np.ndarray | None,
+    level: float = LEVEL,
+    links: sparse.csr_array | None = None,
 ) -> pd.DataFrame | None:
     """By topic, the straight line of the documents' shares on their years; None if too few.
 
-    The error is the larger of the usual one and HC3. `trend` is "rising" or "falling" only where
-    Holm's correction for the number of topics leaves the slope significant.
+    The error is the larger of the usual one and HC3, widened for linked documents that vary
+    together. `trend` is "rising" or "falling" only where Holm's correction for the number of topics
+    leaves the slope significant.
     """
     if years is None or (known := np.isfinite(years)).sum() < _FEWEST_DOCUMENTS:
         return None
@@ -63,10 +77,11 @@ def slopes(
         return None
     slope, freedom = x @ y / squares, len(x) - 2
     y -= np.outer(x, slope)
+    effect = 1 if links is None else dependence.of_slopes(links, years, x[:, None] * y)
     residuals = np.square(y, out=y)
     leverage = (1 / len(x) + x**2 / squares).clip(max=0.99)
     robust = (x / (1 - leverage) / squares) ** 2 @ residuals
-    error = np.sqrt(np.maximum(robust, residuals.sum(axis=0) / freedom / squares)) + 1e-12
+    error = np.sqrt(effect * np.maximum(robust, residuals.sum(axis=0) / freedom / squares)) + 1e-12
     chances = 2 * stdtr(freedom, -np.abs(slope) / error)
     order, clear = np.argsort(chances), np.empty(len(slope), bool)
     clear[order] = np.cumprod(chances[order] * np.arange(len(slope), 0, -1) < 1 - level)

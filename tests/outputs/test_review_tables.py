@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import sparse, stats
 
 import ppl_topics as pt
 from ppl_topics.summaries import trends
@@ -94,6 +94,37 @@ def test_intervals_cover_the_planted_shares(size, concentration):
     found = trends.shares(theta, np.arange(size * years) // size, years)
     coverage = ((found.lower <= planted) & (planted <= found.upper)).mean(axis=0)
     assert coverage.min() > 0.925 and (size < 100 or coverage.mean() < 0.985)
+
+
+def linked_projects(rng, planted, size, a_year=40, years=15):
+    """The documents of a project are alike, of one year, and linked in a chain."""
+    rows = np.arange(a_year * years)
+    theta = rng.dirichlet(planted, len(rows) // size)[rows // size]
+    links = sparse.diags_array(np.diff(rows // size) == 0, offsets=1, dtype=float)
+    return theta, sparse.csr_array(links + links.T), rows // a_year
+
+
+@pytest.mark.parametrize("size", [4, 10])
+def test_intervals_and_trends_allow_for_linked_documents_of_one_year(size):
+    planted, covered, said = np.array([0.1, 0.2, 0.3, 0.4]), [], []
+    for rng in np.random.default_rng(0).spawn(30):
+        theta, links, years = linked_projects(rng, planted, size)
+        found = [trends.shares(theta, years, 15, links=each) for each in (None, links)]
+        covered.append([((x.lower <= planted) & (planted <= x.upper)).mean() for x in found])
+        lines = [trends.slopes(theta, years, links=each) for each in (None, links)]
+        said.append([(x["trend"] != "no clear trend").any() for x in lines])
+    without, linked = np.mean(covered, axis=0)
+    assert without < 0.8 and linked > 0.94
+    without, linked = np.mean(said, axis=0)
+    assert without > 0.4 and linked < 0.15
+
+
+def test_links_between_alike_documents_of_any_year_leave_the_intervals_alone():
+    rng, years = np.random.default_rng(0), np.arange(600) % 10 - 1  # some have no year
+    theta = rng.dirichlet([0.1] * 4, 600)
+    links = np.triu(rng.random((600, 600)) < 0.3 * theta @ theta.T, 1)
+    found = trends.shares(theta, years, 9, links=sparse.csr_array(links + links.T, dtype=float))
+    np.testing.assert_allclose(found, trends.shares(theta, years, 9))
 
 
 def test_without_a_trend_few_fits_are_said_to_have_one():

@@ -97,8 +97,10 @@ const shareRows = (grouping, chosenTopics) =>
         ...topicCells(topic),
         [grouping.is_time && /^\d{4}$/.test(group) ? "year" : "group"]: group,
         share: grouping.mean[topic.number][i],
-        lower: grouping.lower[topic.number][i],
-        upper: grouping.upper[topic.number][i],
+        ...(grouping.ordered && {
+          lower: grouping.lower[topic.number][i],
+          upper: grouping.upper[topic.number][i],
+        }),
         documents_in_group: grouping.sizes[i],
       }))
       .filter((row) => row.documents_in_group),
