@@ -114,7 +114,7 @@ def prevalence(fit: Fit, by: Any = None, *, topics: Iterable[int] | None = None)
         raise InputError("The documents have no year or venue, so name a metadata column in by=.")
     group, labels = found[0], [_plain(label, 24) for label in found[0].labels]
     names = _names(fit, _PANEL_LINE) if group.ordered else _names(fit)
-    links = fit.links if group.ordered else None
+    links = summary_of(fit).links if group.ordered else None
     means, lower, upper = trends.shares(fit.theta, group.codes, len(labels), links=links)
     if group.ordered:
         figure, panels = _panels(fit, topics, 2)

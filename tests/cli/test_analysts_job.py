@@ -53,6 +53,8 @@ def test_bad_names_change_nothing_and_the_command_prints_the_pages_cautions(comm
     cautions = pt.load("out").cautions()
     assert "too few for 30 topics" in cautions[0]
     assert all(f"caution: {each}" in messages for each in cautions)
+    again = command("report", "out")[2]
+    assert f"caution: {cautions[0]}" in again and "Do not rely on these topics" in again
     before = {path: path.read_bytes() for path in Path("out").iterdir()}
     Path("names.csv").write_text("topic,name\n0,Ants\n30,Bees\n")
     status, _, messages = command("report", "out", "--names", "names.csv")

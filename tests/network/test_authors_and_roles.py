@@ -36,6 +36,17 @@ def test_a_common_surname_and_initial_needs_a_shared_coauthor():
     assert found["Wang, Yuling"] == [4, 5]
 
 
+def test_names_that_need_no_comparing_still_vouch_for_their_coauthors():
+    names = ["Olm R.; Brask T.", "Olm, Ravi; Brask, Tilda", "Olm, Rosa; Quill Y.", "Quill Y.;"]
+    found = papers_by_author(names)
+    assert found == {
+        "Olm, Ravi": [0, 1],
+        "Brask, Tilda": [0, 1],
+        "Olm, Rosa": [2],
+        "Quill Y.": [2, 3],
+    }
+
+
 def test_a_short_name_joins_the_one_full_name_that_it_fits():
     names = ["Brask T.", "Brask, Tilda A.", "Tilda Brask", "Olm R.", "Olm, Ravi", "Olm, Rosa"]
     assert list(papers_by_author([f"{name};" for name in names]).values()) == [

@@ -148,7 +148,7 @@ def test_search_finds_what_people_paste(page, review, papers):
     for query in ("cole", "Cøle, T.", "Tilda Cole", "Cole et al.", "T. M. Cole"):
         assert set(page.search(query)) == theirs, query
     assert page.search("Maria Cole") == page.search("10.5555/absent") == []
-    assert page.search("Cole, Q.-Z.") == page.search("10.5555/example.4x") == []
+    assert page.search("Cole, Q.-W.") == page.search("10.5555/example.4x") == []
 
 
 def test_an_address_names_a_document_by_id_and_back_returns_to_the_place(page, review, papers):
@@ -341,6 +341,16 @@ def test_shares_are_drawn_to_scale_and_disagreements_open(page, fit):
     assert page.texts("#by-1 .screen td:nth-child(2)") == north
     page.click("#disagreements td a")
     assert page.texts("#panel h3") == ["Paper 0 on Ants"]
+
+
+def test_where_all_years_are_small_no_interval_is_cut_at_the_axis(page, fit):
+    years = np.where(np.arange(150) < 12, 2000 + np.arange(150) // 9, np.nan)  # nine, then three
+    net = pt.DocumentNetwork.from_counts(fit.net.counts, fit.net.links, metadata={"Year": years})
+    few = replace(fit, problem=replace(fit.problem, net=net))
+    page.open(few)
+    for topic, highest in few.tables()["trends"].groupby("topic")["upper"].max().items():
+        top = page.texts(f".multiples > :nth-child({topic + 1}) text")[2]
+        assert float(top.rstrip("%")) >= 100 * highest
 
 
 def test_hostile_text_stays_text(page, hostile_fit, hostile):

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -29,3 +31,5 @@ def test_a_small_real_collection_gets_few_topics(shared):
     papers = pd.read_csv(shared / "data/vis/papers.csv").query("Year == 2015")
     choice = pt.suggest_topics(pt.read_network(papers))
     assert len(papers) == 160 and 3 <= choice.best <= 8 and not choice.clear
+    others = [int(count) for count in re.findall(r"(\d+) (?:broader|finer)", choice.message)]
+    assert len(others) == 2 and all(1 / 1.5 <= count / choice.best <= 1.5 for count in others)

@@ -43,9 +43,10 @@ function groupAxes({ labels }, width, height, top, written) {
   );
 }
 
-// The top of a scale. It holds every share, but not the wide interval of a year of few documents.
+// The top of a scale. It holds every share, but not the wide interval of a year of few documents
+// among years of many.
 function scaleFor(grouping, shown) {
-  const many = Math.min(20, largest(grouping.sizes));
+  const many = largest(grouping.sizes) >= 20 ? 20 : 1;
   const tops = shown.map(({ number }) =>
     largest([
       ...grouping.mean[number],

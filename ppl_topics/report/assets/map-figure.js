@@ -49,10 +49,11 @@ function eachLayer({ X, Y, holds }, draw) {
 // An automatic name's first terms, or the start of the user's own.
 function shortName({ name, automatic }) {
   const [first, second] = name.split(", ");
+  const isShared = topics.filter((topic) => topic.name.split(", ")[0] === first).length > 1;
   const text =
     name !== automatic
       ? name
-      : second && first.length + second.length < 18
+      : second && (isShared || first.length + second.length < 18)
         ? `${first}, ${second}`
         : first;
   return [...text].length > 32 ? `${[...text].slice(0, 31).join("")}…` : text;
