@@ -9,6 +9,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyro
+import torch
+from pyro.distributions import LogNormal
 from scipy.special import softmax
 
 import ppl_topics as pt
@@ -24,11 +27,20 @@ def overlap(source: Any, target: Any) -> Any:
     return source.minimum(target).sum(-1)
 
 
+def even_stm(net: pt.DocumentNetwork, topics: int) -> None:
+    """stm's own prior often gives a topic under 1% of the words. This narrower one does not."""
+    beta = pt.blocks.topic_words(net, topics)
+    mean = pt.blocks.regression(net, topics, "x", scale=0.4)
+    spread = pyro.sample("logits_scale", LogNormal(torch.zeros(topics), 0.2).to_event(1))
+    pt.blocks.words(net, pt.blocks.logistic_normal(net, topics, mean, spread=spread), beta)
+
+
 MODELS: dict[str, tuple[Any, dict[str, Any]]] = {
     "lda": (pt.models.lda, {}),
     "itopic": (pt.models.itopic, {"link_weight": 0.5}),
     "itopic with a user's potential": (pt.models.itopic, {"potential": overlap, "link_weight": 1}),
     "stm": (pt.models.stm, {"prevalence": "x", "link_weight": 0}),
+    "stm with no rare topic": (even_stm, {}),
 }
 
 
@@ -46,7 +58,9 @@ def true_effects(truth: Any) -> np.ndarray:
     """The difference that x makes among endlessly many documents."""
     if "prevalence_weights" not in truth.values:
         return np.zeros(TOPICS)
-    root = truth.values["logits_scale"][:, None] * truth.values["logits_cholesky"]
+    root = truth.values["logits_scale"][:, None] * truth.values.get(
+        "logits_cholesky", np.eye(TOPICS)
+    )
     noise = np.random.default_rng(0).normal(size=(200_000, TOPICS)) @ root.T
     intercept, slope = truth.values["prevalence_weights"]
     x = truth.net.metadata["x"].mean()  # terms are centred
@@ -60,6 +74,7 @@ def covered(fit: pt.Fit, truth: Any) -> dict[str, float]:
     values = {"theta": theta, "beta": truth.beta[order], "prevalence": theta.mean(0)}
     draws = fit.to_arviz(sites=list(values), prior_draws=0, max_megabytes=200).posterior
     bounds = {name: np.quantile(draws[name], [0.05, 0.95], axis=(0, 1)) for name in values}
+    bounds["beta"][0, bounds["beta"][0] < 1e-29] = 0  # float32's floor, as in `fit.intervals`
     effects = fit.effects(" + ".join(COLUMNS)).query("term != 'Intercept'")
     bounds["effects"] = effects[["lower", "upper"]].to_numpy().T
     values["effects"] = np.outer(true_effects(truth)[order], np.eye(len(COLUMNS))[0]).ravel()

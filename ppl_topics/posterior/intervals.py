@@ -16,6 +16,7 @@ from ppl_topics.posterior.chains import Draw, Posterior, has_guide
 
 _AT_ONCE = 2**22  # numbers
 _GUIDE_DRAWS = 1000
+_FLOOR = 1e-29  # a float32 draw of a probability stops just under this, and stands for any less
 
 
 def require_level(level: Any) -> None:
@@ -73,6 +74,7 @@ def _table(
 def _summary(draws: np.ndarray, level: float, are_chains: bool) -> pd.DataFrame:
     pooled = draws.reshape(-1, draws.shape[2])
     lower, upper = np.quantile(pooled, [(1 - level) / 2, (1 + level) / 2], axis=0)
+    lower[(lower > 0) & (lower < _FLOOR)] = 0
     columns = {"mean": pooled.mean(0), "sd": pooled.std(0), "lower": lower, "upper": upper}
     if are_chains and draws.shape[1] >= LEAST_DRAWS:
         columns["r_hat"] = rhat(torch.from_numpy(draws))

@@ -8,6 +8,7 @@ import pyro
 import pyro.distributions as dist
 import pytest
 import torch
+import xarray as xr
 from scipy import stats
 
 import ppl_topics as pt
@@ -157,7 +158,7 @@ def test_an_export_stays_within_its_memory_bound(fits):
     assert list(fits["vb"].to_arviz(2, sites="beta").posterior.data_vars) == ["beta"]
 
 
-def test_the_prior_follows_the_field_and_the_export_can_be_written(tmp_path):
+def test_the_prior_follows_the_field_and_the_export_can_be_written(tmp_path, monkeypatch):
     net = pt.simulation.planted(60, 2, 10, length=20, degree=4).net
     fit = pt.fit(pt.models.itopic, net, topics=2, link_weight=2)
     fit.posterior(Langevin(1, 10, 12, 0))
@@ -172,7 +173,12 @@ def test_the_prior_follows_the_field_and_the_export_can_be_written(tmp_path):
     data.to_netcdf(str(tmp_path / "fit.nc"))
     again = az.from_netcdf(str(tmp_path / "fit.nc"))
     assert again.prior["theta"].equals(data.prior["theta"])
-    assert not hasattr(fit.to_arviz(prior_draws=0), "prior")
+
+    monkeypatch.delattr(az, "from_datatree", raising=False)  # as from ArviZ 1.0
+    fit.to_arviz(prior_draws=0).to_netcdf(tmp_path / "tree.nc")
+    with xr.open_datatree(tmp_path / "tree.nc") as tree:
+        assert "prior" not in tree
+        np.testing.assert_array_equal(tree["posterior/theta"], data.posterior["theta"])
 
 
 @pytest.mark.parametrize("directed", [False, True])

@@ -26,6 +26,8 @@ def test_a_point_fit_gets_calibrated_intervals_from_one_run_of_the_sampler(truth
     theta = truth.theta[:, pt.metrics.align_topics(truth.beta, fit.beta)].ravel()
     table, sampled = fit.intervals(), fit.posterior()
     assert 0.85 < ((table["lower"] < theta) & (theta < table["upper"])).mean() < 0.95
+    beta, table = truth.beta[pt.metrics.align_topics(truth.beta, fit.beta)], fit.intervals("beta")
+    assert ((table["lower"] <= beta.ravel()) & (beta.ravel() <= table["upper"])).mean() > 0.85
     assert sampled.converged and sampled is fit.posterior() is sampled.posterior()
     assert fit.intervals("prevalence")["r_hat"].max() < 1.05
     assert fit.options["eta"] > 1 and sampled.options == {"alpha": 1.0, "eta": 0.03}
