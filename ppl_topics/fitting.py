@@ -67,6 +67,10 @@ def fit(
     check_fit_size(len(net), len(net.vocabulary), topics, copies=2 * bound.dtype.itemsize)
     with bound.opened(seed) as problem:
         method = method.chosen(problem)
+        if method.integrates_rows or method.is_posterior != problem.for_posterior:
+            problem = problem.with_defaults_for(
+                "posterior" if method.is_posterior else "integrated"
+            )
         method.check(problem)
         _check_link_options(problem, model_options)
         start = _warm_values(init, problem) if isinstance(init, Fit) else init

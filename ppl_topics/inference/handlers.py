@@ -65,6 +65,20 @@ class SkipLinks(Messenger):
         msg["value"] = msg["args"][0].source.new_zeros(())
 
 
+class DefaultsFor(Messenger):
+    """Works out what one rule of `ByPurpose` gives for each default that has such rules."""
+
+    def __init__(self, purpose: str) -> None:
+        super().__init__()
+        self.purpose = purpose
+        self.found: dict[str, Any] = {}
+
+    def _pyro_default(self, msg: Any) -> None:
+        key, rule, *arguments = msg["args"]
+        if isinstance(rule, ByPurpose):
+            self.found[key] = getattr(rule, self.purpose)(*arguments)
+
+
 class Choices(Messenger):
     """Fills in what a model leaves unset: link weights, and defaults, which it also records."""
 

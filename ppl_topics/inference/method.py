@@ -72,6 +72,7 @@ class Method(ABC):
 
     name: ClassVar[str]
     is_posterior: ClassVar[bool] = False  # whether it gives draws, or a `guide` that is no point
+    integrates_rows: ClassVar[bool] = False  # whether it finds a mode with them integrated out
     in_batches: ClassVar[bool] = False  # whether it never needs the whole network at once
     resumable: ClassVar[bool] = False  # whether `run` also takes a `checkpoint`
     shardable: ClassVar[bool] = False  # whether `run` works on one process's shard

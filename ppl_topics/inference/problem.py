@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ppl_topics.inference import structure, tracing
-from ppl_topics.inference.handlers import Choices, DefaultsFrom
+from ppl_topics.inference.handlers import Choices, DefaultsFor, DefaultsFrom
 from ppl_topics.inference.isolation import isolated
 from ppl_topics.inference.per_document import PerDocument, find_per_document, in_order, rows_of
 from ppl_topics.inference.structure import Latent
@@ -144,6 +144,19 @@ class Problem:
         with torch.random.fork_rng([]):  # a fit that is given these settings draws the same
             links = replace(problem, known_per_document=self.per_document).structure.links
         vars(problem)["structure"] = replace(self.structure, links=links)
+        return problem
+
+    def with_defaults_for(self, purpose: str) -> "Problem":
+        """The same problem, with unset concentrations chosen by that rule of `ByPurpose`."""
+        with torch.no_grad(), torch.random.fork_rng([]), DefaultsFor(purpose) as chosen:
+            tracing.replay(self, {n: site.initial for n, site in self.structure.latents.items()})
+        problem = replace(self, defaults=self.defaults | chosen.found)
+        with torch.random.fork_rng([]):
+            again = replace(problem, known_per_document=self.per_document).structure.latents
+        latents = {
+            n: replace(again[n], initial=s.initial) for n, s in self.structure.latents.items()
+        }
+        vars(problem)["structure"] = replace(self.structure, latents=latents)
         return problem
 
     def with_latents(self, latents: "dict[str, Latent]") -> "Problem":

@@ -23,10 +23,11 @@ Rule = Callable[[DocumentNetwork, int], float]
 
 @dataclass(frozen=True)
 class ByPurpose:
-    """Calling it gives the default for a mode. A fit that computes a posterior takes the other."""
+    """Calling it gives the default for a mode. A method names the rule that it takes."""
 
     mode: Rule
     posterior: Rule
+    integrated: Rule  # for the mode with the rows integrated out
 
     def __call__(self, net: DocumentNetwork, topics: int) -> float:
         return self.mode(net, topics)
@@ -48,8 +49,11 @@ def _smoothing(net: DocumentNetwork, topics: int, wanted: float) -> float:
 alpha = ByPurpose(
     mode=lambda net, topics: 1 + _TOPIC_PSEUDO_COUNT,
     posterior=lambda net, topics: round(min(1.0, _POSTERIOR_ALPHA_SUM / topics), 4),
+    integrated=lambda net, topics: 1 + _TOPIC_PSEUDO_COUNT,
 )
 eta = ByPurpose(
     mode=lambda net, topics: round(1 + _smoothing(net, topics, 1.0), 4),
     posterior=lambda net, topics: round(_smoothing(net, topics, _POSTERIOR_ETA), 4),
+    # Blurred topics need more extreme proportions, which would inflate what their prior learns.
+    integrated=lambda net, topics: round(1 + _smoothing(net, topics, 0.25), 4),
 )

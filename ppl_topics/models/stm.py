@@ -1,10 +1,8 @@
 """The structural topic model (Roberts, Stewart and Airoldi, 2016), with links."""
 
-from ppl_topics.models import blocks, defaults, priors
+from ppl_topics.models import blocks
 from ppl_topics.models.blocks import Concentration, LinkWeight, Potential
 from ppl_topics.network import DocumentNetwork
-
-_MOST_ETA = 1.25
 
 
 def stm(
@@ -25,7 +23,6 @@ def stm(
     content: a column whose groups each word the topics in their own way.
     tie: how many pseudo-words hold a group's topic to the common one.
     """
-    eta = priors.default("eta", _ETA, net, topics) if eta is None else eta
     beta = blocks.topic_words(net, topics, eta)
     theta = blocks.logistic_normal(net, topics, blocks.regression(net, topics, prevalence))
     blocks.link_factor("links", net, theta, potential, weight=link_weight, balance=balance)
@@ -33,11 +30,3 @@ def stm(
         blocks.words(net, theta, beta)
     else:
         blocks.varying_words(net, theta, beta, content, tie=tie)
-
-
-def _light_smoothing(net: DocumentNetwork, topics: int) -> float:
-    """Blurred topics need more extreme proportions, which would inflate every coefficient."""
-    return min(_MOST_ETA, defaults.eta(net, topics))
-
-
-_ETA = defaults.ByPurpose(mode=_light_smoothing, posterior=defaults.eta.posterior)

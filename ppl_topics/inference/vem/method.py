@@ -35,6 +35,7 @@ class VEM(Method):
     restarts: int = 1
 
     name: ClassVar[str] = "vem"
+    integrates_rows: ClassVar[bool] = True
     resumable: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
