@@ -14,6 +14,8 @@ from ppl_topics.inference.langevin import dynamics
 from ppl_topics.inference.langevin.chains import Chains
 from ppl_topics.inference.method import Stop
 
+_HOTTEST = 1.05  # it widens an interval by under 3%
+
 
 def judged(chains: Chains, effective_draws: float) -> tuple[Stop, str]:
     if complaint := _inaccuracy(chains):
@@ -29,7 +31,8 @@ def _inaccuracy(chains: Chains) -> str:
             'so lower step_size or use method="nuts"'
         )
     for name, temperature in chains.overheated().items():
-        return f"steps in {name!r} err by {temperature - 1:.0%}, so lower step_size"
+        if temperature > _HOTTEST:
+            return f"steps in {name!r} err by {temperature - 1:.0%}, so lower step_size"
     return ""
 
 
