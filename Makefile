@@ -2,13 +2,23 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test test-arviz-1 lint benchmarks
 
 demo: .venv/installed
 	$(BIN)/ppl-topics demo
 
 test: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+
+test-arviz-1: .venv-3.12/installed
+	OMP_NUM_THREADS=1 .venv-3.12/bin/pytest tests/posterior/test_arviz.py
+
+.venv-3.12/installed: pyproject.toml constraints.txt
+	micromamba create --quiet --yes --prefix $(CURDIR)/.venv-3.12 --channel conda-forge \
+		python=3.12 pip pytorch-cpu=2.13
+	.venv-3.12/bin/pip install --quiet --constraint constraints.txt --editable . \
+		'arviz>=1' h5netcdf h5py hypothesis pytest
+	touch $@
 
 lint: .venv/installed-test
 	$(BIN)/ruff check .

@@ -64,9 +64,10 @@ def fit(
         model, net, int(topics), options, link_weights, defaults, _dtype(dtype), where, progress
     )
     bound = replace(bound, outlined=stays_on_disk(net, method), for_posterior=method.is_posterior)
-    check_fit_size(len(net), len(net.vocabulary), topics, copies=2 * bound.dtype.itemsize)
+    _check_size(bound, method)  # tracing the model already takes memory
     with bound.opened(seed) as problem:
         method = method.chosen(problem)
+        _check_size(problem, method)
         if method.integrates_rows or method.is_posterior != problem.for_posterior:
             problem = problem.with_defaults_for(
                 "posterior" if method.is_posterior else "integrated"
@@ -137,6 +138,11 @@ def split_options(
     return options, link_weights, defaults
 
 
+def _check_size(problem: Problem, method: Method) -> None:
+    copies = method.copies * problem.dtype.itemsize // 4
+    check_fit_size(*problem.net.counts.shape, problem.topics, copies=copies)
+
+
 def _check_link_options(problem: Problem, options: dict[str, Any]) -> None:
     factors = problem.structure.links | problem.structure.other_links
     known = {*factors, *(factor.network for factor in factors.values())}
@@ -161,7 +167,7 @@ def _dtype(dtype: Any) -> torch.dtype:
 
 def _device(device: str | torch.device | None) -> torch.device:
     try:
-        trial = torch.zeros(1, device=device)
+        trial = torch.zeros(1, dtype=torch.float64, device=device)  # sums need it; "mps" has none
         trial.cpu()  # "meta" holds no numbers to read back
         return trial.device
     except (AssertionError, ImportError, RuntimeError, TypeError) as error:

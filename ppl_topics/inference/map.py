@@ -35,6 +35,7 @@ class MAP(Method):
     neighbours: Literal["exact", "fixed"] = "exact"
 
     name: ClassVar[str] = "map"
+    copies: ClassVar[int] = 18
 
     def __post_init__(self) -> None:
         require_amount("learning_rate", self.learning_rate)

@@ -75,6 +75,7 @@ class Method(ABC):
     integrates_rows: ClassVar[bool] = False  # whether it finds a mode with them integrated out
     in_batches: ClassVar[bool] = False  # whether it never needs the whole network at once
     resumable: ClassVar[bool] = False  # whether `run` also takes a `checkpoint`
+    copies: ClassVar[int] = 12  # of theta and beta that it holds at its peak, the start included
     shardable: ClassVar[bool] = False  # whether `run` works on one process's shard
 
     def chosen(self, problem: Problem) -> "Method":

@@ -17,12 +17,13 @@ from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
 from ppl_topics._compat import WITHOUT_RUNTIME
+from ppl_topics.kernels.compiling import compiled
 
 LANES = 8
 
 # Kernels allocate nothing, so they go without numba's reference counting and its atomics.
 _BARE: dict[str, Any] = {"error_model": "numpy", **WITHOUT_RUNTIME}
-kernel: Any = njit(nogil=True, cache=True, **_BARE)
+kernel: Any = compiled(**_BARE)
 inlined: Any = njit(forceinline=True, **_BARE)
 
 intrinsic: Callable[..., Any] = extending.intrinsic

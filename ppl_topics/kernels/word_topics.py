@@ -3,17 +3,17 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 
 from ppl_topics.kernels import threads
+from ppl_topics.kernels.compiling import compiled
 from ppl_topics.kernels.sparse_rows import Csr, arrays
 
 _STEPS = 3  # more would make the shares sharper, and worse at telling which documents link
 _WORD_SMOOTHING = 0.05
 _TOPIC_SMOOTHING = 0.1
 
-_vectorised: Any = njit(nogil=True, cache=True, error_model="numpy", fastmath=True)
+_vectorised: Any = compiled(error_model="numpy", fastmath=True)
 
 
 @_vectorised

@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 import numpy as np
 import pyro
 import pyro.distributions as dist
@@ -252,3 +253,19 @@ def test_the_smallest_corpora_fit(model, topics):
     assert (fit.beta > 0).all()
     np.testing.assert_allclose(fit.theta.sum(1), 1)
     assert (fit.theta @ fit.beta)[2, 1] > 0.5
+
+
+@pytest.mark.parametrize(
+    ("method", "refusal"),
+    [("em", None), ("svi", "Fitting 40 topics"), ("vb", "Fitting 40 topics")],
+)
+def test_memory_is_checked_for_the_method_in_use(method, refusal, monkeypatch):
+    one_copy = 4 * 40 * sum(NET.counts.shape)
+    monkeypatch.setattr(pt.limits, "_ALWAYS_FITS", 0)
+    monkeypatch.setattr(pt.limits, "memory_left", lambda: 20 * one_copy)
+    with pytest.raises(pt.InputError, match=refusal) if refusal else nullcontext():
+        pt.fit(pt.models.lda, NET, topics=40, method=method)
+    monkeypatch.setattr(pt.limits, "memory_left", lambda: 40 * one_copy)
+    if method == "vb":
+        with pytest.raises(pt.InputError, match=r"fewer VB\(draws=\)"):
+            pt.fit(pt.models.itopic, NET, topics=40, method=method, link_weight=1, balance=1)

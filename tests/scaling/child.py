@@ -4,6 +4,7 @@ The library is imported once and then forked, since importing it costs more than
 Each line of standard input is a JSON job, answered by a line with the processes' exit codes.
 """
 
+import ctypes
 import json
 import os
 import signal
@@ -22,6 +23,7 @@ from ppl_topics._util import processes
 from ppl_topics.inference import METHODS
 from ppl_topics.inference.checkpoint import Checkpoint
 from ppl_topics.inference.partition import group
+from ppl_topics.network import pieces
 from ppl_topics.storage import checkpoints
 from tests.scaling import zoo
 
@@ -35,6 +37,7 @@ def fit(name, method="em", settings=None, **arguments):
 
 
 def work(job, folder):
+    pieces.SAMPLE_DOCUMENTS = job.get("sample", pieces.SAMPLE_DOCUMENTS)
     checkpoints.LEAST_SECONDS = checkpoints.WORK_PER_WRITE = 0
     for number, arguments in enumerate(job["fits"]):
         out = folder / f"{job['name']}-{number}-{processes.rank()}"
@@ -62,6 +65,9 @@ def start(job, folder):
         place = {"RANK": rank, "WORLD_SIZE": job["processes"], "MASTER_PORT": port}
         os.environ |= {name: str(value) for name, value in place.items()}
         os.environ["MASTER_ADDR"] = "127.0.0.1"
+        if "hosts" in job:
+            enter(*job["hosts"][rank])
+            os.environ["MASTER_ADDR"] = job["first_address"]
         signal.alarm(240)  # a deadlock must not outlive the tests
         if "kill" in job and rank == job["processes"] - 1:
             doom(*job["kill"])
@@ -72,6 +78,12 @@ def start(job, folder):
             os._exit(1)
         os._exit(0)
     return children
+
+
+def enter(namespace, interface):
+    with Path("/run/netns", namespace).open() as file:
+        assert ctypes.CDLL(None).setns(file.fileno(), 0) == 0
+    os.environ["GLOO_SOCKET_IFNAME"] = interface
 
 
 def doom(writes, delay):

@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
@@ -124,6 +125,46 @@ def test_a_dead_worker_ends_the_job_and_any_number_of_processes_can_resume(run, 
         assert codes[-1] == -9
         assert all("Another process of this job has stopped" in m for m in messages[:-1])
     assert_agrees(run(1, kept)[1][0][0], child.fit(**arguments), 1e-6)
+
+
+@pytest.fixture
+def two_hosts():
+    """Two network namespaces of the test's own, joined by a virtual cable."""
+    names = [f"ppl{os.getpid()}{side}" for side in "ab"]
+
+    def ip(words):
+        subprocess.run(["ip", *words.split()], check=True, capture_output=True)
+
+    try:
+        for name in names:
+            ip(f"netns add {name}")
+        ip(f"link add cable netns {names[0]} type veth peer name cable netns {names[1]}")
+        for number, name in enumerate(names, 1):
+            ip(f"-n {name} address add 192.0.2.{number}/24 dev cable")
+            for interface in ("cable", "lo"):
+                ip(f"-n {name} link set {interface} up")
+    except (OSError, subprocess.CalledProcessError):
+        pytest.skip("needs iproute2, and the right to make network namespaces")
+    else:
+        yield {"hosts": [(name, "cable") for name in names], "first_address": "192.0.2.1"}
+    finally:
+        for name in names:
+            with suppress(OSError, subprocess.CalledProcessError):
+                ip(f"netns delete {name}")
+
+
+@pytest.mark.parametrize("apart", [False, True], ids=["one host", "two namespaces"])
+def test_one_process_resumes_what_two_left_of_a_large_mapped_network(apart, run, request, tmp_path):
+    pt.write_network(zoo.network(), tmp_path / "net")
+    arguments = {"name": "itopic", "link_weight": None, "folder": tmp_path / "net"}
+    arguments["settings"] = {"max_iter": 30, "tol": 0}
+    kept = arguments | {"checkpoint": tmp_path / "progress.npz"}
+    where = {"sample": 50} | (request.getfixturevalue("two_hosts") if apart else {})
+    _, [[unbroken, _]] = run(2, arguments, **where)
+    codes, [messages] = run(2, kept, kill=(4, 0.0), **where)
+    assert codes[1] == -9 and "Another process of this job has stopped" in messages[0]
+    _, [[resumed]] = run(1, kept, sample=50)
+    np.testing.assert_allclose(resumed["theta"], unbroken["theta"], atol=1e-6)
 
 
 def test_the_command_line_under_torchrun_writes_and_prints_once(tmp_path):

@@ -58,6 +58,7 @@ class SVI(_Settings):
     """
 
     name: ClassVar[str] = "svi"
+    copies: ClassVar[int] = 28
     is_posterior: ClassVar[bool] = True
     in_batches: ClassVar[bool] = True
     resumable: ClassVar[bool] = True

@@ -45,6 +45,7 @@ class VB(Method):
     warm_up: int = 40
 
     name: ClassVar[str] = "vb"
+    copies: ClassVar[int] = 32
     is_posterior: ClassVar[bool] = True
     resumable: ClassVar[bool] = True
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.distributions import biject_to
 
+from ppl_topics.limits import require_memory
 from ppl_topics.errors import ModelError
 from ppl_topics.inference.driver import Stepper
 from ppl_topics.inference.method import Estimate, Stop
@@ -27,6 +28,7 @@ _SMALLEST_STEP = 1e-3
 _STEP_REGROWTH = 1.3
 _GRADIENT_STEPS = 3
 _THOROUGH_STEPS = 30
+_BYTES_A_DRAWN_NUMBER = 72  # with all that its gradient keeps
 _PAUSE = 5
 
 
@@ -70,6 +72,12 @@ class VBStepper(Stepper):
         }
         tilts = {key: torch.zeros_like(values[a.theta]) for key, a in self.assignments.items()}
         self.expectation.classify(self._factors(values | tilts, False), point)
+        drawn = set().union(*self.expectation.needs.values())
+        numbers = sum(x.numel() for name, x in (values | tilts).items() if name in drawn)
+        require_memory(
+            _BYTES_A_DRAWN_NUMBER * self.expectation.noise.count * numbers,
+            "Averaging the terms that have no closed form (fewer VB(draws=) need less)",
+        )
         self.vector = UnconstrainedVector(problem, point, new)
         self.search = self.vector.optimiser()
         self.size, self.streak = 1.0, 0
