@@ -155,18 +155,38 @@ def speed(name: str, quick: bool) -> Iterator[Row]:
     yield Row(f"{name}: suggest_links, one document", seconds(one), target="≤ 20 ms")
 
 
+def growth(quick: bool) -> Row:
+    """Every document's top ten on a planted network, and at ten times its size."""
+    times = []
+    for size in (100, 1_000) if quick else (4_000, 40_000):
+        net = pt.simulation.planted(size, 10, 5_000, length=60).net
+        fit = pt.fit(pt.models.itopic, net, topics=10)
+        took, table = timed(lambda fit=fit: fit.suggest_links(top=10, explain=False))
+        times.append(took)
+    exact = fit.suggest_links(top=10, sources=net.ids[::40], explain=False)
+    kept = len(exact.merge(table, on=["source", "target"])) / len(exact)
+    return Row(
+        f"suggest_links for each of {size:,} planted documents",
+        f"{seconds(times[1])}, with {kept:.1%} of the exact top ten",
+        f"{seconds(times[0])} for a tenth as many",
+        f"{times[1] / times[0]:.0f}×",
+        "≤ 15×, ≥ 95%",
+    )
+
+
 def measure(quick: bool = False) -> list[Row]:
     work = [
         (quality, (*TARGETS, *OTHER_SETS)),
         (ranks, ("cora", "cora-r")),
         (speed, ("cora", "citeseer", "cora-abstracts")),
     ]
-    return [
+    rows = [
         row
         for part, names in work
         for name in names[: 1 if quick else None]
         for row in part(name, quick)
     ]
+    return [*rows, growth(quick)]
 
 
 if __name__ == "__main__":

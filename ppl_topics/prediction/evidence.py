@@ -67,12 +67,16 @@ def evidence(
     term: Term, left: TextViews, right: Views, sources: np.ndarray, targets: np.ndarray
 ) -> np.ndarray:
     """One term's value for each pair."""
-    one, other = left[term[0]], right[term[1]]
+    return dots(left[term[0]], right[term[1]], sources, targets)
+
+
+def dots(one: Any, other: Any, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """one[source] · other[target] for each pair, of two sparse or two dense views."""
     if sparse.issparse(one):
         return sparse_rows.row_dots(one, other, sources, targets)[0]
     parts = [slice(at, at + _PAIRS_AT_ONCE) for at in range(0, len(sources), _PAIRS_AT_ONCE)]
-    dots = [np.einsum("pk,pk->p", one[sources[part]], other[targets[part]]) for part in parts]
-    return np.concatenate([np.zeros(0), *dots])
+    found = [np.einsum("pk,pk->p", one[sources[part]], other[targets[part]]) for part in parts]
+    return np.concatenate([np.zeros(0), *found])
 
 
 class Scorer:
@@ -88,13 +92,17 @@ class Scorer:
             scores += weight * evidence(term, left, self.views, sources, targets)
         return scores
 
-    @cached_property
-    def _index(self) -> tuple[dict[str, sparse_rows.Inverted], dict[str, np.ndarray]]:
+    def target_sums(self) -> dict[str, Any]:
         """For each view of a source, the weighted sum of the target views that it meets."""
         sums: dict[str, Any] = {}
         for (source, target), weight in self.weights.items():
             view = np.float32(weight) * self.views[target]
             sums[source] = sums[source] + view if source in sums else view
+        return sums
+
+    @cached_property
+    def _index(self) -> tuple[dict[str, sparse_rows.Inverted], dict[str, np.ndarray]]:
+        sums = self.target_sums()
         postings = {
             name: sparse_rows.inverted(sums.pop(name))
             for name in list(sums)

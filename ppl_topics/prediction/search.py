@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -11,6 +11,7 @@ from ppl_topics.kernels import threads
 from ppl_topics.kernels.sparse_rows import largest
 
 Block = Callable[[slice], np.ndarray]  # a run of sources -> a new [sources, targets] array
+Best = tuple[np.ndarray, np.ndarray]  # [sources, top]: scores, and targets or -1
 Result = TypeVar("Result")
 
 _SCORES_AT_ONCE = 1 << 18  # these stay in the cache
@@ -25,6 +26,7 @@ class Search:
     probability: Callable[[np.ndarray], np.ndarray]  # of a block's scores; it keeps their order
     known: sparse.csr_array | None = None  # [sources, targets]: pairs never to suggest
     threaded: bool = True
+    shortcut: Callable[[int, Any], Best | None] | None = None  # given `top` and `known`
 
     def each_block(self, use: Callable[[slice, np.ndarray], Result]) -> list[Result]:
         """Call `use` on every block of scores, in which known pairs have -inf."""
@@ -43,7 +45,8 @@ class Search:
     def best(self, top: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Sources, targets and probabilities of each source's `top` pairs, the best first."""
         top = min(top, self.targets)
-        found = self.each_block(lambda _, scores: largest(scores, top))
+        quick = self.shortcut and self.shortcut(top, self.known)
+        found = [quick] if quick else self.each_block(lambda _, scores: largest(scores, top))
         values, places = (np.concatenate(column) for column in zip(*found, strict=True))
         filled = places >= 0
         return filled.nonzero()[0], places[filled], self.probability(values[filled].astype(float))

@@ -24,6 +24,7 @@ from ppl_topics.prediction.content import Content
 from ppl_topics.prediction.evidence import Scorer
 from ppl_topics.prediction.predictors import predictors_of
 from ppl_topics.prediction.search import Search
+from ppl_topics.prediction.shortlists import Shortlists
 from ppl_topics.prediction.topic_links import TopicLink
 
 USING = ("combined", "topics")
@@ -75,9 +76,9 @@ def among_fitted(fit: FittedState, rows: np.ndarray, using: str) -> Iterator[Ask
     with predicting(fit, using) as link:
         combined = predictors_of(fit).combined
         if link is None:
-            search = Search(
-                combined.from_links.blocks(combined.views, rows), len(rows), size, expit, known
-            )
+            block = combined.from_links.blocks(combined.views, rows)
+            shortcut = Shortlists(combined.from_links, combined.views, rows)
+            search = Search(block, len(rows), size, expit, known, shortcut=shortcut)
         else:
             block = link.blocks(link.fitted[rows])
             search = Search(block, len(rows), size, np.exp, known, threaded=False)
@@ -109,10 +110,12 @@ def from_new(
             search = Search(block, len(new), size, np.exp, known, threaded=False)
             yield Asking(search, Content(left.words, theta))
             return
-        block = predictors_of(fit).combined.from_words.blocks(left)
+        scorer = predictors_of(fit).combined.from_words
+        block = scorer.blocks(left)
         if graph is not None:
             block = _helped_by_links(fit, block, left.content, graph)
-        yield Asking(Search(block, len(new), size, expit, known), left.content)
+        shortcut = Shortlists(scorer, left, slice(None)) if graph is None else None
+        yield Asking(Search(block, len(new), size, expit, known, shortcut=shortcut), left.content)
 
 
 def _themselves(new: DocumentNetwork, fitted: DocumentNetwork) -> sparse.csr_array:

@@ -1,4 +1,5 @@
 from contextlib import nullcontext
+
 import numpy as np
 import pyro
 import pyro.distributions as dist

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 from torch.distributions import biject_to
 
-from ppl_topics.limits import require_memory
 from ppl_topics.errors import ModelError
 from ppl_topics.inference.driver import Stepper
 from ppl_topics.inference.method import Estimate, Stop
@@ -22,6 +21,7 @@ from ppl_topics.inference.vb.expectation import (
 )
 from ppl_topics.inference.vb.factors import AssignmentFactor, DirichletFactor, sharpness_of
 from ppl_topics.inference.vb.updates import Concentration, Coordinate, Pull, Spread, Tilt
+from ppl_topics.limits import require_memory
 
 _MOST_MOMENTUM = 0.9
 _SMALLEST_STEP = 1e-3
