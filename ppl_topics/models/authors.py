@@ -16,7 +16,7 @@ from ppl_topics.errors import InputError
 from ppl_topics.link_builders.overlap import group_links
 from ppl_topics.link_builders.papers import members_of, role_column
 from ppl_topics.models import priors, tensors
-from ppl_topics.models.covariates import covariate
+from ppl_topics.models.covariates import covariate, require_one_name
 from ppl_topics.models.rows import graph
 from ppl_topics.network import DocumentNetwork
 from ppl_topics.network.authors import mentions_in
@@ -51,6 +51,7 @@ class Authors:
 
 def authors(net: DocumentNetwork, column: str | None = None) -> Authors:
     """By default from the column of authors. In a new document, an unknown name is left out."""
+    require_one_name(column)
     fitted = priors.default(f"authors:{column}", _remembered, net, column)
     key = "authors", column, torch.get_default_device()
     return tensors.cached_for(net, key, fitted, lambda: _authors(net, fitted))

@@ -17,6 +17,7 @@ def covariate(net: DocumentNetwork, name: str, *, complete: bool = True) -> pd.S
 
     Unless `complete` is false, a blank cell is refused.
     """
+    require_one_name(name)
     column = column_named(net.metadata.columns, priors.default(f"column:{name}", _find, net, name))
     values: Any = net.metadata[column]
     if plain_name(column) != plain_name(name):
@@ -27,6 +28,11 @@ def covariate(net: DocumentNetwork, name: str, *, complete: bool = True) -> pd.S
             f"{net.ids[missing.argmax()]!r}: fill it in, or leave those documents out."
         )
     return values
+
+
+def require_one_name(name: Any) -> None:
+    if pd.api.types.is_list_like(name):
+        raise InputError(f"Give the name of one metadata column, not a {type(name).__name__}.")
 
 
 def _find(net: DocumentNetwork, name: str) -> Any:

@@ -121,12 +121,16 @@ def _frequent(net: DocumentNetwork, groups: int) -> np.ndarray:
 
 def _likeness(common: Tensor, shares: Tensor, groups: Groups) -> Tensor:
     """Minus the squared Hellinger distances from each group's topics to the common ones, and from
-    each period's to the next one's. Periods that lie far apart are tied less."""
+    each period's to the next one's. Periods that lie far apart are tied less.
+
+    Periods leave the common topic nearly free, and its prior would flatten it. So it is also held
+    to their mean, which does not restrain the drift."""
     roots = shares.sqrt()
     common = (common / common.sum(-1, keepdim=True)).sqrt()
     total = ((roots.sum(-3) * common).sum(-1) - len(groups.labels)).sum(-1)
     if groups.times is not None and len(gaps := np.diff(groups.times)):
         weights = torch.tensor((np.median(gaps) / gaps).clip(max=4)).to(roots)
         steps = ((roots[..., 1:, :, :] * roots[..., :-1, :, :]).sum(-1) - 1).sum(-1)
-        total = (1 - _CHAIN) * total + _CHAIN * steps @ weights
+        centred = ((shares.mean(-3).sqrt() * common).sum(-1) - 1).sum(-1)
+        total = (1 - _CHAIN) * total + _CHAIN * (steps @ weights + len(groups.labels) * centred)
     return total[..., None] if total.dim() else total

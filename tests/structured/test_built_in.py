@@ -67,6 +67,15 @@ def test_rare_words_keep_their_topics_probability_and_the_kernel_agrees(fits):
     assert fit.log_joint()["words"] == pytest.approx((fit.net.counts * np.log(chances)).sum())
 
 
+@pytest.mark.parametrize("periods", [2, 3])
+def test_the_common_topics_are_like_those_of_the_periods(periods):
+    fit = pt.fit(pt.models.dynamic, DRIFTING.subset(slice(45)), topics=3, periods=periods)
+    with fit.opened() as problem:
+        words = problem.replay(fit.estimate.point).sites["words"]["fn"]
+    mean = words.as_mixture().beta.numpy().mean(0)
+    assert np.abs(fit.beta - mean).sum(1).max() < 0.25
+
+
 def test_periods_hold_like_numbers_of_documents_and_take_dates():
     def cut(times, most):
         net = pt.DocumentNetwork.from_counts(np.ones((len(times), 1)), metadata={"when": times})
@@ -77,6 +86,15 @@ def test_periods_hold_like_numbers_of_documents_and_take_dates():
     assert cut(["2021-03-01", "2020-12-31"], 6).labels == ["2020-12-31", "2021-03-01"]
     with pytest.raises(pt.InputError, match="'soon' for '2'"):
         cut(["2001", "2002", "soon"], 2)
+
+
+@pytest.mark.parametrize(
+    ("name", "option"), [("stm", "content"), ("dynamic", "time"), ("author_topic", "authors")]
+)
+@pytest.mark.parametrize("given", [["Authors"], AUTHORED.metadata["Authors"]])
+def test_a_column_is_given_by_its_name(name, option, given):
+    with pytest.raises(pt.InputError, match="name of one metadata column"):
+        pt.fit(pt.models.BUILT_IN[name], AUTHORED, topics=3, **{option: given})
 
 
 def test_a_year_after_the_last_period_joins_it(fits):
