@@ -10,8 +10,9 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
+import pyro
 import torch
-from pyro.distributions import Unit
+from pyro import poutine
 from torch import Tensor
 
 from ppl_topics.inference import tracing
@@ -95,12 +96,12 @@ class Shard(Problem):
         self.set_params(point.params)
         names = sorted(self.structure.latents)
         inputs = [*(point.latents[name] for name in names), *self.structure.params.values()]
-        run = tracing.Replay(point.latents)
-        totals = _Summed.apply(self, names, run.sites, torch.is_grad_enabled(), *inputs)
-        for name, total in zip(list(run.sites), totals, strict=True):
-            fn = Unit(total, validate_args=False)
-            run.sites[name] = {"fn": fn, "value": fn.sample(), "scale": 1.0, "mask": None}
-            run.sites[name] |= {"is_observed": True, "infer": {}}
+        scored: list[str] = []
+        with poutine.block(hide_types=["sample"]):  # a method must see only the pooled terms
+            totals = _Summed.apply(self, names, scored, torch.is_grad_enabled(), *inputs)
+        with tracing.Replay(point.latents) as run:
+            for name, total in zip(scored, totals, strict=True):
+                pyro.factor(name, total)
         return run
 
 
@@ -112,7 +113,7 @@ class _Summed(torch.autograd.Function):
         ctx: Any,
         shard: Shard,
         names: list[str],
-        sites: dict[str, Any],
+        scored: list[str],
         track: bool,
         *inputs: Tensor,
     ) -> Any:
@@ -131,7 +132,7 @@ class _Summed(torch.autograd.Function):
             ctx.terms = []
             for name, site in sorted(run.sites.items()):
                 if name not in known and tracing.is_scored(site):
-                    sites[name] = None
+                    scored.append(name)
                     ctx.terms.append(tracing.log_density(site))
         ctx.shard, ctx.names, ctx.leaves = shard, names, [*leaves.values(), *inputs[len(names) :]]
         ctx.set_materialize_grads(False)
