@@ -97,7 +97,8 @@ class Shard(Problem):
         names = sorted(self.structure.latents)
         inputs = [*(point.latents[name] for name in names), *self.structure.params.values()]
         scored: list[str] = []
-        with poutine.block(hide_types=["sample"]):  # a method must see only the pooled terms
+        # A method must see only the pooled terms, or the processes would take different steps.
+        with poutine.block(hide_fn=lambda msg: msg["type"] == "sample"):
             totals = _Summed.apply(self, names, scored, torch.is_grad_enabled(), *inputs)
         with tracing.Replay(point.latents) as run:
             for name, total in zip(scored, totals, strict=True):
