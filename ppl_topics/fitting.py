@@ -140,7 +140,7 @@ def split_options(
 
 def _check_size(problem: Problem, method: Method) -> None:
     copies = method.copies * problem.dtype.itemsize // 4
-    check_fit_size(*problem.net.counts.shape, problem.topics, copies=copies)
+    check_fit_size(len(problem.net), len(problem.net.vocabulary), problem.topics, copies=copies)
 
 
 def _check_link_options(problem: Problem, options: dict[str, Any]) -> None:

@@ -29,7 +29,7 @@ LAYERS = [
     {"words"},
     {"tables"},
     {"limits", "_util"},
-    {"errors"},
+    {"errors", "_version"},
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
 

@@ -13,7 +13,6 @@ from ppl_topics import blocks, evaluation
 from ppl_topics.fitted import scores
 from ppl_topics.inference import EM, VB
 from ppl_topics.models import likelihoods
-from ppl_topics.report import page
 from tests.edited import corpora
 from tests.edited.corpora import TOPICS, dense
 
@@ -206,9 +205,14 @@ def test_the_report_shows_the_models_own_perplexity_or_none(grouped, tmp_path):
     by_hand = np.exp(-(NET.counts * np.log(chances(grouped))).sum() / NET.counts.sum())
     by_tables = evaluation.perplexity(grouped.theta, grouped.beta, NET.counts)
     assert round(by_hand) != round(by_tables)
-    assert f">{by_hand:.0f}<" in page.render(grouped).decode()
+
+    def page(fit):
+        pt.write_report(fit, tmp_path / "report.html")
+        return (tmp_path / "report.html").read_text("utf-8")
+
+    assert f">{by_hand:.0f}<" in page(grouped)
     grouped.save(tmp_path / "fit.npz")
-    assert "model=grouped, which is not saved" in page.render(pt.load(tmp_path)).decode()
+    assert "model=grouped, which is not saved" in page(pt.load(tmp_path))
 
 
 def test_completion_perplexity_is_the_models_own(grouped):
