@@ -70,7 +70,9 @@ def _joined(
 ) -> tuple[sparse.csr_array | None, float]:
     """One graph of the links that draw documents together, and its homophily."""
     positive = {name: sparse.csr_array(graph * (graph > 0)) for name, graph in graphs.items()}
-    used = shares({name: evidence[name].homophily for name in graphs if positive[name].nnz})
+    # A network that gets only the least weight has nothing to add to the text's clusters.
+    useful = (n for n in graphs if positive[n].nnz and evidence[n].homophily > tuning.HOMOPHILY[0])
+    used = shares({name: evidence[name].homophily for name in useful})
     if not used:
         return None, 0.0
     size = sum(share * positive[name].sum() for name, share in used.items())
