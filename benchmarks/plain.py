@@ -33,13 +33,16 @@ def jensen_shannon(source, target):
 USER_POTENTIALS = [hellinger, cosine, noisy_match, cauchy, jensen_shannon]
 
 
-def plain_model(net, topics, alpha, eta, potential=None, link_weight=1.0):
+def plain_model(net, topics, alpha, eta, potential=None, link_weight=1.0, balance=None):
     """iTopicModel, or LDA if there is no potential, with gathers in place of the kernels."""
     counts, links = net.counts.tocoo(), net.links.tocoo()
+    if balance is not None:
+        links = net.link_sets["links"].normalised().tocoo()
     documents, words, sources, targets = (
         torch.tensor(x.astype(np.int64)) for x in (counts.row, counts.col, links.row, links.col)
     )
     values, weights = (torch.tensor(x.data, dtype=torch.float32) for x in (counts, links))
+    degrees = torch.zeros(len(net)).index_add(0, sources, weights)
 
     def model():
         with pyro.plate("topics", topics):
@@ -48,6 +51,9 @@ def plain_model(net, topics, alpha, eta, potential=None, link_weight=1.0):
             theta = pyro.sample("theta", dist.Dirichlet(torch.full((topics,), alpha)))
         if potential is not None:
             pyro.factor("links", link_weight * weights @ potential(theta[sources], theta[targets]))
+        if balance is not None:
+            chance = (degrees @ theta).square().sum() / degrees.sum()
+            pyro.factor("balance", -link_weight * balance * chance)
         pyro.factor("words", values @ (theta[documents] * beta.T[words]).sum(-1).log())
 
     return model

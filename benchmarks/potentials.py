@@ -19,7 +19,7 @@ def _against_adam(net, potential, steps):
 
     start = fit(method=pt.inference.EM(max_iter=0))
     ours, final = best_time(fit), fit().history.iloc[-1]
-    options = {name: start.options[name] for name in ("alpha", "eta", "link_weight")}
+    options = {name: start.options[name] for name in ("alpha", "eta", "link_weight", "balance")}
     with pyro.get_param_store().scope(), pyro.validation_enabled(False):
         model = plain.plain_model(net, TOPICS, potential=potential, **options)
         svi, guide = plain.adam(model, start.values, LEARNING_RATE)
