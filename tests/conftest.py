@@ -1,3 +1,4 @@
+import signal
 from pathlib import Path
 
 import pytest
@@ -32,3 +33,9 @@ def real_network(shared):
         return pt.read_network(documents, links if links.exists() else None)
 
     return read
+
+
+@pytest.fixture(autouse=True, scope="session")
+def ctrl_c_interrupts():
+    """A shell starts its background jobs with Ctrl-C ignored."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
