@@ -19,6 +19,7 @@ from ppl_topics.prediction.suggesting import word_probabilities
 from ppl_topics.result import Fit
 
 _DOCUMENTS_AT_ONCE = 64
+_TELLING_WORDS = 20
 _SURELY_SOME = 10  # an expected count that comes out as none once in 20,000 times
 
 
@@ -93,6 +94,7 @@ def _require_unseen(new: DocumentNetwork, fitted: DocumentNetwork) -> None:
         pd.Series(net.counts @ weights, net.ids).loc[lambda x: x > 0] for net in (new, fitted)
     )
     same = marks.index[marks == known.reindex(marks.index)]
+    same = same if len(same) else _seen_in_part(new, fitted, marks.index.intersection(known.index))
     copies, chance = marks.index[marks.isin(known)], known.duplicated(keep=False).mean()
     usual = stats.binom.ppf(0.999, len(marks), min(1, 2 * chance + 1 / len(known)))
     if len(seen := same if len(same) or len(copies) <= min(usual, len(marks) - 1) else copies):
@@ -100,6 +102,13 @@ def _require_unseen(new: DocumentNetwork, fitted: DocumentNetwork) -> None:
             f"The fit has seen {len(seen):,} of these documents, such as {seen[0]!r}, so their "
             "perplexity would be too low: fit the model on split.train, and score split.test."
         )
+
+
+def _seen_in_part(new: DocumentNetwork, fitted: DocumentNetwork, ids: pd.Index) -> pd.Index:
+    """The shared ids, if the fit has a part of each one's words, as after `split_words`."""
+    parts, wholes = (net.counts[net.ids.get_indexer(ids)] for net in (fitted, new))
+    is_by_chance = parts.nnz < _TELLING_WORDS  # ids such as 0, 1, 2 can name other documents
+    return ids[:0] if is_by_chance or (parts > wholes).nnz else ids
 
 
 def _require_fitted_on(fit: Fit, split: Split) -> None:

@@ -232,6 +232,13 @@ def test_completion_perplexity_refuses_documents_that_the_fit_has_seen(grouped):
             evaluation.completion_perplexity(grouped, seen)
 
 
+def test_completion_perplexity_refuses_documents_that_the_fit_has_seen_in_part():
+    fit = pt.fit(pt.models.lda, evaluation.split_words(NET, 0.5)[0], topics=2)
+    with pytest.raises(pt.InputError, match="has seen 30 of"):
+        evaluation.completion_perplexity(fit, NET.subset(slice(30)))
+    assert evaluation.completion_perplexity(fit, corpora.by_period(30, seed=1)[0]) > 1
+
+
 def column_in_a_plate(net, topics):
     theta = blocks.doc_topics(net, topics)
     blocks.words(net, theta, blocks.topic_words(net, topics))
