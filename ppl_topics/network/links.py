@@ -8,7 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ppl_topics.network.matrices import compact, entry_rows, kept_entries
+from ppl_topics.network.matrices import (
+    compact,
+    entry_rows,
+    kept_entries,
+    scaled_by_ends,
+    with_values,
+)
 
 _ENTRIES_AT_ONCE = 2**16
 
@@ -87,9 +93,7 @@ class Links:
     def normalised(self) -> sparse.csr_array:
         """w_ij · mean degree / √(d_i d_j): a link counts for less the more its ends have."""
         each, mean = self.degrees
-        scale, matrix = np.sqrt(mean / np.where(each, each, 1)), self.matrix
-        weights = matrix.data * scale[self.sources] * scale[matrix.indices]
-        return sparse.csr_array((weights, matrix.indices, matrix.indptr), shape=matrix.shape)
+        return scaled_by_ends(self.matrix, np.sqrt(mean / np.where(each, each, 1)))
 
     def as_listed(self) -> sparse.csr_array | None:
         """The links in the direction that they were given in, if they had one."""
@@ -118,7 +122,7 @@ class Links:
             return Links(compact(self.matrix[rows][:, rows]), self.directed)
         whole = self.matrix
         numbers = np.arange(1, whole.nnz + 1)
-        matrix = sparse.csr_array((numbers, whole.indices, whole.indptr), shape=whole.shape)
+        matrix = with_values(whole, numbers)
         matrix = compact(matrix[rows][:, rows])
         kept = matrix.data - 1
         matrix.data = whole.data[kept]

@@ -26,6 +26,16 @@ def entry_rows(matrix: sparse.csr_array) -> np.ndarray:
     return np.repeat(rows, np.diff(matrix.indptr))
 
 
+def with_values(matrix: sparse.csr_array, values: np.ndarray) -> sparse.csr_array:
+    """Other values at the same entries. The indices are shared, not copied."""
+    return sparse.csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def scaled_by_ends(graph: sparse.csr_array, factors: np.ndarray) -> sparse.csr_array:
+    """Each link times the factors of both its ends."""
+    return with_values(graph, graph.data * factors[entry_rows(graph)] * factors[graph.indices])
+
+
 def kept_entries(matrix: sparse.csr_array, keep: np.ndarray) -> sparse.csr_array:
     starts = np.concatenate([[0], np.cumsum(keep)])[matrix.indptr]
     return sparse.csr_array((matrix.data[keep], matrix.indices[keep], starts), shape=matrix.shape)

@@ -10,6 +10,7 @@ from scipy import sparse
 from ppl_topics.kernels.counts import Counts
 from ppl_topics.kernels.mixture import fused_pass
 from ppl_topics.kernels.word_topics import word_topics
+from ppl_topics.network.matrices import with_values
 
 
 @dataclass(frozen=True)
@@ -61,4 +62,4 @@ def unit_rows(matrix: sparse.csr_array, power: int = 2) -> sparse.csr_array:
     sizes = np.diff(matrix.indptr)
     lengths = np.add.reduceat(matrix.data**power, matrix.indptr[:-1][sizes > 0]) ** (1 / power)
     values = matrix.data / np.repeat(np.maximum(lengths, 1e-30), sizes[sizes > 0])
-    return sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
+    return with_values(matrix, values)

@@ -8,7 +8,26 @@ import torch
 from torch import Tensor
 from torch.distributions import biject_to
 
+from ppl_topics.errors import InputError
 from ppl_topics.inference.problem import Point, Problem
+
+
+def numbers_a_draw(problem: Problem) -> int:
+    return sum(site.shape.numel() for site in problem.structure.latents.values())
+
+
+def room_for_draws(
+    problem: Problem, chains: int, draws: int, max_megabytes: float, least: int, cure: str
+) -> int:
+    """How many of each chain's draws fit. Room for fewer than `least` is refused."""
+    megabytes = chains * numbers_a_draw(problem) * problem.dtype.itemsize / 1e6
+    room = int(min(max_megabytes / megabytes, draws))
+    if room < (least := min(least, draws)):
+        raise InputError(
+            f"{least} draws of {chains} chains take {least * megabytes:,.4g} MB, past "
+            f"max_megabytes={max_megabytes:g}: {cure}."
+        )
+    return room
 
 
 class Record:

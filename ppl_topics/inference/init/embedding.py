@@ -9,6 +9,7 @@ from ppl_topics.inference.init import tuning
 from ppl_topics.inference.init.smoothing import Smoother
 from ppl_topics.kernels.products import times
 from ppl_topics.kernels.simd import LANES
+from ppl_topics.network.matrices import with_values
 
 
 class Text:
@@ -38,7 +39,7 @@ class Text:
 
     def scale(self, weights: np.ndarray) -> np.ndarray:
         """[documents, 1]: what brings each document to unit length under these word weights."""
-        squares = _with_values(self.logs, np.square(self.logs.data))
+        squares = with_values(self.logs, np.square(self.logs.data))
         return 1 / np.sqrt(squares @ np.square(weights) + np.float32(1e-20))[:, None]
 
     def information(self, labels: np.ndarray, clusters: int) -> np.ndarray:
@@ -94,11 +95,7 @@ def some(rows: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
 
 
 def _logs(counts: sparse.csr_array) -> sparse.csr_array:
-    return _with_values(counts, np.log1p(counts.data, dtype=np.float32))
-
-
-def _with_values(matrix: sparse.csr_array, values: np.ndarray) -> sparse.csr_array:
-    return sparse.csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
+    return with_values(counts, np.log1p(counts.data, dtype=np.float32))
 
 
 def _whitening(columns: np.ndarray) -> np.ndarray:

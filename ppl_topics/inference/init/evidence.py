@@ -10,7 +10,7 @@ from ppl_topics.inference.init.agreement import Guesses, shared_text
 from ppl_topics.inference.init.clusters import cluster
 from ppl_topics.inference.init.embedding import Text, unit
 from ppl_topics.inference.init.smoothing import Smoother, normalised
-from ppl_topics.network.matrices import entry_rows
+from ppl_topics.network.matrices import entry_rows, with_values
 
 _LINKS_AT_ONCE = 2**12
 
@@ -91,8 +91,7 @@ def by_likeness(graph: sparse.csr_array, points: np.ndarray) -> sparse.csr_array
     for first in range(0, graph.nnz, _LINKS_AT_ONCE):
         part = slice(first, first + _LINKS_AT_ONCE)
         cosines[part] = np.einsum("ij,ij->i", points[sources[part]], points[graph.indices[part]])
-    weights = graph.data * np.exp(cosines)
-    return sparse.csr_array((weights, graph.indices, graph.indptr), shape=graph.shape)
+    return with_values(graph, graph.data * np.exp(cosines))
 
 
 def shares(homophilies: dict[str, float]) -> dict[str, float]:

@@ -21,6 +21,7 @@ from ppl_topics.inference.problem import Problem
 from ppl_topics.kernels import links as link_kernels
 from ppl_topics.models.link_term import LinkTerm
 from ppl_topics.network import Links, pieces
+from ppl_topics.network.matrices import with_values
 
 Settings = Mapping[str, Sequence[Any]]  # by link factor: its weight and its balance
 
@@ -35,9 +36,7 @@ class Gains(NamedTuple):
 
     @property
     def matrix(self) -> sparse.csr_array:
-        plain = self.links.matrix
-        weights = plain.data * self.relative
-        return sparse.csr_array((weights, plain.indices, plain.indptr), shape=plain.shape)
+        return with_values(self.links.matrix, self.links.matrix.data * self.relative)
 
 
 def link_gains(problem: Problem) -> dict[str, Gains]:

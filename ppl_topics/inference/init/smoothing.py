@@ -5,7 +5,7 @@ from scipy import sparse
 
 from ppl_topics.inference.init import tuning
 from ppl_topics.kernels.products import times
-from ppl_topics.network.matrices import entry_rows
+from ppl_topics.network.matrices import entry_rows, scaled_by_ends
 
 
 class Smoother:
@@ -32,15 +32,9 @@ class Smoother:
         return total
 
 
-def scaled(graph: sparse.csr_array, factors: np.ndarray) -> sparse.csr_array:
-    """Each link times the factors of both its ends."""
-    weights = graph.data * factors[entry_rows(graph)] * factors[graph.indices]
-    return sparse.csr_array((weights, graph.indices, graph.indptr), shape=graph.shape)
-
-
 def normalised(graph: sparse.csr_array) -> sparse.csr_array:
     degrees = np.bincount(entry_rows(graph), np.abs(graph.data), graph.shape[0])
-    return scaled(graph, 1 / np.sqrt(np.where(degrees, degrees, 1)))
+    return scaled_by_ends(graph, 1 / np.sqrt(np.where(degrees, degrees, 1)))
 
 
 def tempered(matrix: sparse.csr_array) -> sparse.csr_array:

@@ -11,6 +11,7 @@ from ppl_topics.inference.init.embedding import Text
 from ppl_topics.inference.init.evidence import Evidence, by_likeness, judge, shares
 from ppl_topics.inference.init.smoothing import Smoother
 from ppl_topics.inference.init.vectors import Vectors
+from ppl_topics.network.matrices import scaled_by_ends
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ def spectral_start(
     if graph is not None:
         credible = smoothing.credibility(graph, labels)
         reach = min(tuning.MOST_REACH, tuning.REACH * homophily)
-        smooth = Smoother(by_likeness(smoothing.scaled(graph, credible), points), reach)
+        smooth = Smoother(by_likeness(scaled_by_ends(graph, credible), points), reach)
         text = text.with_words(smoothing.link_words(graph, credible))
         points = text.embed(text.idf, smooth, points[text.rows])
 

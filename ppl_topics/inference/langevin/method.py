@@ -15,7 +15,7 @@ from ppl_topics._util.checks import require_amount, require_count
 from ppl_topics.errors import InputError, ModelError
 from ppl_topics.inference.checks.requirements import require_deterministic
 from ppl_topics.inference.draws.centre import centre
-from ppl_topics.inference.draws.storage import each_draw, means
+from ppl_topics.inference.draws.storage import each_draw, means, numbers_a_draw, room_for_draws
 from ppl_topics.inference.draws.symmetry import Symmetry
 from ppl_topics.inference.draws.target import Target
 from ppl_topics.inference.langevin import dynamics, tuning, verdict, workers
@@ -71,17 +71,12 @@ class Langevin(Method):
         if not problem.structure.latents:
             raise ModelError("The model has no latent site to sample, only parameters.")
         copies = self.chains * (2 * self._kept(problem) + _WORKING_COPIES)
-        require_memory(copies * _bytes_a_draw(problem), "Sampling")
+        require_memory(copies * numbers_a_draw(problem) * problem.dtype.itemsize, "Sampling")
 
     def _kept(self, problem: Problem) -> int:
-        megabytes = self.chains * _bytes_a_draw(problem) / 1e6
-        room = int(min(self.max_megabytes / megabytes, self.draws))
-        if room < (least := min(_LEAST_KEPT, self.draws)):
-            raise InputError(
-                f"{least} draws of {self.chains} chains take {least * megabytes:,.4g} MB, past "
-                f"max_megabytes={self.max_megabytes:g}: raise that."
-            )
-        return room
+        return room_for_draws(
+            problem, self.chains, self.draws, self.max_megabytes, _LEAST_KEPT, "raise that"
+        )
 
     def run(self, problem: Problem, starts: Starts) -> Estimate:
         mode = centre(problem, starts)
@@ -169,12 +164,6 @@ def _target(
 ) -> Target:
     dtype: Any = np.float32 if problem.dtype == torch.float32 else np.float64
     return Target(problem, point, new, without=without, dtype=dtype)
-
-
-def _bytes_a_draw(problem: Problem) -> int:
-    return sum(site.shape.numel() for site in problem.structure.latents.values()) * (
-        problem.dtype.itemsize
-    )
 
 
 def _fill(estimate: Estimate, problem: Problem, chains: Chains) -> None:

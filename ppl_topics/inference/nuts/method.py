@@ -17,7 +17,13 @@ from ppl_topics.errors import InputError, ModelError
 from ppl_topics.inference.checks.requirements import require_deterministic
 from ppl_topics.inference.draws import convergence
 from ppl_topics.inference.draws.centre import centre
-from ppl_topics.inference.draws.storage import Record, each_draw, means
+from ppl_topics.inference.draws.storage import (
+    Record,
+    each_draw,
+    means,
+    numbers_a_draw,
+    room_for_draws,
+)
 from ppl_topics.inference.draws.symmetry import Symmetry
 from ppl_topics.inference.draws.target import Target
 from ppl_topics.inference.method import Estimate, Method, Starts, Stop
@@ -67,18 +73,15 @@ class NUTS(Method):
         require_deterministic(problem)
         if not problem.structure.latents:
             raise ModelError("The model has no latent site for NUTS to sample, only parameters.")
-        numbers = _numbers(problem)
+        numbers = numbers_a_draw(problem)
         kept = self.chains * (self.draws // self._thinning(problem)) * problem.dtype.itemsize
         require_memory(numbers * (kept + 8 * (_WORKING_COPIES + 10 * self.chains)), "NUTS")
 
     def _thinning(self, problem: Problem) -> int:
-        megabytes = self.chains * _numbers(problem) * problem.dtype.itemsize / 1e6
-        room = int(min(self.max_megabytes / megabytes, self.draws))
-        if room < (least := min(_LEAST_KEPT, self.draws)):
-            raise InputError(
-                f"{least} draws of {self.chains} chains take {least * megabytes:,.4g} MB, past "
-                f'max_megabytes={self.max_megabytes:g}: raise that, or use method="vb".'
-            )
+        cure = 'raise that, or use method="vb"'
+        room = room_for_draws(
+            problem, self.chains, self.draws, self.max_megabytes, _LEAST_KEPT, cure
+        )
         return self.draws // (room + 1) + 1
 
     def run(self, problem: Problem, starts: Starts) -> Estimate:
@@ -139,7 +142,3 @@ class NUTS(Method):
         draws = (target.values(chain.position) for _ in steps)
         point, tables = means(problem, draws, start.point.params)
         return Estimate(point, [], Stop.CONVERGED, tables=tables)
-
-
-def _numbers(problem: Problem) -> int:
-    return sum(site.shape.numel() for site in problem.structure.latents.values())
