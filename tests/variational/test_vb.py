@@ -8,6 +8,7 @@ from pyro.infer import Trace_ELBO
 
 import ppl_topics as pt
 from ppl_topics.inference import VB
+from ppl_topics.inference.vb import factors
 from ppl_topics.inference.vb.moments import natural
 from ppl_topics.inference.vb.noise import Noise
 from ppl_topics.inference.vb.stepper import VBStepper
@@ -217,11 +218,29 @@ def test_the_plain_torch_path_gives_the_same_fit(truth, monkeypatch):
 def test_fixed_draws_have_a_dirichlets_moments(row):
     concentration = torch.tensor(row, dtype=torch.float64)
     exact = dist.Dirichlet(concentration)
-    draws = Noise(8).dirichlet("site", concentration.expand(2000, -1)).flatten(0, 1)
+    factor = factors.DirichletFactor(concentration.expand(2000, -1), torch.float32)
+    draws = factor.draws("site", Noise(8)).flatten(0, 1)
     logs = concentration.digamma() - concentration.sum().digamma()
     np.testing.assert_allclose(draws.mean(0), exact.mean, atol=0.01)
     np.testing.assert_allclose(draws.log().mean(0), logs, atol=0.03)
     np.testing.assert_allclose(draws.std(0), exact.stddev, rtol=0.35)
+
+
+@pytest.mark.parametrize("numbers_at_once", [2**20, 1000])
+def test_the_default_link_term_is_the_mean_over_the_guide(numbers_at_once, monkeypatch):
+    monkeypatch.setattr(factors, "_NUMBERS_AT_ONCE", numbers_at_once)
+    net, options = pt.simulation.planted(100, 3, 40, length=10).net, {"topics": 3, "balance": 1}
+
+    def run(potential):
+        return pt.fit(
+            pt.models.itopic, net, method="vb", potential=potential, link_weight=5, **options
+        )
+
+    by_features = run(pt.potentials.same_topic)
+    by_draws = run(lambda source, target: pt.potentials.same_topic(source, target))
+    assert by_features.converged
+    assert by_features.history.iloc[-1] == pytest.approx(by_draws.history.iloc[-1], abs=8)
+    assert np.abs(by_features.theta - by_draws.theta).mean() < 0.015
 
 
 def test_the_natural_gradient_of_expected_logs_is_their_weights():

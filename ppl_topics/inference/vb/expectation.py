@@ -18,7 +18,7 @@ from ppl_topics.errors import ModelError
 from ppl_topics.inference import tracing
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.structure import dirichlet_concentration
-from ppl_topics.inference.vb.factors import Assigned, Factor, carrying, named
+from ppl_topics.inference.vb.factors import Assigned, DirichletFactor, Factor, carrying, named
 from ppl_topics.inference.vb.moments import Averaged
 from ppl_topics.inference.vb.noise import Noise
 from ppl_topics.models.distributions import log_normaliser
@@ -54,6 +54,11 @@ def _assigned(words: Any, values: dict[str, Tensor]) -> Assigned | None:
     return Assigned(theta, beta, words.counts) if theta and beta else None
 
 
+def _is_linear_in_features(potential: Any) -> bool:
+    """The two ends are independent, so such a potential needs only each row's mean features."""
+    return getattr(getattr(potential, "of_features", None), "bilinear", False)
+
+
 class _Run(tracing.Replay):
     """One run at `latents`, which also holds the values of the zbars."""
 
@@ -63,6 +68,7 @@ class _Run(tracing.Replay):
         super().__init__(latents)
         self.owner, self.factors, self.wanted = owner, factors, wanted
         self.simplices = {name: latents[name] for name in factors}
+        self.features: dict[Any, Tensor] = {}  # several networks may share them
         self.keys: dict[Any, str] = {assigned: key for key, assigned in owner.assignments.items()}
 
     def _pyro_sample(self, msg: tracing.Site) -> None:
@@ -88,6 +94,14 @@ class _Run(tracing.Replay):
             hasattr(end, "moments") for end in (term.source, term.target)
         ):
             self.owner.averaged[term.name].rewrite(term)
+        elif term.source is term.target and _is_linear_in_features(term.potential):
+            factor = getattr(term.source, "moments", None)
+            if isinstance(factor, DirichletFactor):
+                key = factor, term.potential.features
+                if key not in self.features:
+                    self.features[key] = factor.averaged(key[1], self.owner.noise)
+                term.source = term.target = term.rows = self.features[key]
+                term.potential = term.potential.of_features
 
     def scores(self) -> dict[str, Tensor]:
         with self:

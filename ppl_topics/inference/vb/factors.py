@@ -1,12 +1,14 @@
 """The variational distribution at one step, as the tensors that a run of the model is given."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
 from ppl_topics.inference.vb.moments import DirichletMoments
 from ppl_topics.inference.vb.noise import Noise
@@ -44,8 +46,30 @@ class DirichletFactor(DirichletMoments):
         return factor
 
     def draws(self, name: str, noise: Noise) -> Tensor:
-        rows = noise.dirichlet(name, self.concentration)
-        return rows.to(self.dtype).clamp(min=_LEAST_DRAW[self.dtype])
+        return self._draws(name, noise, self.concentration, self.log)
+
+    def _draws(self, name: str, noise: Noise, concentration: Tensor, logs: Tensor) -> Tensor:
+        rows = noise.dirichlet(name, concentration, logs, self.dtype)
+        return rows.clamp(min=_LEAST_DRAW[self.dtype])
+
+    def averaged(self, features: Callable[[Tensor], Tensor], noise: Noise) -> Tensor:
+        """The mean of a function of each row, carrying its moments.
+
+        Only a run of rows is drawn at a time, going backward too, and the runs share their noise.
+        """
+
+        def of_run(*run: Tensor) -> tuple[Tensor, Tensor]:
+            values = features(self._draws(f"{list(run[0].shape)}", noise, *run))
+            return values.mean(0), values.square().mean(0)
+
+        size = max(1, _NUMBERS_AT_ONCE // (noise.count * self.log.shape[-1]))
+        runs = list(zip(self.concentration.split(size), self.log.split(size), strict=True))
+        options: Any = {"use_reentrant": False, "preserve_rng_state": False}
+        parts = [*(checkpoint(of_run, *run, **options) for run in runs[:-1]), of_run(*runs[-1])]
+        mean, square = map(torch.cat, zip(*parts, strict=True))
+        rows = mean.view_as(mean)
+        vars(rows)["moments"] = SimpleNamespace(mean=mean.double(), square=square.double())
+        return rows
 
 
 class Assigned(NamedTuple):
@@ -98,7 +122,7 @@ class AssignmentFactor(DirichletMoments):
 
     def draws(self, name: str, noise: Noise) -> Tensor:
         """Rescaled to the exact mean, which the tilt is most sensitive to."""
-        rows = noise.dirichlet(name, self.concentration) + 1e-9
+        rows = noise.dirichlet(name, self.concentration, self.log, torch.float64) + 1e-9
         return (rows * (self.mean / rows.mean(0))).to(self.theta.dtype)
 
 

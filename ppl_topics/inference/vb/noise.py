@@ -45,17 +45,20 @@ class Noise:
             self.kept[site, "exponential"] = strata[orders][:, chosen]
         return self.kept[site, "exponential"]
 
-    def dirichlet(self, site: str, concentration: Tensor) -> Tensor:
+    def dirichlet(
+        self, site: str, concentration: Tensor, mean_logs: Tensor, dtype: torch.dtype
+    ) -> Tensor:
         """Normalised Gamma variables, drawn without rejection and with their mean logs exact.
 
         log Gamma(a) is log Gamma(a + 1), which is close to a skewed normal, less Exponential / a.
         Where `a` is large, the normal takes over the exponential's variance.
         """
-        a, shape = concentration, concentration.shape
-        tail = 1 / (1 + (a / 1.5).square().square())
+        a, shape = concentration.to(dtype), concentration.shape
+        size = (a.clamp(max=1e6) / 1.5).square()
+        tail = 1 / (1 + size.square())
         trigamma = 1 / (a + 0.5 + 1 / (9 * a + 9))  # of a + 1, to 1%
-        variance = trigamma + (1 + tail) * tail * a.square() / 1.5**4
+        variance = trigamma + (1 + tail) * tail * size / 1.5**2
         spread, skew = (variance / (1 + variance / 18)).sqrt(), variance / 6
-        normal = self.normal(site, shape)
-        logs = torch.addcmul(a.digamma() + skew, normal, spread - skew * normal)
-        return torch.addcmul(logs, self.exponential(site, shape), -tail / a).softmax(-1)
+        normal = self.normal(site, shape).to(dtype)
+        logs = torch.addcmul(mean_logs.to(dtype) + skew, normal, spread - skew * normal)
+        return torch.addcmul(logs, self.exponential(site, shape).to(dtype), -tail / a).softmax(-1)
