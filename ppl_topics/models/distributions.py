@@ -45,11 +45,18 @@ class Dirichlet(dist.Dirichlet):
 
     def rsample(self, sample_shape: Any = ()) -> Tensor:
         """In log space: far below 1, Gamma draws underflow, and leave uniform rows."""
+        return from_logs(self.log_rsample(sample_shape))
+
+    def log_rsample(self, sample_shape: Any = ()) -> Tensor:
         # Gamma(a) is distributed as Gamma(a + 1) U^(1/a).
         shape = self.concentration.expand(self.shape(torch.Size(sample_shape)))
         boosted = dist.Gamma(shape + 1, 1.0, validate_args=False).rsample()
         logs = boosted.log() + torch.rand_like(shape).neg_().log1p_() / shape
-        return logs.log_softmax(-1).clamp(min=_LEAST_LOG[logs.dtype]).exp()
+        return logs.log_softmax(-1)
+
+
+def from_logs(logs: Tensor) -> Tensor:
+    return logs.clamp(min=_LEAST_LOG[logs.dtype]).exp()
 
 
 class Factor(dist.Unit):

@@ -74,8 +74,8 @@ def test_a_fit_resumed_from_any_step_ends_in_the_same_bits(
 
 
 def test_svi_resumes_with_its_lowered_learning_rate(every_write, tmp_path, monkeypatch):
-    monkeypatch.setattr("ppl_topics.inference.svi.method._WINDOW_STEPS", 2)
-    monkeypatch.setattr("ppl_topics.inference.svi.method._WINDOW_EPOCHS", 1)
+    monkeypatch.setattr("ppl_topics.inference.svi.method._WINDOW_STEPS", (2, 2))
+    monkeypatch.setattr("ppl_topics.inference.svi.method._WINDOW_EPOCHS", 2)
     method = SVI(batch_size=45, tol=1)
     unbroken = fit("lda", method=method, checkpoint=tmp_path / "first.npz")
     assert unbroken.converged

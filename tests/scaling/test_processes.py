@@ -104,7 +104,7 @@ def test_every_process_is_told_why_a_job_is_refused(run, tmp_path):
 
 @pytest.mark.parametrize(
     ("method", "settings"),
-    [("em", {"max_iter": 60, "tol": 0}), ("svi", {"max_iter": 15, "batch_size": 30})],
+    [("em", {"max_iter": 60, "tol": 0}), ("svi", {"max_iter": 15, "batch_size": 30, "warm_up": 0})],
 )
 def test_a_fit_killed_again_and_again_ends_as_an_unbroken_one(method, settings, run, tmp_path):
     arguments = {"name": "itopic", "method": method, "settings": settings, "init": "random"}

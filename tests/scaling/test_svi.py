@@ -41,7 +41,7 @@ def quick(model=pt.models.lda, net=TRUTH.net, options=None, **settings):
 @pytest.fixture(scope="module")
 def fitted():
     options = {"alpha": 0.3, "eta": 0.1, "link_weight": 0.3, "init": "random"}
-    return quick(pt.models.itopic, options=options, batch_size=60)
+    return quick(pt.models.itopic, options=options, batch_size=60, warm_up=0)
 
 
 def test_it_recovers_planted_topics_from_a_random_start_with_sparse_priors(fitted):
@@ -204,7 +204,8 @@ def test_an_autoguide_takes_whole_steps_and_is_refused_batches():
 @pytest.mark.parametrize("name", zoo.splittable())
 def test_every_model_climbs_in_batches(name):
     model, options = zoo.splittable()[name]
-    fit = quick(model, zoo.network(), {**options, "init": "random"}, batch_size=45, max_iter=5)
+    settings = {"batch_size": 45, "max_iter": 5, "warm_up": 0}
+    fit = quick(model, zoo.network(), {**options, "init": "random"}, **settings)
     assert fit.history.iloc[-1] > fit.history.iloc[0] + 100
     assert fit.guide().keys() == fit.estimate.point.latents.keys()
 
@@ -216,6 +217,19 @@ def test_it_says_when_it_has_not_converged():
     assert len(fit.history) == 5
 
 
+def test_a_fit_that_ends_below_its_start_has_not_converged():
+    with pytest.warns(pt.ConvergenceWarning, match="ELBO fell"):
+        quick(optimiser=pyro.optim.Adam({"lr": 0.02, "maximize": True}), tol=1.0)
+
+
+def test_natural_steps_reach_a_conjugate_posterior_with_no_noise_left():
+    fit = pt.fit(pt.models.lda, TRUTH.net, topics=1, eta=0.5, init="random", method=SVI(warm_up=0))
+    arrays = fit.estimate.arrays
+    found = (arrays["guide.beta.log_shares"] + arrays["guide.beta.log_size"]).exp()[0]
+    np.testing.assert_allclose(found, TRUTH.net.counts.sum(axis=0) + 0.5, rtol=0.01)
+    assert fit.history.iloc[-5:].std() < 0.05
+
+
 def test_ctrl_c_returns_the_fit_so_far():
     calls = iter(range(1000))
 
@@ -224,7 +238,7 @@ def test_ctrl_c_returns_the_fit_so_far():
             raise KeyboardInterrupt
         pt.models.lda(net, topics, eta=0.5)
 
-    fit = quick(impatient, batch_size=60)
+    fit = quick(impatient, batch_size=60, warm_up=0)
     assert fit.interrupted
     assert not fit.converged
     assert max(errors(fit)) < 0.15

@@ -1,4 +1,9 @@
-"""The negative ELBO from one draw, with every Dirichlet term in closed form."""
+"""The negative ELBO from one draw.
+
+The default guide's Dirichlet terms are scored at the draw, with no gradient through the guide's
+density (Roeder, Wu and Duvenaud, 2017). Their noise then cancels most of the words'. Those of a
+user's guide are in closed form, because its draws may have underflowed.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -26,7 +31,10 @@ def loss(model: Callable[[], Any], guide: Callable[[], Any]) -> Tensor:
             terms.append(-tracing.log_density(site))
             continue
         fitted = fitted.double()  # the terms are large and nearly cancel
-        logs = fitted.digamma() - fitted.sum(-1, keepdim=True).digamma()
+        if hasattr(site["value"], "logs"):
+            fitted, logs = fitted.detach(), site["value"].logs.double()
+        else:
+            logs = fitted.digamma() - fitted.sum(-1, keepdim=True).digamma()
         terms.append(-_expected_log_density(site, fitted, logs))
         if name in scored and (prior := dirichlet_concentration(scored[name])) is not None:
             terms.append(_expected_log_density(scored.pop(name), prior, logs))
@@ -35,7 +43,7 @@ def loss(model: Callable[[], Any], guide: Callable[[], Any]) -> Tensor:
 
 
 def _expected_log_density(site: tracing.Site, concentration: Tensor, logs: Tensor) -> Tensor:
-    """E log Dirichlet(x; concentration), where `logs` is E log x."""
+    """E log Dirichlet(x; concentration), where `logs` is E log x or a draw of log x."""
     unwrap(site)
     rows = ((unexpanded(concentration) - 1) * logs).sum(-1) + log_normaliser(concentration)
     return scale_and_mask(rows, site["scale"], site["mask"]).sum()

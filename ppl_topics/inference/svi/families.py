@@ -12,14 +12,24 @@ from torch.distributions import biject_to, constraints
 from ppl_topics.inference.guides import Family
 from ppl_topics.inference.problem import Problem
 from ppl_topics.inference.structure import Latent, base_support
-from ppl_topics.models.distributions import Dirichlet, unexpanded
+from ppl_topics.inference.svi.natural import LOG_RANGE
+from ppl_topics.models.distributions import Dirichlet, from_logs, unexpanded
 
 _FIRST_SPREAD = 0.05
 
 
-def _dirichlet(log_shares: Tensor, log_size: Tensor) -> Dirichlet:
-    # The size is redundant, but lets a whole row sharpen or spread in one move.
-    return Dirichlet((log_shares + log_size).clamp(-12, 25).exp(), validate_args=False)
+class _WithLogs(Dirichlet):
+    """A draw carries its `logs`, which may lie far below the least value that it can hold."""
+
+    def rsample(self, sample_shape: Any = ()) -> Tensor:
+        value = from_logs(logs := self.log_rsample(sample_shape))
+        vars(value)["logs"] = logs
+        return value
+
+
+def _dirichlet(log_shares: Tensor, log_size: Tensor, kind: Any = Dirichlet) -> Dirichlet:
+    # The size is redundant, but lets a user's optimiser sharpen or spread a row in one move.
+    return kind((log_shares + log_size).clamp(*LOG_RANGE).exp(), validate_args=False)
 
 
 def _normal(support: constraints.Constraint, loc: Tensor, log_scale: Tensor) -> Any:
@@ -33,7 +43,8 @@ def _normal(support: constraints.Constraint, loc: Tensor, log_scale: Tensor) -> 
 
 
 def distribution(site: Latent, arguments: Mapping[str, Tensor]) -> Any:
-    fn = _dirichlet(**arguments) if site.is_simplex else _normal(site.support, **arguments)
+    simplex = partial(_dirichlet, kind=_WithLogs)
+    fn = simplex(**arguments) if site.is_simplex else _normal(site.support, **arguments)
     return fn.to_event(site.event_dim - fn.event_dim)
 
 

@@ -25,13 +25,16 @@ from ppl_topics.inference.svi import families, own_guides
 from ppl_topics.inference.svi.batches import Batches
 from ppl_topics.inference.svi.centring import centred
 from ppl_topics.inference.svi.training import PREFIX, Training
+from ppl_topics.inference.warm_up import warmed_up
+from ppl_topics.network import pieces
 
 _BATCH = 1024
 _PLATEAUS = 3
 _SLOWING = 3.0
-# A window holds at least this many epochs, and this many steps.
+_CLEAR_FALL = 6.0  # standard deviations
+# A window holds at least this many epochs; and more steps as the ELBO is noisier.
 _WINDOW_EPOCHS = 5
-_WINDOW_STEPS = 50
+_WINDOW_STEPS = 10, 50
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ class _Settings(Method):
     max_iter: int = 3000
     tol: float = 1e-4
     learning_rate: float = 0.1
+    warm_up: int = 40
     optimiser: Any = None
     own_guide: own_guides.OwnGuide | None = None  # `guide` is the name of a method
 
@@ -54,7 +58,9 @@ class SVI(_Settings):
         divides the learning rate by three, and the third means convergence.
     guide: a Pyro guide `guide(net, topics)`, written for the whole network. Sites that it leaves
         out get the default: a Dirichlet on a simplex, a transformed normal elsewhere.
-    optimiser: any of `pyro.optim`; by default Adam at `learning_rate`.
+    optimiser: any of `pyro.optim`; by default Adam at `learning_rate`, and natural-gradient steps
+        at five times that for the default guide's Dirichlets.
+    warm_up: EM steps taken first, unless the network is so large that its start is a sample's.
     """
 
     name: ClassVar[str] = "svi"
@@ -66,6 +72,7 @@ class SVI(_Settings):
     def __init__(self, *, guide: own_guides.OwnGuide | None = None, **settings: Any) -> None:
         super().__init__(**{"own_guide": guide, **settings})
         require_count("max_iter", self.max_iter, 0)
+        require_count("warm_up", self.warm_up, 0)
         require_count("batch_size", _BATCH if self.batch_size is None else self.batch_size, 1)
         require_amount("tol", self.tol)
         require_amount("learning_rate", self.learning_rate)
@@ -81,7 +88,9 @@ class SVI(_Settings):
 
     def run(self, problem: Problem, starts: Starts, checkpoint: Checkpoint = NOWHERE) -> Estimate:
         batches, optimiser = self._batches(problem), self.optimiser or self.learning_rate
-        start = centred(problem, starts(0), batches[0] if batches else None)
+        is_small = pieces.sample_size(problem.net) == len(problem.net)
+        warmed = warmed_up(problem, starts(0), self.warm_up * (is_small and not checkpoint.saved))
+        start = centred(problem, warmed.point, batches[0] if batches else None)
         training = Training(problem, start, batches, self.own_guide, optimiser)
         course = _Course([], [], [])
         if checkpoint.saved:
@@ -94,16 +103,19 @@ class SVI(_Settings):
                 point = Point(training.means(draws=1), problem.params())
             return {"point": point._asdict(), "training": training.state(), "course": vars(course)}
 
+        detail = f"it reached max_iter={self.max_iter}"
         try:
+            if warmed.interrupted:
+                course.history = [training.elbo()]
+                raise KeyboardInterrupt
             self._train(training, course, lambda: checkpoint.offer(state))
             checkpoint.offer(state, last=True)
             stop = Stop(len(course.plateaus) == _PLATEAUS)
+            if stop is Stop.CONVERGED and course.has_fallen():
+                stop, detail = Stop.UNFINISHED, "its ELBO fell; try a lower learning rate"
         except KeyboardInterrupt:
             stop = Stop.INTERRUPTED
-        point, detail = (
-            Point(training.means(), problem.params()),
-            f"it reached max_iter={self.max_iter}",
-        )
+        point = Point(training.means(), problem.params())
         return Estimate(point, course.history, stop, detail, arrays=training.guide_params())
 
     def _batches(self, problem: Problem) -> Batches | None:
@@ -127,7 +139,7 @@ class SVI(_Settings):
 
     def _train(self, training: Training, course: "_Course", between: Callable[[], None]) -> None:
         length, problem = training.epoch_length, training.problem
-        window = max(_WINDOW_EPOCHS, -(-_WINDOW_STEPS // length))
+        shortest, longest = (max(_WINDOW_EPOCHS, -(-steps // length)) for steps in _WINDOW_STEPS)
         scheduled = isinstance(self.optimiser, PyroLRScheduler)
         with progress.bar("SVI", None, problem.progress) as bar:
             course.history = course.history or [training.elbo()]
@@ -147,7 +159,7 @@ class SVI(_Settings):
                 bar.set_postfix_str(f"ELBO {course.history[-1]:,.1f}", refresh=False)
                 if scheduled:
                     training.advance_schedule(-course.history[-1])
-                if course.is_level(window, self.tol * problem.tokens):
+                if course.is_level(shortest, longest, self.tol * problem.tokens):
                     course.plateaus.append(len(course.history))
                     training.slow_down(1.0 if scheduled else _SLOWING)
 
@@ -178,9 +190,23 @@ class _Course:
     epoch: list[float]  # the steps of the one under way
     plateaus: list[int]  # the epochs at which they were reached
 
-    def is_level(self, window: int, slight: float) -> bool:
+    def has_fallen(self) -> bool:
+        """Whether the last stretch lies below the start, by more than noise explains."""
+        latest = np.array(self.history[self.plateaus[-2] :])
+        return bool(latest.mean() + _CLEAR_FALL * latest.std() < self.history[0])
+
+    def is_level(self, shortest: int, longest: int, slight: float) -> bool:
+        """Whether a window since the last plateau gained under `slight` an epoch on the one before.
+
+        For the last plateau, a short one must do so with a standard error to spare.
+        """
         since = len(self.history) - max(self.plateaus, default=0)
-        if since < 2 * window or since % window:
+        if since % shortest:
             return False
-        earlier, latest = np.reshape(self.history[-2 * window :], (2, window)).mean(axis=1)
-        return bool(latest - earlier < slight * window)
+        for window in range(shortest, min(since, len(self.history) // 2, longest) + 1):
+            earlier, latest = np.reshape(self.history[-2 * window :], (2, window))
+            error = np.diff(latest).std() / math.sqrt(window) * (window < longest)
+            gain, allowed = latest.mean() - earlier.mean(), slight * window
+            if error < allowed or window == longest:
+                return bool(gain + error * (len(self.plateaus) == _PLATEAUS - 1) < allowed)
+        return False

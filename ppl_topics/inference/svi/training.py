@@ -21,11 +21,13 @@ from ppl_topics.inference.partition.parts import Part
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.svi import elbo, families, own_guides
 from ppl_topics.inference.svi.batches import Batches, Rows
+from ppl_topics.inference.svi.natural import NaturalGradient
 from ppl_topics.network import pieces
 
 PREFIX = "guide."
 # A module's weights are often a neural network's, which needs shorter steps.
 _MODULE_RATE = 0.1
+_NATURAL_RATE = 5.0  # over Adam's
 _DRAWS_FOR_A_MEAN = 30
 
 
@@ -79,14 +81,17 @@ class Training:
 
         stored = self._leaves().items()
         weights = {normalize_param_name(n) for n, x in stored if isinstance(x, torch.nn.Parameter)}
+        simplices = tuple(f"{PREFIX}{n}.log_" for n, site in self.sites.items() if site.is_simplex)
 
         def settings(name: str) -> dict[str, Any]:
             # Global parameters take a step for each batch, and a document's one for each epoch.
             rate = 1.0 if name.endswith("]") else self.epoch_length**-0.5
             rate *= _MODULE_RATE if name in weights else 1.0
-            return {"lr": optimiser * rate, "betas": (0.8, 0.99)}
+            if name.startswith(simplices):
+                return {"kind": NaturalGradient, "lr": min(1, _NATURAL_RATE * optimiser * rate)}
+            return {"kind": torch.optim.Adam, "lr": optimiser * rate, "betas": (0.8, 0.99)}
 
-        return PyroOptim(torch.optim.Adam, settings)
+        return PyroOptim(lambda params, kind, **given: kind(params, **given), settings)
 
     def _part(self, number: int) -> Part | None:
         return self.batches[number] if self.batches else None

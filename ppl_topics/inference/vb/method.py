@@ -1,7 +1,6 @@
 """The `vb` method: its settings, where it starts and when it stops."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -10,17 +9,16 @@ from torch import Tensor
 from torch.distributions import constraints
 
 from ppl_topics._util.checks import require_amount, require_count
-from ppl_topics.errors import ModelError
 from ppl_topics.inference import driver
 from ppl_topics.inference.checkpoint import NOWHERE, Checkpoint
 from ppl_topics.inference.checks.requirements import require_deterministic
-from ppl_topics.inference.em.method import EM
 from ppl_topics.inference.guides import Family, Guide
-from ppl_topics.inference.method import Estimate, Method, Starts, Stop
+from ppl_topics.inference.method import Estimate, Method, Starts
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.svi import families
 from ppl_topics.inference.vb.stepper import VBStepper
 from ppl_topics.inference.vb.tables import mean_tables
+from ppl_topics.inference.warm_up import warmed_up
 from ppl_topics.models.distributions import Dirichlet
 
 
@@ -59,7 +57,7 @@ class VB(Method):
 
     def run(self, problem: Problem, starts: Starts, checkpoint: Checkpoint = NOWHERE) -> Estimate:
         def begin(start: Point) -> VBStepper:
-            warmed = _warmed(problem, start, self.warm_up)
+            warmed = warmed_up(problem, start, self.warm_up)
             point = warmed.point
             stepper = VBStepper(problem, _first_values(problem, point), point, self.draws)
             stepper.interrupted = warmed.interrupted
@@ -92,17 +90,6 @@ class VB(Method):
                 normal = {key: arrays[f"{name}.{key}"] for key in ("loc", "log_scale")}
                 each[name] = families.family(site, normal)
         return Guide(latents, each)
-
-
-def _warmed(problem: Problem, start: Point, steps: int) -> Estimate:
-    """EM's answer with concentrations below 1 raised by 1, which uses them as pseudo-counts."""
-    sparse = [site for site in problem.structure.latents.values() if site.may_lack_mode]
-    # A learned concentration has no mode; nor, often, has a learned scale.
-    if steps and all(site.concentration is not None for site in sparse):
-        raised = problem.raised([site.name for site in sparse])
-        with suppress(ModelError):
-            return EM(max_iter=steps).run(raised, lambda _: start)
-    return Estimate(start, [], Stop.UNFINISHED)
 
 
 def _first_values(problem: Problem, point: Point) -> dict[str, Tensor]:
