@@ -33,8 +33,8 @@ def main() -> None:
             result = Path(folder, "rows.json")
             command = [sys.executable, "-m", f"benchmarks.{name}", "--json", result]
             subprocess.run(command + ["--quick"] * args.quick, cwd=ROOT, check=True)
-            if args.write:
-                record(name, table([Row(*row) for row in json.loads(result.read_text())]))
+            if args.write and (rows := json.loads(result.read_text())):
+                record(name, table([Row(*row) for row in rows]))
 
 
 def record(name: str, rows: str) -> None:

@@ -65,7 +65,7 @@ def main(measure: Callable[[bool], list[Row]]) -> None:
     parser.add_argument("--json", type=Path, help="also write the rows here")
     args = parser.parse_args()
     rows = measure(args.quick)
-    print(table(rows))
+    print(table(rows) if rows else "Nothing was measured.")
     if args.json:
         args.json.write_text(json.dumps(rows))
 

@@ -31,7 +31,7 @@ def _peak():
     return 1024 * int(status.read_text().split("VmHWM:")[1].split()[0])
 
 
-def _simulate(documents, folder):
+def simulate(documents, folder):
     """Zipfian topics; 70% of a document's words and 85% of its links stay in its community."""
     rng = np.random.default_rng(0)
     ranks = np.array([rng.permutation(WORDS) for _ in range(TOPICS)], np.int32)
@@ -52,14 +52,14 @@ def _simulate(documents, folder):
     sparse.save_npz(folder / "links.npz", links, compressed=False)
 
 
-def _simulated(folder):
+def simulated(folder):
     return pt.DocumentNetwork.from_counts(
         *(sparse.load_npz(folder / f"{n}.npz") for n in ("counts", "links"))
     )
 
 
 def _fit_simulated(folder, potential):
-    net = _simulated(folder)
+    net = simulated(folder)
     pt.fit(pt.models.itopic, pt.simulation.planted().net, topics=4)  # loads the compiled kernels
     elapsed, fit = timed(lambda: pt.fit(pt.models.itopic, net, topics=TOPICS, potential=potential))
     score = pt.metrics.nmi(np.arange(len(net)) % TOPICS, fit)
@@ -82,7 +82,7 @@ def _second_core(folder):
     for name, model, net, topics in [
         ("newsgroups, `lda`, 20 topics", pt.models.lda, network("newsgroups"), 20),
         ("newsgroups, `lda`, 100 topics", pt.models.lda, network("newsgroups"), 100),
-        ("simulated, `itopic`, 64 topics", pt.models.itopic, _simulated(folder), TOPICS),
+        ("simulated, `itopic`, 64 topics", pt.models.itopic, simulated(folder), TOPICS),
     ]:
         steps, wholes, fits = [], [], []
         for threads in (1, 2):
@@ -110,11 +110,11 @@ def measure(quick: bool = False) -> list[Row]:
     rows = [_alone(_newsgroups_memory)]
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        _alone(_simulate, small, folder)
+        _alone(simulate, small, folder)
         rows += _alone(_second_core, folder)
         base, about = _alone(_fit_simulated, folder, pt.potentials.dirichlet)
         rows.append(Row(f"{small:,} simulated documents, two cores", about))
-        _alone(_simulate, 10 * small, folder)
+        _alone(simulate, 10 * small, folder)
         large, about = _alone(_fit_simulated, folder, pt.potentials.dirichlet)
         work = f"{10 * small:,} simulated documents, two cores"
         rows.append(

@@ -60,6 +60,7 @@ def fit(
     options, link_weights, defaults = split_options(model, model_options)
     options = hints.as_potentials(model, net, options)
     where = _device(device)
+    _require_modules_on(where, {"The model": model, **options})
     bound = Problem(
         model, net, int(topics), options, link_weights, defaults, _dtype(dtype), where, progress
     )
@@ -173,6 +174,18 @@ def _device(device: str | torch.device | None) -> torch.device:
     except (AssertionError, ImportError, RuntimeError, TypeError) as error:
         cause = str(error).splitlines()[0].partition(". ")[0].rstrip(".!")
         raise InputError(f"The device {str(device)!r} cannot be used: {cause}.") from None
+
+
+def _require_modules_on(device: torch.device, given: dict[str, Any]) -> None:
+    for name, value in given.items():
+        for summand in getattr(value, "summands", ()):
+            _require_modules_on(device, {name: summand})
+        for weights in value.parameters() if isinstance(value, torch.nn.Module) else ():
+            if weights.device != device:
+                raise InputError(
+                    f"{name} has parameters on {str(weights.device)!r}, but the fit runs on "
+                    f'{str(device)!r}: move it there with .to("{device}").'
+                )
 
 
 def _warm_values(earlier: Fit, problem: Problem) -> dict[str, Any]:

@@ -12,6 +12,7 @@ import pyro
 import torch
 from threadpoolctl import ThreadpoolController
 
+from ppl_topics.errors import InputError
 from ppl_topics.kernels import threads
 
 
@@ -67,7 +68,13 @@ def isolated(seed: int, dtype: torch.dtype, device: torch.device) -> Iterator[No
             stack.enter_context(device)
         torch.set_default_dtype(dtype)
         reseed(seed, device)
-        yield
+        try:
+            yield
+        except torch.OutOfMemoryError as error:
+            raise InputError(
+                f"The device {str(device)!r} has too little memory for this: use fewer topics, "
+                'or device="cpu".'
+            ) from error
 
 
 def reseed(seed: int, device: torch.device) -> None:

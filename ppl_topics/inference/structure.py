@@ -144,7 +144,10 @@ class Inspection(Replay):
 
 def _generators() -> tuple[Any, ...]:
     _, key, position, *_ = np.random.get_state()  # noqa: NPY002  # a user's model may draw from it
-    return torch.get_rng_state().numpy().tobytes(), key[0], position, random.getstate()[1][-1]
+    states = [torch.get_rng_state()]
+    if (device := torch.get_default_device()).type == "cuda":
+        states.append(torch.cuda.get_rng_state(device))
+    return *(x.numpy().tobytes() for x in states), key[0], position, random.getstate()[1][-1]
 
 
 def _central_value(site: Site) -> Tensor:

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ppl_topics.kernels import layout, mixture, simd
+from ppl_topics.kernels import cuda, layout, mixture, simd
 from ppl_topics.kernels.counts import Counts
 from ppl_topics.kernels.mixture import dots, gather_into, next_words, prefetch_words, scatter_into
 from ppl_topics.kernels.simd import LANES, splat
@@ -49,6 +49,28 @@ def _backward_tile(
                 scatter_into(beta_gradient, rows, pulls, theta, row)
 
 
+def _cpu_backward(
+    counts: Counts, weighted: Tensor, theta: Tensor, by_word: Tensor, wants_beta: bool
+) -> tuple[Tensor, Tensor | None]:
+    arrays, topics = [layout.padded(x) for x in (weighted, theta, by_word)], theta.shape[1]
+    for_theta = layout.zeros_like(arrays[1])
+    for_beta = layout.zeros_like(arrays[2] if wants_beta else arrays[2][:0])
+    given = counts.words, counts.values, *arrays, for_theta, for_beta
+    counts.sweep(lambda *tile: _backward_tile(*tile, *given))
+    return layout.view(for_theta, topics), layout.view(for_beta, topics).T if wants_beta else None
+
+
+def _gpu_backward(
+    counts: Counts, weighted: Tensor, theta: Tensor, by_word: Tensor, wants_beta: bool
+) -> tuple[Tensor, Tensor | None]:
+    pattern, values = counts.on_gpu
+    probabilities = pattern.dots(theta, by_word)
+    ratios = values / probabilities
+    pulls = -ratios * (pattern.dots(weighted, by_word) / probabilities)
+    for_theta, by_rows = pattern.times(pulls, by_word), pattern.transposed_times
+    return for_theta, (by_rows(ratios, weighted) + by_rows(pulls, theta)).T if wants_beta else None
+
+
 def _divisors(counts: Counts) -> Tensor:
     return counts.lengths.masked_fill(counts.lengths == 0, 1)[:, None]
 
@@ -76,7 +98,7 @@ class _Fused(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> Any:
         (theta, beta), counts = ctx.saved_tensors, ctx.counts
-        wanted, topics = ctx.needs_input_grad[:2], theta.shape[1]
+        wanted = ctx.needs_input_grad[:2]
         if torch.is_grad_enabled():
             # Fresh nodes keep the two derivatives partial when theta depends on beta.
             inputs = theta.view_as(theta), beta.view_as(beta)
@@ -84,21 +106,15 @@ class _Fused(torch.autograd.Function):
             plain = plain_shares(counts, *inputs)
             found = iter(torch.autograd.grad(plain, chosen, upstream, create_graph=True))
             return *(next(found) if want else None for want in wanted), None
-        arrays = [layout.padded(x) for x in (upstream * theta / _divisors(counts), theta, beta.T)]
-        for_theta = layout.zeros_like(arrays[1])
-        for_beta = layout.zeros_like(arrays[2] if wanted[1] else arrays[2][:0])
-        given = counts.words, counts.values, *arrays, for_theta, for_beta
-        counts.sweep(lambda *tile: _backward_tile(*tile, *given))
-        return (
-            layout.view(for_theta, topics).addcmul_(upstream, ctx.ratios),
-            layout.view(for_beta, topics).T if wanted[1] else None,
-            None,
-        )
+        weighted = upstream * theta / _divisors(counts)
+        backward = _gpu_backward if cuda.holds(theta) else _cpu_backward
+        for_theta, for_beta = backward(counts, weighted, theta, beta.T, wanted[1])
+        return for_theta.addcmul_(upstream, ctx.ratios), for_beta, None
 
 
 def mean_assignments(counts: Counts, theta: Tensor, beta: Tensor) -> Tensor:
     """[..., documents, topics]. A document without words has its `theta`."""
-    fusable = layout.is_fusable(theta, beta) and theta.dtype == counts.dtype
+    fusable = counts.fuses_with(theta, beta)
     shares = _Fused.apply(theta, beta, counts) if fusable else plain_shares(counts, theta, beta)
     empty = counts.lengths == 0
     return torch.where(empty[:, None], theta, shares) if empty.any() else shares

@@ -9,7 +9,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from ppl_topics.kernels import threads
+from ppl_topics.kernels import cuda, layout, threads
 
 _NONZEROS_PER_TILE = 50_000
 _NONZEROS_PER_RUN = 8
@@ -41,6 +41,17 @@ class Counts:
             torch.as_tensor(self.words.astype(np.int64), device=self.device),
             torch.tensor(self.values, dtype=self.dtype, device=self.device),
         )
+
+    @cached_property
+    def on_gpu(self) -> tuple[cuda.Pattern, Tensor]:
+        """The pattern of the nonzeros, and their counts."""
+        values = torch.tensor(self.values, device=self.device)
+        return cuda.Pattern.of(self.matrix, self.device), values
+
+    def fuses_with(self, theta: Tensor, beta: Tensor) -> bool:
+        """Whether a pass with these tables can do without a [nonzeros, topics] array."""
+        known = layout.is_fusable(theta, beta) or cuda.holds(theta, beta)
+        return known and theta.dtype == self.dtype
 
     def sweep(self, tile: Tile) -> None:
         """Visit every nonzero once; `tile` may add to rows of its documents and of its words.

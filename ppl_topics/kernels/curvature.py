@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ppl_topics.kernels import layout, simd, threads
+from ppl_topics.kernels import cuda, layout, simd, threads
 from ppl_topics.kernels.counts import Counts
 from ppl_topics.kernels.mixture import dots, next_words, prefetch_words, upcoming
 from ppl_topics.kernels.simd import LANES, fma, load, splat, store
@@ -74,12 +74,25 @@ def _invert(first: int, last: int, matrices: np.ndarray, log_determinants: np.nd
         log_determinants[index] = total
 
 
+@torch.no_grad()
+def _gpu_word_curvature(counts: Counts, theta: Tensor, by_word: Tensor) -> Tensor:
+    """θθᵀ times Σ_w c_w (β_w / p_w - 1)(β_w / p_w - 1)ᵀ, multiplied out."""
+    pattern, values = counts.on_gpu
+    probabilities = pattern.dots(theta, by_word)
+    ratios = values / probabilities
+    first, twice = pattern.times(ratios, by_word), ratios / probabilities
+    second = torch.stack([pattern.times(twice, by_word * k[:, None]) for k in by_word.T], 1)
+    second.sub_(first[:, None]).sub_(first[..., None]).add_(counts.lengths[:, None, None])
+    return second.mul_(theta[:, None]).mul_(theta[..., None])
+
+
 class Curvatures:
     """A symmetric matrix for each row of `like`, [rows, size]. `matrices` is changed in place."""
 
     def __init__(self, like: Tensor) -> None:
         rows, size = like.shape
         self.is_fused = layout.is_fusable(like)
+        self.can_add_words = self.is_fused or cuda.holds(like)
         if self.is_fused:
             self.padded = layout.zeros(rows * size, size, like.dtype).reshape(rows, size, -1)
             self.matrices = torch.from_numpy(self.padded)[..., :size]
@@ -99,6 +112,9 @@ class Curvatures:
 
         With `add_softmax`, that is minus the mixture's Hessian in the logits of theta.
         """
+        if cuda.holds(theta):
+            self.matrices += _gpu_word_curvature(counts, theta, beta.T.contiguous())
+            return
         pointers, tables = counts.pointers, (layout.padded(theta), layout.padded(beta.T))
         given = pointers[:-1], pointers[1:], counts.words, counts.values, *tables
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from ppl_topics.kernels import layout, simd
+from ppl_topics.kernels import cuda, layout, simd
 from ppl_topics.kernels.counts import Counts
 from ppl_topics.kernels.simd import LANES, fma, load, splat, store
 
@@ -139,6 +139,8 @@ def fused_pass(
     weights: Tensor | None = None,
 ) -> tuple[Tensor, Tensor | None, Tensor | None]:
     """Each document's log likelihood in float64, and the wanted gradients of its weighted sum."""
+    if cuda.holds(theta):
+        return _gpu_pass(counts, theta, beta, wanted, weights)
     topics = theta.shape[1]
     inputs = layout.padded(theta), layout.padded(beta.T)
     gradients = [
@@ -152,6 +154,20 @@ def fused_pass(
         torch.from_numpy(result),
         layout.view(gradients[0], topics) if wanted[0] else None,
         layout.view(gradients[1], topics).T if wanted[1] else None,
+    )
+
+
+def _gpu_pass(
+    counts: Counts, theta: Tensor, beta: Tensor, wanted: tuple[bool, ...], weights: Tensor | None
+) -> tuple[Tensor, Tensor | None, Tensor | None]:
+    (pattern, values), by_word = counts.on_gpu, beta.detach().T.contiguous()
+    probabilities = pattern.dots(theta, by_word)
+    result = pattern.row_sums(values.xlogy(probabilities).double())
+    ratios, scale = values / probabilities, 1 if weights is None else weights.to(theta)[:, None]
+    return (
+        result,
+        pattern.times(ratios, by_word).mul_(scale) if wanted[0] else None,
+        pattern.transposed_times(ratios, theta * scale).T if wanted[1] else None,
     )
 
 
@@ -219,6 +235,6 @@ def log_likelihood(counts: Counts, theta: Tensor, beta: Tensor) -> Tensor:
             f"theta must be [{counts.shape[0]}, topics] and beta [topics, {counts.shape[1]}], "
             f"but they are {list(theta.shape)} and {list(beta.shape)}."
         )
-    if layout.is_fusable(theta, beta) and theta.dtype == counts.dtype:
+    if counts.fuses_with(theta, beta):
         return _Fused.apply(theta, beta, counts, torch.is_grad_enabled())
     return plain_log_likelihood(counts, theta, beta)

@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,29 +12,43 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from ppl_topics.kernels import cuda
 from ppl_topics.kernels.products import times
+
+Product = Callable[[Tensor], Tensor]
 
 
 class Neighbours:
-    """On the CPU, for [documents, topics] matrices."""
+    """For [documents, topics] matrices with the precision and device of `like`."""
 
-    def __init__(self, matrix: sparse.csr_array, dtype: torch.dtype) -> None:
+    def __init__(self, matrix: sparse.csr_array, like: Tensor) -> None:
         degrees = np.asarray(matrix.sum(axis=1), float)
-        self.degrees = torch.tensor(degrees, dtype=dtype)
-        means = sparse.csr_array(sparse.diags_array(1 / np.where(degrees, degrees, 1)) @ matrix)
-        means = means.astype(self.degrees.numpy().dtype)
-        self.means = means, sparse.csr_array(means.T)
+        self.degrees = torch.tensor(degrees).to(like)
+        shares = matrix.data / np.where(degrees, degrees, 1).repeat(np.diff(matrix.indptr))
+        values = torch.tensor(shares).to(like)
+        self.products: list[Product]  # with the matrix of shares, and with its transpose
+        if cuda.holds(like):
+            pattern = cuda.Pattern.of(matrix, like.device)
+            self.products = [partial(f, values) for f in (pattern.times, pattern.transposed_times)]
+        else:
+            means = sparse.csr_array((values.numpy(), matrix.indices, matrix.indptr), matrix.shape)
+            self.products = [partial(_times, x) for x in (means, sparse.csr_array(means.T))]
 
     def link_sum(self, source: Tensor, target: Tensor, potential: Callable[..., Tensor]) -> Tensor:
-        values = potential(source, _Product.apply(target, *self.means))
+        values = potential(source, _Product.apply(target, *self.products))
         return (values * self.degrees).sum(dtype=torch.float64)
+
+
+def _times(matrix: sparse.csr_array, dense: Tensor) -> Tensor:
+    rows = dense.detach().numpy()
+    return torch.from_numpy(times(matrix, rows) if rows.dtype == np.float32 else matrix @ rows)
 
 
 class _Product(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, dense: Tensor, matrix: Any, transposed: Any) -> Tensor:
-        ctx.reversed, rows = (transposed, matrix), dense.detach().numpy()
-        return torch.from_numpy(times(matrix, rows) if rows.dtype == np.float32 else matrix @ rows)
+    def forward(ctx: Any, dense: Tensor, product: Product, transposed: Product) -> Tensor:
+        ctx.reversed = transposed, product
+        return product(dense)
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> Any:

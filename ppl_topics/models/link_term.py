@@ -16,7 +16,7 @@ from torch import Tensor
 
 from ppl_topics import _compat
 from ppl_topics.errors import InputError, ModelError
-from ppl_topics.kernels import layout
+from ppl_topics.kernels import cuda, layout
 from ppl_topics.kernels.edges import Edges
 from ppl_topics.kernels.links import link_sum
 from ppl_topics.kernels.neighbours import Neighbours
@@ -139,11 +139,9 @@ class LinkTerm:
             return values
 
         linear = getattr(potential, "bilinear", False) and not columns
-        if linear and layout.is_fusable(source, target):
+        if linear and (layout.is_fusable(source, target) or cuda.holds(source, target)):
             key = "neighbours", edges
-            neighbours = tensors.cached(
-                self.net, key, lambda: Neighbours(edges.matrix, source.dtype)
-            )
+            neighbours = tensors.cached(self.net, key, lambda: Neighbours(edges.matrix, source))
             total = neighbours.link_sum(source, target, potential)
         else:
             total = link_sum(edges, source, target, pairwise)

@@ -146,7 +146,8 @@ def link_ends(matrix: sparse.csr_array) -> np.ndarray:
     ends = np.zeros(matrix.shape[0])
     step = max(_ENTRIES_AT_ONCE, len(ends))
     for first in range(0, matrix.nnz, step):
-        at = np.arange(first, min(first + step, matrix.nnz))
-        for rows in (matrix.indptr.searchsorted(at, "right") - 1, matrix.indices[at]):
+        at = slice(first, min(first + step, matrix.nnz))
+        lengths = np.diff(matrix.indptr.clip(at.start, at.stop))
+        for rows in (np.arange(len(ends)).repeat(lengths), matrix.indices[at]):
             ends += np.bincount(rows, matrix.data[at], len(ends))
     return ends / 2

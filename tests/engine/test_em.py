@@ -237,6 +237,7 @@ def test_ctrl_c_returns_the_fit_so_far(method):
         ({"init": "best"}, "init must be"),
         ({"init": {"theta": np.ones((3, 4))}}, r"theta must hold \[200, 4\]"),
         ({"device": "abacus"}, "device 'abacus' cannot be used"),
+        ({"device": "mps"}, "device 'mps' cannot be used"),
         ({"potential": "dirichlet"}, "must be a function"),
     ],
 )

@@ -20,7 +20,7 @@ from ppl_topics.inference.init.link_weights import Settings, choose_settings, li
 from ppl_topics.inference.init.spectral import Start, spectral_start
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.structure import Latent
-from ppl_topics.kernels.counts import Counts
+from ppl_topics.kernels import cuda
 from ppl_topics.kernels.mixture import fused_pass
 from ppl_topics.kernels.simplex import FLOOR
 from ppl_topics.models import defaults, embedded, priors, tensors
@@ -167,13 +167,10 @@ class Initialiser:
 
     def _words_of(self, theta: Tensor, counted: Tensor | None = None) -> Tensor:
         """Each topic's word counts when the documents (those counted) are shared out by theta."""
-        net, theta = self.problem.net, theta.to("cpu", self.problem.dtype)
-        on_cpu = self.problem.device.type == "cpu"
-        counts = (
-            tensors.counts(net, theta) if on_cpu else Counts(net.counts, theta.dtype, theta.device)
-        )
+        net, theta = self.problem.net, theta.to(self.problem.device, self.problem.dtype)
+        theta = theta if cuda.holds(theta) else theta.cpu()
         ones = theta.new_ones(len(net.vocabulary), theta.shape[1]).T
-        shared_out = fused_pass(counts, theta, ones, (False, True), counted)[2]
+        shared_out = fused_pass(tensors.counts(net, theta), theta, ones, (False, True), counted)[2]
         assert shared_out is not None
         return shared_out + _WORD_SMOOTHING
 

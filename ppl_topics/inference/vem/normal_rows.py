@@ -156,7 +156,7 @@ class NormalRows:
             if isinstance(words, Mixture) and words.theta.shape == leaf.shape
             if words.theta.dtype == leaf.dtype and words.theta.allclose(leaf.softmax(-1))
         }
-        self.is_logits, fused = bool(softmaxed), self.covariances.is_fused
+        self.is_logits, fused = bool(softmaxed), self.covariances.can_add_words
         self.mixtures = [name for name in softmaxed if fused and tracing.is_plain(run.sites[name])]
         self.others = [
             name
