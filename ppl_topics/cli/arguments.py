@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ppl_topics._util import folders
-from ppl_topics.cli import reading, user_code
+from ppl_topics.cli import imports, reading, user_code
 from ppl_topics.cli.flags import given, literal
 from ppl_topics.errors import InputError
 
@@ -137,8 +137,9 @@ def add_saved_fit(parser: argparse.ArgumentParser, documents: str | None = "+") 
 
 
 def saved_fit(args: argparse.Namespace) -> "Fit":
-    from ppl_topics.result import load
-    from ppl_topics.storage.archives import file_at
+    with imports.uncollected():
+        from ppl_topics.result import load
+        from ppl_topics.storage.archives import file_at
 
     if args.out is not None:
         require_not_input(args.out, [file_at(args.fit), *args.documents, args.links])

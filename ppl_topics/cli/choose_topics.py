@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from ppl_topics.cli import arguments, reading, user_code
+from ppl_topics.cli import arguments, imports, reading, user_code
 from ppl_topics.cli.printing import emit_together, show
 
 
@@ -21,7 +21,8 @@ def add(commands: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ppl_topics.selection.topic_count import choose_topics
+    with imports.uncollected():
+        from ppl_topics.selection.topic_count import choose_topics
 
     if args.out:
         arguments.require_writable(args.out)

@@ -5,7 +5,7 @@ import inspect
 from pathlib import Path
 from typing import Any
 
-from ppl_topics.cli import arguments, reading, user_code
+from ppl_topics.cli import arguments, imports, reading, user_code
 from ppl_topics.cli.printing import emit, show
 from ppl_topics.errors import InputError
 
@@ -31,8 +31,9 @@ def add(commands: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ppl_topics.models import itopic
-    from ppl_topics.selection.comparison import compare
+    with imports.uncollected():
+        from ppl_topics.models import itopic
+        from ppl_topics.selection.comparison import compare
 
     if args.out:
         arguments.require_not_input(args.out, [*args.documents, args.links])

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from ppl_topics.cli import arguments, publishing
+from ppl_topics.cli import arguments, imports, publishing
 from ppl_topics.cli.printing import say
 from ppl_topics.errors import InputError
 
@@ -22,11 +22,12 @@ def add(commands: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ppl_topics.datasets import scipy_docs
-    from ppl_topics.fitting import fit
-    from ppl_topics.models import itopic
-    from ppl_topics.readers import read_network
-    from ppl_topics.report.folder import require_replaceable
+    with imports.uncollected():
+        from ppl_topics.datasets import scipy_docs
+        from ppl_topics.fitting import fit
+        from ppl_topics.models import itopic
+        from ppl_topics.readers import read_network
+        from ppl_topics.report.folder import require_replaceable
 
     arguments.require_writable(args.out)
     require_replaceable(args.out)

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ppl_topics.cli import arguments, publishing, reading, user_code
+from ppl_topics.cli import arguments, imports, publishing, reading, user_code
 from ppl_topics.cli.printing import say
 from ppl_topics.errors import InputError
 
@@ -27,9 +27,10 @@ def add(commands: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ppl_topics.fitting import fit
-    from ppl_topics.report import folder
-    from ppl_topics.summaries.grouping import groupings
+    with imports.uncollected():
+        from ppl_topics.fitting import fit
+        from ppl_topics.report import folder
+        from ppl_topics.summaries.grouping import groupings
 
     arguments.require_writable(args.out)
     results = [(args.out / name).resolve() for name in folder.FILES]

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from ppl_topics.cli import arguments, reading, user_code
+from ppl_topics.cli import arguments, imports, reading, user_code
 from ppl_topics.cli.printing import emit_together, show
 
 _TABLES = ("hierarchy.csv", "hierarchy_members.csv")
@@ -25,9 +25,10 @@ def add(commands: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    import pandas as pd
+    with imports.uncollected():
+        import pandas as pd
 
-    from ppl_topics.selection.hierarchies import hierarchy
+        from ppl_topics.selection.hierarchies import hierarchy
 
     if args.out:
         arguments.require_writable(args.out)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ppl_topics._util import folders
-from ppl_topics.cli import arguments, publishing
+from ppl_topics.cli import arguments, imports, publishing
 from ppl_topics.cli.printing import say
 from ppl_topics.errors import InputError
 
@@ -25,9 +25,10 @@ def add(commands: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ppl_topics.report import folder, page
-    from ppl_topics.storage.archives import NAME_IN_FOLDER, file_at
-    from ppl_topics.summaries.cautions import cautions, verdict
+    with imports.uncollected():
+        from ppl_topics.report import folder, page
+        from ppl_topics.storage.archives import NAME_IN_FOLDER, file_at
+        from ppl_topics.summaries.cautions import cautions, verdict
 
     saved, options = file_at(args.fit), publishing.page_options(args)
     if not args.fit.exists():

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from ppl_topics.cli import arguments, reading
+from ppl_topics.cli import arguments, imports, reading
 from ppl_topics.cli.printing import emit
 
 
@@ -15,7 +15,8 @@ def add(commands: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ppl_topics._util.spreadsheets import topic_columns
+    with imports.uncollected():
+        from ppl_topics._util.spreadsheets import topic_columns
 
     fit = arguments.saved_fit(args)
     new = reading.network(args, like=fit.net)

@@ -58,11 +58,12 @@ class Tokeniser:
     def __init__(self, **options: Any) -> None:
         self.options = checked_options(options)
         self.notes: list[str] = []  # sentences on what was settled
+        self.usual_stop_words: list[str] | None = None  # as they were when it was saved
 
     def count(self, texts: Iterable[Any]) -> tuple[sparse.csr_array, pd.Index]:
         """Counts [texts, words] and their vocabulary, in alphabetical order."""
         with _tokenising():
-            vectoriser, prepared = self._ready(texts)
+            prepared, vectoriser = self._ready(texts), self._steps.vectoriser()
             counts = sparse.csr_array(vectoriser.fit_transform(prepared))
         words = vectoriser.get_feature_names_out().tolist()
         if not (self.options["keep_plurals"] and self.options["keep_numbers"]):
@@ -81,8 +82,8 @@ class Tokeniser:
         vocabulary = checked_vocabulary(vocabulary)
         indices, values, starts = array("i"), array("i"), [0]
         with _tokenising():
-            vectoriser, prepared = self._ready(texts)
-            analyse, column = vectoriser.build_analyzer(), self._lookup(vocabulary)
+            prepared = self._ready(texts)
+            analyse, column = self._steps.analyser(), self._lookup(vocabulary)
             for text in prepared:
                 found = Counter(map(column, analyse(text)))
                 found.pop(-1, None)
@@ -97,7 +98,7 @@ class Tokeniser:
         terms = list(terms)
         if self._unsaved() or not self._steps.has_words:
             return np.full(len(terms), -1)
-        split, column = self._steps.vectoriser().build_tokenizer(), self._lookup(vocabulary)
+        split, column = self._steps.words, self._lookup(vocabulary)
         return np.array([column(" ".join(split(self._steps.prepare(t)))) for t in terms], int)
 
     def to_json(self) -> dict[str, Any]:
@@ -108,7 +109,10 @@ class Tokeniser:
                 return {"function": getattr(value, "__qualname__", type(value).__name__)}
             return np.asarray(value).tolist() if isinstance(value, tuple | np.generic) else value
 
-        return {name: plain(value) for name, value in self.options.items()}
+        saved = {name: plain(value) for name, value in self.options.items()}
+        if self.options["language"]:
+            saved["usual_stop_words"] = sorted(self._steps.usual_stop_words)
+        return saved
 
     @classmethod
     def from_json(cls, saved: dict[str, Any], **supplied: Any) -> "Tokeniser":
@@ -119,24 +123,29 @@ class Tokeniser:
             name: _Unsaved(str(value.get("function"))) if isinstance(value, dict) else value
             for name, value in saved.items()
         }
-        return cls(**{**PLAIN_WORDS, **options, **supplied})  # format 1 had only the plain steps
+        usual: Any = options.pop("usual_stop_words", None)
+        tokeniser = cls(**{**PLAIN_WORDS, **options, **supplied})  # format 1 had only plain steps
+        if usual is not None and not supplied.keys() & {"language", "stop_words"}:
+            tokeniser.usual_stop_words = [str(word) for word in usual]
+        return tokeniser
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"options": self.options, "notes": self.notes}
+        return {name: getattr(self, name) for name in ("options", "notes", "usual_stop_words")}
 
     def __repr__(self) -> str:
-        shown = ", ".join(f"{name}={value!r:.60}" for name, value in self.to_json().items())
+        saved = self.to_json()
+        shown = ", ".join(f"{name}={saved[name]!r:.60}" for name in self.options)
         return f"Tokeniser({shown})"
 
     @cached_property
     def _steps(self) -> Steps:
-        return Steps(self.options)
+        return Steps(self.options, self.usual_stop_words)
 
     def _unsaved(self) -> list[str]:
         return [name for name, value in self.options.items() if isinstance(value, _Unsaved)]
 
-    def _ready(self, texts: Iterable[Any]) -> tuple[Any, list[Any]]:
-        """The vectoriser and the texts for it, with what the options leave open settled."""
+    def _ready(self, texts: Iterable[Any]) -> list[Any]:
+        """The texts to split, with what the options leave open settled."""
         options = self.options
         for name in self._unsaved():
             raise InputError(
@@ -157,7 +166,7 @@ class Tokeniser:
             )
             options["phrases"] = found
             self.notes.append(f"Found {len(found):,} phrases, which count as one word each.")
-        return self._steps.vectoriser(), prepared
+        return prepared
 
     def _prepared(self, texts: Iterable[Any]) -> Iterator[Any]:
         own_analyser = callable(self.options.get("analyzer"))

@@ -25,15 +25,21 @@ def composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
+def _vectoriser(options: Mapping[str, Any]) -> Any:
+    from sklearn.feature_extraction.text import CountVectorizer
+
+    return CountVectorizer(**options)
+
+
 class Steps:
-    """`options` are a `Tokeniser`'s, with the language and the phrases settled."""
+    """`options` are a `Tokeniser`'s, with the language and the phrases settled.
 
-    def __init__(self, options: Mapping[str, Any]) -> None:
-        from sklearn.feature_extraction.text import CountVectorizer
+    scikit-learn takes long to import, so it is left out where saved `usual_stop_words` allow.
+    """
 
-        self._options = options
+    def __init__(self, options: Mapping[str, Any], usual_stop_words: Any = None) -> None:
+        self._options, self._usual_stop_words = options, usual_stop_words
         self._passed_on = {name: options[name] for name in _PASSED_ON if name in options}
-        self._given = CountVectorizer(**self._passed_on)
         self._languages = options["language"] or ["en"]
         self.has_words = options.get("analyzer", "word") == "word"
         self._own_splitting = bool(options.get("tokenizer") or options.get("token_pattern"))
@@ -43,7 +49,7 @@ class Steps:
 
     @cached_property
     def _preprocess(self) -> Callable[[str], str]:
-        return self._given.build_preprocessor()
+        return _vectoriser(self._passed_on).build_preprocessor() if self._passed_on else str.lower
 
     def prepare(self, text: str) -> str:
         return self._preprocess(composed(text))
@@ -52,7 +58,7 @@ class Steps:
     def pieces(self) -> Splitter:
         """Splits into what a phrase is made of: "vitamin d" needs its "d"."""
         if self._own_splitting:
-            return self._given.build_tokenizer()
+            return _vectoriser(self._passed_on).build_tokenizer()
         return splitter(self._languages, shortest=1)
 
     @cached_property
@@ -62,13 +68,17 @@ class Steps:
         return {*map(composed, words), *map(self.prepare, words)}
 
     @cached_property
-    def stop_words(self) -> set[str]:
+    def usual_stop_words(self) -> set[str]:
+        """Those of the languages."""
         choice = self._options["stop_words"]
-        if not isinstance(choice, str):
-            return self.own_stop_words
+        if self._usual_stop_words is not None or not isinstance(choice, str):
+            return set(self._usual_stop_words or ())
         codes = self._languages if choice == "auto" else languages.codes_of(choice)
-        listed = {word for code in codes for word in languages.stop_words(code)}
-        folded = self._options.get("strip_accents")
+        return {word for code in codes for word in languages.stop_words(code)}
+
+    @cached_property
+    def stop_words(self) -> set[str]:
+        listed, folded = self.usual_stop_words, self._options.get("strip_accents")
         return self.own_stop_words | listed | set(map(self.prepare, listed) if folded else ())
 
     @cached_property
@@ -82,22 +92,27 @@ class Steps:
 
     def vectoriser(self) -> Any:
         """A `CountVectorizer` that leaves out no word for being rare or common."""
-        from sklearn.feature_extraction.text import CountVectorizer
-
         options = {**self._passed_on, "dtype": np.int32}
-        if not self.has_words:
-            if self._options.get("phrases") or self._options.get("thesaurus"):
-                raise InputError("phrases cannot be used with an analyzer; give a tokenizer.")
-            return CountVectorizer(**options)
+        if self.has_words:
+            return _vectoriser({**options, "tokenizer": self.words, "token_pattern": None})
+        if self._options.get("phrases") or self._options.get("thesaurus"):
+            raise InputError("phrases cannot be used with an analyzer; give a tokenizer.")
+        return _vectoriser(options)
+
+    def analyser(self) -> Callable[[Any], list[str]]:
+        """What `vectoriser` makes of one text."""
+        if self._passed_on:
+            return self.vectoriser().build_analyzer()
+        return lambda text: self.words((text.decode() if isinstance(text, bytes) else text).lower())
+
+    @cached_property
+    def words(self) -> Callable[[str], list[str]]:
+        """From a prepared text to its words and phrases."""
         split = self.pieces if self._own_splitting else splitter(self._languages)
         if self.replacements:
             split = joining(self.pieces, self.replacements, self.singular, self._is_word)
         is_stop_word = self.stop_words.__contains__
-
-        def words(text: str) -> list[str]:
-            return list(filterfalse(is_stop_word, split(text)))
-
-        return CountVectorizer(**{**options, "tokenizer": words, "token_pattern": None})
+        return lambda text: list(filterfalse(is_stop_word, split(text)))
 
     def _is_word(self, piece: str) -> bool:
         unspaced = {"zh", "ja"}.intersection(self._languages)

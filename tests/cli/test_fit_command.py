@@ -136,6 +136,17 @@ def test_a_damaged_fit_and_an_output_over_an_input_are_refused(command, corpus):
     assert "damaged" in messages
 
 
+def test_transform_imports_neither_scikit_learn_nor_the_report(command, corpus):
+    command(*FIT)
+    transform = "-m", "ppl_topics", "transform", "out", "documents.csv"
+    arguments = [sys.executable, "-X", "importtime", *transform]
+    result = subprocess.run(arguments, capture_output=True, text=True, check=True)
+    assert pt.metrics.nmi(corpus.communities, read(io.StringIO(result.stdout))) > 0.95
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert "torch" in imported
+    assert not imported & {"sklearn", "scipy.stats", "matplotlib", "jinja2", "networkx", "xarray"}
+
+
 def test_help_answers_without_importing_torch():
     arguments = [sys.executable, "-X", "importtime", "-m", "ppl_topics", "fit", "--help"]
     result = subprocess.run(arguments, capture_output=True, text=True, check=True)

@@ -1,4 +1,5 @@
 import json
+import pickle
 import unicodedata
 
 import pytest
@@ -36,6 +37,16 @@ def test_counts_are_scikit_learns_before_and_after_saving(texts, options):
     assert (counts.toarray() == expected).all()
     loaded = Tokeniser.from_json(json.loads(json.dumps(tokeniser.to_json())))
     assert (loaded.count_known(texts, vocabulary).toarray() == expected).all()
+
+
+def test_a_saved_tokeniser_keeps_the_stop_words_that_it_had(monkeypatch):
+    tokeniser = Tokeniser()
+    tokeniser.count(["the fox and the hen"])
+    saved = json.loads(json.dumps(tokeniser.to_json()))
+    monkeypatch.setattr("ppl_topics.words.languages.stop_words", lambda code: {"fox"})
+    loaded = pickle.loads(pickle.dumps(Tokeniser.from_json(saved)))
+    assert loaded.count_known([b"The Fox"], ["fox", "the"]).toarray().tolist() == [[1, 0]]
+    assert "usual" not in repr(loaded)
 
 
 def test_combining_marks_stay_in_their_words():
