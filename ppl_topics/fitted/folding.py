@@ -17,13 +17,20 @@ from ppl_topics.fitted.hidden_responses import HiddenResponses
 from ppl_topics.fitted.state import FittedState
 from ppl_topics.fitted.tables import as_table, by_document
 from ppl_topics.fitted.unsaved import require_supplied
+from ppl_topics.inference.draws.centre import centre
 from ppl_topics.inference.handlers import ScaleLinks, Volumes
 from ppl_topics.inference.init import tuning
+from ppl_topics.inference.init.from_words import shares_by_words
 from ppl_topics.inference.isolation import in_turn
 from ppl_topics.inference.method import Estimate, Stop
 from ppl_topics.inference.problem import Point, Problem
+from ppl_topics.kernels import layout
+from ppl_topics.models import tensors
 from ppl_topics.network import DocumentNetwork
 from ppl_topics.tables.ids import as_text
+
+_WORD_STEPS = 25  # for one document, they cost about as much as two runs of the model
+_LEAST_PSEUDO_COUNT = 1e-3  # a share that had reached 0 could never grow
 
 
 @dataclass(frozen=True)
@@ -56,15 +63,33 @@ def folded_in(
     with in_turn(), HiddenResponses(), volumes, bound.opened(fit.seed) as problem:
         is_new = torch.arange(len(net)) < len(new)
         start = _start(fit, problem, halo)
-        if _has_balanced_links(problem):
+        if not any(links.count for links in net.link_sets.values()):
+            _start_from_words(problem, start.point, len(new))
+        elif _has_balanced_links(problem):
             # At full pull, linked new documents settle on one topic before their words are heard.
             with ScaleLinks(tuning.FIRST_PULL):
-                start = replace(start, point=_fold_in(fit, problem, start, is_new).point)
-        yield Folded(problem, _fold_in(fit, problem, start, is_new), new.ids)
+                climb = _mode if fit.method.is_posterior else fit.method.fold_in
+                start = replace(start, point=_finished(climb(problem, start, is_new)).point)
+        yield Folded(problem, _finished(fit.method.fold_in(problem, start, is_new)), new.ids)
 
 
-def _fold_in(fit: FittedState, problem: Problem, start: Estimate, is_new: Tensor) -> Estimate:
-    estimate = fit.method.fold_in(problem, start, is_new)
+def _start_from_words(problem: Problem, point: Point, new: int) -> None:
+    """Moves the new rows of theta most of the way, if the model observes only their words."""
+    structure = problem.structure
+    if not structure.theta or not structure.beta or structure.others:
+        return
+    theta, prior = point.latents[structure.theta], structure.latents[structure.theta].concentration
+    if prior is not None:
+        counts, beta = tensors.counts(problem.net, theta), point.latents[structure.beta]
+        pseudo_counts = (prior - 1).clamp(min=_LEAST_PSEUDO_COUNT)
+        theta[:new] = shares_by_words(counts, beta, pseudo_counts, _WORD_STEPS)[:new]
+
+
+def _mode(problem: Problem, start: Estimate, is_new: Tensor) -> Estimate:
+    return centre(problem, lambda _: start.point, is_new)
+
+
+def _finished(estimate: Estimate) -> Estimate:
     if estimate.interrupted:
         raise KeyboardInterrupt
     return estimate
@@ -155,6 +180,10 @@ def _start(fit: FittedState, problem: Problem, halo: np.ndarray) -> Estimate:
         if local and name in arrays:
             arrays[name] = torch.cat([site.initial[:new], arrays[name][halo]])
         _require_same_shape(name, latents[name].shape, site.shape)
+    if structure.beta and layout.is_fusable(beta := latents[structure.beta]):
+        # A loaded fit's is not laid out for the kernels, which would copy it at every step.
+        by_word = fit.memo(layout.view, lambda: layout.view(layout.padded(beta.T), len(beta)))
+        latents[structure.beta] = by_word.T
     params = {}
     for name, leaf in structure.params.items():
         if name not in fitted.point.params:

@@ -90,3 +90,19 @@ def test_references_to_fitted_papers_are_used_without_being_asked():
     found = fit.transform(new)
     pd.testing.assert_frame_equal(found, fit.transform({"e": ""}, links=[("e", "c")]))
     assert found.loc["e", fit.doc_topics.loc["c"].idxmax()] > 0.8
+
+
+def test_a_sampler_folds_linked_documents_in_once(monkeypatch):
+    net, calls = pt.simulation.planted(40, 2, 20).net, []
+
+    def fold_in(self, problem, start, new):
+        calls.append(start.point.latents["theta"])
+        return start
+
+    monkeypatch.setattr(pt.inference.NUTS, "fold_in", fold_in)
+    method = pt.inference.NUTS(chains=1, draws=4, warmup=1, max_tree_depth=1)
+    with pytest.warns(pt.ConvergenceWarning):
+        fit = pt.fit(pt.models.itopic, net, topics=2, method=method, link_weight=1, balance=1)
+    fit.transform(net)
+    (start,) = calls
+    assert (start.argmax(1).numpy() == fit.theta.argmax(1)).mean() > 0.9

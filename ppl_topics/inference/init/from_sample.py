@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ppl_topics.inference.init.from_words import shares_by_words
 from ppl_topics.inference.init.initialiser import Init, Initialiser
 from ppl_topics.inference.init.link_weights import Settings
 from ppl_topics.inference.problem import Point, Problem
-from ppl_topics.kernels import mixture
 from ppl_topics.kernels.counts import Counts
 from ppl_topics.network import pieces
 
@@ -41,15 +41,10 @@ class SampleInitialiser:
         return Point(latents, point.params)
 
     def _folded(self, beta: Tensor) -> Tensor:
-        net, topics, blocks = self.problem.net, len(beta), []
+        net, blocks = self.problem.net, []
         for first in range(0, len(net), len(self.rows)):
             counts = Counts(net.counts[first : first + len(self.rows)], beta.dtype, beta.device)
-            theta = torch.full((counts.shape[0], topics), 1 / topics)
-            for _ in range(_FOLDING_STEPS):
-                total = mixture.log_likelihood(counts, theta.requires_grad_(), beta).sum()
-                shared_out = theta.detach() * torch.autograd.grad(total, theta)[0] + _DOUBT
-                theta = shared_out / shared_out.sum(-1, keepdim=True)
-            blocks.append(theta)
+            blocks.append(shares_by_words(counts, beta, _DOUBT, _FOLDING_STEPS))
         return torch.cat(blocks)
 
     def link_settings(self) -> Settings:
