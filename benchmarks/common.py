@@ -31,9 +31,8 @@ def network(name: str) -> Any:
     with warnings.catch_warnings(action="ignore", category=pt.DataWarning):
         if name == "vis":
             return pt.read_network(folder / "papers.csv")
-        links = folder / "links.csv"
         documents = next(folder.glob("documents.csv*"))
-        return pt.read_network(documents, links if links.exists() else None)
+        return pt.read_network(documents, next(folder.glob("links.csv*"), None))
 
 
 def timed(work: Callable[[], Any]) -> tuple[float, Any]:

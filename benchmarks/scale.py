@@ -112,10 +112,10 @@ def measure(quick: bool = False) -> list[Row]:
         folder = Path(name)
         _alone(simulate, small, folder)
         rows += _alone(_second_core, folder)
-        base, about = _alone(_fit_simulated, folder, pt.potentials.dirichlet)
+        base, about = _alone(_fit_simulated, folder, None)
         rows.append(Row(f"{small:,} simulated documents, two cores", about))
         _alone(simulate, 10 * small, folder)
-        large, about = _alone(_fit_simulated, folder, pt.potentials.dirichlet)
+        large, about = _alone(_fit_simulated, folder, None)
         work = f"{10 * small:,} simulated documents, two cores"
         rows.append(
             Row(

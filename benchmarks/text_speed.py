@@ -1,4 +1,4 @@
-"""`lda` on newsgroups beside tomotopy and plain Pyro, on one thread each."""
+"""`lda` on newsgroups beside tomotopy and plain Pyro, and what links add, on one thread each."""
 
 import warnings
 
@@ -26,7 +26,7 @@ def _to_perplexity(train, held, topics, goal):
     return None
 
 
-def _against_tomotopy(train, held, topics, sweeps):
+def _against_tomotopy(train, held, topics, sweeps, target):
     theirs, theta, beta, model = peers.tomotopy_lda(train.counts, topics, sweeps)
     goal = holdout.perplexity(theta, beta, held)
     peer = f"tomotopy: {seconds(theirs)}, perplexity {goal:,.0f}"
@@ -38,11 +38,24 @@ def _against_tomotopy(train, held, topics, sweeps):
         method = EM(max_iter=steps)
         ours = best_time(lambda: pt.fit(pt.models.lda, train, topics=topics, method=method), 2)
         rows = [Row(work, f"{seconds(ours)}, {steps} steps", peer, f"{theirs / ours:.0f}×", "30×")]
-    ours, fit = timed(lambda: pt.fit(pt.models.lda, train, topics=topics))
+    fit = pt.fit(pt.models.lda, train, topics=topics)
+    ours = min(timed(lambda: pt.fit(pt.models.lda, train, topics=topics))[0] for _ in range(2))
     score = holdout.perplexity(fit.theta, fit.beta, held)
     about = f"{seconds(ours)}, {len(fit.history) - 1} steps, perplexity {score:,.0f}"
-    rows.append(Row(f"{topics} topics: whole default fit", about, peer, f"{theirs / ours:.0f}×"))
-    return rows, fit, model
+    work = f"{topics} topics: whole default fit"
+    return [*rows, Row(work, about, peer, f"{theirs / ours:.0f}×", target)], fit, model
+
+
+def _cost_of_links(quick):
+    net, topics = network("wikipedia"), 50
+    net = net.subset(slice(0, None, 10)) if quick else net
+    linked, alone = (
+        best_time(lambda model=model: pt.fit(model, net, topics=topics), 2)
+        for model in (pt.models.itopic, pt.models.lda)
+    )
+    work = f"wikipedia, {topics} topics: whole default `itopic` fit"
+    ratio = f"{linked / alone:.2f}× its time"
+    return Row(work, seconds(linked), f"`lda`: {seconds(alone)}", ratio, "≤ 2×")
 
 
 def _step(fit):
@@ -88,9 +101,9 @@ def measure(quick: bool = False) -> list[Row]:
     net = network("newsgroups")
     train, held = holdout.split_words(net.subset(slice(0, None, 20)) if quick else net, 0.1, 0)
     sweeps = 20 if quick else 500
-    rows, fit, model = _against_tomotopy(train, held, 20, sweeps)
-    rows += _against_tomotopy(train, held, 100, sweeps)[0]
-    return rows + _step(fit) + _new_documents(fit, model)
+    rows, fit, model = _against_tomotopy(train, held, 20, sweeps, "40×")
+    rows += _against_tomotopy(train, held, 100, sweeps, "30×")[0]
+    return rows + _step(fit) + _new_documents(fit, model) + [_cost_of_links(quick)]
 
 
 if __name__ == "__main__":

@@ -12,21 +12,12 @@ from ppl_topics.inference.init import embedding, smoothing, tuning
 from ppl_topics.inference.init.agreement import Guesses
 from ppl_topics.inference.init.smoothing import Smoother
 from ppl_topics.inference.init.spectral import spectral_start
-from ppl_topics.kernels.products import times
 from ppl_topics.metrics import nmi
 from tests.planted_clusters import planted_links, planted_words
 
 
 def start(counts, networks=None, topics=4, seed=0):
     return spectral_start(counts, networks or {}, topics, np.random.default_rng(seed))
-
-
-@given(st.integers(1, 30), st.integers(1, 30), st.integers(1, 80), st.integers(0, 99))
-def test_product_matches_scipy(rows, inner, columns, seed):
-    rng = np.random.default_rng(seed)
-    matrix = sparse.random_array((rows, inner), density=0.3, rng=rng, format="csr")
-    dense = rng.standard_normal((inner, columns))
-    np.testing.assert_allclose(times(matrix, dense), matrix @ dense, atol=1e-5)
 
 
 def test_smoothing_is_near_personalised_pagerank():

@@ -12,7 +12,14 @@ from torch import Tensor
 
 from ppl_topics.kernels import cuda, layout, mixture, simd
 from ppl_topics.kernels.counts import Counts
-from ppl_topics.kernels.mixture import dots, gather_into, next_words, prefetch_words, scatter_into
+from ppl_topics.kernels.mixture import (
+    dots,
+    gather_into,
+    look_ahead,
+    next_words,
+    prefetch_part,
+    scatter_into,
+)
 from ppl_topics.kernels.simd import LANES, splat
 
 
@@ -32,21 +39,23 @@ def _backward_tile(
 ) -> None:
     """Gradients of Σ c_dw (weighted_d · beta_w) / (theta_d · beta_w), with `weighted` fixed."""
     width = theta.shape[1]
-    rows = simd.offsets()
+    rows, ahead = simd.offsets(), simd.offsets()
+    written = beta_gradient if len(beta_gradient) else beta
     for document in range(first, last):
         row, stop = document * width, stops[document]
         for at in range(starts[document], stop, LANES):
-            ahead, limit = mixture.upcoming(starts, stops, document, at)
-            prefetch_words(words, ahead, limit, beta)
-            prefetch_words(words, ahead, limit, beta_gradient)
+            is_far = look_ahead(words, mixture.upcoming(starts, stops, document, at), beta, ahead)
             counts = next_words(words, values, at, stop, width, rows)
             probabilities = dots(theta, row, beta, rows)
             ratios = counts / probabilities
             pulls = splat(theta, 0) - ratios * (dots(weighted, row, beta, rows) / probabilities)
-            gather_into(theta_gradient, row, pulls, beta, rows)
-            if len(beta_gradient):
-                scatter_into(beta_gradient, rows, ratios, weighted, row)
-                scatter_into(beta_gradient, rows, pulls, theta, row)
+            for k in range(0, width, LANES):
+                gather_into(theta_gradient, row, pulls, beta, rows, k)
+                if len(beta_gradient):
+                    scatter_into(beta_gradient, rows, ratios, weighted, row, k)
+                    scatter_into(beta_gradient, rows, pulls, theta, row, k)
+                if is_far:
+                    prefetch_part(beta, written, ahead, k)
 
 
 def _cpu_backward(

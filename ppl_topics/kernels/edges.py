@@ -10,9 +10,6 @@ from torch import Tensor
 
 from ppl_topics.kernels import layout, simd
 
-# Torch reduces short rows slowly, so below this width rows are laid out topic by topic.
-_NARROW = 16
-
 
 class Edges:
     """The stored entries of a CSR link matrix, in one precision on one device."""
@@ -37,9 +34,9 @@ class Edges:
         if not layout.is_fusable(matrix):
             return matrix.detach().index_select(-2, self.indices[end][part])
         rows, width = (self.sources, self.targets)[end][part], int(matrix.shape[1])
-        narrow = width < _NARROW
-        out = matrix.new_empty(width, len(rows)).T if narrow else matrix.new_empty(len(rows), width)
-        _fetch(rows, width, *_strided(matrix), *_strided(out))
+        # Row by row, even if they are short: torch takes a norm across strides 20 times slower.
+        out = matrix.new_empty(len(rows), width)
+        _fetch(rows, *_strided(matrix), out.numpy())
         return out
 
     def add(self, matrix: Tensor, end: int, part: slice, values: Tensor) -> None:
@@ -59,13 +56,11 @@ def _strided(matrix: Tensor) -> tuple[np.ndarray, int, int]:
 
 
 @simd.kernel
-def _fetch(
-    rows: Any, width: int, matrix: Any, down: int, across: int, out: Any, step: int, stride: int
-) -> None:
+def _fetch(rows: Any, matrix: Any, down: int, across: int, out: Any) -> None:
     for link in range(len(rows)):
-        row, at = rows[link] * down, link * step
-        for k in range(width):
-            out[np.uintp(at + k * stride)] = matrix[np.uintp(row + k * across)]
+        row = rows[link] * down
+        for k in range(out.shape[1]):
+            out[link, k] = matrix[np.uintp(row + k * across)]
 
 
 @simd.kernel

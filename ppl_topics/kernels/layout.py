@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ppl_topics.kernels import threads
 from ppl_topics.kernels.simd import LANES
 
 _NUMPY_TYPES = {torch.float32: np.float32, torch.float64: np.float64}
@@ -28,26 +29,29 @@ def is_fusable(*tensors: Tensor) -> bool:
 
 def empty_like(array: np.ndarray) -> np.ndarray:
     """An uninitialised padded array. Its writer must put zeros in the padding."""
-    return _aligned(array.shape[0], array.shape[1], array.dtype)
+    return aligned(array.shape[0], array.shape[1], array.dtype)
 
 
 def zeros_like(array: np.ndarray) -> np.ndarray:
-    result = empty_like(array)
-    result.fill(0)
-    return result
+    return _cleared(empty_like(array))
 
 
 def zeros(rows: int, columns: int, dtype: torch.dtype) -> np.ndarray:
-    result = _aligned(rows, _width(columns), np.dtype(_NUMPY_TYPES[dtype]))
-    result.fill(0)
-    return result
+    return _cleared(aligned(rows, _width(columns), np.dtype(_NUMPY_TYPES[dtype])))
+
+
+def _cleared(array: np.ndarray) -> np.ndarray:
+    spans = threads.spans(len(array), array.size // LANES // 4)
+    threads.run(lambda span: array[slice(*span)].fill(0), spans)
+    return array
 
 
 def _width(columns: int) -> int:
     return -(-columns // LANES) * LANES
 
 
-def _aligned(rows: int, width: int, dtype: np.dtype) -> np.ndarray:
+def aligned(rows: int, width: int, dtype: np.dtype) -> np.ndarray:
+    """Uninitialised, and starting on a cache line, so that no vector lies across two."""
     raw = np.empty(rows * width * dtype.itemsize + _CACHE_LINE, np.uint8)
     return np.ndarray((rows, width), dtype, raw, -raw.ctypes.data % _CACHE_LINE)
 

@@ -141,18 +141,19 @@ class _Chunks:
             inputs = [ends[end].requires_grad_() for end in moving]
             with torch.enable_grad():
                 values = self.pairwise(ends[0], ends[1], part)
+                # Given the weights as `grad_outputs`, torch would first import sympy.
+                total = (values * self.edges.weights[part]).sum(dtype=torch.float64)
             if index == 0:
                 self.captured = [x for x in _leaves(values) if x not in set(inputs)]
-            weights = self.edges.weights[part].to(values.dtype)
             if self.tracking and values.requires_grad:
                 wanted = inputs + self.captured
-                found = torch.autograd.grad(values, wanted, weights, True, materialize_grads=True)
+                found = torch.autograd.grad(total, wanted, None, True, materialize_grads=True)
                 if index:
                     self.turns[index - 1].wait()  # a fixed order keeps the sums reproducible
                 for end, gradient in zip(moving, found, strict=False):
                     self.edges.add(self.gradients[self.matrices[end]], end, part, gradient)
                 for leaf, gradient in zip(self.captured, found[len(inputs) :], strict=True):
                     self.gradients[leaf] = self.gradients.get(leaf, 0) + gradient
-            self.sums[index] = (values.detach() * weights).sum(dtype=torch.float64)
+            self.sums[index] = total.detach()
         finally:
             self.turns[index].set()

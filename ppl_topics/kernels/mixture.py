@@ -56,6 +56,34 @@ def prefetch_words(words: np.ndarray, at: int, stop: int, array: np.ndarray) -> 
 
 
 @simd.inlined
+def look_ahead(words: np.ndarray, span: tuple[int, int], array: np.ndarray, rows: Any) -> bool:
+    """Whether an `upcoming` span is worth loading early. If so, `rows` gets its words' offsets."""
+    (at, stop), width = span, array.shape[1]
+    if len(array) * width <= _STAYS_IN_CACHE or at >= stop:
+        return False
+    for i in range(LANES):
+        rows[i] = words[np.uintp(min(at + i, stop - 1))] * width
+    return True
+
+
+@simd.inlined
+def prefetch_part(one: np.ndarray, other: np.ndarray, rows: Any, k: int) -> None:
+    """Start loading a share of eight rows of two arrays; over every k, that is all of them.
+
+    Spread through the arithmetic, the loads overlap with it. All at once, they stall it.
+    """
+    # A cache line holds two vectors, so each of the two asks for it in half of the rows.
+    line, first = k & -2 * LANES, (k & LANES) // 2
+    for i in range(LANES // 2):
+        simd.prefetch(one, rows[first + i] + line)
+        simd.prefetch(other, rows[first + i] + line)
+    if line + LANES == one.shape[1]:
+        for i in range(LANES // 2, LANES):
+            simd.prefetch(one, rows[i] + line)
+            simd.prefetch(other, rows[i] + line)
+
+
+@simd.inlined
 def dots(left: np.ndarray, row: int, right: np.ndarray, rows: Any) -> Any:
     """The inner products of one row of `left` with eight rows of `right`."""
     a = b = c = d = e = f = g = h = splat(left, 0)
@@ -73,23 +101,21 @@ def dots(left: np.ndarray, row: int, right: np.ndarray, rows: Any) -> Any:
 
 
 @simd.inlined
-def gather_into(out: np.ndarray, row: int, weights: Any, source: np.ndarray, rows: Any) -> None:
-    """out[row] += Σ_i weights[i] source[rows[i]]"""
-    for k in range(0, out.shape[1], LANES):
-        x = load(out, row + k)
-        for i in range(LANES):
-            x = fma(splat(out, simd.lane(weights, i)), load(source, rows[i] + k), x)
-        store(out, row + k, x)
+def gather_into(out: np.ndarray, row: int, weights: Any, source: Any, rows: Any, k: int) -> None:
+    """out[row] += Σ_i weights[i] source[rows[i]], in the eight columns from k."""
+    x = load(out, row + k)
+    for i in range(LANES):
+        x = fma(splat(out, simd.lane(weights, i)), load(source, rows[i] + k), x)
+    store(out, row + k, x)
 
 
 @simd.inlined
-def scatter_into(out: np.ndarray, rows: Any, weights: Any, source: np.ndarray, row: int) -> None:
-    """out[rows[i]] += weights[i] source[row]"""
-    for k in range(0, out.shape[1], LANES):
-        x = load(source, row + k)
-        for i in range(LANES):
-            at = rows[i] + k
-            store(out, at, fma(splat(out, simd.lane(weights, i)), x, load(out, at)))
+def scatter_into(out: np.ndarray, rows: Any, weights: Any, source: Any, row: int, k: int) -> None:
+    """out[rows[i]] += weights[i] source[row], in the eight columns from k."""
+    x = load(source, row + k)
+    for i in range(LANES):
+        at = rows[i] + k
+        store(out, at, fma(splat(out, simd.lane(weights, i)), x, load(out, at)))
 
 
 @simd.kernel
@@ -109,25 +135,27 @@ def _tile(
 ) -> None:
     """Empty `weights` mean ones; an empty gradient array is not wanted."""
     width = theta.shape[1]
-    rows = simd.offsets()
+    rows, ahead = simd.offsets(), simd.offsets()
+    written = beta_gradient if len(beta_gradient) else beta
     for document in range(first, last):
         row, stop = document * width, stops[document]
         weight = splat(theta, weights[document] if len(weights) else 1)
         terms = splat(log_likelihood, 0)
         for at in range(starts[document], stop, LANES):
-            ahead, limit = upcoming(starts, stops, document, at)
-            prefetch_words(words, ahead, limit, beta)
-            prefetch_words(words, ahead, limit, beta_gradient)
+            is_far = look_ahead(words, upcoming(starts, stops, document, at), beta, ahead)
             counts = next_words(words, values, at, stop, width, rows)
             probabilities = dots(theta, row, beta, rows)
             ratios = counts * weight / probabilities
             terms = terms + simd.widen(
                 simd.where_positive(counts, counts * simd.log(probabilities))
             )
-            if len(theta_gradient):
-                gather_into(theta_gradient, row, ratios, beta, rows)
-            if len(beta_gradient):
-                scatter_into(beta_gradient, rows, ratios, theta, row)
+            for k in range(0, width, LANES):
+                if len(theta_gradient):
+                    gather_into(theta_gradient, row, ratios, beta, rows, k)
+                if len(beta_gradient):
+                    scatter_into(beta_gradient, rows, ratios, theta, row, k)
+                if is_far:
+                    prefetch_part(beta, written, ahead, k)
         log_likelihood[document] += simd.total(terms)
 
 

@@ -17,7 +17,7 @@ from ppl_topics.kernels.simd import LANES, load, splat, store
 
 # Low enough to be no probability, high enough that a product of two is never denormal.
 FLOOR = {torch.float32: 1e-12, torch.float64: 1e-140}
-_BLOCK = 128
+_BLOCK = 32
 
 # Runs on tensors as written, and on vectors inside a kernel.
 _formula = register_jitable(forceinline=True)
@@ -49,6 +49,20 @@ def _run(run: int, x: np.ndarray, across: bool) -> tuple[int, int, int, int]:
 
 
 @simd.inlined
+def _ahead(start: int, stride: int, index: int, across: bool) -> int:
+    """Where a run begins to prefetch. The processor cannot foresee a walk down columns, so the
+    runs of one block load the next block between them, from its beginning to its end."""
+    return start + _BLOCK * stride + (0 if across else index * (_BLOCK - 1))
+
+
+@simd.inlined
+def _prefetched(arrays: Any, at: int) -> int:
+    for array in arrays:
+        simd.prefetch(array, at)
+    return at + LANES
+
+
+@simd.inlined
 def _per_simplex(values: np.ndarray, index: int, across: bool) -> Any:
     return splat(values, values[index]) if across else load(values, index)
 
@@ -74,10 +88,12 @@ def _count(
     first: int, last: int, across: bool, x: Any, gradient: Any, prior: Any, net: Any, gross: Any
 ) -> None:
     for run in range(first, last):
-        start, stop, stride, _ = _run(run, x, across)
+        start, stop, stride, index = _run(run, x, across)
         prior_at, prior_stride = _prior_walk(prior, start, stride, across)
         signed = unsigned = splat(x, 0)
+        ahead = _ahead(start, stride, index, across)
         for at in range(start, stop, stride):
+            ahead = _prefetched((x, gradient), ahead)
             counts = simd.fma(load(x, at), load(gradient, at), load(prior, prior_at))
             signed, unsigned = signed + counts, unsigned + simd.magnitude(counts)
             prior_at += prior_stride
@@ -103,7 +119,9 @@ def _turn(
         prior_at, prior_stride = _prior_walk(prior, start, stride, across)
         net = _per_simplex(nets, index, across)
         dot = square = splat(x, 0)
+        ahead = _ahead(start, stride, index, across)
         for at in range(start, stop, stride):
+            ahead = _prefetched((x, gradient, heading), ahead)
             value, old = load(x, at), load(heading, at)
             counts = simd.fma(value, load(gradient, at), load(prior, prior_at))
             new = simd.where_positive(value, (counts - value * net) / simd.sqrt(value))
@@ -137,7 +155,9 @@ def _move(
         prior_at, prior_stride = _prior_walk(prior, start, stride, across)
         keep, gain = _per_simplex(keeps, index, across), _per_simplex(gains, index, across)
         mass = distance = splat(x, 0)
+        ahead = _ahead(start, stride, index, across)
         for at in range(start, stop, stride):
+            ahead = _prefetched((x, gradient, anchor, out), ahead)
             old = load(x, at)
             counts = simd.fma(old, load(gradient, at), load(prior, prior_at))
             new = target = simd.where_positive(old, _target(old, counts, keep, gain, least, floor))
@@ -161,7 +181,9 @@ def _rescale(
         prior_at, prior_stride = _prior_walk(prior, start, stride, across)
         scale = _per_simplex(scales, index, across)
         terms = splat(out, 0)
+        ahead = _ahead(start, stride, index, across)
         for at in range(start, stop, stride):
+            ahead = _prefetched((x,), ahead)
             value = load(x, at) * scale
             store(x, at, value)
             term = simd.where_positive(value, load(prior, prior_at) * simd.log(value))

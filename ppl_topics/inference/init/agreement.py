@@ -12,6 +12,7 @@ from scipy import sparse
 
 from ppl_topics.inference.init.embedding import Text
 from ppl_topics.kernels.products import times
+from ppl_topics.network.matrices import entry_rows, with_values
 
 _ROUNDING = 1e-5
 _PAIRS, _PAIRS_AT_ONCE = 500, 50
@@ -106,12 +107,14 @@ def shared_text(graph: sparse.csr_array, text: Text, labels: np.ndarray) -> floa
     strangers = order[first + (order.argsort()[targets] - first + size // 2) % size]
 
     def unit(rows: np.ndarray) -> sparse.csr_array:
-        weighted = text.logs[rows] * text.idf
-        return weighted / np.sqrt((weighted * weighted).sum(axis=1) + 1e-20)[:, None]
+        logs = text.logs[rows]
+        weighted, owners = logs.data * text.idf[logs.indices], entry_rows(logs)
+        lengths = np.sqrt(np.bincount(owners, np.square(weighted), len(rows)) + 1e-20)
+        # Only rare words count: common ones are shared by a finer topic, too.
+        return with_values(logs, weighted * (text.idf[logs.indices] > _RARE) / lengths[owners])
 
     def excess(part: slice) -> float:
-        # Only rare words count: common ones are shared by a finer topic, too.
-        own = sparse.csr_array(unit(sources[part])) * (text.idf > _RARE)
+        own = unit(sources[part])
         return float((own * unit(targets[part])).sum() - (own * unit(strangers[part])).sum())
 
     parts = (slice(at, at + _PAIRS_AT_ONCE) for at in range(0, _PAIRS, _PAIRS_AT_ONCE))

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from ppl_topics.inference.init import tuning
 from ppl_topics.inference.init.smoothing import Smoother
-from ppl_topics.kernels.products import times
+from ppl_topics.kernels.products import gram, times, transformed
 from ppl_topics.kernels.simd import LANES
 from ppl_topics.network.matrices import with_values
 
@@ -65,23 +65,21 @@ class Text:
 
         `guess` has a row for each of `self.rows`. The components are not centred.
         """
-        scale, weights = self.scale(weights), weights[:, None]
+        scale, squares = self.scale(weights), np.square(weights)
         # A sample has lost its links, but so many documents need no help from them.
         within = Smoother() if self.is_sampled else smooth
         sampled_scale = scale[self.rows]
         for left in reversed(range(tuning.PASSES)):
-            guess = guess @ _whitening(guess.astype(np.float64))  # its strengths are squared
-            basis = times(self.by_word, sampled_scale * within(guess))
-            basis *= weights
+            guess = within(transformed(guess, _whitening(guess, np.float64)))  # squared strengths
+            guess *= sampled_scale
+            basis = times(self.by_word, guess, squares if left else weights)
             if left:
-                basis *= weights
-                guess = within(sampled_scale * times(self.sample, basis))
-        whitening = _whitening(basis)
-        basis *= weights
-        points = times(self.logs, basis)
-        points *= scale
-        points = smooth(points)
-        return points @ (whitening @ principal_axes(points[self.rows] @ whitening))
+                guess = within(times(self.sample, basis, sampled_scale))
+        whitening = _whitening(basis, np.float32)
+        basis *= weights[:, None]
+        points = smooth(times(self.logs, basis, scale))
+        axes = principal_axes(transformed(points[self.rows], whitening))
+        return transformed(points, whitening @ axes)
 
 
 def unit(points: np.ndarray) -> np.ndarray:
@@ -98,13 +96,13 @@ def _logs(counts: sparse.csr_array) -> sparse.csr_array:
     return with_values(counts, np.log1p(counts.data, dtype=np.float32))
 
 
-def _whitening(columns: np.ndarray) -> np.ndarray:
+def _whitening(columns: np.ndarray, dtype: type[np.floating]) -> np.ndarray:
     """The matrix that makes the columns orthonormal, and any lost to rounding zero."""
-    values, vectors = np.linalg.eigh((columns.T @ columns).astype(np.float64))
-    kept = values > max(1e-12, np.finfo(columns.dtype).eps) * values[-1]
+    values, vectors = np.linalg.eigh(gram(columns, dtype))
+    kept = values > max(1e-12, float(np.finfo(dtype).eps)) * values[-1]
     return (vectors * kept / np.sqrt(np.where(kept, values, 1))).astype(np.float32)
 
 
 def principal_axes(points: np.ndarray) -> np.ndarray:
     """The directions in which the points reach furthest, in order."""
-    return np.linalg.eigh(points.T @ points)[1][:, ::-1]
+    return np.linalg.eigh(gram(points, points.dtype).astype(points.dtype))[1][:, ::-1]

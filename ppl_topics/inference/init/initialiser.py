@@ -1,6 +1,7 @@
 """Starting points: a value for every site, from a kind of start or from earlier tables."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -8,6 +9,8 @@ import numpy as np
 import pandas as pd
 import pyro
 import torch
+from pyro import poutine
+from scipy import sparse
 from torch import Tensor
 from torch.distributions import transform_to
 from torch.distributions.constraints import real
@@ -16,7 +19,7 @@ from ppl_topics.errors import InputError
 from ppl_topics.inference import probes
 from ppl_topics.inference.em.gradient_sites import match_tables
 from ppl_topics.inference.init import preferences
-from ppl_topics.inference.init.link_weights import Settings, choose_settings, link_gains
+from ppl_topics.inference.init.link_weights import Gains, Settings, choose_settings, link_gains
 from ppl_topics.inference.init.spectral import Start, spectral_start
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.structure import Latent
@@ -45,14 +48,33 @@ class Initialiser:
             raise InputError("Give init's values by name, as in init={'theta': ...}.")
         self.problem, self.init, self.seed = problem, init, seed
         self.initial_params = problem.params()
-        self.gains = link_gains(problem)
-        self.networks = {name: gains.matrix for name, gains in self.gains.items()}
-        if (
-            problem.net.link_sets
-            and not problem.structure.links
-            and any(probes.link_readers(problem))
-        ):
-            self.networks = {name: links.matrix for name, links in problem.net.link_sets.items()}
+
+    @contextmanager
+    def _as_at_first(self) -> Iterator[None]:
+        """A method that is under way may ask for a start, and must neither show nor feel it."""
+        current = self.problem.params()
+        with poutine.block(), torch.random.fork_rng([]), torch.enable_grad():
+            torch.default_generator.manual_seed(0)
+            self.problem.set_params(self.initial_params)
+            try:
+                yield
+            finally:
+                self.problem.set_params(current)
+
+    @cached_property
+    def gains(self) -> dict[str, Gains]:
+        with self._as_at_first():
+            return link_gains(self.problem)
+
+    @cached_property
+    def networks(self) -> dict[str, sparse.csr_array]:
+        """The links that the model reads."""
+        problem, sets = self.problem, self.problem.net.link_sets
+        if not sets or problem.structure.links:
+            return {name: gains.matrix for name, gains in self.gains.items()}
+        with self._as_at_first():
+            is_read = any(probes.link_readers(problem))
+        return {name: links.matrix for name, links in sets.items() if is_read}
 
     def __call__(self, number: int) -> Point:
         return self.first if number == 0 else self._start(number)

@@ -1,5 +1,6 @@
 """The built-in link potentials. They run on every link at every step, so each is kept short."""
 
+from functools import partial
 from typing import Any
 
 import pyro
@@ -8,6 +9,7 @@ from pyro.distributions import constraints
 from torch import Tensor
 
 from ppl_topics.errors import InputError
+from ppl_topics.kernels.by_rows import by_rows
 from ppl_topics.models import expectations
 from ppl_topics.models.potentials.algebra import Formula, Summable
 
@@ -57,7 +59,7 @@ def same_topic(source: Tensor, target: Tensor) -> Tensor:
     return _inner_product(leading_topic(source), leading_topic(target))
 
 
-vars(same_topic).update(features=leading_topic, of_features=_inner_product)
+vars(same_topic).update(features=partial(by_rows, leading_topic), of_features=_inner_product)
 
 
 @Formula
