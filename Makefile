@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-arviz-1 lint benchmarks
+.PHONY: demo test test-arviz-1 test-lowest lint benchmarks
 
 demo: .venv/installed
 	$(BIN)/ppl-topics demo
@@ -18,6 +18,18 @@ test-arviz-1: .venv-3.12/installed
 		python=3.12 pip pytorch-cpu=2.13
 	.venv-3.12/bin/pip install --quiet --constraint constraints.txt --editable . \
 		'arviz>=1' h5netcdf h5py hypothesis pytest
+	touch $@
+
+# The tests that need no extra, with every dependency at its lower bound.
+test-lowest: .venv-lowest/installed
+	OMP_NUM_THREADS=1 .venv-lowest/bin/pytest --numprocesses auto --ignore tests/test_examples.py
+
+.venv-lowest/installed: pyproject.toml
+	micromamba create --quiet --yes --prefix $(CURDIR)/.venv-lowest --channel conda-forge \
+		python=3.11 pip 'pytorch=2.6.0=cpu_generic*'
+	sed -nE 's/^    "([^">]+)>=([0-9.]+)(,<[0-9.]+)?",$$/\1==\2/p' $< > .venv-lowest/lowest.txt
+	.venv-lowest/bin/pip install --quiet --constraint .venv-lowest/lowest.txt --editable . \
+		hypothesis pytest pytest-xdist
 	touch $@
 
 lint: .venv/installed-test
