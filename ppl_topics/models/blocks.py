@@ -20,7 +20,7 @@ from ppl_topics.models.authors import authors as authors
 from ppl_topics.models.design import design as design
 from ppl_topics.models.distributions import Factor
 from ppl_topics.models.groups import Groups, groups
-from ppl_topics.models.likelihoods import WordCounts, WordLikelihood, WordMixture, WordProduct
+from ppl_topics.models.likelihoods import WordCounts, WordLikelihood, WordMixture
 from ppl_topics.models.link_term import LinkTerm, Potential
 from ppl_topics.models.logistic_normal import logistic_normal as logistic_normal
 from ppl_topics.models.logistic_normal import regression as regression
@@ -32,9 +32,12 @@ from ppl_topics.models.responses import Response
 from ppl_topics.models.rows import graph as graph
 from ppl_topics.models.rows import row_topics as row_topics
 from ppl_topics.models.rows import word_graph as word_graph
+from ppl_topics.models.supervision import glm as glm
+from ppl_topics.models.supervision import steer as steer
 from ppl_topics.models.varying_words import varying
 from ppl_topics.models.vocabularies import link_targets as link_targets
 from ppl_topics.models.vocabularies import terms as terms
+from ppl_topics.models.word_product import WordProduct
 from ppl_topics.models.word_vectors import word_vectors as word_vectors
 from ppl_topics.network import DocumentNetwork
 

@@ -177,17 +177,6 @@ class WordLikelihood(dist.TorchDistribution):
         return torch.stack([*draws]).unflatten(0, leading) if leading else draws[0]
 
 
-class WordProduct(WordLikelihood):
-    """Each word is drawn from softmax(theta_d @ logits), as in ProdLDA."""
-
-    def __init__(self, net: DocumentNetwork, theta: Tensor, logits: Tensor) -> None:
-        super().__init__(net, theta, logits.softmax(-1))
-        self.logits = logits
-
-    def log_probabilities(self, rows: slice) -> Tensor:
-        return (self.theta[..., rows, :] @ self.logits).log_softmax(-1)
-
-
 @final
 class WordMixture(WordLikelihood):
     """Each word is drawn from the mixture theta_d @ beta (Eq 7), on the fused kernel.

@@ -119,6 +119,18 @@ def test_a_likelihood_is_the_same_in_runs_of_documents(monkeypatch):
     assert words.sample((2,)).sum(-1).eq(dense(NET).sum(1)).all()
 
 
+@pytest.mark.parametrize("weights", [torch.full((len(NET),), 2.0), torch.arange(len(NET)) / 50])
+def test_words_from_logits_have_the_dense_density_and_gradients(weights, monkeypatch):
+    monkeypatch.setattr(likelihoods, "DENSE_CHUNK", 7 * corpora.WORDS)
+    theta = torch.rand(len(NET), TOPICS).softmax(-1).requires_grad_()
+    logits = (5 * torch.randn(TOPICS, corpora.WORDS)).requires_grad_()
+    by_hand = (dense(NET) * (theta @ logits).log_softmax(-1)).sum(1)
+    found = blocks.WordProduct(NET, theta, logits).log_prob(dense(NET))
+    torch.testing.assert_close(found, by_hand, atol=1e-3, rtol=1e-5)
+    gradients = [torch.autograd.grad(x @ weights, (theta, logits)) for x in (found, by_hand)]
+    torch.testing.assert_close(*gradients, atol=2e-3, rtol=1e-4)
+
+
 def test_bursty_words_are_held_out_given_the_documents_own():
     class Bursty(blocks.WordLikelihood):
         def log_density(self, counts):
