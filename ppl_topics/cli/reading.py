@@ -44,6 +44,8 @@ def add_input(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--authors", metavar="COLUMN", help="link by shared authors in this column")
     for name in ("source", "target", "weight"):
         group.add_argument(f"--{name}", metavar="COLUMN", help=f"each link's {name}")
+    about = "leave out documents with nothing in this column; may repeat"
+    group.add_argument("--skip-blank", metavar="COLUMN", action="append", help=about)
     _add_words(parser.add_argument_group("words"))
 
 
@@ -88,4 +90,16 @@ def network(args: argparse.Namespace, like: "DocumentNetwork | None" = None) -> 
         net = read_network(documents, like=like, directed=like.directed, **options)
     for note in net.notes:
         say(note)
+    for column in getattr(args, "skip_blank", None) or ():
+        net = _without_blanks(net, column)
     return net
+
+
+def _without_blanks(net: "DocumentNetwork", column: str) -> "DocumentNetwork":
+    from ppl_topics.models.covariates import blank, covariate
+
+    missing = blank(covariate(net, column, complete=False)).to_numpy()
+    if missing.all():
+        raise InputError(f"{column!r} is blank for every document.")
+    say(f"Left out {missing.sum():,} of the documents, which have no {column!r}.")
+    return net.subset(~missing)

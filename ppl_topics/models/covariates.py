@@ -1,7 +1,9 @@
 """The metadata column that a name stands for, found once so that new documents agree."""
 
+import shlex
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ppl_topics.errors import InputError
@@ -25,7 +27,8 @@ def covariate(net: DocumentNetwork, name: str, *, complete: bool = True) -> pd.S
     if complete and (missing := blank(values)).any():
         raise InputError(
             f"{name!r} is missing for {missing.sum():,} of the documents, such as "
-            f"{net.ids[missing.argmax()]!r}: fill it in, or leave those documents out."
+            f"{net.ids[missing.argmax()]!r}: fill it in, or leave those documents out, with "
+            f"--skip-blank {shlex.quote(str(name))} or net.subset(net.column({name!r}).notna())."
         )
     return values
 
@@ -41,6 +44,15 @@ def _find(net: DocumentNetwork, name: str) -> Any:
         if values is not None and values.name in net.metadata:
             return values.name
     return column_named(net.metadata.columns, name)
+
+
+def dates_in(values: pd.Series | pd.Index) -> pd.DatetimeIndex:
+    """Dates, or text such as 2021-03-31 or 2021-03. Anything else is missing."""
+    return pd.to_datetime(as_text(values), errors="coerce", format="ISO8601", utc=True)
+
+
+def in_years(dates: pd.DatetimeIndex) -> np.ndarray:
+    return (dates.year + (dates.day_of_year - 1) / 366).to_numpy(float)
 
 
 def blank(values: pd.Series) -> pd.Series:

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections.abc import Container
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,7 +14,7 @@ from torch import Tensor
 
 from ppl_topics.errors import InputError
 from ppl_topics.models import priors, tensors
-from ppl_topics.models.covariates import covariate
+from ppl_topics.models.covariates import covariate, dates_in, in_years
 from ppl_topics.network import DocumentNetwork
 from ppl_topics.tables.columns import listed
 from ppl_topics.tables.ids import as_text
@@ -54,7 +55,7 @@ class Design:
 def design(net: DocumentNetwork, formula: str | None) -> Design:
     """The terms of a formula such as "s(year) + venue", over the metadata. None is the intercept.
 
-    Text is a category, coded against its first value in sorted order.
+    Dates count in years. Other text is a category, coded against its first value in sorted order.
     """
     if not isinstance(formula, str | None):
         raise InputError(f'A formula is text, such as "year + venue", not {formula!r:.60}.')
@@ -72,18 +73,42 @@ def _remembered(net: DocumentNetwork, formula: str) -> dict[str, Any]:
     return {"columns": {name: table[name].to_numpy() for name in table}, "digest": str(digest)}
 
 
-def covariates(net: DocumentNetwork, formula: str) -> pd.DataFrame:
+def covariates(net: DocumentNetwork, formula: str, text: Container[str] = ()) -> pd.DataFrame:
+    """The formula's columns, as numbers or as text. Those in `text` are never read as dates."""
     columns = {}
     for name in variables(formula):
         values = covariate(net, name).infer_objects()
         if pd.api.types.is_datetime64_any_dtype(values):
-            values = values.dt.year + (values.dt.day_of_year - 1) / 366
+            values = pd.Series(in_years(pd.DatetimeIndex(values)))
+        elif not (
+            pd.api.types.is_numeric_dtype(values) or name in text or is_categorised(formula, name)
+        ):
+            values = _years_if_dates(name, values)
         if pd.api.types.is_numeric_dtype(values):
             is_whole = (values % 1 == 0).all() if values.dtype.kind == "f" else True
             columns[name] = values.to_numpy(np.int64 if is_whole else float)
         else:
             columns[name] = as_text(values).to_numpy(object)
     return pd.DataFrame(columns, pd.RangeIndex(len(net)))
+
+
+def is_categorised(formula: str, name: str) -> bool:
+    """Whether the formula asks for this column as categories."""
+    return re.search(rf"\bC\(\s*`?{re.escape(name)}`?\s*[,)]", formula) is not None
+
+
+def _years_if_dates(name: str, values: pd.Series) -> pd.Series:
+    text = as_text(values)
+    if not text.str.match(r"\d{4}-\d\d").any():
+        return values
+    if (known := (dates := dates_in(text)).notna()).all():
+        return pd.Series(in_years(dates))
+    if text.str.match(r"\d{4}-\d\d-\d\d").mean() > 0.5:  # 2019-20 may be a season
+        raise InputError(
+            f"{name!r} is mostly dates but holds {text[known.argmin()]!r:.40}: write it as "
+            "2021-03-31, or leave such documents out."
+        )
+    return values
 
 
 def _parsed(formula: str) -> Any:
@@ -134,7 +159,7 @@ def _functions() -> dict[str, Any]:
 
 
 def _design(net: DocumentNetwork, formula: str, columns: dict[str, np.ndarray]) -> Design:
-    own = covariates(net, formula)
+    own = covariates(net, formula, [name for name, x in columns.items() if x.dtype.kind in "OU"])
     fitted = pd.DataFrame(columns) if columns else own
     for name in columns:
         _require_few_levels(formula, name, fitted[name])
@@ -162,7 +187,7 @@ def _design(net: DocumentNetwork, formula: str, columns: dict[str, np.ndarray]) 
 
 def _require_few_levels(formula: str, name: str, values: pd.Series) -> None:
     if pd.api.types.is_numeric_dtype(values):
-        if f"C({name}" not in formula.replace("`", "").replace(" ", ""):
+        if not is_categorised(formula, name):
             return
     elif (numbers := pd.to_numeric(values, errors="coerce").notna()).mean() > 0.9 > numbers.all():
         raise InputError(
@@ -185,7 +210,7 @@ def _require_known(
         for factor, (kind, _) in spec.encoder_state.items()
         if kind.value == "categorical"
         for name in fitted
-        if factor == name or re.match(rf"C\(`?{re.escape(name)}`?[,)]", factor)
+        if factor == name or is_categorised(factor, name)
     }
     for name in fitted:
         is_number = pd.api.types.is_numeric_dtype(fitted[name])

@@ -8,7 +8,7 @@ import pandas as pd
 from ppl_topics._util.checks import require_count
 from ppl_topics.errors import InputError
 from ppl_topics.models import priors, tensors
-from ppl_topics.models.covariates import covariate
+from ppl_topics.models.covariates import covariate, dates_in, in_years
 from ppl_topics.models.groups import Groups
 from ppl_topics.network import DocumentNetwork
 from ppl_topics.tables.ids import as_text
@@ -38,8 +38,7 @@ def _times(net: DocumentNetwork, column: str) -> tuple[np.ndarray, pd.Index]:
     elif (numbers := pd.to_numeric(text := as_text(values), errors="coerce")).notna().mean() > 0.5:
         times = numbers.to_numpy(float)
     else:
-        dates = pd.to_datetime(text, errors="coerce", format="ISO8601", utc=True)
-        times = (dates.year + (dates.day_of_year - 1) / 366).to_numpy(float)
+        times = in_years(dates := dates_in(text))
         text = dates.strftime("%Y-%m-%d").where(dates.notna(), text)
     if not (known := np.isfinite(times)).all():
         raise InputError(

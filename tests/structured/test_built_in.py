@@ -146,6 +146,17 @@ def test_minibatches_find_the_same_topics(fits, name):
     assert planted.likeness(fit.beta[planted.order(fit, fits[name].beta)], fits[name].beta) > 0.85
 
 
+def test_the_command_names_a_blank_cell_and_a_flag_that_leaves_it_out(tmp_path, capsys):
+    table = {"text": ["vole reed", "tide blade"] * 5, "Journal": ["a", "b"] * 4 + ["a", " "]}
+    pd.DataFrame(table).to_csv(path := tmp_path / "documents.csv", index=False)
+    command = ["fit", str(path), "--topics", "2", "--model", "stm", "--prevalence", "venue"]
+    command += ["--out", str(tmp_path / "out")]
+    assert main(command) != 0
+    assert "with --skip-blank venue" in capsys.readouterr().err
+    assert main([*command, "--skip-blank", "venue"]) == 0
+    assert len(pt.load(tmp_path / "out").net) == 9
+
+
 @pytest.mark.parametrize(
     "flags",
     [

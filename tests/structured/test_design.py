@@ -76,6 +76,18 @@ def test_faults_are_named(formula, new, message):
         for_new(formula, network(**new) if new else NET)
 
 
+def test_dates_count_in_years_and_seasons_stay_categories():
+    dates = ["2020-01-01", "2020-07-02T10:00:00Z", "2021-01", "2022"]
+    net = network(date=dates, season=["2010-11", "2011-12", "2012-13", "2010-11"])
+    assert blocks.design(net, "date").matrix[:, 1].tolist() == [2020, 2020.5, 2021, 2022]
+    assert "C(date)[T.2021-01]" in blocks.design(net, "C(date)").terms
+    with Choices(None, {}):
+        whole, part = (blocks.design(each, "date + season") for each in (net, net.subset([1])))
+    assert part.matrix.tolist() == [whole.matrix[1].tolist()] == [[1, 2020.5, 1, 0]]
+    with pytest.raises(pt.InputError, match="mostly dates but holds '2021-02-30'"):
+        blocks.design(network(date=["2020-01-01", "2021-02-30"]), "date")
+
+
 def test_a_column_of_ids_is_refused_before_it_is_expanded():
     with pytest.raises(pt.InputError, match="1,500 values"):
         blocks.design(network(name=pd.RangeIndex(1500).map("n{}".format)), "name")
