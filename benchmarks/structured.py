@@ -94,23 +94,6 @@ def clusters(seeds: int) -> Row:
     return Row("cora-abstracts, NMI of `stm`", nmi(pt.models.stm), peer, target="within 0.03")
 
 
-def treatment_effect() -> Row:
-    """In shares of an answer, for the topic that the treatment raises most under topica."""
-    import topica
-
-    table = topica.datasets.load_gadarian()
-    net = pt.read_network(table, text="open.ended.response", min_df=2)
-    net = net.subset(np.diff(net.counts.indptr) > 0)
-    treated, peer = net.metadata["treatment"].to_numpy() == 1, topica.STM(3)
-    peer.fit(tokens(net.counts), net.metadata[["treatment", "pid_rep"]].to_numpy(float))
-    fit = pt.fit(pt.models.stm, net, topics=3, prevalence="treatment + pid_rep")
-    ours, theirs = (x[treated].mean(0) - x[~treated].mean(0) for x in (fit.theta, peer.doc_topic))
-    topic = theirs.argmax()
-    words = np.sqrt(fit.beta[:, np.array(peer.vocabulary, int)] * peer.topic_word[topic])
-    found = ours[words.sum(1).argmax()]
-    return Row("gadarian: the treatment's effect", f"{found:+.2f}", f"{theirs[topic]:+.2f}")
-
-
 def measure(quick: bool = False) -> list[Row]:
     torch.set_num_threads(1)
     whole = network("vis")
@@ -121,7 +104,7 @@ def measure(quick: bool = False) -> list[Row]:
     with warnings.catch_warnings(action="ignore"):
         pt.fit(pt.models.stm, net.subset(slice(100)), topics=3)  # compiles the kernels
         rows = [*against_topica(net, held, quick), *against_itopic(net)]
-        return [*rows, clusters(1 if quick else 3), treatment_effect()]
+        return [*rows, clusters(1 if quick else 3)]
 
 
 if __name__ == "__main__":

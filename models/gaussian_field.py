@@ -6,7 +6,7 @@ The weight is the precision that each link adds. The logits' covariance is learn
 from ppl_topics import blocks, potentials
 
 
-def model(net, topics, *, prevalence=None, link_weight=0.1):
+def model(net, topics, *, prevalence=None, link_weight=0.3):
     beta = blocks.topic_words(net, topics)
     theta = blocks.logistic_normal(net, topics, blocks.regression(net, topics, prevalence))
     logits = theta.log() - theta.log().mean(-1, keepdim=True)

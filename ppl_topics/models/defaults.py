@@ -55,5 +55,5 @@ eta = ByPurpose(
     mode=lambda net, topics: round(1 + _smoothing(net, topics, 1.0), 4),
     posterior=lambda net, topics: round(_smoothing(net, topics, _POSTERIOR_ETA), 4),
     # Blurred topics need more extreme proportions, which would inflate what their prior learns.
-    integrated=lambda net, topics: round(1 + _smoothing(net, topics, 0.25), 4),
+    integrated=lambda net, topics: round(1 + _smoothing(net, topics, 0.05), 4),
 )

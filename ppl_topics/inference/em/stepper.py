@@ -78,7 +78,11 @@ class EMStepper(Stepper):
 
     @property
     def words(self) -> float:
-        return min([self.problem.tokens, *(u.mass for u in self.state.updates.values() if u.mass)])
+        structure, updates = self.problem.structure, self.state.updates
+        if not structure.theta and structure.beta in updates:
+            # The sites that theta is made from divide the words, which the topics all count.
+            updates = {structure.beta: updates[structure.beta]}
+        return min([self.problem.tokens, *(u.mass for u in updates.values() if u.mass)])
 
     def estimate(self, history: list[float], stop: Stop) -> Estimate:
         return Estimate(self.state.point, history, stop)

@@ -133,14 +133,13 @@ class NormalRows:
     def log_prior(self, site: tracing.Site, with_spread: bool = False) -> Tensor:
         """At the posterior mean; or, `with_spread`, averaged over the posterior."""
         gaps, precision = self._gaps(site), _precision(site)
-        if precision.dim() == 2:
-            gaps, copies = gaps.double(), len(gaps)
-            moments = gaps.T @ gaps + self.total * with_spread
-        else:
-            moments, copies = gaps[..., None] * gaps[:, None], 1
-            moments = moments + self.covariances.matrices * with_spread
-        normaliser = copies * precision.logdet().sum() - gaps.numel() * math.log(2 * math.pi)
-        return 0.5 * (normaliser - (precision * moments).sum())
+        is_shared = precision.dim() == 2
+        squares = (gaps[:, None] @ precision.to(gaps) * gaps[:, None]).sum(dtype=torch.float64)
+        if with_spread:
+            spreads = self.total if is_shared else self.covariances.matrices
+            squares = squares + (precision * spreads).sum()
+        log_determinant = precision.logdet().sum() * (len(gaps) if is_shared else 1)
+        return 0.5 * (log_determinant - gaps.numel() * math.log(2 * math.pi) - squares)
 
     def expected_log_prior(self, site: tracing.Site) -> Tensor:
         return self.log_prior(site, with_spread=True)
