@@ -15,12 +15,13 @@ from benchmarks.peers import tokens
 from ppl_topics import blocks
 
 TOPICS, WORDS = 5, 500
-# Documents, their length, and the concentration that the topics' words are drawn with.
+# Documents, their length, the concentration that the topics are drawn with, and the method.
 SHAPES = {
-    "1,500 documents of 80 words": (1500, 80, 0.05),
-    "400 documents of 60 words": (400, 60, 0.05),
-    "1,500 documents of 30 words": (1500, 30, 0.05),
-    "Topics that share most of their words": (1500, 80, 0.5),
+    "1,500 documents of 80 words": (1500, 80, 0.05, "vem"),
+    "400 documents of 60 words": (400, 60, 0.05, "vem"),
+    "1,500 documents of 30 words": (1500, 30, 0.05, "vem"),
+    "Topics that share most of their words": (1500, 80, 0.5, "vem"),
+    "The same, by `svi`": (1500, 80, 0.5, "svi"),
 }
 COVARIATES = ["treatment", "pid_rep"]
 
@@ -41,7 +42,9 @@ def drawn(rng: Any, chances: np.ndarray, lengths: Any, metadata: Any) -> pt.Docu
     return pt.DocumentNetwork.from_counts(sparse.csr_array(counts), metadata=metadata)
 
 
-def recovered(documents: int, length: int, concentration: float, seed: int) -> list[float]:
+def recovered(
+    documents: int, length: int, concentration: float, method: str, seed: int
+) -> list[float]:
     """The spread, the coefficients and the concentration, each over its true value."""
     rng = np.random.default_rng(seed)
     beta, slopes = rng.dirichlet([concentration] * WORDS, TOPICS), np.linspace(-1, 1, TOPICS)
@@ -51,7 +54,7 @@ def recovered(documents: int, length: int, concentration: float, seed: int) -> l
         rng.dirichlet([0.3] * TOPICS, documents),
     )
     normal, dirichlet = (
-        pt.fit(model, drawn(rng, theta @ beta, length, {"x": x}), topics=TOPICS)
+        pt.fit(model, drawn(rng, theta @ beta, length, {"x": x}), topics=TOPICS, method=method)
         for model, theta in zip((with_spread, with_alpha), thetas, strict=True)
     )
     found = normal.table("prevalence_coefficients").loc["x"].to_numpy()

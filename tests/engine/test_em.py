@@ -269,5 +269,6 @@ def test_memory_is_checked_for_the_method_in_use(method, refusal, monkeypatch):
         pt.fit(pt.models.lda, NET, topics=40, method=method)
     monkeypatch.setattr(pt.limits, "memory_left", lambda: 40 * one_copy)
     if method == "vb":
+        by_draws = {"potential": pt.potentials.hellinger}
         with pytest.raises(pt.InputError, match=r"fewer VB\(draws=\)"):
-            pt.fit(pt.models.itopic, NET, topics=40, method=method, link_weight=1, balance=1)
+            pt.fit(pt.models.itopic, NET, topics=40, method=method, link_weight=1, **by_draws)
