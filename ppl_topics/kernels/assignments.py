@@ -40,11 +40,11 @@ def _backward_tile(
     """Gradients of Σ c_dw (weighted_d · beta_w) / (theta_d · beta_w), with `weighted` fixed."""
     width = theta.shape[1]
     rows, ahead = simd.offsets(), simd.offsets()
-    written = beta_gradient if len(beta_gradient) else beta
     for document in range(first, last):
         row, stop = document * width, stops[document]
         for at in range(starts[document], stop, LANES):
-            is_far = look_ahead(words, mixture.upcoming(starts, stops, document, at), beta, ahead)
+            span = mixture.upcoming(starts, stops, document, at)
+            spreads = look_ahead(words, span, beta, beta_gradient, ahead)
             counts = next_words(words, values, at, stop, width, rows)
             probabilities = dots(theta, row, beta, rows)
             ratios = counts / probabilities
@@ -54,8 +54,8 @@ def _backward_tile(
                 if len(beta_gradient):
                     scatter_into(beta_gradient, rows, ratios, weighted, row, k)
                     scatter_into(beta_gradient, rows, pulls, theta, row, k)
-                if is_far:
-                    prefetch_part(beta, written, ahead, k)
+                if spreads:
+                    prefetch_part(beta, beta_gradient, ahead, k)
 
 
 def _cpu_backward(

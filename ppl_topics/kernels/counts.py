@@ -13,7 +13,7 @@ from ppl_topics.kernels import cuda, layout, threads
 
 _NONZEROS_PER_TILE = 50_000
 _NONZEROS_PER_RUN = 8
-_BLOCKS_PER_BAND = 8
+_BLOCKS_PER_BAND = 16
 
 # (starts, stops, first, last): in documents first..last-1, the nonzeros starts[d]..stops[d]-1
 Tile = Callable[[np.ndarray, np.ndarray, int, int], None]
@@ -60,13 +60,13 @@ class Counts:
         no row is shared, and every row receives its terms in the order of a single thread.
         """
         documents, nonzeros = self.shape[0], len(self.words)
-        most = min(nonzeros // _NONZEROS_PER_TILE, nonzeros // (_NONZEROS_PER_RUN * documents + 1))
-        bands = min(threads.available(), most)
+        tiles = nonzeros // _NONZEROS_PER_TILE
+        bands = min(threads.available(), tiles, nonzeros // (_NONZEROS_PER_RUN * documents + 1))
         if bands < 2:
             tile(self.pointers[:-1], self.pointers[1:], 0, documents)
             return
         cuts = self._band_cuts(bands)
-        blocks = min(most, _BLOCKS_PER_BAND * bands)
+        blocks = min(tiles, _BLOCKS_PER_BAND * bands)  # a band idles for one block each pass
         edges = np.searchsorted(self.pointers, np.linspace(0, nonzeros, blocks + 1)).tolist()
         ready = [Semaphore(blocks)] + [Semaphore(0) for _ in range(bands)]
 

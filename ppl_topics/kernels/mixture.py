@@ -56,10 +56,12 @@ def prefetch_words(words: np.ndarray, at: int, stop: int, array: np.ndarray) -> 
 
 
 @simd.inlined
-def look_ahead(words: np.ndarray, span: tuple[int, int], array: np.ndarray, rows: Any) -> bool:
-    """Whether an `upcoming` span is worth loading early. If so, `rows` gets its words' offsets."""
-    (at, stop), width = span, array.shape[1]
-    if len(array) * width <= _STAYS_IN_CACHE or at >= stop:
+def look_ahead(words: np.ndarray, span: Any, read: Any, written: Any, rows: Any) -> bool:
+    """Prepare for an `upcoming` span. True if `prefetch_part` is to load these `rows` of it."""
+    (at, stop), width = span, read.shape[1]
+    if not len(written):  # reading alone leaves too little arithmetic to hide the loads in
+        prefetch_words(words, at, stop, read)
+    if len(written) * width <= _STAYS_IN_CACHE or at >= stop:
         return False
     for i in range(LANES):
         rows[i] = words[np.uintp(min(at + i, stop - 1))] * width
@@ -136,26 +138,29 @@ def _tile(
     """Empty `weights` mean ones; an empty gradient array is not wanted."""
     width = theta.shape[1]
     rows, ahead = simd.offsets(), simd.offsets()
-    written = beta_gradient if len(beta_gradient) else beta
     for document in range(first, last):
         row, stop = document * width, stops[document]
         weight = splat(theta, weights[document] if len(weights) else 1)
         terms = splat(log_likelihood, 0)
         for at in range(starts[document], stop, LANES):
-            is_far = look_ahead(words, upcoming(starts, stops, document, at), beta, ahead)
+            span = upcoming(starts, stops, document, at)
+            spreads = look_ahead(words, span, beta, beta_gradient, ahead)
             counts = next_words(words, values, at, stop, width, rows)
             probabilities = dots(theta, row, beta, rows)
             ratios = counts * weight / probabilities
             terms = terms + simd.widen(
                 simd.where_positive(counts, counts * simd.log(probabilities))
             )
-            for k in range(0, width, LANES):
-                if len(theta_gradient):
-                    gather_into(theta_gradient, row, ratios, beta, rows, k)
-                if len(beta_gradient):
+            if len(beta_gradient):
+                for k in range(0, width, LANES):
+                    if len(theta_gradient):
+                        gather_into(theta_gradient, row, ratios, beta, rows, k)
                     scatter_into(beta_gradient, rows, ratios, theta, row, k)
-                if is_far:
-                    prefetch_part(beta, written, ahead, k)
+                    if spreads:
+                        prefetch_part(beta, beta_gradient, ahead, k)
+            elif len(theta_gradient):
+                for k in range(0, width, LANES):
+                    gather_into(theta_gradient, row, ratios, beta, rows, k)
         log_likelihood[document] += simd.total(terms)
 
 
