@@ -5,13 +5,17 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from pyro import poutine
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
+import ppl_topics as pt
 from ppl_topics.inference.init import embedding, smoothing, tuning
 from ppl_topics.inference.init.agreement import Guesses
+from ppl_topics.inference.init.initialiser import Initialiser
 from ppl_topics.inference.init.smoothing import Smoother
 from ppl_topics.inference.init.spectral import spectral_start
+from ppl_topics.inference.problem import Problem
 from ppl_topics.metrics import nmi
 from tests.planted_clusters import planted_links, planted_words
 
@@ -129,3 +133,22 @@ def test_any_small_input_gives_distinct_positive_topics(documents, words, data):
     assert found.theta.min() > 0 and 0 <= found.evidence["a"].homophily < 1
     np.testing.assert_allclose(found.theta.sum(1), 1, rtol=1e-5)
     assert np.unique(found.theta, axis=1).shape == (documents, topics)
+
+
+def test_links_are_judged_only_for_a_start_that_needs_it_and_out_of_sight_of_handlers():
+    runs = []
+
+    def counted(net, topics):
+        runs.append(topics)
+        pt.models.itopic(net, topics, link_weight=1.0)
+
+    net = pt.simulation.planted(documents=40, topics=2, words=30).net
+    with Problem(counted, net, 2).opened() as problem:
+        runs.clear()
+        starts = Initialiser(problem, {"theta": np.ones((40, 2))}, 0)
+        starts(0)
+        assert not runs
+        with poutine.trace() as watcher:
+            starts(1)
+        assert runs
+        assert not watcher.trace.nodes
