@@ -18,7 +18,7 @@ from ppl_topics.inference.init.initialiser import Init
 from ppl_topics.inference.problem import CHOSEN_DEFAULTS, Model, Problem
 from ppl_topics.jobs import Job, stays_on_disk
 from ppl_topics.limits import check_fit_size
-from ppl_topics.models import embedded, hints
+from ppl_topics.models import hints
 from ppl_topics.models.link_term import name_of
 from ppl_topics.network import DocumentNetwork
 from ppl_topics.result import Fit
@@ -57,13 +57,11 @@ def fit(
     require_count("seed", seed, 0)
     seed = int(seed)
     check_data(net, topics)
-    options, link_weights, defaults = split_options(model, model_options)
+    options, defaults = split_options(model, model_options)
     options = hints.as_potentials(model, net, options)
     where = _device(device)
     _require_modules_on(where, {"The model": model, **options})
-    bound = Problem(
-        model, net, int(topics), options, link_weights, defaults, _dtype(dtype), where, progress
-    )
+    bound = Problem(model, net, int(topics), options, defaults, _dtype(dtype), where, progress)
     bound = replace(bound, outlined=stays_on_disk(net, method), for_posterior=method.is_posterior)
     _check_size(bound, method)  # tracing the model already takes memory
     with bound.opened(seed) as problem:
@@ -115,18 +113,14 @@ def check_data(net: DocumentNetwork, topics: int) -> None:
         raise InputError("There are no words to fit: every document is empty.")
 
 
-def split_options(
-    model: Model, given: dict[str, Any]
-) -> tuple[dict[str, Any], Any, dict[str, Any]]:
-    """The options to pass on; then, where the model itself does not take them, `link_weight`, and
-    `balance` and `embedding_weight` as defaults."""
+def split_options(model: Model, given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The options to pass on, and those that every model has but this one does not name."""
     if not callable(model):
         raise InputError(f"The model must be a function such as pt.models.itopic, not {model!r}.")
     signature = inspect.signature(model.forward if isinstance(model, torch.nn.Module) else model)
     names = list(signature.parameters)[2:]
     takes_any = any(p.kind == p.VAR_KEYWORD for p in signature.parameters.values())
     options = dict(given)
-    link_weights = None if "link_weight" in names else options.pop("link_weight", None)
     defaults = {name: options.pop(name, None) for name in CHOSEN_DEFAULTS if name not in names}
     own = hints.own_options(model, options)
     if not takes_any and (unknown := [name for name in own if name not in names]):
@@ -136,7 +130,7 @@ def split_options(
         signature.bind(None, None, **own)
     except TypeError as error:
         raise InputError(f"{name_of(model)}(net, topics, ...) cannot be called: {error}.") from None
-    return options, link_weights, defaults
+    return options, defaults
 
 
 def _check_size(problem: Problem, method: Method) -> None:
@@ -147,9 +141,8 @@ def _check_size(problem: Problem, method: Method) -> None:
 def _check_link_options(problem: Problem, options: dict[str, Any]) -> None:
     factors = problem.structure.links | problem.structure.other_links
     known = {*factors, *(factor.network for factor in factors.values())}
-    unclaimed = {"link_weight": problem.link_weights, "balance": problem.defaults.get("balance")}
-    for option, value in unclaimed.items():
-        if value is not None and problem.net.link_sets and not factors:
+    for option in ("link_weight", "balance"):
+        if option in problem.chosen and problem.net.link_sets and not factors:
             raise InputError(f"{name_of(problem.model)} has no link factor to give {option} to.")
         given = options.get(option) if factors else None
         if isinstance(given, Mapping) and (unknown := [n for n in given if n not in known]):
@@ -215,15 +208,9 @@ def _warm_values(earlier: Fit, problem: Problem) -> dict[str, Any]:
 
 def _inherited_settings(earlier: Fit, problem: Problem) -> dict[str, tuple[float, Any]]:
     """A fit that continues an earlier one climbs the same objective."""
-    weights, before = earlier.problem.link_weights, earlier.problem
+    before = earlier.problem
     same = before.model is problem.model and before.net is problem.net
     same = same and before.options.get("potential") is problem.options.get("potential")
-    balances = before.defaults.get("balance")
-    known = {
-        name: (weight, balances.get(name) if isinstance(balances, Mapping) else None)
-        for name, weight in (weights.items() if isinstance(weights, Mapping) else ())
-    }
-    if (weight := before.defaults.get("embedding_weight")) is not None:
-        known[embedded.SITE] = weight, None
+    known = before.link_settings
     unset = problem.unweighted
     return {name: known[name] for name in unset} if same and known.keys() >= {*unset} else {}

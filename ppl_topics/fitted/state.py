@@ -69,11 +69,8 @@ class FittedState:
         accepted = inspect.signature(problem.model).parameters
         options = {key: value for key, value in problem.defaults.items() if key in accepted}
         options |= {k: v for k, v in problem.options.items() if v is not None or k not in options}
-        chosen = {name: problem.defaults.get(name) for name in CHOSEN_DEFAULTS}
-        chosen = {"link_weight": problem.link_weights, **chosen}
         options = {k: x for k, x in options.items() if x is not None or k not in CHOSEN_DEFAULTS}
-        options |= {name: _shortest_form(x) for name, x in chosen.items() if x is not None}
-        return options
+        return options | {name: _shortest_form(x) for name, x in problem.chosen.items()}
 
     @property
     def prevalence(self) -> pd.Series:

@@ -16,13 +16,12 @@ from ppl_topics.inference.isolation import isolated
 from ppl_topics.inference.per_document import PerDocument, find_per_document, in_order, rows_of
 from ppl_topics.inference.structure import Latent
 from ppl_topics.models import embedded, hints
-from ppl_topics.models.blocks import LinkWeight
 from ppl_topics.network import DocumentNetwork, pieces
 from ppl_topics.network.pieces import is_mapped
 
 Model = Callable[..., Any]
 
-CHOSEN_DEFAULTS = ("balance", "embedding_weight")  # options of every model
+CHOSEN_DEFAULTS = ("link_weight", "balance", "embedding_weight")  # options of every model
 
 
 class Point(NamedTuple):
@@ -40,8 +39,7 @@ class Problem:
     net: DocumentNetwork
     topics: int
     options: Mapping[str, Any] = field(default_factory=dict)
-    link_weights: LinkWeight = None  # for the link factors that the model leaves unset
-    defaults: dict[str, Any] = field(default_factory=dict)  # filled by the first trace
+    defaults: dict[str, Any] = field(default_factory=dict)  # for what the model leaves unset
     dtype: torch.dtype = torch.float32
     device: torch.device = torch.device("cpu")  # noqa: RUF009  # immutable
     progress: bool | None = None
@@ -50,7 +48,7 @@ class Problem:
     for_posterior: bool = False  # which rule gives a default concentration that is not yet recorded
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        with Choices(self.link_weights, self.defaults, self.for_posterior):
+        with Choices(self.defaults.get("link_weight"), self.defaults, self.for_posterior):
             return hints.run(self.model, self.net, self.topics, self.options)
 
     @contextmanager
@@ -123,11 +121,24 @@ class Problem:
         return np.array([numbers], float)
 
     @property
+    def chosen(self) -> dict[str, Any]:
+        """The weights and balances that are filled in for the model, as options of `pt.fit`."""
+        return {name: x for name in CHOSEN_DEFAULTS if (x := self.defaults.get(name)) is not None}
+
+    @property
     def unweighted(self) -> list[str]:
         """The factors whose weight is left to be chosen."""
         names = [name for name, factor in self.structure.links.items() if factor.weight is None]
         embeds = embedded.SITE in self.structure.others and "embedding_weight" in self.defaults
         return names + [embedded.SITE] * (embeds and self.defaults["embedding_weight"] is None)
+
+    @property
+    def link_settings(self) -> dict[str, tuple[float, Any]]:
+        """What `with_link_settings` recorded."""
+        weights, balances, embedding = map(self.defaults.get, CHOSEN_DEFAULTS)
+        weights, balances = (x if isinstance(x, Mapping) else {} for x in (weights, balances))
+        found = {name: (weight, balances.get(name)) for name, weight in weights.items()}
+        return found if embedding is None else found | {embedded.SITE: (embedding, None)}
 
     def with_link_settings(self, settings: Mapping[str, Sequence[Any]]) -> "Problem":
         """The same problem with a weight and a balance for each of these factors."""
@@ -139,8 +150,8 @@ class Problem:
             given = {f.name: settings.get(f.name, (f.weight, f.balance)) for f in priors}
             for other in self.structure.other_links.values():  # or its network's name would match
                 given[other.name] = 1.0 if other.weight is None else other.weight, other.balance
-            problem.defaults["balance"] = {name: pair[1] for name, pair in given.items()}
-            problem = replace(problem, link_weights={name: x[0] for name, x in given.items()})
+            for place, option in enumerate(("link_weight", "balance")):
+                problem.defaults[option] = {name: pair[place] for name, pair in given.items()}
         with torch.random.fork_rng([]):  # a fit that is given these settings draws the same
             links = replace(problem, known_per_document=self.per_document).structure.links
         vars(problem)["structure"] = replace(self.structure, links=links)

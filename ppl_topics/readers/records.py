@@ -184,4 +184,5 @@ def _taken(source: str, export: str | None, roles: dict[str, Any], rows: int) ->
     named = [role for role in ("references", "parent", "authors") if role in roles]
     parts += [f"the {role} from {roles[role]!r}" for role in named]
     kind = f" ({export})" if export else ""
-    return f"Read {rows:,} rows of {source}{kind}, taking {', '.join(parts[:-1])} and {parts[-1]}."
+    read = f"{rows:,} row{'s' * (rows != 1)}"
+    return f"Read {read} of {source}{kind}, taking {', '.join(parts[:-1])} and {parts[-1]}."

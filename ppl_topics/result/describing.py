@@ -1,7 +1,7 @@
 """From a fit to the plain data that its tables, its cautions and its page are made from."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -38,16 +38,14 @@ def run_cautions(fit: FittedState) -> list[Caution]:
 
 def _ignored(fit: FittedState) -> Iterator[tuple[str, str]]:
     """Each input whose weight was chosen to be 0, and the option that sets it."""
-    weights, chosen = fit.problem.link_weights, fit.problem.defaults
-    if isinstance(weights, Mapping) and isinstance(balances := chosen.get("balance"), Mapping):
-        for site, weight in weights.items():
-            if weight == 0 and balances.get(site) is not None:
-                network = site.partition(":")[2]
-                yield (
-                    "The links" + f" in {network!r}" * bool(network),
-                    "link_weight (--link-weight), with balance=1 (--balance 1)",
-                )
-    if fit.net.embeddings is not None and chosen.get("embedding_weight") == 0:
+    for site, (weight, balance) in fit.problem.link_settings.items():
+        if weight == 0 and balance is not None:
+            network = site.partition(":")[2]
+            yield (
+                "The links" + f" in {network!r}" * bool(network),
+                "link_weight (--link-weight), with balance=1 (--balance 1)",
+            )
+    if fit.net.embeddings is not None and fit.problem.chosen.get("embedding_weight") == 0:
         yield "The embeddings", "embedding_weight (--option embedding_weight=)"
 
 

@@ -70,13 +70,7 @@ def _fit(
     _require_accepted(model, others)
     net = decode_network(saved["network"], arrays, tokenising)
     problem = Problem(
-        model,
-        net,
-        int(saved["topics"]),
-        options,
-        decode(saved["link_weights"], arrays),
-        each("defaults"),
-        _DTYPES[saved["dtype"]],
+        model, net, int(saved["topics"]), options, each("defaults"), _DTYPES[saved["dtype"]]
     )
     stacked = each("restarts")
     estimate = Estimate(

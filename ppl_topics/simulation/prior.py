@@ -67,11 +67,9 @@ def _opened(
     model: Model, net: DocumentNetwork, topics: int, seed: int, given: dict[str, Any]
 ) -> Iterator[Problem]:
     check_data(net, topics)
-    options, link_weights, defaults = split_options(model, given)
+    options, defaults = split_options(model, given)
     options = hints.as_potentials(model, net, options)
-    bound = Problem(
-        model, net, topics, options, link_weights, defaults, torch.float64, for_posterior=True
-    )
+    bound = Problem(model, net, topics, options, defaults, torch.float64, for_posterior=True)
     with bound.opened(seed) as problem:
         yield problem
 

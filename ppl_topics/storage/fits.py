@@ -43,7 +43,6 @@ def _manifest(fit: FittedState, arrays: Arrays) -> dict[str, Any]:
         "topics": problem.topics,
         "options": each(options),
         "defaults": each(problem.defaults),
-        "link_weights": encode(problem.link_weights, arrays),
         "dtype": str(problem.dtype).removeprefix("torch."),
         "seed": int(fit.seed),
         "method": method.name,

@@ -11,7 +11,7 @@ from pyro.optim import PyroOptim
 from ppl_topics.inference import probes
 from ppl_topics.inference.init.initialiser import Init
 from ppl_topics.inference.method import Method, settings_of
-from ppl_topics.inference.problem import CHOSEN_DEFAULTS, Point, Problem
+from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.models.link_term import name_of
 from ppl_topics.network import pieces
 from ppl_topics.storage.networks import encode_network
@@ -51,8 +51,7 @@ class Behaviour:
 def identity(problem: Problem, method: Method, init: Init, seed: int) -> dict[str, Any]:
     """All that decides where a fit ends, under the words for a difference in it."""
     settings, net = _settings(method), problem.net._replace(notes=[])
-    options = {name: problem.defaults.get(name) for name in CHOSEN_DEFAULTS}
-    options |= {"topics": problem.topics, "link_weight": problem.link_weights, **problem.options}
+    options = {**problem.chosen, "topics": problem.topics, **problem.options}
     return {
         DATA: _digest(lambda arrays: encode_network(net, arrays)),
         "another seed": int(seed),

@@ -26,6 +26,7 @@ def fit_from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
         options = options | {"supervision": 0, "least_noise": 0.2}
     return saved | {
         "options": options,
+        "defaults": saved["defaults"] | {"link_weight": saved["link_weights"]},
         "arrays": arrays,
         "draws": kinds["draws"],
         "sample_stats": kinds["sampler"],
