@@ -22,6 +22,8 @@ _AUTHOR_COLUMN = re.compile(r"a[uf]|authors?(?:fullnames|names)?|authorships.*na
 _NOBODYS_IDS = ("A9999999999", "A5317838346")  # OpenAlex's unknown author, and its deleted one
 _LARGEST_TEAM = 20  # a paper's first authors, who are compared as co-authors
 _MOST_SPELLINGS = 50  # that are compared under one surname and initial
+# Two people share two initials about once in a hundred, so these few seldom hold a namesake.
+_FEW_NAMESAKES = 10
 
 
 class _Members(NamedTuple):
@@ -183,9 +185,21 @@ def _bare_id(mentions: Iterable[Mention]) -> str:
     return next((re.split("[:/]", m.ids[0])[-1] for m in mentions if m.ids), "")
 
 
+def _parsed(mentions: list[Mention]) -> list[Name]:
+    """Several initials identify a person, unless many people here have the same surname."""
+    names = [parsed_name(mention.name) for mention in mentions]
+    bearers = Counter(name.surname for name in set(names) if len(name.given) > 1)
+    return [
+        name._replace(is_distinctive=True)
+        if name.is_ambiguous and len(name.given) > 1 and bearers[name.surname] <= _FEW_NAMESAKES
+        else name
+        for name in names
+    ]
+
+
 def _identified(distinct: list[Mention], codes: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """A number for each mention, equal for one person's. `codes` are their places in `distinct`."""
-    names = [parsed_name(mention.name) for mention in distinct]
+    names = _parsed(distinct)
     keys: dict[tuple[str, str], int] = {}  # a block is the mentions of one surname and initial
     blocks = [
         keys.setdefault((name.surname or mention.name, name.initial), len(keys))

@@ -42,6 +42,7 @@ class Name(NamedTuple):
 
     surname: str
     given: tuple[str, ...]  # names or initials
+    is_distinctive: bool = False  # in its collection, although its surname is common
 
     @property
     def initial(self) -> str:
@@ -57,7 +58,7 @@ class Name(NamedTuple):
 
     @property
     def is_ambiguous(self) -> bool:
-        return self.is_common and not self.is_full
+        return self.is_common and not self.is_full and not self.is_distinctive
 
     def could_be(self, other: "Name") -> bool:
         """As "Eck, N." could be "Nees Jan Eck"."""

@@ -36,6 +36,13 @@ def test_a_common_surname_and_initial_needs_a_shared_coauthor():
     assert found["Wang, Yuling"] == [4, 5]
 
 
+def test_two_initials_are_enough_unless_many_here_have_the_surname():
+    names = ["Silva, Q.T.; Brask T.", "Silva QT; Olm R.", "Silva, Q.;"]
+    assert papers_by_author(names)["Silva, Q.T."] == [0, 1]
+    crowd = [f"Silva, A.{letter}.;" for letter in "BCDEFGHIJK"]
+    assert papers_by_author(names + crowd)["Silva, Q.T."] == [0]
+
+
 def test_names_that_need_no_comparing_still_vouch_for_their_coauthors():
     names = ["Olm R.; Brask T.", "Olm, Ravi; Brask, Tilda", "Olm, Rosa; Quill Y.", "Quill Y.;"]
     found = papers_by_author(names)
