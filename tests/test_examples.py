@@ -76,6 +76,21 @@ def test_manual_page_runs(page, scratch, demo_tables):
             assert main(shlex.split(command, comments=True)) == 0
 
 
+def test_the_readme_shows_the_topics_of_its_first_example(shared, scratch, capsys):
+    readme = (ROOT / "README.md").read_text("utf-8")
+    shutil.copy(shared / "data/vis/papers.csv", ".")
+    assert main(shlex.split(re.search("^ppl-topics (.*)", readme, re.MULTILINE)[1])) == 0
+    shown, printed = (
+        [
+            set(words.split(", "))
+            for words in re.findall(r"^ +\d+ +[\d.]+% +(.*)", text, re.MULTILINE)
+        ]
+        for text in (readme, capsys.readouterr().out)
+    )
+    assert len(shown) == len(printed) == 12
+    assert sum(max(len(words & other) for other in printed) >= 4 for words in shown) >= 8
+
+
 def test_manual_links_lead_somewhere():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
         prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
