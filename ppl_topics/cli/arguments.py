@@ -56,7 +56,7 @@ def add_model(parser: argparse.ArgumentParser, *, choose: bool = True, refit: bo
     group.add_argument("--time", metavar="COLUMN", help="dynamic: years or dates; default year")
     group.add_argument("--periods", type=int, metavar="N", help="dynamic: at most; default 6")
     _add_option(group)
-    about = "em, vem, map, vb, svi or nuts; by default em, or vem where there is no mode"
+    about = "em, vem, map, vb, svi, langevin or nuts; by default em, or vem if there is no mode"
     group.add_argument("--method", default="auto", metavar="NAME|FILE.py", help=about)
     group.add_argument("--max-iter", type=int, metavar="N", help="the most steps to take")
     group.add_argument("--batch-size", type=int, metavar="N", help="svi: documents a step")
