@@ -84,9 +84,13 @@ def sample(net: DocumentNetwork, size: int, rng: np.random.Generator) -> np.ndar
 
 def word_totals(net: DocumentNetwork) -> np.ndarray:
     """Each document's words, a block at a time: SciPy would first widen all the integer counts."""
-    size = sample_size(net)
-    blocks = (net.counts[first : first + size] for first in range(0, len(net), size))
-    return np.concatenate([block.sum(axis=1) for block in blocks])
+    counts, size, totals = net.counts, sample_size(net), []
+    for first in range(0, len(net), size):  # slicing the matrix would look at every entry's column
+        starts = counts.indptr[first : first + size + 1]
+        held = slice(starts[0], starts[-1])
+        parts = counts.data[held], counts.indices[held], starts - starts[0]
+        totals.append(sparse.csr_array(parts, (len(starts) - 1, counts.shape[1])).sum(axis=1))
+    return np.concatenate(totals)
 
 
 def outline(net: DocumentNetwork) -> DocumentNetwork:

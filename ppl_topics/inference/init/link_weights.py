@@ -66,7 +66,7 @@ def _gains(term: LinkTerm) -> Gains:
     for part in parts if columns else parts[:1]:  # without columns, all links score alike
         first = rng.integers(width, size=len(term.edges.targets[part]))
         other = (first + rng.integers(1, max(width, 2), size=len(first))) % width
-        one, two = corners[first], corners[other]
+        one, two = (corners[torch.as_tensor(rows)] for rows in (first, other))
         within = pairwise(one, one, part) + pairwise(two, two, part)
         gain = (within - pairwise(one, two, part) - pairwise(two, one, part)) / 2
         gain = gain.where(gain.abs() > 1e-5 * within.abs(), 0).nan_to_num(0, 0, 0)
