@@ -9,9 +9,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyro
-import torch
-from pyro.distributions import LogNormal
 from scipy.special import softmax
 
 import ppl_topics as pt
@@ -20,27 +17,19 @@ from ppl_topics.inference import Langevin
 
 TOPICS, WORDS, LENGTH = 8, 400, 60
 COLUMNS = ["x", *(f"null{n}" for n in range(7))]  # only stm's prior reads x
-SAMPLER = Langevin(chains=1, draws=200, warmup=300, max_steps=0)
+SAMPLER = Langevin(chains=1, draws=300, min_steps=5000, max_steps=0)
 
 
 def overlap(source: Any, target: Any) -> Any:
     return source.minimum(target).sum(-1)
 
 
-def even_stm(net: pt.DocumentNetwork, topics: int) -> None:
-    """stm's own prior often gives a topic under 1% of the words. This narrower one does not."""
-    beta = pt.blocks.topic_words(net, topics)
-    mean = pt.blocks.regression(net, topics, "x", scale=0.4)
-    spread = pyro.sample("logits_scale", LogNormal(torch.zeros(topics), 0.2).to_event(1))
-    pt.blocks.words(net, pt.blocks.logistic_normal(net, topics, mean, spread=spread), beta)
-
-
 MODELS: dict[str, tuple[Any, dict[str, Any]]] = {
     "lda": (pt.models.lda, {}),
     "itopic": (pt.models.itopic, {"link_weight": 0.5}),
+    "itopic, balanced": (pt.models.itopic, {"link_weight": 1, "balance": 1}),
     "itopic with a user's potential": (pt.models.itopic, {"potential": overlap, "link_weight": 1}),
     "stm": (pt.models.stm, {"prevalence": "x", "link_weight": 0}),
-    "stm with no rare topic": (even_stm, {}),
 }
 
 
@@ -58,9 +47,7 @@ def true_effects(truth: Any) -> np.ndarray:
     """The difference that x makes among endlessly many documents."""
     if "prevalence_weights" not in truth.values:
         return np.zeros(TOPICS)
-    root = truth.values["logits_scale"][:, None] * truth.values.get(
-        "logits_cholesky", np.eye(TOPICS)
-    )
+    root = truth.values["logits_scale"][:, None] * truth.values["logits_cholesky"]
     noise = np.random.default_rng(0).normal(size=(200_000, TOPICS)) @ root.T
     intercept, slope = truth.values["prevalence_weights"]
     x = truth.net.metadata["x"].mean()  # terms are centred
@@ -100,7 +87,7 @@ def coverage(name: str, data_sets: int, quick: bool) -> Row:
 
 def measure(quick: bool = False) -> list[Row]:
     with warnings.catch_warnings(action="ignore", category=pt.ConvergenceWarning):
-        return [coverage(name, 1 if quick else 3, quick) for name in MODELS]
+        return [coverage(name, 1 if quick else 5, quick) for name in MODELS]
 
 
 if __name__ == "__main__":

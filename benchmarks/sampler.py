@@ -1,6 +1,7 @@
 """The Langevin sampler on `vis`, beside NUTS: its spreads, its convergence and its speed."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -39,17 +40,28 @@ def against_nuts(quick: bool) -> list[Row]:
     return [*rows, Row(work, f"{rates[0]:.3g}", f"{rates[1]:.3g}", ratio, "10×")]
 
 
-def whole_corpus(model: str, quick: bool) -> Row:
+def whole_corpus(model: str, quick: bool) -> list[Row]:
     fit = pt.fit(getattr(pt.models, model), network("vis"), topics=12)
-    time, sampled = timed(lambda: fit.posterior(BRIEF["langevin"] if quick else None))
+    method = BRIEF["langevin"] if quick else None
+    time, sampled = timed(lambda: fit.posterior(method))
     prevalence = sampled.estimate.draws["theta"].mean(2)
     rhats, sizes = rhat(prevalence), effective_size(prevalence)
     passed = ((rhats < 1.05) & (sizes >= 200)).sum()
-    return Row(
-        f"All of vis, `{model}`: prevalences with R-hat < 1.05 and 200 effective draws",
-        f"{passed} of 12 in {seconds(time)}; largest R-hat {rhats.max():.2f}",
-        target="12 in 60 s",
-    )
+    rows = [
+        Row(
+            f"All of vis, `{model}`: prevalences with R-hat < 1.05 and 200 effective draws",
+            f"{passed} of 12 in {seconds(time)}; R-hat {rhats.min():.2f} to {rhats.max():.2f}",
+            target="12 in 60 s",
+        )
+    ]
+    other = replace(fit, seed=1).posterior(method).estimate.draws["theta"].flatten(0, 1)
+    for site, draws in {"prevalence": other.mean(1), "theta": other.flatten(1)}.items():
+        lower, upper = fit.intervals(site)[["lower", "upper"]].to_numpy().T
+        given, draws = ~np.isnan(lower), draws.numpy()
+        inside = ((lower <= draws) & (draws <= upper)).sum() / max(1, len(draws) * given.sum())
+        work = f"The same, {site}: 90% intervals given; another run's draws inside them"
+        rows.append(Row(work, f"{given.mean():.0%}; {inside:.0%}"))
+    return rows
 
 
 def export() -> Row:
@@ -62,7 +74,8 @@ def measure(quick: bool = False) -> list[Row]:
     with warnings.catch_warnings(action="ignore", category=pt.ConvergenceWarning):
         return [
             *against_nuts(quick),
-            *(whole_corpus(m, quick) for m in ("lda", "itopic")),
+            *whole_corpus("lda", quick),
+            *whole_corpus("itopic", quick),
             export(),
         ]
 

@@ -24,6 +24,7 @@ class Stop(Enum):
     LINE_SEARCH_FAILED = "no step gains, though the gradient is not zero"
     NO_MAXIMUM = "the objective seems to have no maximum"
     UNMIXED = "the chains have not mixed"
+    SEVERAL_MODES = "the chains have settled in different modes"
     INACCURATE = "the steps do not follow the density"
     INTERRUPTED = "it was interrupted"
 

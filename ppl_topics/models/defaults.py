@@ -16,7 +16,7 @@ _MOST_PSEUDO_WORDS = 2000  # in a topic, over the whole vocabulary
 _MOST_PSEUDO_SHARE = 0.25  # of the real words in an average topic
 _GIANT = 30  # times the typical document's length
 _POSTERIOR_ALPHA_SUM = 6.0
-_POSTERIOR_ETA = 0.03
+_POSTERIOR_ETA = 0.07
 
 Rule = Callable[[DocumentNetwork, int], float]
 

@@ -15,6 +15,7 @@ from ppl_topics.models.plates import documents
 from ppl_topics.network import DocumentNetwork
 
 _LKJ_CONCENTRATION = 2.0
+_SCALE_SPREAD = 0.5  # of the logarithm of a topic's standard deviation
 
 
 def regression(
@@ -22,7 +23,7 @@ def regression(
     topics: int,
     formula: str | None = None,
     *,
-    scale: float = 2.0,
+    scale: float = 1.0,
     name: str = "prevalence",
 ) -> Tensor:
     """A linear predictor for each document and topic, from a formula over the metadata.
@@ -66,7 +67,7 @@ def _covariance_root(topics: int, name: str) -> Tensor:
     """Adding one number to all of a row's logits changes nothing, so "NAME_correlation" is that of
     the logits less their mean: the part that the words can tell."""
     infer: Any = {"axes": ("topic",), "initial": torch.ones(())}
-    prior = dist.LogNormal(torch.zeros(topics), 1.0).to_event(1)
+    prior = dist.LogNormal(torch.zeros(topics), _SCALE_SPREAD).to_event(1)
     root = pyro.sample(f"{name}_scale", prior, infer=infer)[..., None]
     if topics > 1:
         infer = {"initial": torch.eye(topics)}

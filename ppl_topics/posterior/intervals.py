@@ -9,8 +9,14 @@ import torch
 
 from ppl_topics.errors import InputError
 from ppl_topics.fitted.state import FittedState
-from ppl_topics.inference import Langevin, tracing
-from ppl_topics.inference.draws.convergence import LEAST_DRAWS, MOST_ENTRY_RHAT, rhat, unmixed_share
+from ppl_topics.inference import Estimate, Langevin, Stop, tracing
+from ppl_topics.inference.draws.convergence import (
+    LEAST_DRAWS,
+    MOST_ENTRY_RHAT,
+    rhat,
+    rhat_within,
+    unmixed_share,
+)
 from ppl_topics.posterior import sampling
 from ppl_topics.posterior.chains import Draw, Posterior, has_guide
 
@@ -41,6 +47,7 @@ def intervals(
     sampled = sampling.posterior(fit, max_megabytes=max(max_megabytes, Langevin.max_megabytes))
     table = _table(sampled, site, level, draws, max_megabytes)
     rhats = np.asarray(table.get("r_hat", np.full(len(table), np.inf)))
+    rhats = np.fmin(rhats, np.asarray(table.get("r_hat_within", np.nan)))
     complaint = (share := unmixed_share(site, rhats)) and f"{share}, so raise min_steps"
     hidden = sampling.withheld(fit, sampled, rhats >= MOST_ENTRY_RHAT, complaint)
     table.loc[hidden, ["lower", "upper"]] = np.nan
@@ -65,17 +72,20 @@ def _table(
         ]
     flat = values.reshape(*values.shape[:2], -1)
     parts = np.array_split(flat, min(flat.shape[2], flat.size // _AT_ONCE + 1), axis=2)
-    table = pd.concat(
-        [_summary(part.astype(float), level, bool(posterior.samples)) for part in parts]
-    )
+    table = pd.concat([_summary(part.astype(float), level, fit.estimate) for part in parts])
     return table.set_axis(pd.MultiIndex.from_product(labels) if len(labels) > 1 else labels[0])
 
 
-def _summary(draws: np.ndarray, level: float, are_chains: bool) -> pd.DataFrame:
-    pooled = draws.reshape(-1, draws.shape[2])
-    lower, upper = np.quantile(pooled, [(1 - level) / 2, (1 + level) / 2], axis=0)
+def _summary(draws: np.ndarray, level: float, estimate: Estimate) -> pd.DataFrame:
+    """Chains in different modes cannot be weighed against each other, so the bounds span them."""
+    pooled, apart = draws.reshape(-1, draws.shape[2]), estimate.stop is Stop.SEVERAL_MODES
+    tails = [(1 - level) / 2, (1 + level) / 2]
+    lowers, uppers = np.quantile(draws if apart else pooled[None], tails, axis=1)
+    lower, upper = lowers.min(0), uppers.max(0)
     lower[(lower > 0) & (lower < _FLOOR)] = 0
     columns = {"mean": pooled.mean(0), "sd": pooled.std(0), "lower": lower, "upper": upper}
-    if are_chains and draws.shape[1] >= LEAST_DRAWS:
+    if estimate.draws and draws.shape[1] >= LEAST_DRAWS:
         columns["r_hat"] = rhat(torch.from_numpy(draws))
+        if apart:
+            columns["r_hat_within"] = rhat_within(torch.from_numpy(draws))
     return pd.DataFrame(columns)

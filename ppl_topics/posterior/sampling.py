@@ -97,6 +97,8 @@ def withheld(
     if sampled is not fit or isinstance(fit.method, Langevin):
         hidden = unmixed | (sampled.estimate.stop is Stop.INACCURATE)
     left = f" {hidden.sum():,} of {hidden.size:,} intervals are left empty." if hidden.any() else ""
+    if sampled.estimate.stop is Stop.SEVERAL_MODES:
+        left = f" Each interval is widened to allow for them all.{left}"
     warnings.warn(
         f"The sampler has not converged: {reason}.{left}", ConvergenceWarning, stacklevel=4
     )

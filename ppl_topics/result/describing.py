@@ -29,7 +29,10 @@ def run_cautions(fit: FittedState) -> list[Caution]:
     found = []
     if not fit.converged:
         finding = f"The fit has not converged: {fit.estimate.reason}."
-        found.append(Caution(finding, "Fit again with more steps (max_iter, or --max-iter)."))
+        advice = "Fit again with more steps (max_iter, or --max-iter)."
+        if fit.estimate.draws:
+            advice = "fit.intervals shows which results this affects."
+        found.append(Caution(finding, advice))
     for what, option in _ignored(fit):
         finding = f"{what} were ignored: they add no evidence on the topics to that of the words."
         found.append(Caution(finding, f"To use them anyway, set {option}."))

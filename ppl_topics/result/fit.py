@@ -244,7 +244,8 @@ class Fit(FittedState):
 
         site: a latent or deterministic site, or "prevalence".
         using: "sampler" takes the draws of `posterior()`. If it has not converged, it warns, and
-            leaves empty what has not mixed. "guide" gives the narrow intervals of `vb` or `svi`.
+            leaves empty what is still moving. Chains in different modes give bounds that span them
+            all. "guide" gives the narrow intervals of `vb` or `svi`.
         """
         from ppl_topics.posterior.intervals import intervals
 

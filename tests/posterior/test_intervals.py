@@ -1,6 +1,8 @@
 """Intervals for fits that hold no draws."""
 
+import warnings
 from dataclasses import astuple
+from itertools import cycle
 
 import numpy as np
 import pyro
@@ -8,7 +10,8 @@ import pyro.distributions as dist
 import pytest
 
 import ppl_topics as pt
-from ppl_topics.inference import Langevin
+from ppl_topics.inference import Langevin, Stop
+from ppl_topics.inference.langevin import tuning
 
 BRIEF = Langevin(chains=2, draws=8, warmup=12, max_steps=0)
 
@@ -30,12 +33,12 @@ def test_a_point_fit_gets_calibrated_intervals_from_one_run_of_the_sampler(truth
     assert ((table["lower"] <= beta.ravel()) & (beta.ravel() <= table["upper"])).mean() > 0.85
     assert sampled.converged and sampled is fit.posterior() is sampled.posterior()
     assert fit.intervals("prevalence")["r_hat"].max() < 1.05
-    assert fit.options["eta"] > 1 and sampled.options == {"alpha": 1.0, "eta": 0.03}
+    assert fit.options["eta"] > 1 and sampled.options == {"alpha": 1.0, "eta": 0.07}
 
 
 def test_priors_that_were_given_are_kept_also_after_saving(truth, tmp_path):
     pt.fit(pt.models.lda, truth.net, topics=2, alpha=1.5).save(tmp_path / "fit.npz")
-    assert pt.load(tmp_path / "fit.npz").posterior(BRIEF).options == {"alpha": 1.5, "eta": 0.03}
+    assert pt.load(tmp_path / "fit.npz").posterior(BRIEF).options == {"alpha": 1.5, "eta": 0.07}
 
 
 def test_what_has_not_mixed_is_left_empty(truth):
@@ -57,6 +60,33 @@ def test_a_site_that_lags_behind_the_tables_is_judged_by_itself():
     assert fit.converged and fit.intervals("beta")["lower"].notna().all()
     with pytest.warns(pt.ConvergenceWarning, match="100% of 'one'"):
         assert fit.intervals("one")["lower"].isna().all()
+
+
+@pytest.mark.filterwarnings("ignore:The fit has not")
+def test_intervals_and_effects_span_chains_that_settle_in_different_modes(monkeypatch):
+    def model(net, topics):
+        beta = pt.blocks.topic_words(net, topics, 1e5 * np.array([[0.6, 0.4], [0.4, 0.6]]))
+        theta, side = pt.blocks.doc_topics(net, topics), pyro.sample("side", dist.Normal(1.0, 9.0))
+        pyro.factor("wells", side * theta[:, 0].sum() - 100 * (side**2 - 1) ** 2)
+        pt.blocks.words(net, theta, beta)
+
+    def on_either_side(target, *arguments):
+        state = started(target, *arguments)
+        state.position[target.slices["side"]] = next(sides)
+        return state
+
+    started, sides = tuning.started, cycle([1, 1, -1])
+    monkeypatch.setattr(tuning, "started", on_either_side)
+    net = pt.DocumentNetwork.from_counts(np.ones((40, 2), int), metadata={"x": np.arange(40)})
+    fit = pt.fit(model, net, topics=2, method=Langevin(3, 60, 60, 1000))
+    assert fit.estimate.stop is Stop.SEVERAL_MODES
+    with pytest.warns(pt.ConvergenceWarning, match="different modes.* widened"):
+        row = fit.intervals("prevalence", level=0.2).loc[0]
+    modes = fit.estimate.draws["theta"][..., 0].mean((1, 2))
+    assert row["lower"] < modes.min() < modes.max() - 0.1 < row["upper"] - 0.1
+    assert row["r_hat_within"] < 1.1 and row["r_hat"] > 1.3
+    with warnings.catch_warnings(action="error"):
+        assert fit.effects("x")["lower"].notna().all()
 
 
 @pytest.mark.filterwarnings("ignore:The fit has not")

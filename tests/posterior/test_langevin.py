@@ -54,7 +54,8 @@ def test_it_matches_the_integrated_posterior_of_linked_pairs():
     net = pt.DocumentNetwork.from_counts(np.tile(counts, (300, 1)), pairs)
     eta = 1e6 * np.column_stack([chances, 1 - chances])
     options = {"alpha": alpha, "eta": eta, "link_weight": weight}
-    fit = pt.fit(pt.models.itopic, net, topics=2, method=ONE_CHAIN, **options)
+    annealed = replace(ONE_CHAIN, warmup=800)
+    fit = pt.fit(pt.models.itopic, net, topics=2, method=annealed, **options)
     one, other = fit.estimate.draws["theta"][0, :, :, 0].numpy().reshape(-1, 2).T
     for exact, draws in zip([s, t, abs(s - t)], [one, other, abs(one - other)], strict=True):
         mean = np.average(exact, weights=density)

@@ -126,7 +126,7 @@ def test_the_gradient_is_that_of_the_traced_density(net, model, options):
     rng = np.random.default_rng(0)
     with fit.opened() as problem:
         target = Target(problem, fit.estimate.point)
-        z, step = target.start(rng), 1e-6 * rng.standard_normal(target.size)
+        z, step = target.start(rng, 2), 1e-6 * rng.standard_normal(target.size)
         _, gradient = target.log_density(z)
         change = target.log_density(z + step)[0] - target.log_density(z - step)[0]
     assert change == pytest.approx(2 * gradient @ step, rel=1e-5)

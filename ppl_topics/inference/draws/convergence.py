@@ -25,6 +25,11 @@ def rhat(draws: Tensor) -> np.ndarray:
     return _of_split_chains(worse, draws)
 
 
+def rhat_within(draws: Tensor) -> np.ndarray:
+    """The mean of each chain's own R-hat: near 1 if they are steady, even in different modes."""
+    return np.mean([rhat(chain[None]) for chain in draws], 0)
+
+
 def effective_size(draws: Tensor) -> np.ndarray:
     """For each entry of [chains, draws, ...], how many independent draws its bulk is worth."""
 

@@ -19,7 +19,6 @@ from ppl_topics.inference.draws.coordinates import (
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.structure import Latent
 
-_SPREAD = 2.0  # how many times wider than the posterior the chains start
 _PROBE = 1e-2
 
 Scored = tuple[float, dict[str, Tensor]]  # a log density, and its gradient by site
@@ -118,10 +117,10 @@ class Target:
         pieces = [site.scattered(rng, spread).ravel() for site in self.sites.values()]
         return np.concatenate(pieces, dtype=self.dtype)
 
-    def start(self, rng: np.random.Generator) -> np.ndarray:
-        """An interior point, scattered about the centre more widely than the posterior is."""
-        for spread in _SPREAD * 0.5 ** np.arange(10):
-            z = self._scattered(rng, spread)
+    def start(self, rng: np.random.Generator, spread: float) -> np.ndarray:
+        """An interior point, up to `spread` standard deviations from the centre in each entry."""
+        for halvings in range(10):
+            z = self._scattered(rng, spread / 2**halvings)
             value, gradient = self.log_density(z)
             if math.isfinite(value) and np.isfinite(gradient).all():
                 return z

@@ -17,9 +17,10 @@ from ppl_topics.inference.langevin.dynamics import State
 from ppl_topics.inference.langevin.workers import Runner
 from ppl_topics.inference.problem import Point
 
-MOST_HEATING = 0.02
+MOST_HEATING = 0.015
 _CAUTION = 0.7  # the most that a step size is cut at once
 _WATCHED = 500  # entries of a table
+_TRIAL_DRAWS, _TRIAL_SPACING = 12, 8
 _CALL = 200  # steps between reports from a worker
 
 
@@ -40,7 +41,7 @@ class Sampled:
     symmetry: Symmetry
     reference: Tensor
 
-    def tune(self, state: State, window: int, step_size: float) -> State:
+    def tune(self, state: State, window: tuning.Window, step_size: float) -> State:
         return tuning.tuned(self.target, state, window, step_size)
 
     def draw(self, state: State, count: int, spacing: int) -> tuple[State, list[Draw]]:
@@ -81,9 +82,14 @@ class Chains:
         self.steps = 0
 
     def warm_up(self, steps: int, step_size: float) -> None:
-        for window in tuning.windows(steps):
+        """The last quarter is trial draws, which show whether any steps must be shortened."""
+        trials = steps // (4 * _TRIAL_DRAWS * _TRIAL_SPACING)
+        for window in tuning.windows(steps - trials * _TRIAL_DRAWS * _TRIAL_SPACING):
             self.states = self.run(Sampled.tune, [(s, window, step_size) for s in self.states])
-            self._count(window)
+            self._count(window.steps)
+        for _ in range(trials):
+            self.extend(_TRIAL_DRAWS, _TRIAL_SPACING)
+            self.draws.clear()
 
     def extend(self, count: int, spacing: int) -> None:
         """Add draws, and then shorten any steps that they showed to be too long."""

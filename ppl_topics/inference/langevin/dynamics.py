@@ -36,14 +36,20 @@ class Leg(NamedTuple):
 
 
 def advance(
-    target: Target, state: State, count: int, friction: float = FRICTION, measuring: bool = False
+    target: Target,
+    state: State,
+    count: int,
+    friction: float = FRICTION,
+    heat: np.ndarray | float = 1.0,
+    measuring: bool = False,
 ) -> tuple[State, Leg]:
-    """Take `count` steps, a multiple of `REFRESH_EVERY`.
+    """Take `count` steps, a multiple of `REFRESH_EVERY`, at each coordinate's temperature `heat`.
 
     If the density stops being finite, the chain stays where it was, with new velocities.
     """
     z, v, steps, rng = state.position.copy(), state.velocity.copy(), state.steps, state.rng
     kept = math.exp(-friction * REFRESH_EVERY)
+    spread = np.sqrt((1 - kept**2) * np.asarray(heat, z.dtype))
     temperatures, error = np.zeros(len(target.slices)), 0.0
     stiffness = np.zeros_like(z) if measuring else None
     before = drift = None
@@ -63,7 +69,7 @@ def advance(
         drift = np.clip(v, -_FASTEST, _FASTEST, out=v)
         if step % REFRESH_EVERY == 0:
             temperatures += [v[part] @ v[part] / len(v[part]) for part in target.slices.values()]
-            v = kept * v + math.sqrt(1 - kept**2) * rng.standard_normal(len(z), z.dtype)
+            v = kept * v + spread * rng.standard_normal(len(z), z.dtype)
             drift = 0.5 * (drift + v)
         z += steps * drift
     leg = Leg(log_density, temperatures * REFRESH_EVERY / count, stiffness, error)

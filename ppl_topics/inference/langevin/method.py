@@ -29,6 +29,7 @@ _FIRST_SPACING = 8  # steps between draws
 _ROUNDS_KEPT, _GROWTH = 5, 1.3  # so the draws span the last three quarters of a long run
 _WORKING_COPIES = 25  # of the position, in each chain
 _FOLD_IN_WARMUP, _FOLD_IN_DRAWS = 150, 300
+_UNCHECKED_SHARE = 0.7  # of the step size, where nothing would shorten steps that prove too long
 _NOT_SMOOTH = 'the density jumps, or has a term with no gradient, so use method="nuts"'
 
 
@@ -36,9 +37,10 @@ _NOT_SMOOTH = 'the density jumps, or has a term with no gradient, so use method=
 class Langevin(Method):
     """Settings for `pt.fit(..., method=Langevin(...))` and `fit.posterior(Langevin(...))`.
 
-    Chains start scattered about the EM fit, and every `pyro.param` stays at its EM value. They run
+    Each chain is annealed from the EM fit, and every `pyro.param` stays at its EM value. They run
     until each prevalence has an R-hat below 1.05 and `effective_draws`, and theta and beta have
-    mixed. Meanwhile draws are spaced ever more widely, and the oldest are dropped.
+    mixed, or until they have settled in different modes. Meanwhile draws are spaced ever more
+    widely, and the oldest are dropped.
 
     draws: how many each chain keeps; fewer if they would take over `max_megabytes`.
     warmup, min_steps, max_steps: for each chain. A step is one gradient of the model.
@@ -47,11 +49,11 @@ class Langevin(Method):
 
     chains: int = 4
     draws: int = 150
-    warmup: int = 400
-    max_steps: int = 12_000
+    warmup: int = 1400
+    max_steps: int = 9000
     min_steps: int = 0
     effective_draws: float = 200
-    step_size: float = 0.6
+    step_size: float = 0.7
     max_megabytes: float = 1000
 
     name: ClassVar[str] = "langevin"
@@ -117,9 +119,12 @@ class Langevin(Method):
             return
         for number in count(1):
             stop, complaint = verdict.judged(chains, wanted)
+            had_time = stop is Stop.UNMIXED and 3 * chains.steps >= self.max_steps
+            if apart := had_time and verdict.separate_modes(chains):
+                stop, complaint = Stop.SEVERAL_MODES, apart
             yield stop, complaint
             spacing = unit * round(_FIRST_SPACING * _GROWTH**number / unit)
-            hopeful = complaint and not verdict.is_hopeless(chains, wanted, self.max_steps)
+            hopeful = stop in (Stop.UNMIXED, Stop.INACCURATE)
             left = (max(self.min_steps, self.max_steps if hopeful else 0) - chains.steps) // spacing
             if left < 1:
                 return
@@ -147,9 +152,10 @@ class Langevin(Method):
     ) -> Iterator[Mapping[str, Tensor]]:
         """One unchecked chain on part of the model; `new` and `without` are as in `Target`."""
         target = _target(problem, point, new, without)
-        state = tuning.started(target, self.step_size, _rng())
+        step_size = _UNCHECKED_SHARE * self.step_size
+        state = tuning.started(target, step_size, _rng())
         for window in tuning.windows(warmup):
-            state = tuning.tuned(target, state, window, self.step_size)
+            state = tuning.tuned(target, state, window, step_size)
         for _ in range(draws):
             state, _ = dynamics.advance(target, state, spacing)
             yield target.values(state.position)

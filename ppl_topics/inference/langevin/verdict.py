@@ -14,14 +14,30 @@ from ppl_topics.inference.langevin import dynamics
 from ppl_topics.inference.langevin.chains import Chains
 from ppl_topics.inference.method import Stop
 
-_HOTTEST = 1.05  # it widens an interval by under 3%
+_HOTTEST = 1.03  # more can shift a prevalence by half its standard deviation
+_APART = 1.2  # an R-hat that steady chains in one mode do not reach by chance
+_LEAST_STEADY_DRAWS = 25  # a chain
 
 
 def judged(chains: Chains, effective_draws: float) -> tuple[Stop, str]:
     if complaint := _inaccuracy(chains):
         return Stop.INACCURATE, complaint
+    if len(chains.draws) < convergence.LEAST_DRAWS:
+        return Stop.UNMIXED, f"R-hat needs at least {convergence.LEAST_DRAWS} draws a chain"
     complaint = _disagreement(chains, effective_draws)
     return Stop.UNMIXED if complaint else Stop.CONVERGED, complaint
+
+
+def separate_modes(chains: Chains) -> str:
+    """A complaint if chains are steady and yet disagree, which more steps seldom mend; or ""."""
+    prevalence = chains.stacked(lambda draw: draw.watched["prevalence"])
+    if prevalence.shape[1] < _LEAST_STEADY_DRAWS:
+        return ""
+    is_steady = convergence.rhat_within(prevalence) < convergence.MOST_ENTRY_RHAT
+    if not (is_steady & (convergence.rhat(prevalence) >= _APART)).any():
+        return ""
+    gap = np.ptp(prevalence.mean(1).numpy(), axis=0).max()
+    return f"{Stop.SEVERAL_MODES.value}, whose prevalences differ by up to {gap:.2g}"
 
 
 def _inaccuracy(chains: Chains) -> str:
@@ -37,9 +53,6 @@ def _inaccuracy(chains: Chains) -> str:
 
 
 def _disagreement(chains: Chains, effective_draws: float) -> str:
-    if len(chains.draws) < convergence.LEAST_DRAWS:
-        return f"R-hat needs at least {convergence.LEAST_DRAWS} draws a chain"
-
     def watched(name: str) -> Tensor:
         return chains.stacked(lambda draw: draw.watched[name])
 
@@ -52,14 +65,6 @@ def _disagreement(chains: Chains, effective_draws: float) -> str:
         if complaint := convergence.unmixed_share(name, convergence.rhat(watched(name))):
             return f"{complaint}, so raise max_steps"
     return ""
-
-
-def is_hopeless(chains: Chains, effective_draws: float, max_steps: int) -> bool:
-    """Whether a third of the steps have given under a twentieth of the effective draws."""
-    if 3 * chains.steps < max_steps or len(chains.draws) < convergence.LEAST_DRAWS:
-        return False
-    sizes = convergence.effective_size(chains.stacked(lambda draw: draw.watched["prevalence"]))
-    return bool((sizes < effective_draws / 20).any())
 
 
 def is_smooth(chains: Chains) -> bool:

@@ -33,6 +33,7 @@ from ppl_topics.limits import require_memory
 
 _LEAST_KEPT = 50  # draws a chain, when they have to be thinned
 _WORKING_COPIES = 60  # of the position: a deep tree's ends, and a step's arrays
+_SPREAD = 2.0  # how many times wider than the posterior the chains start
 _FOLD_IN_WARMUP = 60
 _FOLD_IN_DRAWS = 300
 
@@ -118,7 +119,7 @@ class NUTS(Method):
     def _chains(self, target: Target) -> list[Chain]:
         rng = np.random.default_rng(int(torch.randint(2**62, ())))
         settings = {"target_accept_prob": self.target_accept, "max_tree_depth": self.max_tree_depth}
-        starts = (target.start(rng) for _ in range(self.chains))
+        starts = (target.start(rng, _SPREAD) for _ in range(self.chains))
         return [Chain(target, start, self.warmup, **settings) for start in starts]
 
     def _steps(self, chains: list[Chain], show: bool | None) -> Iterator[list[Statistics]]:

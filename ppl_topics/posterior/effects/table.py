@@ -8,7 +8,7 @@ import torch
 from scipy import stats
 
 from ppl_topics.fitted.state import FittedState
-from ppl_topics.inference import tracing
+from ppl_topics.inference import Stop, tracing
 from ppl_topics.inference.draws.convergence import MOST_ENTRY_RHAT
 from ppl_topics.posterior import sampling
 from ppl_topics.posterior.chains import Draw, Posterior
@@ -47,14 +47,23 @@ def effects(
         found = posterior.collect(measure, numbers)
 
     estimates, within = found["estimates"], found["within"].mean((0, 1)) + 1e-30
-    total = within + estimates.var((0, 1))
-    freedom = np.stack([each.freedom for each in sandwiches])[..., None] * (total / within) ** 2
+    # Each chain may have a mode of its own, so their means count as that many imputations.
+    chains = len(estimates)
+    between = estimates.mean(1).var(0) * (chains + 1) / max(chains - 1, 1)
+    total = within + estimates.var(1).mean(0) + between
+    sampling_freedom = np.stack([each.freedom for each in sandwiches])[..., None]
+    freedom = total**2 / (within**2 / sampling_freedom + between**2 / max(chains - 1, 1))
     reach = (stats.t.ppf((1 + level) / 2, freedom) * np.sqrt(total)).max(0)
     mean = estimates.mean((0, 1))
     values = np.stack([mean, mean - reach, mean + reach])
     if over is not None:
         values = values.clip(0, 1)
-    values[1:, sampling.withheld(fit, sampled, _unmixed(estimates, total.max(0)))] = np.nan
+    if sampled.estimate.stop is Stop.SEVERAL_MODES:
+        estimates = estimates - estimates.mean(1, keepdims=True)
+    unmixed = _unmixed(estimates, total.max(0))
+    # Prevalences that disagree are no concern, where the sampling error is much larger.
+    if unmixed.any() or sampled.estimate.stop is Stop.INACCURATE:
+        values[1:, sampling.withheld(fit, sampled, unmixed)] = np.nan
     index = pd.MultiIndex.from_product([pd.RangeIndex(fit.topics, name="topic"), asked.labels])
     columns = dict(zip(("estimate", "lower", "upper"), values.mT.reshape(3, -1), strict=True))
     return pd.DataFrame(columns, index).reset_index(allow_duplicates=True)
