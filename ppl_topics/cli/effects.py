@@ -24,21 +24,25 @@ def add(commands: Any) -> None:
     group.add_argument("--cluster", default="links", metavar="BY", help=about)
     about = "how long each chain of the sampler may run"
     group.add_argument("--max-steps", type=int, metavar="N", help=about)
-    group.add_argument("--plot", type=Path, metavar="FILE", help="also draw them, as .png or .pdf")
+    group.add_argument(
+        "--plot", type=Path, metavar="FILE", help="also draw them, as PNG, PDF or SVG"
+    )
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> None:
     from ppl_topics.inference import Langevin
+    from ppl_topics.posterior.effects.table import effects
 
     if args.plot and args.plot.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise InputError(f"--plot must end in .png, .pdf or .svg, not {args.plot.name!r}.")
+    for flag, path in {"--out": args.out, "--plot": args.plot}.items():
+        if path and path.is_dir():  # found out now, and not after the sampler has run
+            raise InputError(f"{flag} must name a file, and {path} is a folder.")
     fit = arguments.saved_fit(args)
-    if args.max_steps is not None:
-        fit.posterior(Langevin(max_steps=args.max_steps))
+    sampler = None if args.max_steps is None else Langevin(max_steps=args.max_steps)
     cluster = None if args.cluster.lower() == "none" else args.cluster
-    options = {"contrast": args.contrast, "over": args.over, "cluster": cluster}
-    table = fit.effects(args.formula, args.level, **options)
+    table = effects(fit, args.formula, args.level, args.contrast, args.over, cluster, sampler)
     if args.plot:
         import matplotlib
 
@@ -49,5 +53,5 @@ def run(args: argparse.Namespace) -> None:
         with files.replacing(args.plot) as scratch:
             figure.savefig(scratch, dpi=150, format=args.plot.suffix[1:].lower())
         say(f"Wrote {args.plot}.")
-    table.insert(1, "name", table["topic"].map(fit.topic_names), allow_duplicates=True)
+    table.insert(1, "name", table["topic"].map(fit.topic_names))
     emit(table, args.out)

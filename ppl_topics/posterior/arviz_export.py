@@ -16,7 +16,7 @@ from ppl_topics.errors import ModelError
 from ppl_topics.fitted.state import FittedState
 from ppl_topics.inference import tracing
 from ppl_topics.posterior import sampling
-from ppl_topics.posterior.chains import Draw, Posterior, collect, has_guide
+from ppl_topics.posterior.chains import Draw, Posterior, collect, has_guide, require_request
 from ppl_topics.posterior.observations import WORD_AXES, Observations
 from ppl_topics.posterior.prior import prior_points
 
@@ -34,7 +34,10 @@ def to_arviz(
 ) -> Any:
     require_count("prior_draws", prior_draws, 0)
     if not has_guide(fit):
-        fit = sampling.posterior(fit)
+        require_request(fit, sites, draws, max_megabytes)
+        own, fit = fit, sampling.posterior(fit)
+        if fit is not own and not fit.converged:  # a fit warns of its own draws when it is made
+            sampling.warn_unconverged(fit.estimate.reason)
     with fit.opened() as problem, torch.no_grad():
         posterior = Posterior(fit, problem)
         export = _Export(posterior, sites)

@@ -26,6 +26,14 @@ Draw = Mapping[str, Tensor]
 Measure = Callable[[Draw], Mapping[Any, Tensor]]
 
 
+def require_request(fit: FittedState, sites: Any, draws: int | None, megabytes: float) -> None:
+    """A wrong argument should not cost a run of the sampler."""
+    with fit.opened() as problem:
+        own = Posterior(fit, problem)
+        own.pick(own.quantities(problem.replay(fit.estimate.point)), sites)
+        own.numbers(draws, megabytes, 1)
+
+
 def has_guide(fit: FittedState) -> bool:
     """Whether the fit is a variational posterior."""
     ready = not fit.interrupted or bool(fit.estimate.arrays)

@@ -18,7 +18,7 @@ from ppl_topics.inference.draws.convergence import (
     unmixed_share,
 )
 from ppl_topics.posterior import sampling
-from ppl_topics.posterior.chains import Draw, Posterior, has_guide
+from ppl_topics.posterior.chains import Draw, Posterior, has_guide, require_request
 
 _AT_ONCE = 2**22  # numbers
 _GUIDE_DRAWS = 1000
@@ -34,21 +34,24 @@ def intervals(
     fit: FittedState, site: str, level: float, using: str, draws: int | None, max_megabytes: float
 ) -> pd.DataFrame:
     require_level(level)
+    if not isinstance(site, str):
+        raise InputError(f'site must be one name, such as "theta", not {site!r:.60}.')
     if using not in ("sampler", "guide"):
         raise InputError(f'using must be "sampler" or "guide", not {using!r}.')
     if using == "guide":
         if not has_guide(fit):
             raise InputError('using="guide" needs a finished fit by "vb" or "svi".')
-        return _table(fit, site, level, draws or _GUIDE_DRAWS, max_megabytes)
-    with fit.opened() as problem:  # a wrong argument should not cost a run of the sampler
-        own = Posterior(fit, problem)
-        own.pick(own.quantities(problem.replay(fit.estimate.point)), site)
-        own.numbers(draws, max_megabytes, 1)
+        return _table(fit, site, level, _GUIDE_DRAWS if draws is None else draws, max_megabytes)[0]
+    require_request(fit, site, draws, max_megabytes)
     sampled = sampling.posterior(fit, max_megabytes=max(max_megabytes, Langevin.max_megabytes))
-    table = _table(sampled, site, level, draws, max_megabytes)
+    table, used = _table(sampled, site, level, draws, max_megabytes)
     rhats = np.asarray(table.get("r_hat", np.full(len(table), np.inf)))
     rhats = np.fmin(rhats, np.asarray(table.get("r_hat_within", np.nan)))
-    complaint = (share := unmixed_share(site, rhats)) and f"{share}, so raise min_steps"
+    kept = next(iter(sampled.estimate.draws.values())).shape[1]
+    cure = "so raise min_steps"
+    if used < kept:  # R-hat is high by chance in a few draws
+        cure = f"from only {used} of {kept} draws a chain, so raise draws or max_megabytes"
+    complaint = (share := unmixed_share(site, rhats)) and f"{share}, {cure}"
     hidden = sampling.withheld(fit, sampled, rhats >= MOST_ENTRY_RHAT, complaint)
     table.loc[hidden, ["lower", "upper"]] = np.nan
     return table
@@ -56,7 +59,8 @@ def intervals(
 
 def _table(
     fit: FittedState, site: str, level: float, draws: int | None, max_megabytes: float
-) -> pd.DataFrame:
+) -> tuple[pd.DataFrame, int]:
+    """The table, and how many draws of each chain it rests on."""
     with fit.opened() as problem:
         posterior = Posterior(fit, problem, restarts=False)
 
@@ -73,7 +77,8 @@ def _table(
     flat = values.reshape(*values.shape[:2], -1)
     parts = np.array_split(flat, min(flat.shape[2], flat.size // _AT_ONCE + 1), axis=2)
     table = pd.concat([_summary(part.astype(float), level, fit.estimate) for part in parts])
-    return table.set_axis(pd.MultiIndex.from_product(labels) if len(labels) > 1 else labels[0])
+    index = pd.MultiIndex.from_product(labels) if len(labels) > 1 else labels[0]
+    return table.set_axis(index), len(numbers)
 
 
 def _summary(draws: np.ndarray, level: float, estimate: Estimate) -> pd.DataFrame:

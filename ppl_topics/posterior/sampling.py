@@ -98,8 +98,12 @@ def withheld(
         hidden = unmixed | (sampled.estimate.stop is Stop.INACCURATE)
     left = f" {hidden.sum():,} of {hidden.size:,} intervals are left empty." if hidden.any() else ""
     if sampled.estimate.stop is Stop.SEVERAL_MODES:
-        left = f" Each interval is widened to allow for them all.{left}"
-    warnings.warn(
-        f"The sampler has not converged: {reason}.{left}", ConvergenceWarning, stacklevel=4
-    )
+        cure = " There a chain is still moving, so raise min_steps." if hidden.any() else ""
+        left = f" Each interval is widened to allow for them all.{left}{cure}"
+    warn_unconverged(reason, left, stacklevel=5)
     return hidden
+
+
+def warn_unconverged(reason: str, more: str = "", stacklevel: int = 4) -> None:
+    text = f"The sampler has not converged: {reason}.{more}"
+    warnings.warn(text, ConvergenceWarning, stacklevel=stacklevel)

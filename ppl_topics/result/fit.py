@@ -229,7 +229,10 @@ class Fit(FittedState):
         """
         from ppl_topics.posterior.sampling import posterior
 
-        return posterior(self, method)
+        sampled = posterior(self, method)
+        if names := summary_of(self).own_names:
+            sampled.topic_names = names | summary_of(sampled).own_names
+        return sampled
 
     def intervals(
         self,

@@ -8,6 +8,7 @@ import pytest
 from scipy import linalg, sparse, special
 
 import ppl_topics as pt
+from ppl_topics.cli import main
 from ppl_topics.inference import Langevin
 from ppl_topics.kernels.communities import communities
 from ppl_topics.posterior.effects.regression import Regression, Sandwich
@@ -30,6 +31,8 @@ def planted():
     nulls = {f"null{n}": rng.normal(size=TEAMS)[team] for n in range(NULLS)}
     gaps = np.where(np.arange(len(team)) < 7, np.nan, year)
     metadata = pd.DataFrame({"year": year, "venue": venue, "team": team, "gaps": gaps, **nulls})
+    dates, lone = pd.to_datetime(year.astype(str)), np.where(np.arange(len(team)), venue, "Z")
+    metadata = metadata.assign(date=dates, in_b=venue == "B", topic=venue, lone=lone)
     links = sparse.kron(np.eye(TEAMS), np.eye(SIZE, k=1) + np.eye(SIZE, k=2), "csr")
     counts = rng.multinomial(30, theta @ beta)
     net = pt.DocumentNetwork.from_counts(counts, links + links.T, metadata=metadata)
@@ -90,11 +93,42 @@ def test_contrasts_and_curves_follow_from_the_terms(planted):
     plt.close("all")
 
 
+def test_a_category_with_one_document_is_as_uncertain_as_one_document(planted):
+    fit, theta, _, _ = planted
+    table = fit.effects("lone", contrast=("lone", "Z", "A"))
+    assert ((table["upper"] - table["estimate"]) / theta.std()).between(1.4, 2.5).all()
+
+
+def test_dates_truth_values_and_a_column_called_topic(planted):
+    fit = planted[0]
+    for one, other in [
+        (("date", "2010-01-01", pd.Timestamp("2005")), ("year", 2010, "2005")),
+        (("in_b", "True", "false"), ("in_b", True, 0)),
+    ]:
+        tables = (fit.effects(each[0], contrast=each).iloc[:, 2:] for each in (one, other))
+        np.testing.assert_allclose(*tables)
+    assert list(fit.effects("topic", over="topic"))[:2] == ["topic", "topic_value"]
+
+
+def test_the_command_keeps_names_and_refuses_before_sampling(planted, tmp_path, monkeypatch):
+    fit, saved, out = planted[0], str(tmp_path / "fit.npz"), tmp_path / "effects.csv"
+    fit.topic_names = {1: "Mine"}
+    fit.posterior().save(saved)
+    monkeypatch.delattr(Langevin, "around")
+    assert main(["effects", saved, "0 + year", "--out", str(out)]) == 0
+    assert pd.read_csv(out)["name"][1] == "Mine"
+    for wrong in (["colour"], ["year", "--level", "90"], ["year", "--out", str(tmp_path)]):
+        assert main(["effects", saved, *wrong, "--max-steps", "99"]) == 1
+
+
 def test_missing_values_are_left_out_aloud_and_nonsense_is_refused(planted):
     fit = planted[0]
     with pytest.warns(pt.DataWarning, match="7 documents have no 'gaps'"):
         assert fit.effects("gaps")["estimate"].notna().all()
+    with pytest.warns(pt.DataWarning, match="7 documents have no 'gaps'"):
+        assert fit.effects("venue", cluster="gaps")["lower"].notna().all()
     for formula, options, message in [
+        ("C(year)", {"contrast": ("year", 2000, 2000.5)}, "never 2000.5"),
         ("colour", {}, "colour"),
         ("year + I(2 * year)", {}, "follows from the terms before it"),
         ("venue", {"contrast": ("venue", "A", "Z")}, "never 'Z'"),

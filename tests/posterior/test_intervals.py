@@ -33,6 +33,8 @@ def test_a_point_fit_gets_calibrated_intervals_from_one_run_of_the_sampler(truth
     assert ((table["lower"] <= beta.ravel()) & (beta.ravel() <= table["upper"])).mean() > 0.85
     assert sampled.converged and sampled is fit.posterior() is sampled.posterior()
     assert fit.intervals("prevalence")["r_hat"].max() < 1.05
+    with pytest.warns(pt.ConvergenceWarning, match="only 6 of 100 draws"):
+        fit.intervals(draws=6)
     assert fit.options["eta"] > 1 and sampled.options == {"alpha": 1.0, "eta": 0.07}
 
 
@@ -47,6 +49,8 @@ def test_what_has_not_mixed_is_left_empty(truth):
     with pytest.warns(pt.ConvergenceWarning, match="of 300 intervals are left empty"):
         table = fit.intervals()
     assert table["lower"].isna().equals(table["r_hat"] >= 1.1) and table["lower"].notna().any()
+    with pytest.warns(pt.ConvergenceWarning, match="sampler has not converged"):
+        fit.to_arviz(2, prior_draws=0)
 
 
 def test_a_site_that_lags_behind_the_tables_is_judged_by_itself():
@@ -101,6 +105,7 @@ def test_bad_arguments_are_refused_before_any_sampling(truth, monkeypatch):
     fit = pt.fit(pt.models.lda, truth.net, topics=2)
     for bad, message in [
         ({"site": "gamma"}, "theta, beta, prevalence"),
+        ({"site": ["theta"]}, "one name"),
         ({"level": 90}, "level"),
         ({"draws": 0}, "draws"),
         ({"using": "guide"}, "vb"),
@@ -108,5 +113,7 @@ def test_bad_arguments_are_refused_before_any_sampling(truth, monkeypatch):
     ]:
         with pytest.raises(pt.InputError, match=message):
             fit.intervals(**bad)
+    with pytest.raises(pt.InputError, match="no site 'gamma'"):
+        fit.to_arviz(sites="gamma")
     with pytest.raises(pt.InputError, match="langevin"):
         fit.posterior("vb")

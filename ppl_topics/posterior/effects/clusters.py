@@ -1,5 +1,7 @@
 """Which documents may depend on each other, for an effect's sampling error."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -11,15 +13,20 @@ from ppl_topics.models.covariates import covariate
 from ppl_topics.network import DocumentNetwork
 
 
-def clusters(fit: FittedState, cluster: str | None) -> np.ndarray:
-    """A number for each document: its community in the links, or its value in a column."""
-    if cluster is None:
-        return np.arange(len(fit.net))
-    if not isinstance(cluster, str):
+def cluster_columns(cluster: Any) -> list[str]:
+    """The metadata that a choice of clusters reads."""
+    if not isinstance(cluster, str | None):
         raise InputError(f'cluster must be "links", a column or None, not {cluster!r:.60}.')
+    return [] if cluster is None or cluster == "links" else [cluster]
+
+
+def clusters(fit: FittedState, cluster: str | None, rows: np.ndarray) -> np.ndarray:
+    """A number for each of these documents: its community in the links, or its column's value."""
+    if cluster is None:
+        return rows
     if cluster == "links":
-        return fit.memo("link communities", lambda: _communities(fit.net))
-    codes, labels = pd.factorize(covariate(fit.net, cluster))
+        return fit.memo("link communities", lambda: _communities(fit.net))[rows]
+    codes, labels = pd.factorize(covariate(fit.net, cluster, complete=False).iloc[rows])
     if len(labels) < 2:
         raise InputError(f"cluster needs two or more groups, but {cluster!r} has one value.")
     return codes

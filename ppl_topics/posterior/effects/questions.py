@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,9 @@ from ppl_topics.errors import DataWarning, InputError
 from ppl_topics.inference.handlers import Choices
 from ppl_topics.inference.isolation import in_turn
 from ppl_topics.models import design
-from ppl_topics.models.covariates import blank, covariate
+from ppl_topics.models.covariates import blank, covariate, dates_in, in_years
 from ppl_topics.network import DocumentNetwork
+from ppl_topics.posterior.effects.clusters import cluster_columns
 from ppl_topics.tables.columns import listed, plain_name
 from ppl_topics.tables.ids import as_text
 
@@ -28,13 +30,15 @@ class Question:
     labels: pd.Index  # of the results, named as their column
 
 
-def question(net: DocumentNetwork, formula: str, contrast: Any, over: Any) -> Question:
+def question(
+    net: DocumentNetwork, formula: str, contrast: Any, over: Any, cluster: Any
+) -> Question:
     if not isinstance(formula, str):
         raise InputError(f'A formula is text, such as "year + venue", not {formula!r:.60}.')
     if contrast is not None and over is not None:
         raise InputError("Give contrast or over, not both.")
     formula = formula.strip().removeprefix("~").strip() or "1"
-    rows = _usable(net, formula)
+    rows = _usable(net, [*design.variables(formula), *cluster_columns(cluster)])
     table = design.covariates(net if len(rows) == len(net) else net.subset(rows), formula)
     coding = _Coding(formula, table, net.ids[rows])
     labels, contrasts = coding.design.terms, np.eye(len(coding.design.terms))
@@ -51,13 +55,13 @@ def question(net: DocumentNetwork, formula: str, contrast: Any, over: Any) -> Qu
     return Question(rows, coding.design.matrix, coding.design.terms, contrasts, labels)
 
 
-def _usable(net: DocumentNetwork, formula: str) -> np.ndarray:
+def _usable(net: DocumentNetwork, columns: list[str]) -> np.ndarray:
     """A document without words says nothing about its topics that the prior did not."""
     usable = net.counts.sum(axis=1) > 0
-    for name in design.variables(formula):
+    for name in columns:
         missing = np.asarray(blank(covariate(net, name, complete=False))) & usable
         if missing.sum() == usable.sum():
-            raise InputError(f"No document has words and a value for every column of {formula!r}.")
+            raise InputError(f"No document has words and a value for each of {listed(columns)}.")
         if missing.any():
             text = f"{missing.sum():,} documents have no {name!r}, and are left out of the effects."
             warnings.warn(text, DataWarning, stacklevel=5)
@@ -67,10 +71,20 @@ def _usable(net: DocumentNetwork, formula: str) -> np.ndarray:
 
 def _grid(values: pd.Series, formula: str) -> np.ndarray:
     distinct = np.unique(values)
-    is_category = f"C({values.name}" in formula.replace("`", "").replace(" ", "")
+    is_category = design.is_categorised(formula, str(values.name))
     if is_category or len(distinct) <= _CURVE_POINTS or not pd.api.types.is_numeric_dtype(values):
         return distinct
     return np.linspace(distinct[0], distinct[-1], _CURVE_POINTS)
+
+
+def _as_number(value: Any) -> Any:
+    """As a formula counts it, also from text: true is 1, and a date is in years. Otherwise NaN."""
+    text = str(value).strip().casefold()
+    if text in ("false", "true"):
+        return int(text == "true")
+    if pd.notna(number := pd.to_numeric(value if isinstance(value, Real) else text, "coerce")):
+        return number
+    return in_years(dates_in(pd.Index([str(value)])))[0]
 
 
 class _Coding:
@@ -97,13 +111,14 @@ class _Coding:
     def mean_terms(self, name: str, value: Any) -> np.ndarray:
         """The documents' mean row, had all of them this value, and all else as it is."""
         own = self.table[name]
-        if not pd.api.types.is_numeric_dtype(own):
-            if (value := as_text([value])[0]) not in set(own):
+        is_number = pd.api.types.is_numeric_dtype(own)
+        coded = _as_number(value) if is_number else as_text([value])[0]
+        if not is_number or design.is_categorised(self.formula, name):
+            if coded not in set(own):
                 raise InputError(f"{name!r} is never {value!r}; it is {listed(sorted(set(own)))}.")
-        elif not own.min() <= (number := pd.to_numeric(value, errors="coerce")) <= own.max():
-            raise InputError(f"{name!r} runs from {own.min()} to {own.max()}, not to {value!r}.")
-        else:
-            value = number
-        changed = self.table.assign(**{name: value})
+        elif not own.min() <= coded <= own.max():
+            span = f"{own.min():.10g} to {own.max():.10g}"
+            raise InputError(f"{name!r} runs from {span}, not to {value!r}.")
+        changed = self.table.assign(**{name: coded})
         kinds = changed.groupby(list(changed), sort=False).ngroup()
         return np.average(self._design(changed.drop_duplicates()).matrix, 0, np.bincount(kinds))

@@ -30,11 +30,23 @@ class Regression:
                 "before it, so its effect cannot be told apart: simplify the formula."
             )
         self.contrasts = np.linalg.solve(triangle.T, contrasts.T).T
+        self.freedom = len(matrix) - len(terms)
+        leverages = np.square(self.basis).sum(1, keepdims=True)
+        weighted = self.basis.T @ (self.basis * leverages)
+        self._unseen = (self.contrasts @ weighted * self.contrasts).sum(1)
 
     def fit(self, outcomes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Estimates [results, outcomes], and residuals."""
         projected = self.basis.T @ outcomes
         return self.contrasts @ projected, outcomes - self.basis @ projected
+
+    def unseen_variance(self, residuals: np.ndarray) -> np.ndarray:
+        """[results, outcomes]: the pooled variance, for each document as far as it fits itself.
+
+        A category's only document has no residual, and a few may all lack a topic by chance, so a
+        sandwich alone would call their mean certain.
+        """
+        return np.outer(self._unseen, np.square(residuals).sum(0) / self.freedom)
 
 
 class Sandwich:

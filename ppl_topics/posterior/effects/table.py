@@ -22,25 +22,34 @@ _DRAWS = 120  # over all chains
 
 
 def effects(
-    fit: FittedState, formula: str, level: float, contrast: Any, over: Any, cluster: str | None
+    fit: FittedState,
+    formula: str,
+    level: float,
+    contrast: Any,
+    over: Any,
+    cluster: str | None,
+    sampler: Any = None,
 ) -> pd.DataFrame:
+    """The sampler runs only once the question has been found sound."""
     require_level(level)
-    asked = question(fit.net, formula, contrast, over)
+    asked = question(fit.net, formula, contrast, over, cluster)
     regression = Regression(asked.matrix, asked.terms, asked.contrasts)
     # Few clusters can agree by chance, so the interval is never narrower than without them.
     groupings = [np.arange(len(asked.rows))]
-    codes, distinct = pd.factorize(clusters(fit, cluster)[asked.rows])
+    codes, distinct = pd.factorize(clusters(fit, cluster, asked.rows))
     groupings += [codes] * (1 < len(distinct) < len(codes))
     sandwiches = [Sandwich(regression, each) for each in groupings]
 
-    sampled = sampling.posterior(fit)
+    sampled = sampling.posterior(fit, sampler)
     with sampled.opened() as problem:
 
         def measure(draw: Draw) -> dict[str, torch.Tensor]:
             outcomes = shares(tracing.replay(problem, draw), problem.net)[asked.rows]
             estimates, residuals = regression.fit(outcomes)
-            variances = np.stack([each.variance(residuals) for each in sandwiches])
-            return {"estimates": torch.from_numpy(estimates), "within": torch.from_numpy(variances)}
+            within = np.stack([each.variance(residuals) for each in sandwiches])
+            unseen = regression.unseen_variance(residuals)
+            found = {"estimates": estimates, "within": within, "unseen": unseen}
+            return {name: torch.from_numpy(values) for name, values in found.items()}
 
         posterior = Posterior(sampled, problem)
         numbers = posterior.numbers(-(-_DRAWS // len(posterior.chains)), np.inf, 1)
@@ -50,9 +59,11 @@ def effects(
     # Each chain may have a mode of its own, so their means count as that many imputations.
     chains = len(estimates)
     between = estimates.mean(1).var(0) * (chains + 1) / max(chains - 1, 1)
-    total = within + estimates.var(1).mean(0) + between
+    unseen = found["unseen"].mean((0, 1))
+    total = within + unseen + estimates.var(1).mean(0) + between
     sampling_freedom = np.stack([each.freedom for each in sandwiches])[..., None]
-    freedom = total**2 / (within**2 / sampling_freedom + between**2 / max(chains - 1, 1))
+    parts = (within, sampling_freedom), (unseen, regression.freedom), (between, max(chains - 1, 1))
+    freedom = total**2 / sum(variance**2 / degrees for variance, degrees in parts)
     reach = (stats.t.ppf((1 + level) / 2, freedom) * np.sqrt(total)).max(0)
     mean = estimates.mean((0, 1))
     values = np.stack([mean, mean - reach, mean + reach])
@@ -64,9 +75,12 @@ def effects(
     # Prevalences that disagree are no concern, where the sampling error is much larger.
     if unmixed.any() or sampled.estimate.stop is Stop.INACCURATE:
         values[1:, sampling.withheld(fit, sampled, unmixed)] = np.nan
-    index = pd.MultiIndex.from_product([pd.RangeIndex(fit.topics, name="topic"), asked.labels])
     columns = dict(zip(("estimate", "lower", "upper"), values.mT.reshape(3, -1), strict=True))
-    return pd.DataFrame(columns, index).reset_index(allow_duplicates=True)
+    labels = asked.labels
+    if labels.name in ("topic", "name", *columns):  # the command adds each topic's name
+        labels = labels.rename(f"{labels.name}_value")
+    index = pd.MultiIndex.from_product([pd.RangeIndex(fit.topics, name="topic"), labels])
+    return pd.DataFrame(columns, index).reset_index()
 
 
 def _unmixed(estimates: np.ndarray, variance: np.ndarray) -> np.ndarray:
