@@ -105,7 +105,9 @@ def test_the_block_model_finds_which_topics_link_and_who_is_popular(rng):
     fit = fitted("block_model", net)
     order, found = planted.order(fit, BETA), fit.table("popularity")
     assert np.corrcoef(found, popularity)[0, 1] > 0.9
-    scaled = fit.values["rates"].numpy()[np.ix_(order, order)] * (found.mean() / 1.5) ** 2
+    # A block's popularity can be traded against its rates.
+    trade = np.bincount(KINDS, found) / np.bincount(KINDS, popularity)
+    scaled = fit.values["rates"].numpy()[np.ix_(order, order)] * np.outer(trade, trade)
     np.testing.assert_allclose(scaled, rates, atol=0.03)
 
 

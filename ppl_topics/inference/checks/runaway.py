@@ -17,6 +17,7 @@ from ppl_topics.inference.structure import dirichlet_concentration
 from ppl_topics.inference.unconstrained import UnconstrainedVector, gradient_of
 
 _LEAST_SLOPE = 0.01  # nats for each factor of e
+_FAR = 5.0  # factors of e
 _MOST_DRIFT = 1000.0
 _SETTLED_BY = 100  # steps
 _LEAST_CREEP = 50  # M-steps
@@ -69,10 +70,13 @@ class RunawayMonitor:
         travel = here.x - self.vector.origin
         pull = -here.gradient * np.where(self.real, travel, np.sign(travel))
         overflowed = settled & (np.abs(here.gradient) * self.search.scale > 100)
-        stuck = (self.search.blocked(here) | overflowed) & (pull > _LEAST_SLOPE)
-        if (stuck & self.real).any():  # a stale `scale` can make an ordinary slope look overflowed
-            beyond = evaluate(here.x + 100 * travel * (stuck & self.real))
-            stuck &= ~(self.real & (here.loss + 1 < beyond.loss < np.inf))
+        blocked = self.search.blocked(here)
+        stuck = (blocked | overflowed) & (pull > _LEAST_SLOPE)
+        # A stale `scale` can make an ordinary slope look overflowed; but that one has a far side.
+        if (doubted := stuck & (self.real | ~blocked)).any():
+            onward = np.where(self.real, 100 * travel, _FAR * np.sign(travel))
+            if here.loss + 1 < evaluate(here.x + onward * doubted).loss < np.inf:
+                stuck &= ~doubted
         if stuck.any():
             before = evaluate(here.x - 0.2 * travel * stuck)
             unfaded = stuck & (np.abs(here.gradient) > 0.5 * np.abs(before.gradient))
