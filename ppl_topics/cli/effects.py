@@ -32,7 +32,7 @@ def add(commands: Any) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ppl_topics.inference import Langevin
-    from ppl_topics.posterior.effects.table import effects
+    from ppl_topics.posterior.effects.table import effect_names, effects
 
     if args.plot and args.plot.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise InputError(f"--plot must end in .png, .pdf or .svg, not {args.plot.name!r}.")
@@ -43,15 +43,16 @@ def run(args: argparse.Namespace) -> None:
     sampler = None if args.max_steps is None else Langevin(max_steps=args.max_steps)
     cluster = None if args.cluster.lower() == "none" else args.cluster
     table = effects(fit, args.formula, args.level, args.contrast, args.over, cluster, sampler)
+    names = effect_names(fit)
     if args.plot:
         import matplotlib
 
         from ppl_topics.posterior.effects.plot import plot
 
         matplotlib.use("agg")  # no window, with or without a screen
-        figure = plot(table, fit.topic_names, args.over is not None)
+        figure = plot(table, names, args.over is not None)
         with files.replacing(args.plot) as scratch:
             figure.savefig(scratch, dpi=150, format=args.plot.suffix[1:].lower())
         say(f"Wrote {args.plot}.")
-    table.insert(1, "name", table["topic"].map(fit.topic_names))
+    table.insert(1, "name", table["topic"].map(names))
     emit(table, args.out)

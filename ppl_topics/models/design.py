@@ -226,4 +226,6 @@ def _require_known(
 
 def _unusable(formula: str, error: Exception) -> InputError:
     cause = str(error).strip().partition("\n")[0].rstrip(".")
+    if cause.startswith("Missing operator"):
+        cause += ". Join terms with +, and write the spaces in a column's name as underscores"
     return InputError(f"The formula {formula!r} cannot be used: {cause}.")

@@ -46,10 +46,12 @@ def _sampled(fit: State, sampler: Langevin | NUTS) -> State:
         if estimate.interrupted:
             raise KeyboardInterrupt
         sampled = fit.of(problem, sampler, estimate, fit.seed)
-    if moved := _moved_topics(fit.theta, sampled.theta):
+    if moved := moved_topics(fit, sampled):
+        words = sampled.top_words(3).loc[moved].astype(str)
+        now = [f"{topic} ({', '.join(row)})" for topic, row in words.iterrows()]
         warnings.warn(
             f"In the posterior, these topics are no longer about the same documents as in the fit: "
-            f"{listed(moved)}. Read them in fit.posterior(), or fit fewer topics.",
+            f"{listed(now)}. Read them in fit.posterior(), or fit fewer topics.",
             ConvergenceWarning,
             stacklevel=5,
         )
@@ -78,8 +80,9 @@ def _with_posterior_priors(problem: Problem) -> Problem:
     return replace(problem, defaults=defaults, for_posterior=True)
 
 
-def _moved_topics(before: np.ndarray, after: np.ndarray) -> list[int]:
-    one, other = before - before.mean(0), after - after.mean(0)
+def moved_topics(fit: FittedState, sampled: FittedState) -> list[int]:
+    """The topics that the posterior gives to other documents, so that their names may not hold."""
+    one, other = fit.theta - fit.theta.mean(0), sampled.theta - sampled.theta.mean(0)
     scales = np.linalg.norm(one, axis=0) * np.linalg.norm(other, axis=0)
     return np.flatnonzero((one * other).sum(0) < _LEAST_CORRELATION * scales).tolist()
 
@@ -99,7 +102,7 @@ def withheld(
     left = f" {hidden.sum():,} of {hidden.size:,} intervals are left empty." if hidden.any() else ""
     if sampled.estimate.stop is Stop.SEVERAL_MODES:
         cure = " There a chain is still moving, so raise min_steps." if hidden.any() else ""
-        left = f" Each interval is widened to allow for them all.{left}{cure}"
+        left = f" Each interval is widened to span them; more chains may find others.{left}{cure}"
     warn_unconverged(reason, left, stacklevel=5)
     return hidden
 

@@ -227,11 +227,13 @@ class Fit(FittedState):
         The sampler runs once, and `intervals` and `effects` use its draws. Unset priors become
         those for a posterior. `method`, such as `Langevin(max_steps=50_000)`, samples again.
         """
-        from ppl_topics.posterior.sampling import posterior
+        from ppl_topics.posterior.sampling import moved_topics, posterior
 
         sampled = posterior(self, method)
         if names := summary_of(self).own_names:
-            sampled.topic_names = names | summary_of(sampled).own_names
+            moved = moved_topics(self, sampled)
+            kept = {topic: name for topic, name in names.items() if topic not in moved}
+            sampled.topic_names = kept | summary_of(sampled).own_names
         return sampled
 
     def intervals(
@@ -279,9 +281,10 @@ class Fit(FittedState):
     def plot_effects(self, formula: str, level: float = 0.9, **options: Any) -> Any:
         """Draw `effects(formula, level, **options)`, and return the matplotlib figure."""
         from ppl_topics.posterior.effects.plot import plot
+        from ppl_topics.posterior.effects.table import effect_names
 
         table = self.effects(formula, level, **options)
-        return plot(table, self.topic_names, options.get("over") is not None)
+        return plot(table, effect_names(self), options.get("over") is not None)
 
     def to_arviz(
         self,

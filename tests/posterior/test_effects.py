@@ -123,13 +123,14 @@ def test_the_command_keeps_names_and_refuses_before_sampling(planted, tmp_path, 
 
 def test_missing_values_are_left_out_aloud_and_nonsense_is_refused(planted):
     fit = planted[0]
-    with pytest.warns(pt.DataWarning, match="7 documents have no 'gaps'"):
+    with pytest.warns(pt.DataWarning, match="7 of the documents, with no 'gaps'"):
         assert fit.effects("gaps")["estimate"].notna().all()
-    with pytest.warns(pt.DataWarning, match="7 documents have no 'gaps'"):
+    with pytest.warns(pt.DataWarning, match="7 of the documents, with no 'gaps'"):
         assert fit.effects("venue", cluster="gaps")["lower"].notna().all()
     for formula, options, message in [
         ("C(year)", {"contrast": ("year", 2000, 2000.5)}, "never 2000.5"),
         ("colour", {}, "colour"),
+        ("in b", {}, "underscores"),
         ("year + I(2 * year)", {}, "follows from the terms before it"),
         ("venue", {"contrast": ("venue", "A", "Z")}, "never 'Z'"),
         ("year", {"contrast": ("year", 2000, 2050)}, "2000 to 2020"),

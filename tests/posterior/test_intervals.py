@@ -4,6 +4,7 @@ import warnings
 from dataclasses import astuple
 from itertools import cycle
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pyro
 import pyro.distributions as dist
@@ -98,6 +99,11 @@ def test_a_topic_that_the_posterior_does_not_keep_is_named(truth):
     fit = pt.fit(pt.models.lda, truth.net, topics=2, init="random", method=pt.inference.EM(0))
     with pytest.warns(pt.ConvergenceWarning, match="no longer about the same documents"):
         fit.posterior(Langevin(1, 5, 150, 0))
+    fit.topic_names = ["Stale", "Old"]
+    labels = fit.plot_effects("1").axes[0].get_yticklabels()
+    names = list(fit.posterior().topic_names)
+    assert [x.get_text()[3:] for x in labels] == names and not {"Stale", "Old"} & set(names)
+    plt.close("all")
 
 
 def test_bad_arguments_are_refused_before_any_sampling(truth, monkeypatch):

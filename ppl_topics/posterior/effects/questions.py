@@ -63,7 +63,7 @@ def _usable(net: DocumentNetwork, columns: list[str]) -> np.ndarray:
         if missing.sum() == usable.sum():
             raise InputError(f"No document has words and a value for each of {listed(columns)}.")
         if missing.any():
-            text = f"{missing.sum():,} documents have no {name!r}, and are left out of the effects."
+            text = f"The effects leave out {missing.sum():,} of the documents, with no {name!r}."
             warnings.warn(text, DataWarning, stacklevel=5)
         usable &= ~missing
     return np.flatnonzero(usable)

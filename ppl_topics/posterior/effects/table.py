@@ -83,6 +83,13 @@ def effects(
     return pd.DataFrame(columns, index).reset_index()
 
 
+def effect_names(fit: Any) -> pd.Series:
+    """A `Fit`'s names for its topics, or the posterior's where a topic has become another."""
+    sampled = fit.posterior()
+    has_moved = fit.topic_names.index.isin(sampling.moved_topics(fit, sampled))
+    return fit.topic_names.mask(has_moved, sampled.topic_names)
+
+
 def _unmixed(estimates: np.ndarray, variance: np.ndarray) -> np.ndarray:
     """Split R-hat, with the sampling error counted as spread within each chain."""
     if estimates.shape[1] < 2:
