@@ -56,10 +56,12 @@ def headline(fit: FittedState) -> str:
     net = fit.net
     links = sum(links.count for links in net.link_sets.values())
     state = "converged" if fit.converged else "interrupted" if fit.interrupted else "not converged"
-    steps = max(len(fit.estimate.history) - 1, 0)
+    length = f"after {max(len(fit.estimate.history) - 1, 0):,} steps"
+    if (draws := next(iter(fit.estimate.draws.values()), None)) is not None:
+        length = f"with {draws.shape[:2].numel():,} draws"
     return (
         f"{fit.model_name} by {fit.method.name}: {fit.topics} topics, {len(net):,} documents, "
-        f"{len(net.vocabulary):,} words, {links:,} links; {state} after {steps:,} steps"
+        f"{len(net.vocabulary):,} words, {links:,} links; {state} {length}"
     )
 
 
