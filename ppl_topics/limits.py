@@ -87,17 +87,14 @@ def check_declared_shape(rows: int, columns: int, entries: int, name: str) -> No
     require_memory(150 * (rows + columns) + 40 * entries, f"Reading {name}")
 
 
-def check_fit_size(
-    documents: int, words: int, topics: int, *, entries: int = 0, copies: int = 8
-) -> None:
+def check_fit_size(documents: int, words: int, topics: int, *, copies: int = 8) -> None:
     """Refuse a fit with too many topics, or one that cannot fit in memory.
 
-    `entries` counts the stored counts and links; `copies` is how many float32 arrays of the size
-    of the parameters the method holds at once.
+    `copies` is how many float32 arrays of the size of the parameters the method holds at once.
     """
     if topics > MAX_TOPICS:
         raise InputError(f"{topics:,} topics is past the limit of {MAX_TOPICS:,}.")
     require_memory(
-        4 * copies * topics * (documents + words) + 8 * entries,
+        4 * copies * topics * (documents + words),
         f"Fitting {topics:,} topics to {documents:,} documents and {words:,} words",
     )

@@ -6,7 +6,7 @@ from typing import Any
 from pyro.poutine.messenger import Messenger
 from torch import Tensor
 
-from ppl_topics.models.blocks import LinkWeight, weight_for
+from ppl_topics.models.blocks import weight_for
 from ppl_topics.models.defaults import ByPurpose
 
 
@@ -82,11 +82,9 @@ class DefaultsFor(Messenger):
 class Choices(Messenger):
     """Fills in what a model leaves unset: link weights, and defaults, which it also records."""
 
-    def __init__(
-        self, weights: LinkWeight, defaults: dict[str, Any], for_posterior: bool = False
-    ) -> None:
+    def __init__(self, defaults: dict[str, Any], for_posterior: bool = False) -> None:
         super().__init__()
-        self.weights, self.defaults, self.for_posterior = weights, defaults, for_posterior
+        self.defaults, self.for_posterior = defaults, for_posterior
 
     def _pyro_default(self, msg: Any) -> None:
         key, rule, *arguments = msg["args"]
@@ -100,7 +98,7 @@ class Choices(Messenger):
     def _pyro_links(self, msg: Any) -> None:
         term = msg["args"][0]
         if term.weight is None:
-            term.weight = weight_for(self.weights, term.name, term.network)
+            term.weight = weight_for(self.defaults.get("link_weight"), term.name, term.network)
 
 
 class Volumes(Messenger):

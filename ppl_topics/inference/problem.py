@@ -48,7 +48,7 @@ class Problem:
     for_posterior: bool = False  # which rule gives a default concentration that is not yet recorded
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        with Choices(self.defaults.get("link_weight"), self.defaults, self.for_posterior):
+        with Choices(self.defaults, self.for_posterior):
             return hints.run(self.model, self.net, self.topics, self.options)
 
     @contextmanager
@@ -157,11 +157,16 @@ class Problem:
         vars(problem)["structure"] = replace(self.structure, links=links)
         return problem
 
-    def with_defaults_for(self, purpose: str) -> "Problem":
-        """The same problem, with unset concentrations chosen by that rule of `ByPurpose`."""
+    def defaults_for(self, purpose: str) -> dict[str, Any]:
+        """The defaults, with unset concentrations chosen again by that rule of `ByPurpose`."""
+        initial = {name: site.initial for name, site in self.structure.latents.items()}
         with torch.no_grad(), torch.random.fork_rng([]), DefaultsFor(purpose) as chosen:
-            tracing.replay(self, {n: site.initial for n, site in self.structure.latents.items()})
-        problem = replace(self, defaults=self.defaults | chosen.found)
+            tracing.replay(replace(self, for_posterior=False), initial)
+        return self.defaults | chosen.found
+
+    def with_defaults_for(self, purpose: str) -> "Problem":
+        """The same problem and initial values, with the `defaults_for` that purpose."""
+        problem = replace(self, defaults=self.defaults_for(purpose))
         with torch.random.fork_rng([]):
             again = replace(problem, known_per_document=self.per_document).structure.latents
         latents = {

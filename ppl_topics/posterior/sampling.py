@@ -5,14 +5,10 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
-import torch
-from pyro.poutine.messenger import Messenger
 
 from ppl_topics.errors import ConvergenceWarning, InputError
 from ppl_topics.fitted.state import FittedState
-from ppl_topics.inference import METHODS, NUTS, Langevin, Stop, tracing
-from ppl_topics.inference.problem import Problem
-from ppl_topics.models.defaults import ByPurpose
+from ppl_topics.inference import METHODS, NUTS, Langevin, Stop
 from ppl_topics.tables.columns import listed
 
 State = TypeVar("State", bound=FittedState)
@@ -40,7 +36,7 @@ def _sampler(method: Any) -> Langevin | NUTS:
 
 def _sampled(fit: State, sampler: Langevin | NUTS) -> State:
     with fit.opened() as fitted:
-        problem = _with_posterior_priors(fitted)
+        problem = replace(fitted, defaults=fitted.defaults_for("posterior"), for_posterior=True)
         sampler.check(problem)
         estimate = sampler.around(problem, fit.estimate.point)
         if estimate.interrupted:
@@ -56,28 +52,6 @@ def _sampled(fit: State, sampler: Langevin | NUTS) -> State:
             stacklevel=5,
         )
     return sampled
-
-
-class _ByPurposeKeys(Messenger):
-    def __init__(self) -> None:
-        super().__init__()
-        self.keys: set[str] = set()
-
-    def _pyro_default(self, msg: Any) -> None:
-        key, rule, *_ = msg["args"]
-        if isinstance(rule, ByPurpose):
-            self.keys.add(key)
-
-
-def _with_posterior_priors(problem: Problem) -> Problem:
-    """Concentrations that were left unset are chosen again. All else stays as it was fitted."""
-    with torch.no_grad(), _ByPurposeKeys() as found:
-        sites = problem.structure.latents
-        tracing.replay(
-            replace(problem, for_posterior=False), {n: s.initial for n, s in sites.items()}
-        )
-    defaults = {key: value for key, value in problem.defaults.items() if key not in found.keys}
-    return replace(problem, defaults=defaults, for_posterior=True)
 
 
 def moved_topics(fit: FittedState, sampled: FittedState) -> list[int]:

@@ -22,10 +22,10 @@ NET = network(Year=YEARS, Conference=VENUES, **{"page count": YEARS % 5})
 
 def for_new(formula, new):
     """As after saving and loading a fit of NET."""
-    with Choices(None, remembered := {}):
+    with Choices(remembered := {}):
         blocks.design(NET, formula)
     arrays = {}
-    with Choices(None, decode(encode(remembered, arrays), arrays)):
+    with Choices(decode(encode(remembered, arrays), arrays)):
         return blocks.design(new, formula)
 
 
@@ -81,7 +81,7 @@ def test_dates_count_in_years_and_seasons_stay_categories():
     net = network(date=dates, season=["2010-11", "2011-12", "2012-13", "2010-11"])
     assert blocks.design(net, "date").matrix[:, 1].tolist() == [2020, 2020.5, 2021, 2022]
     assert "C(date)[T.2021-01]" in blocks.design(net, "C(date)").terms
-    with Choices(None, {}):
+    with Choices({}):
         whole, part = (blocks.design(each, "date + season") for each in (net, net.subset([1])))
     assert part.matrix.tolist() == [whole.matrix[1].tolist()] == [[1, 2020.5, 1, 0]]
     with pytest.raises(pt.InputError, match="mostly dates but holds '2021-02-30'"):

@@ -99,7 +99,7 @@ class _Coding:
         ids = self.ids[table.index]
         counts = np.ones((len(table), 1))
         net = DocumentNetwork.from_counts(counts, ids=ids, metadata=table.set_axis(ids))
-        with in_turn(), Choices(None, self.remembered):
+        with in_turn(), Choices(self.remembered):
             return design.design(net, self.formula)
 
     def column(self, name: Any) -> str:
