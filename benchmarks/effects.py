@@ -47,8 +47,10 @@ def trial(shape: str, seed: int, sampler: Langevin) -> dict[str, float]:
     rising, falling = pt.metrics.align_topics(fit.beta, beta)[:2]
     found = fit.effects("x").query("term == 'x'")["estimate"].to_numpy()
     true = theta[x == 1].mean(0) - theta[x == 0].mean(0)
+    error = (found[rising] - found[falling]) / (true[0] - true[1]) - 1
     return {
-        "Bias of a planted effect": (found[rising] - found[falling]) / (true[0] - true[1]) - 1,
+        "Bias of a planted effect": error,
+        "Its mean absolute error": abs(error),
         "Flagged: an independent column": flagged(metadata.columns[:NULLS]),
         "Flagged: a column that follows the links": flagged(metadata.columns[NULLS:-1]),
         "The same with `cluster=None`": flagged(metadata.columns[NULLS:-1], None),
@@ -62,7 +64,7 @@ def measure(quick: bool = False) -> list[Row]:
             trials = pd.DataFrame(
                 [trial(shape, seed, sampler) for seed in range(1 if quick else 5)]
             )
-            targets = ["within 5%", "at most 15%", "at most 15%", ""]
+            targets = ["within 5%", "", "at most 15%", "at most 15%", ""]
             for (name, mean), target in zip(trials.mean().items(), targets, strict=True):
                 rows.append(Row(f"{name}, {shape}", f"{mean:.1%}", target=target))
     return rows

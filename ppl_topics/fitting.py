@@ -14,7 +14,9 @@ from ppl_topics._util.checks import require_count
 from ppl_topics.errors import ConvergenceWarning, InputError
 from ppl_topics.inference import METHODS, Method
 from ppl_topics.inference.checks import potential_checks
+from ppl_topics.inference.draws.sampler import Sampler
 from ppl_topics.inference.init.initialiser import Init
+from ppl_topics.inference.init.link_weights import Settings
 from ppl_topics.inference.problem import CHOSEN_DEFAULTS, Model, Problem
 from ppl_topics.jobs import Job, stays_on_disk
 from ppl_topics.limits import check_fit_size
@@ -68,16 +70,18 @@ def fit(
         method = method.chosen(problem)
         _check_size(problem, method)
         if method.integrates_rows or method.is_posterior != problem.for_posterior:
-            problem = problem.with_defaults_for(
-                "posterior" if method.is_posterior else "integrated"
-            )
+            purpose = "integrated" if method.integrates_rows else "mode"
+            problem = problem.with_defaults_for("posterior" if method.is_posterior else purpose)
         method.check(problem)
         _check_link_options(problem, model_options)
         start = _warm_values(init, problem) if isinstance(init, Fit) else init
         job = Job(problem, method, "spectral" if start is None else start, seed, checkpoint)
         if problem.unweighted:
             chosen = _inherited_settings(init, problem) if isinstance(init, Fit) else {}
-            problem = problem.with_link_settings(chosen or job.link_settings())
+            chosen = chosen or job.link_settings()
+            if isinstance(method, Sampler):
+                chosen = {name: (x, balance, x) for name, (_, balance, x) in chosen.items()}
+            problem = problem.with_link_settings(chosen)
         with potential_checks.watching(problem, not method.is_posterior) as review:
             result = Fit.of(problem, method, review(job.run(problem)), seed)
     if isinstance(init, Fit):
@@ -206,7 +210,7 @@ def _warm_values(earlier: Fit, problem: Problem) -> dict[str, Any]:
     return {**values, "theta": theta, "beta": beta}
 
 
-def _inherited_settings(earlier: Fit, problem: Problem) -> dict[str, tuple[float, Any]]:
+def _inherited_settings(earlier: Fit, problem: Problem) -> Settings:
     """A fit that continues an earlier one climbs the same objective."""
     before = earlier.problem
     same = before.model is problem.model and before.net is problem.net

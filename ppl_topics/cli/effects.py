@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ppl_topics._util import files
-from ppl_topics.cli import arguments
+from ppl_topics.cli import arguments, imports
 from ppl_topics.cli.printing import emit, say
 from ppl_topics.errors import InputError
 
@@ -31,8 +31,9 @@ def add(commands: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ppl_topics.inference import Langevin
-    from ppl_topics.posterior.effects.table import effect_names, effects
+    with imports.uncollected():
+        from ppl_topics.inference import Langevin
+        from ppl_topics.posterior.effects.table import effect_names, effects
 
     if args.plot and args.plot.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise InputError(f"--plot must end in .png, .pdf or .svg, not {args.plot.name!r}.")

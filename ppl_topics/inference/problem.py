@@ -22,6 +22,7 @@ from ppl_topics.network.pieces import is_mapped
 Model = Callable[..., Any]
 
 CHOSEN_DEFAULTS = ("link_weight", "balance", "embedding_weight")  # options of every model
+_SAMPLED_WEIGHT = "sampled_link_weight"
 
 
 class Point(NamedTuple):
@@ -133,15 +134,16 @@ class Problem:
         return names + [embedded.SITE] * (embeds and self.defaults["embedding_weight"] is None)
 
     @property
-    def link_settings(self) -> dict[str, tuple[float, Any]]:
+    def link_settings(self) -> dict[str, tuple[float, Any, float]]:
         """What `with_link_settings` recorded."""
         weights, balances, embedding = map(self.defaults.get, CHOSEN_DEFAULTS)
         weights, balances = (x if isinstance(x, Mapping) else {} for x in (weights, balances))
-        found = {name: (weight, balances.get(name)) for name, weight in weights.items()}
-        return found if embedding is None else found | {embedded.SITE: (embedding, None)}
+        sampled = self.defaults.get(_SAMPLED_WEIGHT, {})
+        found = {name: (x, balances.get(name), sampled.get(name, x)) for name, x in weights.items()}
+        return found | ({} if embedding is None else {embedded.SITE: (embedding, None, embedding)})
 
     def with_link_settings(self, settings: Mapping[str, Sequence[Any]]) -> "Problem":
-        """The same problem with a weight and a balance for each of these factors."""
+        """The same problem with a weight, a balance and a sampler's weight for these factors."""
         problem = replace(self, defaults=dict(self.defaults))
         if embedded.SITE in settings:
             problem.defaults["embedding_weight"] = settings[embedded.SITE][0]
@@ -151,7 +153,8 @@ class Problem:
             for other in self.structure.other_links.values():  # or its network's name would match
                 given[other.name] = 1.0 if other.weight is None else other.weight, other.balance
             for place, option in enumerate(("link_weight", "balance")):
-                problem.defaults[option] = {name: pair[place] for name, pair in given.items()}
+                problem.defaults[option] = {name: each[place] for name, each in given.items()}
+            problem.defaults[_SAMPLED_WEIGHT] = {n: x[2] for n, x in given.items() if len(x) > 2}
         with torch.random.fork_rng([]):  # a fit that is given these settings draws the same
             links = replace(problem, known_per_document=self.per_document).structure.links
         vars(problem)["structure"] = replace(self.structure, links=links)
@@ -163,6 +166,13 @@ class Problem:
         with torch.no_grad(), torch.random.fork_rng([]), DefaultsFor(purpose) as chosen:
             tracing.replay(replace(self, for_posterior=False), initial)
         return self.defaults | chosen.found
+
+    def with_sampled_weights(self) -> "Problem":
+        """The same problem with a sampler's link weights; itself if those are no different."""
+        weights, sampled = self.defaults.get("link_weight"), self.defaults.get(_SAMPLED_WEIGHT)
+        if not weights or not sampled or sampled.items() <= weights.items():
+            return self
+        return replace(self, defaults=self.defaults | {"link_weight": weights | sampled})
 
     def with_defaults_for(self, purpose: str) -> "Problem":
         """The same problem and initial values, with the `defaults_for` that purpose."""

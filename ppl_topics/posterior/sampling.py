@@ -8,12 +8,16 @@ import numpy as np
 
 from ppl_topics.errors import ConvergenceWarning, InputError
 from ppl_topics.fitted.state import FittedState
-from ppl_topics.inference import METHODS, NUTS, Langevin, Stop
+from ppl_topics.inference import METHODS, Langevin, Stop
+from ppl_topics.inference.draws.sampler import Sampler
+from ppl_topics.inference.problem import Problem
 from ppl_topics.tables.columns import listed
 
 State = TypeVar("State", bound=FittedState)
 
 _LEAST_CORRELATION = 0.7  # over documents, between a topic's shares in the fit and the posterior
+_TRIAL_DRAWS = 25
+_MOST_MOVED = 0.25  # of the topics; about as many move in a real corpus without any links
 
 
 def posterior(fit: State, method: Any = None, **defaults: Any) -> State:
@@ -27,21 +31,18 @@ def posterior(fit: State, method: Any = None, **defaults: Any) -> State:
     return kept["latest"]
 
 
-def _sampler(method: Any) -> Langevin | NUTS:
+def _sampler(method: Any) -> Sampler:
     sampler = METHODS[method]() if isinstance(method, str) and method in METHODS else method
-    if not isinstance(sampler, Langevin | NUTS):
+    if not isinstance(sampler, Sampler):
         raise InputError(f'method must be "langevin", "nuts" or their settings, not {method!r}.')
     return sampler
 
 
-def _sampled(fit: State, sampler: Langevin | NUTS) -> State:
+def _sampled(fit: State, sampler: Sampler) -> State:
     with fit.opened() as fitted:
         problem = replace(fitted, defaults=fitted.defaults_for("posterior"), for_posterior=True)
         sampler.check(problem)
-        estimate = sampler.around(problem, fit.estimate.point)
-        if estimate.interrupted:
-            raise KeyboardInterrupt
-        sampled = fit.of(problem, sampler, estimate, fit.seed)
+        sampled = _around(fit, _with_link_weights(fit, problem, sampler), sampler)
     if moved := moved_topics(fit, sampled):
         words = sampled.top_words(3).loc[moved].astype(str)
         now = [f"{topic} ({', '.join(row)})" for topic, row in words.iterrows()]
@@ -52,6 +53,32 @@ def _sampled(fit: State, sampler: Langevin | NUTS) -> State:
             stacklevel=5,
         )
     return sampled
+
+
+def _around(fit: State, problem: Problem, sampler: Sampler) -> State:
+    estimate = sampler.around(problem, fit.estimate.point)
+    if estimate.interrupted:
+        raise KeyboardInterrupt
+    return fit.of(problem, sampler, estimate, fit.seed)
+
+
+def _with_link_weights(fit: FittedState, problem: Problem, sampler: Sampler) -> Problem:
+    """Chosen weights fall to what the links' evidence bears, unless the topics fall with them."""
+    weaker = problem.with_sampled_weights()
+    if weaker is problem:
+        return problem
+    own = sampler if isinstance(sampler, Langevin) else Langevin()
+    trial = replace(own, chains=1, draws=min(own.draws, _TRIAL_DRAWS), max_steps=0, min_steps=0)
+    if len(moved_topics(fit, _around(fit, weaker, trial))) <= max(1, _MOST_MOVED * fit.topics):
+        return weaker
+    warnings.warn(
+        "These topics rest on links that count for more than their evidence, so the posterior "
+        "keeps the fit's link weight. Its intervals for single documents are too narrow unless "
+        'you trust the links that far. To weigh them by evidence, fit with method="langevin".',
+        ConvergenceWarning,
+        stacklevel=6,
+    )
+    return problem
 
 
 def moved_topics(fit: FittedState, sampled: FittedState) -> list[int]:

@@ -1,7 +1,7 @@
 """Intervals for fits that hold no draws."""
 
 import warnings
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from itertools import cycle
 
 import matplotlib.pyplot as plt
@@ -42,6 +42,26 @@ def test_a_point_fit_gets_calibrated_intervals_from_one_run_of_the_sampler(truth
 def test_priors_that_were_given_are_kept_also_after_saving(truth, tmp_path):
     pt.fit(pt.models.lda, truth.net, topics=2, alpha=1.5).save(tmp_path / "fit.npz")
     assert pt.load(tmp_path / "fit.npz").posterior(BRIEF).options == {"alpha": 1.5, "eta": 0.07}
+
+
+def test_a_chosen_link_weight_falls_to_its_evidence_unless_the_topics_then_move(tmp_path):
+    net = pt.simulation.planted(200, 4, length=60, purity=0.5).net
+    fit = pt.fit(pt.models.itopic, net, topics=4)
+    fit.save(tmp_path / "fit.npz")
+    strong, weak = (x.options["link_weight"] for x in (fit, fit.posterior(BRIEF)))
+    assert 0 < weak < strong / 2
+    again = pt.fit(pt.models.itopic, net, topics=4, init=fit)
+    for other in (pt.load(tmp_path / "fit.npz"), again, fit.posterior()):
+        assert other.posterior(BRIEF).options["link_weight"] == weak
+    with pytest.warns(pt.ConvergenceWarning):
+        assert pt.fit(pt.models.itopic, net, topics=4, method=BRIEF).options["link_weight"] == weak
+
+    given = pt.fit(pt.models.itopic, net, topics=4, link_weight=strong, balance=1)
+    assert given.posterior(BRIEF).options["link_weight"] == strong
+    unlike = replace(fit, theta=fit.theta[::-1])  # topics that no posterior will keep
+    with pytest.warns(pt.ConvergenceWarning) as caught:
+        assert unlike.posterior(BRIEF).options["link_weight"] == strong
+    assert "keeps the fit's link weight" in str(caught[0].message)
 
 
 def test_what_has_not_mixed_is_left_empty(truth):

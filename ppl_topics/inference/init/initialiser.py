@@ -84,7 +84,8 @@ class Initialiser:
         for embeddings."""
         settings = choose_settings(self.problem, self.gains, self.spectral.evidence)
         if embedded.SITE in self.problem.unweighted:
-            return {**settings, embedded.SITE: (self.spectral.embedding_weight, None)}
+            weight = self.spectral.embedding_weight
+            return {**settings, embedded.SITE: (weight, None, weight)}
         return settings
 
     @cached_property

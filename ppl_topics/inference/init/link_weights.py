@@ -3,6 +3,9 @@
 A factor is asked what each link gains when its two ends share a topic. The links, weighted by that
 gain, are judged against the text. The evidence sets a pull on each document, and dividing by the
 gain makes that a weight, so neither the units of the links nor those of the potential matter.
+
+A mode needs a pull that can hold a document against its words. As a prior that is far too sure of
+itself, so for sampling a link counts for no more than its evidence.
 """
 
 from collections.abc import Mapping, Sequence
@@ -23,7 +26,9 @@ from ppl_topics.models.link_term import LinkTerm
 from ppl_topics.network import Links, pieces
 from ppl_topics.network.matrices import with_values
 
-Settings = Mapping[str, Sequence[Any]]  # by link factor: its weight and its balance
+Settings = Mapping[
+    str, Sequence[Any]
+]  # by link factor: weight, balance, weight for sampling
 
 
 class Gains(NamedTuple):
@@ -94,14 +99,16 @@ def choose_settings(
     portions, settings = shares(strengths), {}
     for name, factor in unset.items():
         links, relative, scale, _ = gains[name]
-        weight, balance = 0.0, scale * max(0.0, float(np.mean(relative)))
+        weight, sampled, balance = 0.0, 0.0, scale * max(0.0, float(np.mean(relative)))
         if name in portions and links.matrix.nnz:
             linked = links.degrees.each > 0
             words = tuning.PULL_PER_WORD * np.median(lengths[linked]) + tuning.PULL_BESIDES
-            pull = words * log_odds(strengths[name], topics) * evidence[name].neighbours ** 0.5
-            weight = portions[name] * pull / (scale * links.degrees.mean)
+            nats, neighbours = log_odds(strengths[name], topics), evidence[name].neighbours
+            unit = portions[name] * nats / (scale * links.degrees.mean)
+            weight = unit * words * neighbours**0.5
+            sampled = min(weight, unit * neighbours / 2)  # a degree holds half of each link
         balance = _rounded(balance) if factor.balance is None else factor.balance
-        settings[name] = _rounded(weight), balance
+        settings[name] = _rounded(weight), balance, _rounded(sampled)
     return settings
 
 

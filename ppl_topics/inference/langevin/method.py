@@ -12,15 +12,15 @@ from torch import Tensor
 
 from ppl_topics._util import progress
 from ppl_topics._util.checks import require_amount, require_count
-from ppl_topics.errors import InputError, ModelError
-from ppl_topics.inference.checks.requirements import require_deterministic
+from ppl_topics.errors import InputError
 from ppl_topics.inference.draws.centre import centre
+from ppl_topics.inference.draws.sampler import Sampler
 from ppl_topics.inference.draws.storage import each_draw, means, numbers_a_draw, room_for_draws
 from ppl_topics.inference.draws.symmetry import Symmetry
 from ppl_topics.inference.draws.target import Target
 from ppl_topics.inference.langevin import dynamics, tuning, verdict, workers
 from ppl_topics.inference.langevin.chains import Chains, Sampled
-from ppl_topics.inference.method import Estimate, Method, Starts, Stop
+from ppl_topics.inference.method import Estimate, Stop
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.limits import require_memory
 
@@ -34,7 +34,7 @@ _NOT_SMOOTH = 'the density jumps, or has a term with no gradient, so use method=
 
 
 @dataclass(frozen=True)
-class Langevin(Method):
+class Langevin(Sampler):
     """Settings for `pt.fit(..., method=Langevin(...))` and `fit.posterior(Langevin(...))`.
 
     Each chain is annealed from the EM fit, and every `pyro.param` stays at its EM value. They run
@@ -57,7 +57,6 @@ class Langevin(Method):
     max_megabytes: float = 1000
 
     name: ClassVar[str] = "langevin"
-    is_posterior: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         for name, least in {"chains": 1, "draws": 1, "warmup": 0, "max_steps": 0}.items():
@@ -69,9 +68,7 @@ class Langevin(Method):
             raise InputError(f"step_size must be above 0 and at most 1, not {self.step_size!r}.")
 
     def check(self, problem: Problem) -> None:
-        require_deterministic(problem)
-        if not problem.structure.latents:
-            raise ModelError("The model has no latent site to sample, only parameters.")
+        super().check(problem)
         copies = self.chains * (2 * self._kept(problem) + _WORKING_COPIES)
         require_memory(copies * numbers_a_draw(problem) * problem.dtype.itemsize, "Sampling")
 
@@ -80,12 +77,7 @@ class Langevin(Method):
             problem, self.chains, self.draws, self.max_megabytes, _LEAST_KEPT, "raise that"
         )
 
-    def run(self, problem: Problem, starts: Starts) -> Estimate:
-        mode = centre(problem, starts)
-        return mode if mode.interrupted else self.around(problem, mode.point)
-
     def around(self, problem: Problem, point: Point) -> Estimate:
-        """Sample the posterior from about a point, whose topic numbers are kept."""
         target, keep = _target(problem, point), self._kept(problem)
         sampled = Sampled(target, Symmetry(problem, point.params), problem.tables(point)[1])
         states = [tuning.started(target, self.step_size, r) for r in _rng().spawn(self.chains)]

@@ -13,10 +13,10 @@ from torch import Tensor
 
 from ppl_topics._util import progress
 from ppl_topics._util.checks import require_amount, require_count
-from ppl_topics.errors import InputError, ModelError
-from ppl_topics.inference.checks.requirements import require_deterministic
+from ppl_topics.errors import InputError
 from ppl_topics.inference.draws import convergence
 from ppl_topics.inference.draws.centre import centre
+from ppl_topics.inference.draws.sampler import Sampler
 from ppl_topics.inference.draws.storage import (
     Record,
     each_draw,
@@ -26,7 +26,7 @@ from ppl_topics.inference.draws.storage import (
 )
 from ppl_topics.inference.draws.symmetry import Symmetry
 from ppl_topics.inference.draws.target import Target
-from ppl_topics.inference.method import Estimate, Method, Starts, Stop
+from ppl_topics.inference.method import Estimate, Stop
 from ppl_topics.inference.nuts.chain import Chain, Statistics
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.limits import require_memory
@@ -39,7 +39,7 @@ _FOLD_IN_DRAWS = 300
 
 
 @dataclass(frozen=True)
-class NUTS(Method):
+class NUTS(Sampler):
     """Settings for `pt.fit(..., method=NUTS(...))`.
 
     Chains start scattered about the EM fit, and every `pyro.param` stays at its EM value. The
@@ -59,7 +59,6 @@ class NUTS(Method):
     max_megabytes: float = 1000
 
     name: ClassVar[str] = "nuts"
-    is_posterior: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         require_count("chains", self.chains, 1)
@@ -71,9 +70,7 @@ class NUTS(Method):
             raise InputError(f"target_accept must lie between 0 and 1, not {self.target_accept!r}.")
 
     def check(self, problem: Problem) -> None:
-        require_deterministic(problem)
-        if not problem.structure.latents:
-            raise ModelError("The model has no latent site for NUTS to sample, only parameters.")
+        super().check(problem)
         numbers = numbers_a_draw(problem)
         kept = self.chains * (self.draws // self._thinning(problem)) * problem.dtype.itemsize
         require_memory(numbers * (kept + 8 * (_WORKING_COPIES + 10 * self.chains)), "NUTS")
@@ -85,12 +82,7 @@ class NUTS(Method):
         )
         return self.draws // (room + 1) + 1
 
-    def run(self, problem: Problem, starts: Starts) -> Estimate:
-        mode = centre(problem, starts)
-        return mode if mode.interrupted else self.around(problem, mode.point)
-
     def around(self, problem: Problem, point: Point) -> Estimate:
-        """Sample the posterior from about a point, whose topic numbers are kept."""
         target, params = Target(problem, point), point.params
         record = Record(problem, self.chains, self.draws, self._thinning(problem))
         estimate = Estimate(point, [], Stop.UNMIXED)
