@@ -12,6 +12,7 @@ from ppl_topics.inference import NUTS, Langevin
 from ppl_topics.inference.draws.convergence import effective_size, rhat
 
 BRIEF = {"langevin": Langevin(1, 8, 8, 0), "nuts": NUTS(1, 8, 2, max_tree_depth=2)}
+ONE_CHAIN = {"langevin": Langevin(1, 500, max_steps=0, min_steps=12_000), "nuts": NUTS(1, 500, 80)}
 
 
 def recent_papers() -> pt.DocumentNetwork:
@@ -21,10 +22,8 @@ def recent_papers() -> pt.DocumentNetwork:
 
 
 def against_nuts(quick: bool) -> list[Row]:
-    fit = pt.fit(pt.models.itopic, recent_papers(), topics=5)
-    methods = (
-        BRIEF if quick else {"langevin": Langevin(2, max_steps=6000), "nuts": NUTS(1, 500, 80)}
-    )
+    fit = pt.fit(pt.models.itopic, recent_papers(), topics=5, link_weight=0.7, balance=1)
+    methods = BRIEF if quick else ONE_CHAIN
     spreads, rates = {}, []
     for name, method in methods.items():
         time, sampled = timed(lambda method=method: fit.posterior(method))
