@@ -26,9 +26,7 @@ from ppl_topics.models.link_term import LinkTerm
 from ppl_topics.network import Links, pieces
 from ppl_topics.network.matrices import with_values
 
-Settings = Mapping[
-    str, Sequence[Any]
-]  # by link factor: weight, balance, weight for sampling
+Settings = Mapping[str, Sequence[Any]]  # by link factor: weight, balance, weight for sampling
 
 
 class Gains(NamedTuple):
