@@ -219,7 +219,7 @@ class DocumentNetwork:
             link_sets={name: links.subset(rows) for name, links in self.link_sets.items()},
             ids=self.ids[rows],
             metadata=self.metadata.iloc[rows],
-            references=self.references and self.references.subset(rows),
+            references=self.references and self.references.subset(rows, self.ids[rows]),
             embeddings=self.embeddings and self.embeddings.subset(rows),
         )
 

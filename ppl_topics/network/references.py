@@ -16,8 +16,10 @@ class References:
     # source, target: citations of the documents of the network that these were read `like`
     earlier: pd.DataFrame | None = None
 
-    def subset(self, rows: np.ndarray) -> "References":
-        return References(self.cited[rows], self.own[rows])
+    def subset(self, rows: np.ndarray, ids: pd.Index) -> "References":
+        """Those of the documents at these positions, which have these ids."""
+        earlier = None if self.earlier is None else self.earlier[self.earlier["source"].isin(ids)]
+        return References(self.cited[rows], self.own[rows], earlier)
 
     def citations(self) -> sparse.csr_array:
         """[citing, cited], over the documents of the collection."""

@@ -193,6 +193,8 @@ def test_new_papers_cite_the_old():
     new = pt.read_network(PAPERS[1:], like=pt.read_network(PAPERS[:1]))
     assert new.references.earlier.to_numpy().tolist() == [[PAPERS["Paper DOI"][1], "10.1/A"]]
     assert new.links.nnz == 2
+    assert new.subset([0]).references.earlier.equals(new.references.earlier)
+    assert new.subset([1]).references.earlier.empty
 
 
 def test_several_files_of_one_table():
