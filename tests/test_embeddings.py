@@ -122,6 +122,17 @@ def test_a_merged_record_takes_its_vector_with_it():
         assert pt.read_network(parts, embeddings=vectors).embeddings.vectors.tolist() == [[1], [2]]
 
 
+def test_tokens_in_an_array_are_embedded_as_those_in_a_list(monkeypatch):
+    class Lengths:
+        def encode(self, texts, **options):
+            return np.array([[len(text)] for text in texts])
+
+    monkeypatch.setattr("ppl_topics.network.embeddings._model", lambda name: Lengths())
+    texts = [["red", "fox"], np.array(["red", "hen"])]
+    net = pt.DocumentNetwork.from_texts(texts, embeddings="lengths")
+    assert net.embeddings.vectors.tolist() == [[7], [7]]
+
+
 def test_the_estimator_takes_them(fit):
     model = pt.TopicModel(4, model="lda")
     assert nmi(LABELS, model.fit_transform(COUNTS, embeddings=VECTORS).argmax(1)) > 0.85

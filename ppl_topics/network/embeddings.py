@@ -13,6 +13,7 @@ from scipy import sparse
 
 from ppl_topics.errors import InputError
 from ppl_topics.tables.ids import as_text
+from ppl_topics.tables.lists import is_list
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +128,7 @@ def _checked(vectors: np.ndarray, ids: pd.Index) -> np.ndarray:
 
 def _encoded(name: str, texts: Iterable[Any]) -> np.ndarray:
     """Unit vectors. A text may also be a list of tokens, or missing."""
-    plain = [" ".join(map(str, x)) if isinstance(x, list | tuple) else x for x in texts]
+    plain = [" ".join(map(str, x)) if is_list(x) else x for x in texts]
     plain = [text.strip() if isinstance(text, str) else "" for text in plain]
     vectors = _model(name).encode(plain, normalize_embeddings=True, convert_to_numpy=True)
     return np.where(np.array(list(map(bool, plain)))[:, None], vectors, 0).astype(np.float32)
