@@ -18,17 +18,19 @@ from ppl_topics.tables.graphs import graph_edges, is_graph
 from ppl_topics.tables.ids import id_text, locate
 
 
-def as_link_sets(links: Any, ids: pd.Index, directed: bool) -> dict[str, Links]:
-    """Named sets of links over `ids`. Whatever is dropped is counted in one warning."""
-    if links is None:
-        return {}
+def named_forms(links: Any) -> dict[Any, Any]:
+    """Name -> links as they were given. A dict with the two ends is one table, not two sets."""
     if isinstance(links, dict) and {"source", "target"} <= links.keys():
         links = pd.DataFrame(links)
     named = links if isinstance(links, dict) else {"links": links}
+    return {name: form for name, form in named.items() if form is not None}
+
+
+def as_link_sets(links: Any, ids: pd.Index, directed: bool) -> dict[str, Links]:
+    """Named sets of links over `ids`. Whatever is dropped is counted in one warning."""
+    named = named_forms(links)
     sets, losses = {}, []
     for name, form in named.items():
-        if form is None:
-            continue
         sets[str(name)], dropped = _as_links(form, ids, directed)
         if dropped:
             losses.append(" and ".join(dropped) + (f" in {name!r}" if len(named) > 1 else ""))

@@ -1,6 +1,5 @@
 """From the records of all the files to a network without links."""
 
-from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
@@ -11,9 +10,9 @@ from ppl_topics.errors import InputError
 from ppl_topics.network import DocumentNetwork
 from ppl_topics.network.embeddings import of_kept_records
 from ppl_topics.network.metadata import matched_metadata, typed_metadata
-from ppl_topics.readers.duplicates import aliases_of, distinct_ids, first_rows, merged
+from ppl_topics.readers.duplicates import bearers_of, distinct_ids, first_rows, merged
 from ppl_topics.readers.joining import joined
-from ppl_topics.readers.records import Records
+from ppl_topics.readers.records import LINKING_ROLES, Records
 from ppl_topics.readers.resolving import cited_earlier, resolve
 from ppl_topics.tables.ids import checked_ids, id_key
 
@@ -55,15 +54,12 @@ def network_of(
     net.columns = records.columns
     if empty := int((np.diff(net.counts.indptr) == 0).sum()):
         notes.append(f"Documents with no words, which keep their rows: {empty:,}.")
-    if {"references", "cited_by", "parent", "hyperlinks"}.intersection(every.fields):
+    if any(role in every.fields for role in LINKING_ROLES):
         net.references = resolve(every.fields, documents)
         if options["like"] is not None:
             earlier = cited_earlier(every.fields, ids[documents], options["like"])
             net.references = replace(net.references, earlier=earlier)
     if "doi" not in every.fields and not every.is_export:
         return net, {}
-    bearers = defaultdict(set)
-    for id, aliases in zip(ids[documents].tolist(), aliases_of(every.fields), strict=True):
-        for alias in aliases:
-            bearers[alias].add(id)
+    bearers = bearers_of(every.fields, ids[documents].tolist())
     return net, {alias: min(found) for alias, found in bearers.items() if len(found) == 1}

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -32,10 +33,19 @@ class _Row(NamedTuple):
     database: str
 
 
-def aliases_of(fields: pd.DataFrame) -> list[list[str]]:
+def _aliases_of(fields: pd.DataFrame) -> list[list[str]]:
     """For each row, the ids it goes by."""
     roles = [role for role in ("id", "doi", "accession") if role in fields]
     return [[id_key(name) for name in row if name] for row in fields[roles].to_numpy().tolist()]
+
+
+def bearers_of(fields: pd.DataFrame, documents: Iterable[Any]) -> dict[str, set[Any]]:
+    """Each id that a row goes by -> the documents that have it. `documents` names each row's."""
+    bearers = defaultdict(set)
+    for document, aliases in zip(documents, _aliases_of(fields), strict=True):
+        for alias in aliases:
+            bearers[alias].add(document)
+    return dict(bearers)
 
 
 def _is_same_work(one: _Row, other: _Row) -> bool:
@@ -79,7 +89,7 @@ def first_rows(records: Records) -> list[int]:
             raise InputError(f"Duplicate id {key!r}: the files give it two different texts.")
         return True
 
-    for number, (row, names) in enumerate(zip(rows, aliases_of(records.fields), strict=True)):
+    for number, (row, names) in enumerate(zip(rows, _aliases_of(records.fields), strict=True)):
         keys: list[Any] = list(dict.fromkeys(names)) if records.bibliographic else [row.id]
         if records.bibliographic and row.year and (title := folded(row.title)):
             work = (title, row.year, first_author(row.authors)[0])

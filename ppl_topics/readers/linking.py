@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from ppl_topics.network.link_forms import named_forms
 from ppl_topics.tables.edge_lists import read_links
 from ppl_topics.tables.ids import id_key
 
@@ -18,9 +19,7 @@ def given_links(
     notes: list[str],
 ) -> dict[str, Any]:
     """Name -> links, with files read, and with documents' other ids turned into their own."""
-    if isinstance(links, dict) and {"source", "target"} <= links.keys():
-        links = pd.DataFrame(links)
-    forms = dict(links) if isinstance(links, dict) else {"links": links}
+    forms = named_forms(links)
     for name, form in forms.items():
         parts = form if isinstance(form, list) and form else [form]
         if not all(isinstance(part, str | PathLike | pd.DataFrame) for part in parts):
@@ -37,7 +36,7 @@ def given_links(
             own = {other: aliases.get(id_key(other), other) for other in others.unique()}
             edges.loc[others.index, end] = others.map(own)
         forms[name] = _with_gephi_types(edges, directed, notes)
-    return {name: form for name, form in forms.items() if form is not None}
+    return forms
 
 
 def _with_gephi_types(edges: pd.DataFrame, directed: bool, notes: list[str]) -> pd.DataFrame:

@@ -26,7 +26,7 @@ _TEXT_FIELDS = (
     *("venue", "cited_venue", "volume", "page", "article", "citation_count"),
 )
 _DATABASES = {"WOS:": "Web of Science", "ISI:": "Web of Science", "2-s2": "Scopus"}
-_LINKING_ROLES = ("references", "cited_by", "parent", "hyperlinks")
+LINKING_ROLES = ("references", "cited_by", "parent", "hyperlinks")
 _SHOWN_ROLES = ("title", "venue", "keywords", "authors")
 
 
@@ -108,10 +108,10 @@ def records_of(
 
 def _fields(table: pd.DataFrame, roles: dict[str, Any], is_export: bool) -> pd.DataFrame:
     fields = pd.DataFrame({"text": _texts(table, roles, is_export)}, dtype=object)
-    for role in (*_TEXT_FIELDS, *_LINKING_ROLES):
+    for role in (*_TEXT_FIELDS, *LINKING_ROLES):
         if role in roles:
             cells = table[roles[role]].tolist()
-            cells = cells if role in _LINKING_ROLES else map(cell_text, cells)
+            cells = cells if role in LINKING_ROLES else map(cell_text, cells)
             fields[role] = pd.Series(
                 map(plain_line, cells) if role in _SHOWN_ROLES else cells, dtype=object
             )

@@ -11,7 +11,7 @@ import pandas as pd
 from ppl_topics.network.names import folded
 from ppl_topics.readers import citations
 from ppl_topics.readers.citations import Citation, citation_of, differ, first_author
-from ppl_topics.readers.duplicates import aliases_of
+from ppl_topics.readers.duplicates import bearers_of
 from ppl_topics.readers.titles import TitleIndex
 from ppl_topics.tables.ids import id_key
 
@@ -83,10 +83,7 @@ class Works:
         self._described: dict[int, list[Citation]] = defaultdict(list)
         self._with_doi: set[int] = set()
         self._titles = TitleIndex()
-        bearers = defaultdict(set)
-        for work, names in zip(documents.tolist(), aliases_of(fields), strict=True):
-            for name in names:
-                bearers[name].add(work)
+        bearers = bearers_of(fields, documents.tolist())
         self.by_name = {name: min(works) for name, works in bearers.items() if len(works) == 1}
         self._shared = {name: works for name, works in bearers.items() if len(works) > 1}
         self.ids = frozenset(self.by_name)
