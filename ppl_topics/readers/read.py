@@ -10,6 +10,7 @@ import pandas as pd
 
 from ppl_topics.errors import InputError
 from ppl_topics.network import DocumentNetwork, Tokeniser
+from ppl_topics.network.link_forms import named_forms
 from ppl_topics.readers.building import network_of
 from ppl_topics.readers.counts import read_counts, read_words
 from ppl_topics.readers.linking import given_links
@@ -64,8 +65,9 @@ def read_network(
     """
     Tokeniser(**tokeniser_options)  # a misspelled option fails before the reading, not after
     kinds = [] if network is None else kinds_named(network)
-    others = _files_in(links) + _files_in(vocabulary) + _files_in(tokeniser_options)
-    others += _files_in(embeddings)
+    others = _files_in(vocabulary, embeddings, *tokeniser_options.values())
+    for form in named_forms(links).values():
+        others += _files_in(*form) if isinstance(form, list) else _files_in(form)
     if isinstance(vocabulary, str | PathLike):
         vocabulary = read_words(File(vocabulary, encoding))
     wishes = {"id": id, "text": text, "references": references, "authors": authors}
@@ -141,9 +143,8 @@ def _names_ids(links: Any) -> bool:
     return isinstance(links, pd.DataFrame) or is_graph(links)
 
 
-def _files_in(given: Any) -> list[Path]:
-    each = given.values() if isinstance(given, dict) else [given]
-    return [Path(path).expanduser() for path in each if isinstance(path, str | PathLike)]
+def _files_in(*given: Any) -> list[Path]:
+    return [Path(path).expanduser() for path in given if isinstance(path, str | PathLike)]
 
 
 def _counted(file: File, format: str, vocabulary: Any, like: Any) -> DocumentNetwork:

@@ -155,6 +155,14 @@ def test_tables_made_of_an_apis_records(tmp_path, saved):
     assert net.vocabulary.tolist() == ["barn", "fox", "owl"]
 
 
+def test_a_folders_several_files_of_links_are_not_its_documents(tmp_path):
+    for name, text in {"1": "fox", "2": "hen", "3": "owl", "a": "1 2", "b": "2 3"}.items():
+        (tmp_path / f"{name}.txt").write_text(text)
+    net = pt.read_network(tmp_path, [tmp_path / "a.txt", tmp_path / "b.txt"])
+    assert list(net.ids) == ["1", "2", "3"]
+    assert net.links.nnz == 4
+
+
 def test_a_folders_links_and_readme_are_not_its_documents(tmp_path):
     DOCUMENTS.to_csv(tmp_path / "documents.csv", index=False)
     (tmp_path / "README.txt").write_text("about my search")
