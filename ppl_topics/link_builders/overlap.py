@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from ppl_topics import limits
+from ppl_topics._util.checks import require_count
 from ppl_topics.errors import InputError
 from ppl_topics.network import Links
 from ppl_topics.network.matrices import checked_matrix, compact, entry_rows, kept_entries
@@ -27,7 +28,8 @@ def shared_groups(members: Any, *, top: int | None = None, huge: int | None = No
     of its size. It adds to the weight of every link between its members, but by itself it links
     each member to only 20 others.
     """
-    _check_top(top)
+    if top is not None:
+        require_count("top", top, 1)
     members = checked_matrix(members, "memberships").astype(float)
     size = members.shape[0]
     sizes = np.bincount(members.indices, minlength=members.shape[1])
@@ -75,18 +77,13 @@ def top_k(links: Links, top: int, *, directed: bool = False) -> Links:
 
     With `directed`, as in the iTopicModel paper, a link runs only from the end that keeps it.
     """
-    _check_top(top)
+    require_count("top", top, 1)
     keep = _is_strongest(links.matrix, top)
     if not (links.directed or directed):
         # In a symmetric matrix, sorting the entries by column lists their mirror images in order.
         keep |= keep[np.argsort(links.matrix.indices, kind="stable")]
     kept = links.at(compact(kept_entries(links.matrix, keep)), keep)
     return replace(kept, directed=True, listed=None) if directed else kept
-
-
-def _check_top(top: Any) -> None:
-    if top is not None and not (isinstance(top, int | np.integer) and top > 0):
-        raise InputError(f"top must be a positive whole number, not {top!r}.")
 
 
 def _blocks(cost: np.ndarray) -> Iterator[slice]:

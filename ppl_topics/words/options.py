@@ -5,6 +5,7 @@ from numbers import Integral, Real
 from types import MappingProxyType
 from typing import Any
 
+from ppl_topics._util.checks import require_count
 from ppl_topics.errors import InputError
 from ppl_topics.words import languages
 from ppl_topics.words.lists import thesaurus_pairs, word_list
@@ -60,15 +61,12 @@ def checked_options(given: Mapping[str, Any]) -> dict[str, Any]:
         options["thesaurus"] = thesaurus_pairs(options["thesaurus"])
     if isinstance(options.get("ngram_range"), list):
         options["ngram_range"] = tuple(options["ngram_range"])
-    for name in ("min_df", "max_df", "max_features"):
+    if options.get("max_features") is not None:
+        require_count("max_features", options["max_features"], 1)
+    for name in ("min_df", "max_df"):
         value = options.get(name, 1)
-        is_count = isinstance(value, Integral) and int(value) >= 1
-        if name == "max_features":
-            if not is_count and value is not None:
-                raise InputError(f"max_features must be a whole number from 1, not {value!r}.")
-        elif not is_count and (
-            isinstance(value, Integral) or not (isinstance(value, Real) and 0 <= float(value) <= 1)
-        ):
+        is_share = isinstance(value, Real) and 0 <= float(value) <= 1
+        if not (int(value) >= 1 if isinstance(value, Integral) else is_share):
             raise InputError(f"{name} must be a number of documents or a share, not {value!r}.")
     return options
 

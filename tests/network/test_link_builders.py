@@ -156,3 +156,5 @@ def test_top_k_may_run_only_from_the_end_that_keeps_it():
     kept = build.top_k(links, 1, directed=True)
     assert kept.directed
     assert kept.matrix.toarray().tolist() == [[0, 3, 0], [3, 0, 0], [2, 0, 0]]
+    with pytest.raises(pt.InputError, match="top must be"):
+        build.top_k(links, None)
