@@ -36,6 +36,7 @@ def run(args: argparse.Namespace) -> None:
         from ppl_topics.selection.comparison import compare
 
     if args.out:
+        arguments.require_file("--out", args.out)
         arguments.require_not_input(args.out, [*args.documents, args.links])
     options = arguments.fit_options(args)
     settings = {name: options.pop(name) for name in _FIT_SETTINGS if name in options}

@@ -37,9 +37,8 @@ def run(args: argparse.Namespace) -> None:
 
     if args.plot and args.plot.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise InputError(f"--plot must end in .png, .pdf or .svg, not {args.plot.name!r}.")
-    for flag, path in {"--out": args.out, "--plot": args.plot}.items():
-        if path and path.is_dir():  # found out now, and not after the sampler has run
-            raise InputError(f"{flag} must name a file, and {path} is a folder.")
+    if args.plot:
+        arguments.require_file("--plot", args.plot)
     fit = arguments.saved_fit(args)
     sampler = None if args.max_steps is None else Langevin(max_steps=args.max_steps)
     cluster = None if args.cluster.lower() == "none" else args.cluster

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 from ppl_topics._util import files, folders
 from ppl_topics._util.processes import is_main_process
-from ppl_topics.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -65,8 +64,6 @@ def emit(table: "pd.DataFrame", out: Path | None) -> None:
         if output.escaped:
             say("Control characters are spelled out here; --out FILE keeps them as they are.")
         return
-    if out.is_dir():
-        raise InputError(f"--out must name a file, and {out} is a folder.")
     with files.replacing(out) as scratch:
         spreadsheets.write_csv(table, scratch)
     say(f"Wrote {len(table):,} rows to {out}.")

@@ -1,6 +1,9 @@
 """A user's own files and folders on the command line."""
 
+import os
 from pathlib import Path
+
+import pytest
 
 
 def test_a_model_file_imports_its_neighbours_and_out_must_be_a_file(command, corpus):
@@ -12,3 +15,15 @@ def test_a_model_file_imports_its_neighbours_and_out_must_be_a_file(command, cor
     status, _, messages = command("transform", "out", "documents.csv", "--out", "own")
     assert status == 1
     assert "own is a folder" in messages
+
+
+@pytest.mark.parametrize("make", ["mkdir", "mkfifo"])
+def test_an_out_that_is_no_file_is_refused_before_the_work(command, corpus, make):
+    if not hasattr(os, make):
+        pytest.skip("This system has no named pipes.")
+    getattr(os, make)("taken")
+    status, output, messages = command(
+        "compare", "documents.csv", "--topics", 3, "--models", "lda", "--out", "taken"
+    )
+    assert (status, output) == (1, "")
+    assert "--out must name a file" in messages
