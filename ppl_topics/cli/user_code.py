@@ -51,7 +51,8 @@ def _find(
     try:
         defined = runpy.run_path(file, run_name=Path(file).stem + "_file")
     except SyntaxError as error:
-        raise InputError(f"{file}, line {error.lineno}: SyntaxError: {error.msg}.") from None
+        where = f"{error.filename or file}, line {error.lineno}"  # may be a file that it imports
+        raise InputError(f"{where}: SyntaxError: {error.msg}.") from None
     finally:
         sys.path.remove(folder)
     own = [n for n, x in defined.items() if getattr(x, "__module__", None) == defined["__name__"]]

@@ -27,3 +27,10 @@ def test_an_out_that_is_no_file_is_refused_before_the_work(command, corpus, make
     )
     assert (status, output) == (1, "")
     assert "--out must name a file" in messages
+
+
+def test_a_syntax_error_names_the_file_that_has_it(command, corpus):
+    Path("broken_neighbour.py").write_text("\n\ndef model(:\n")
+    Path("main.py").write_text("from broken_neighbour import model\n")
+    _, _, messages = command("fit", "documents.csv", "--model", "main.py", "--out", "out")
+    assert "broken_neighbour.py, line 3: SyntaxError" in messages
