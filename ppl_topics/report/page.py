@@ -17,6 +17,7 @@ from ppl_topics._util import files
 from ppl_topics.errors import InputError
 from ppl_topics.report import wording
 from ppl_topics.report.content import content
+from ppl_topics.storage import archives
 from ppl_topics.storage.findings import Findings
 from ppl_topics.summaries import cautions, linking
 from ppl_topics.summaries.record import Record
@@ -81,7 +82,7 @@ def findings_of(fit: "Fit") -> Findings:
 
 
 def file_at(path: str | PathLike[str]) -> Path:
-    return Path(path) / NAME_IN_FOLDER if Path(path).is_dir() else Path(path)
+    return archives.file_at(path, NAME_IN_FOLDER)
 
 
 def write(page: bytes, path: Path) -> None:

@@ -19,9 +19,9 @@ VERSION = 2
 NAME_IN_FOLDER = "fit.npz"
 
 
-def file_at(path: str | PathLike[str]) -> Path:
-    """A folder stands for the fit inside it."""
-    return Path(path) / NAME_IN_FOLDER if Path(path).is_dir() else Path(path)
+def file_at(path: str | PathLike[str], name: str = NAME_IN_FOLDER) -> Path:
+    """A folder stands for the file of that name inside it."""
+    return Path(path) / name if Path(path).is_dir() else Path(path)
 
 
 def write(path: str | PathLike[str], manifest: dict[str, Any], arrays: dict[str, Any]) -> None:

@@ -16,7 +16,7 @@ from ppl_topics._util import files
 from ppl_topics.errors import InputError
 from ppl_topics.inference.checkpoint import Checkpoint, Saved
 from ppl_topics.inference.problem import Point, Problem
-from ppl_topics.storage import migrations
+from ppl_topics.storage import archives, migrations
 from ppl_topics.storage.identity import Behaviour, difference
 from ppl_topics.storage.values import Arrays, decode, encode
 
@@ -40,7 +40,8 @@ class CheckpointFile(Checkpoint):
             self._read(problem)
         self.path.parent.mkdir(parents=True, exist_ok=True)
         for other in self.path.parent.iterdir():  # what a kill in the middle of a write left
-            if re.fullmatch(rf"\.[0-9a-f]{{8}}-{re.escape(self.path.name)}", other.name):
+            scratch = re.fullmatch(files.SCRATCH, other.name)
+            if scratch and scratch[1] == self.path.name:
                 other.unlink(missing_ok=True)
 
     def _read(self, problem: Problem) -> None:
@@ -83,8 +84,6 @@ class CheckpointFile(Checkpoint):
         manifest = {"format": _FORMAT, "owner": self.owner, "link_settings": self.link_settings}
         manifest["state"] = encode(state, arrays)
         manifest["behaviour"] = self.behaviour.at(Point(**state["point"]))
-        arrays["manifest"] = np.frombuffer(json.dumps(manifest).encode(), np.uint8)
-        with files.replacing(self.path) as scratch, scratch.open("wb") as file:
-            np.savez(file, allow_pickle=False, **arrays)
+        archives.write(self.path, manifest, arrays)
         now = time.monotonic()
         self.next_write = now + max(LEAST_SECONDS, WORK_PER_WRITE * (now - began))
