@@ -57,14 +57,19 @@ def design(net: DocumentNetwork, formula: str | None) -> Design:
 
     Dates count in years. Other text is a category, coded against its first value in sorted order.
     """
-    if not isinstance(formula, str | None):
-        raise InputError(f'A formula is text, such as "year + venue", not {formula!r:.60}.')
-    formula = (formula or "").strip().removeprefix("~").strip() or "1"
+    formula = "1" if formula is None else checked_formula(formula)
     # The fitted columns are what is remembered: they fix every level, knot and mean.
     fitted = priors.default(f"design:{formula}", _remembered, net, formula)
     kind = torch.get_default_dtype(), torch.get_default_device()
     key = "design", formula, fitted["digest"], *kind
     return tensors.cached(net, key, lambda: _design(net, formula, fitted["columns"]))
+
+
+def checked_formula(formula: Any) -> str:
+    """Its terms, without R's leading tilde. A blank one is the intercept."""
+    if not isinstance(formula, str):
+        raise InputError(f'A formula is text, such as "year + venue", not {formula!r:.60}.')
+    return formula.strip().removeprefix("~").strip() or "1"
 
 
 def _remembered(net: DocumentNetwork, formula: str) -> dict[str, Any]:

@@ -59,6 +59,12 @@ class WordCounts(_compat.StoragelessTensor):
         return WordCounts, (self.counts,)
 
 
+def triplets_of_run(counts: Counts, rows: slice) -> tuple[Tensor, ...]:
+    """Document, word and count of each nonzero in a run of the documents."""
+    span = slice(counts.pointers[rows.start], counts.pointers[rows.stop])
+    return tuple(column[span] for column in counts.triplets)
+
+
 class WordLikelihood(dist.TorchDistribution):
     """The distribution of each document's sequence of words. Observe it with `blocks.observe`.
 
@@ -95,8 +101,7 @@ class WordLikelihood(dist.TorchDistribution):
         """
 
         def of_run(rows: slice) -> Tensor:
-            span = slice(counts.pointers[rows.start], counts.pointers[rows.stop])
-            documents, words, values = (column[span] for column in counts.triplets)
+            documents, words, values = triplets_of_run(counts, rows)
             logs, documents = self.log_probabilities(rows), documents - rows.start
             terms = (values * logs[..., documents, words]).double()
             return terms.new_zeros(logs.shape[:-1]).index_add(-1, documents, terms)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ppl_topics.kernels.counts import Counts
-from ppl_topics.models.likelihoods import WordLikelihood
+from ppl_topics.models.likelihoods import WordLikelihood, triplets_of_run
 from ppl_topics.network import DocumentNetwork
 
 _LEAST_LOG = -60.0  # denormal numbers are slow
@@ -36,8 +36,7 @@ def _sweep(
     by_theta, by_logits = torch.empty_like(theta), torch.zeros_like(logits)
     buffer = theta.new_empty(runs[0].stop, logits.shape[1])
     for rows in runs:
-        span = slice(counts.pointers[rows.start], counts.pointers[rows.stop])
-        documents, words, values = (column[span] for column in counts.triplets)
+        documents, words, values = triplets_of_run(counts, rows)
         places = (documents - rows.start) * logits.shape[1] + words
         dense = torch.mm(theta[rows], logits, out=buffer[: rows.stop - rows.start])
         dense -= dense.amax(-1, keepdim=True)

@@ -33,11 +33,9 @@ class Question:
 def question(
     net: DocumentNetwork, formula: str, contrast: Any, over: Any, cluster: Any
 ) -> Question:
-    if not isinstance(formula, str):
-        raise InputError(f'A formula is text, such as "year + venue", not {formula!r:.60}.')
+    formula = design.checked_formula(formula)
     if contrast is not None and over is not None:
         raise InputError("Give contrast or over, not both.")
-    formula = formula.strip().removeprefix("~").strip() or "1"
     rows = _usable(net, [*design.variables(formula), *cluster_columns(cluster)])
     table = design.covariates(net if len(rows) == len(net) else net.subset(rows), formula)
     coding = _Coding(formula, table, net.ids[rows])
