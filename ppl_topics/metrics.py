@@ -1,5 +1,6 @@
 """Measures of clusterings, networks and topics. Equations are the iTopicModel paper's."""
 
+from collections.abc import Iterator
 from typing import Any, Literal
 
 import numpy as np
@@ -87,18 +88,24 @@ def coherence(beta: Any, counts: Any, n: int = 10) -> np.ndarray:
     top = np.argsort(-beta, axis=1, kind="stable")[:, :n]
     if top.shape[1] < 2:
         return np.full(len(beta), np.nan)
-    words, columns = np.unique(top, return_inverse=True)
-    present = (counts[:, words] > 0).astype(float).tocsc()
     first, second = np.triu_indices(top.shape[1], 1)
     scores = []
-    for chosen in columns.reshape(top.shape):
-        shares = (present[:, chosen].T @ present[:, chosen]).toarray() / counts.shape[0]
+    for together in shared_documents(counts, top):
+        shares = together / counts.shape[0]
         both, alone = shares[first, second], shares.diagonal()
         with np.errstate(divide="ignore", invalid="ignore"):
             npmi = np.log(both / (alone[first] * alone[second])) / -np.log(both)
         # Words that never meet score -1. Words in every document say nothing, and score 0.
         scores.append(np.select([both == 0, both == 1], [-1.0, 0.0], npmi).mean())
     return np.array(scores)
+
+
+def shared_documents(counts: sparse.csr_array, columns: np.ndarray) -> Iterator[np.ndarray]:
+    """For each row of words, [words, words]: how many documents hold both of two."""
+    words, places = np.unique(columns, return_inverse=True)
+    present = (counts[:, words] > 0).astype(float).tocsc()
+    for chosen in places.reshape(columns.shape):
+        yield (present[:, chosen].T @ present[:, chosen]).toarray()
 
 
 def topic_similarity(beta: Any, other: Any) -> np.ndarray:

@@ -10,7 +10,7 @@ from scipy import sparse
 from ppl_topics._util.checks import require_count
 from ppl_topics.errors import InputError
 from ppl_topics.network import DocumentNetwork, Links
-from ppl_topics.network.matrices import compact, entry_rows
+from ppl_topics.network.matrices import compact, entry_rows, kept_entries
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,8 +98,5 @@ def _pair_numbers(matrix: sparse.csr_array) -> np.ndarray:
 
 
 def _keeping(links: Links, kept: np.ndarray) -> Links:
-    whole = links.matrix
-    pointers = np.r_[0, kept.cumsum()][whole.indptr]
-    matrix = sparse.csr_array((whole.data[kept], whole.indices[kept], pointers), whole.shape)
     attributes = {name: column[kept] for name, column in links.attributes.items()}
-    return Links(compact(matrix), links.directed, attributes)
+    return Links(compact(kept_entries(links.matrix, kept)), links.directed, attributes)

@@ -157,7 +157,7 @@ def _given_links(
     new: DocumentNetwork, fitted: DocumentNetwork, links: Any, names: list[str]
 ) -> tuple[dict[str, Links], np.ndarray]:
     size, twins = len(new), fitted.ids.get_indexer(new.ids)
-    others = np.setdiff1d(np.arange(len(fitted)), twins, assume_unique=False)
+    others = np.setdiff1d(np.arange(len(fitted)), twins)
     everyone = new.ids.append(fitted.ids[others])
     by_name = isinstance(links, Mapping) and "source" not in links
     sets = {}

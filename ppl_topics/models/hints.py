@@ -13,7 +13,7 @@ from ppl_topics.models import blocks, embedded
 from ppl_topics.models.likelihoods import WordLikelihood
 from ppl_topics.models.potentials import KnownTopics, SeedWords
 from ppl_topics.network import DocumentNetwork
-from ppl_topics.tables.columns import plain_name
+from ppl_topics.tables.columns import column_named
 
 KINDS: dict[str, Any] = {"seed_words": SeedWords, "known_topics": KnownTopics}
 
@@ -37,10 +37,7 @@ def as_potentials(
     for name in _added(model, options):
         value, kind = options[name], KINDS[name]
         if kind is KnownTopics and isinstance(value, str):
-            columns = {plain_name(column): column for column in net.metadata}
-            if plain_name(value) not in columns:
-                raise InputError(f"known_topics names a column {value!r}, which is not there.")
-            value = net.metadata[value if value in net.metadata else columns[plain_name(value)]]
+            value = net.metadata[column_named(net.metadata.columns, value)]
         if value is not None:
             result[name] = hint = value if isinstance(value, kind) else kind(value)
             if kind is KnownTopics and not hint.labels.isin(net.ids).any():

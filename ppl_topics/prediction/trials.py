@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from ppl_topics.network.matrices import entry_rows
+from ppl_topics.network.matrices import compact, entry_rows, kept_entries
 
 _FOLDS = 10
 _ENOUGH_LINKS = 5_000
@@ -32,7 +32,7 @@ def hiding_documents(links: sparse.csr_array) -> Iterator[Trial]:
     for fold in range(_folds_needed(links)):
         new = folds == fold
         asked = new[sources] & ~new[targets]
-        visible = _keeping(links, ~new[sources] & ~new[targets])
+        visible = ~new[sources] & ~new[targets]
         yield _trial(links, visible, asked, np.flatnonzero(new), np.flatnonzero(~new), rng)
 
 
@@ -46,14 +46,13 @@ def hiding_links(links: sparse.csr_array, directed: bool) -> Iterator[Trial]:
         folds.sort_indices()
     for fold in range(_folds_needed(links, 1 if directed else 2)):
         hidden = folds.data == fold + 1
-        yield _trial(links, _keeping(links, ~hidden), hidden, everyone, everyone, rng)
+        yield _trial(links, ~hidden, hidden, everyone, everyone, rng)
 
 
 def whole(links: sparse.csr_array) -> Trial:
     """Every link is to be predicted, and none is evidence."""
     everyone, every_link = np.arange(links.shape[0]), np.ones(links.nnz, bool)
-    nothing = sparse.csr_array(links.shape)
-    return _trial(links, nothing, every_link, everyone, everyone, np.random.default_rng(0))
+    return _trial(links, ~every_link, every_link, everyone, everyone, np.random.default_rng(0))
 
 
 def _folds_needed(links: sparse.csr_array, copies: int = 1) -> int:
@@ -64,16 +63,9 @@ def _folds_needed(links: sparse.csr_array, copies: int = 1) -> int:
     return int(np.clip(min(wanted, affordable), 1, _FOLDS // 2))
 
 
-def _keeping(links: sparse.csr_array, kept: np.ndarray) -> sparse.csr_array:
-    result = links.copy()
-    result.data[~kept] = 0
-    result.eliminate_zeros()
-    return result
-
-
 def _trial(
     links: sparse.csr_array,
-    visible: sparse.csr_array,
+    visible: np.ndarray,
     asked: np.ndarray,
     askers: np.ndarray,
     candidates: np.ndarray,
@@ -82,4 +74,4 @@ def _trial(
     entries = np.flatnonzero(asked)
     chosen = np.sort(rng.choice(entries, min(len(entries), _MOST_LINKS), replace=False))
     ends = entry_rows(links)[chosen], links.indices[chosen]
-    return Trial(visible, *ends, askers, candidates, len(entries))
+    return Trial(compact(kept_entries(links, visible)), *ends, askers, candidates, len(entries))

@@ -6,6 +6,7 @@ These read the data and no fit, since a fit finds topics in noise too.
 import numpy as np
 from scipy import sparse
 
+from ppl_topics.metrics import shared_documents
 from ppl_topics.network.matrices import entry_rows
 
 _COMMON_WORDS, _WORDS_SHUFFLED, _SHUFFLES = 300, 200_000, 3
@@ -38,11 +39,8 @@ def word_lift(counts: sparse.csr_array, columns: np.ndarray) -> np.ndarray:
 
     It is a geometric mean. Unlike NPMI, it is smoothed: rare words that never meet say little.
     """
-    words, places = np.unique(columns, return_inverse=True)
-    present = (counts[:, words] > 0).astype(float).tocsc()
     pairs, lifts = np.triu_indices(columns.shape[1], 1), []
-    for chosen in places.reshape(columns.shape):
-        both = (present[:, chosen].T @ present[:, chosen]).toarray()
+    for both in shared_documents(counts, columns):
         expected = np.outer(both.diagonal(), both.diagonal()) / counts.shape[0]
         logs = np.log((both + 0.5) / (expected + 0.5))[pairs]
         lifts.append(np.exp(logs.sum() / max(len(logs), 1)))

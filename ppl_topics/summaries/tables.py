@@ -10,7 +10,7 @@ from scipy import sparse
 
 from ppl_topics._util.checks import require_count
 from ppl_topics.errors import InputError
-from ppl_topics.summaries import cautions, documents, grouping, linking, trends
+from ppl_topics.summaries import cautions, dependence, documents, grouping, linking, trends
 from ppl_topics.summaries.summary import Summary
 
 TOP = 10
@@ -114,9 +114,8 @@ def top_authors(fit: Summary, top: int) -> pd.DataFrame | None:
 def top_sources(fit: Summary, top: int) -> pd.DataFrame | None:
     if (sources := documents.sources(fit.net)) is None:
         return None
-    (codes, names), rows = sources, np.flatnonzero(sources[0] >= 0)
-    members = sparse.csr_array((np.ones(len(rows)), (rows, codes[rows])), (len(codes), len(names)))
-    return _ranked(fit, "source", members, names, top)
+    codes, names = sources
+    return _ranked(fit, "source", dependence.membership(codes, len(names)).T.tocsr(), names, top)
 
 
 def _ranked(
