@@ -1,10 +1,9 @@
 """New documents, joined to the fitted documents that they link to."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Number
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -36,7 +35,7 @@ def as_network(new: Any, like: DocumentNetwork) -> DocumentNetwork:
                 f"{new.vocabulary[0]!r}, and the fit has words such as {like.vocabulary[0]!r}."
             )
         return matched
-    if isinstance(new, pd.DataFrame | PathLike) or (isinstance(new, str) and _names_file(new)):
+    if isinstance(new, pd.DataFrame | os.PathLike) or (isinstance(new, str) and _names_file(new)):
         from ppl_topics.readers import read_network
 
         return read_network(new, like=like)
@@ -73,9 +72,9 @@ def citations(new: DocumentNetwork, fitted: DocumentNetwork) -> dict[str, pd.Dat
 
 
 def _names_file(text: str) -> bool:
-    return text.lower().endswith(_FILE_SUFFIXES) or (
-        len(text) < 250 and "/" in text and Path(text).exists()
-    )
+    # Path.exists would raise for a text that is too long to be a file's name.
+    exists = "/" in text and os.path.exists(text)  # noqa: PTH110
+    return exists or text.lower().endswith(_FILE_SUFFIXES)
 
 
 def joined(

@@ -106,3 +106,8 @@ def test_a_sampler_folds_linked_documents_in_once(monkeypatch):
     fit.transform(net)
     (start,) = calls
     assert (start.argmax(1).numpy() == fit.theta.argmax(1)).mean() > 0.9
+
+
+def test_a_text_with_a_slash_may_be_too_long_for_a_file_name(fit):
+    text = f"{'猫' * 100} and/or {TEXT}"
+    pd.testing.assert_frame_equal(fit.transform(text), fit.transform([text]))
