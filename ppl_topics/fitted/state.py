@@ -1,6 +1,5 @@
 """What a fit found, as frozen data. Everything that is worked out from a fit takes this."""
 
-import inspect
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -16,6 +15,7 @@ from ppl_topics.fitted.unsaved import require_supplied
 from ppl_topics.inference.method import Estimate, Method
 from ppl_topics.inference.problem import CHOSEN_DEFAULTS, Problem
 from ppl_topics.models.link_term import name_of
+from ppl_topics.models.signatures import signature_of
 from ppl_topics.network import DocumentNetwork
 
 Value = TypeVar("Value")
@@ -66,7 +66,7 @@ class FittedState:
     def options(self) -> dict[str, Any]:
         """The model's options, with what was chosen for it. Passing them back repeats the fit."""
         problem = self.problem
-        accepted = inspect.signature(problem.model).parameters
+        accepted = signature_of(problem.model).parameters
         options = {key: value for key, value in problem.defaults.items() if key in accepted}
         options |= {k: v for k, v in problem.options.items() if v is not None or k not in options}
         options = {k: x for k, x in options.items() if x is not None or k not in CHOSEN_DEFAULTS}

@@ -3,14 +3,12 @@
 Every block has a plate of its own, named after its site, so a model's own plates never clash.
 """
 
-import inspect
 import math
 from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
 import pyro
-import torch
 from pyro.poutine.runtime import get_plates
 from torch import Tensor
 
@@ -32,6 +30,7 @@ from ppl_topics.models.responses import Response
 from ppl_topics.models.rows import graph as graph
 from ppl_topics.models.rows import row_topics as row_topics
 from ppl_topics.models.rows import word_graph as word_graph
+from ppl_topics.models.signatures import signature_of
 from ppl_topics.models.supervision import glm as glm
 from ppl_topics.models.supervision import steer as steer
 from ppl_topics.models.varying_words import varying
@@ -243,7 +242,8 @@ def node_factor(
     and so can find its rows by id when the model is run on only some of the documents.
     """
     with link_term.registered(name, potential):
-        values = potential(theta, net=net) if _reads_net(potential) else potential(theta)
+        reads_net = "net" in signature_of(potential).parameters
+        values = potential(theta, net=net) if reads_net else potential(theta)
     link_term.check_shape(potential, values, theta)
     with pyro.plate(f"{name}_rows", theta.shape[-2], dim=-1):
         pyro.factor(name, weight * values)
@@ -268,8 +268,3 @@ def weight_for(
     if not isinstance(weight, Real) or not 0 <= weight < math.inf:
         raise InputError(f"{option} must be a finite number of 0 or more, not {weight!r}.")
     return float(weight)
-
-
-def _reads_net(potential: Potential) -> bool:
-    function = potential.forward if isinstance(potential, torch.nn.Module) else potential
-    return "net" in inspect.signature(function).parameters

@@ -1,10 +1,8 @@
 """`seed_words=`, `known_topics=` and embeddings, for any model that does not take them itself."""
 
-import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import torch
 from pyro.poutine.messenger import Messenger
 from torch import Tensor
 
@@ -12,6 +10,7 @@ from ppl_topics.errors import InputError
 from ppl_topics.models import blocks, embedded
 from ppl_topics.models.likelihoods import WordLikelihood
 from ppl_topics.models.potentials import KnownTopics, SeedWords
+from ppl_topics.models.signatures import signature_of
 from ppl_topics.network import DocumentNetwork
 from ppl_topics.tables.columns import column_named
 
@@ -19,8 +18,7 @@ KINDS: dict[str, Any] = {"seed_words": SeedWords, "known_topics": KnownTopics}
 
 
 def _added(model: Callable[..., Any], options: Mapping[str, Any]) -> list[str]:
-    function = model.forward if isinstance(model, torch.nn.Module) else model
-    return [n for n in KINDS if n in options and n not in inspect.signature(function).parameters]
+    return [n for n in KINDS if n in options and n not in signature_of(model).parameters]
 
 
 def own_options(model: Callable[..., Any], options: Mapping[str, Any]) -> dict[str, Any]:

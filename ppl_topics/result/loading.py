@@ -1,6 +1,5 @@
 """Opening a saved fit. Nothing in the file is ever run."""
 
-import inspect
 from collections.abc import Mapping
 from os import PathLike
 from typing import Any
@@ -15,6 +14,7 @@ from ppl_topics.inference.method import Estimate, Method, Stop
 from ppl_topics.inference.problem import Model, Point, Problem
 from ppl_topics.models import hints
 from ppl_topics.models.link_term import name_of
+from ppl_topics.models.signatures import signature_of
 from ppl_topics.network.tokeniser import OPTIONS as TOKENISER_OPTIONS
 from ppl_topics.result.fit import Fit
 from ppl_topics.storage import archives, findings, migrations
@@ -46,7 +46,7 @@ def _require_accepted(model: Model, options: dict[str, Any]) -> None:
     if not callable(model):
         raise InputError(f"The model must be a function such as pt.models.itopic, not {model!r}.")
     try:
-        inspect.signature(model).bind_partial(**hints.own_options(model, options))
+        signature_of(model).bind_partial(**hints.own_options(model, options))
     except TypeError as error:
         raise InputError(f"{name_of(model)} {error}.") from None
 

@@ -159,3 +159,15 @@ def test_a_failed_save_leaves_the_earlier_file_whole(fit, tmp_path, monkeypatch)
     with pytest.raises(OSError, match="No space"):
         fit.save(tmp_path / "saved")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
+
+
+def test_a_model_that_is_a_module_has_the_options_of_its_forward(tmp_path):
+    class Model(torch.nn.Module):
+        def forward(self, net, topics, *, alpha=None, eta=None):
+            pt.models.lda(net, topics, alpha=alpha, eta=eta)
+
+    fit = pt.fit(Model(), pt.simulation.planted(30, 2, 20).net, topics=2)
+    assert fit.options.keys() == {"alpha", "eta"}
+    fit.save(tmp_path)
+    with pytest.raises(pt.InputError, match="alfa"):
+        pt.load(tmp_path, Model(), alfa=2)
