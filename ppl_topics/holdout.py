@@ -10,7 +10,7 @@ from ppl_topics.errors import InputError
 from ppl_topics.kernels.counts import Counts
 from ppl_topics.kernels.mixture import log_likelihood
 from ppl_topics.network import DocumentNetwork
-from ppl_topics.network.matrices import compact
+from ppl_topics.network.matrices import checked_matrix, compact
 
 
 def split_words(
@@ -36,15 +36,11 @@ def split_words(
     return net.with_counts(matrix(counts.data - held)).with_embeddings(None), matrix(held)
 
 
-def document_log_likelihood(theta: Any, beta: Any, counts: Any) -> np.ndarray:
-    """The log probability of each document's words in `counts`."""
-    rows = [torch.tensor(np.asarray(table, float), device="cpu") for table in (theta, beta)]
-    words = Counts(compact(sparse.csr_array(counts)), torch.float64, torch.device("cpu"))
-    return log_likelihood(words, *rows).numpy()
-
-
 def perplexity(theta: Any, beta: Any, counts: Any) -> float:
     """exp(-log likelihood per word) of `counts`; lower is better."""
-    if not (words := counts.sum()):
+    counts = checked_matrix(counts, "counts")
+    if not counts.nnz:
         raise InputError("There are no held-out words to score.")
-    return float(np.exp(-document_log_likelihood(theta, beta, counts).sum() / words))
+    rows = [torch.tensor(np.asarray(table, float), device="cpu") for table in (theta, beta)]
+    scores = log_likelihood(Counts(counts, torch.float64, torch.device("cpu")), *rows).numpy()
+    return float(np.exp(-scores.sum() / counts.sum()))

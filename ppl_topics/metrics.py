@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ppl_topics._util.checks import require_count
 from ppl_topics.errors import InputError
 from ppl_topics.network import DocumentNetwork
 
@@ -85,6 +86,9 @@ def link_text_correlation(
 def coherence(beta: Any, counts: Any, n: int = 10) -> np.ndarray:
     """Each topic's mean NPMI over pairs of its `n` top words, by shared documents in `counts`."""
     beta, counts = np.asarray(beta), sparse.csr_array(getattr(counts, "counts", counts))
+    require_count("n", n, 1)
+    if beta.shape[1:] != counts.shape[1:]:
+        raise InputError(f"beta must be [topics, {counts.shape[1]}], not {list(beta.shape)}.")
     top = np.argsort(-beta, axis=1, kind="stable")[:, :n]
     if top.shape[1] < 2:
         return np.full(len(beta), np.nan)

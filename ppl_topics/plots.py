@@ -187,10 +187,11 @@ def _require_links(fit: Fit) -> None:
 
 
 def _chosen(fit: Fit, topics: Iterable[int] | None) -> list[int]:
-    chosen = list(range(fit.topics) if topics is None else topics)
+    topics = range(fit.topics) if topics is None else topics
+    chosen = list(topics) if isinstance(topics, Iterable) else []
     if not chosen or any(topic not in range(fit.topics) for topic in chosen):
-        raise InputError(f"topics must list numbers from 0 to {fit.topics - 1}, not {chosen}.")
-    return chosen
+        raise InputError(f"topics must list numbers from 0 to {fit.topics - 1}, not {topics}.")
+    return [int(topic) for topic in chosen]
 
 
 def _figure(width: float, height: float, *grid: int, **options: Any) -> tuple[Figure, Any]:

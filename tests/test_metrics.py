@@ -2,6 +2,7 @@ import itertools
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -98,3 +99,15 @@ def test_perplexity_matches_the_dense_sum():
     counts = truth.net.counts.toarray()
     expected = np.exp(-(counts * np.log(truth.theta @ truth.beta)).sum() / counts.sum())
     assert holdout.perplexity(truth.theta, truth.beta, truth.net.counts) == pytest.approx(expected)
+
+
+def test_coherence_refuses_topics_over_other_words():
+    with pytest.raises(pt.InputError, match=r"\[topics, 5\]"):
+        metrics.coherence(np.eye(4), np.ones((3, 5)))
+    with pytest.raises(pt.InputError, match="n must"):
+        metrics.coherence(np.eye(5), np.ones((3, 5)), n=-1)
+
+
+def test_perplexity_takes_counts_as_a_table():
+    counts = pd.DataFrame([[1, 0, 2, 0], [0, 3, 0, 1]])
+    assert holdout.perplexity(np.eye(2), np.full((2, 4), 0.25), counts) == pytest.approx(4)

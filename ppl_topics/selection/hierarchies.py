@@ -15,7 +15,7 @@ from ppl_topics.link_builders import PooledNetwork
 from ppl_topics.models.link_term import name_of
 from ppl_topics.network import DocumentNetwork
 from ppl_topics.selection import trials
-from ppl_topics.selection.topic_count import choose_topics
+from ppl_topics.selection.topic_count import checked_candidates, choose_topics
 
 ROOT = "all"
 _WORDS_KEPT = 10
@@ -76,7 +76,7 @@ def hierarchy(
         if not callable(level) and level not in _LEVELS:
             raise InputError(f"A level is {', '.join(_LEVELS)} or a function, not {level!r}.")
         builders.append((name_of(level), level) if callable(level) else (level, _LEVELS[level]))
-    counts = list(candidates)
+    counts = checked_candidates(candidates)
     growth = _Growth(model, counts, min_documents, max_groups, runs, {"seed": seed, **options})
     tree = Hierarchy()
     frequent = np.argsort(-net.counts.sum(axis=0), kind="stable")[:_WORDS_KEPT]

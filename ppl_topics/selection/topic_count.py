@@ -66,7 +66,8 @@ def choose_topics(
     follow the topics. Among candidates that tie within the noise, the smallest wins. `stability`
     is the NMI between the runs' clusterings. `options` go to every `pt.fit`.
     """
-    counts = _checked(candidates, net, criterion, runs)
+    counts = checked_candidates(candidates)
+    _check(counts, net, criterion, runs)
     results: dict[int, list[Trial]] = {count: [] for count in counts}
     with progress.bar("choose topics", runs * len(counts), options.get("progress"), "fit") as bar:
         for run in range(seed, seed + runs):
@@ -90,12 +91,16 @@ def choose_topics(
     return TopicChoice(best, not doubt, criterion, verdict + reason, table)
 
 
-def _checked(candidates: Any, net: DocumentNetwork, criterion: str | None, runs: int) -> list[int]:
+def checked_candidates(candidates: Any) -> list[int]:
     counts = list(candidates) if isinstance(candidates, Iterable) else []
     if not counts:
         raise InputError("candidates must list some numbers of topics, such as range(2, 13).")
     for count in counts:
         require_count("A number of topics", count, 1)
+    return sorted({int(count) for count in counts})
+
+
+def _check(counts: list[int], net: DocumentNetwork, criterion: str | None, runs: int) -> None:
     require_count("runs", runs, 1)
     if max(counts) > len(net):
         raise InputError(f"There are more topics ({max(counts)}) than documents ({len(net)}).")
@@ -103,7 +108,6 @@ def _checked(candidates: Any, net: DocumentNetwork, criterion: str | None, runs:
         raise InputError(f'criterion must be "modularity" or "perplexity", not {criterion!r}.')
     if criterion == "modularity" and not net.links.nnz:
         raise InputError("Modularity needs links, and these documents have none.")
-    return sorted({int(count) for count in counts})
 
 
 def _summary(count: int, runs: list[Trial]) -> dict[str, Any]:

@@ -72,3 +72,9 @@ def test_what_cannot_be_plotted_is_named(truth):
         pt.plots.prevalence(bare)
     with pytest.raises(pt.InputError, match="from 0 to 2"):
         pt.plots.words(bare, topics=[3])
+
+
+def test_topics_are_a_list_of_whole_numbers(fit):
+    assert len(pt.plots.words(fit, topics=[1.0]).axes) == 1
+    with pytest.raises(pt.InputError, match="topics must list"):
+        pt.plots.words(fit, topics=1)

@@ -103,3 +103,9 @@ def test_a_hierarchy_of_plain_documents_partitions_each_branch():
     leaf_of = {id: n for n in tree if not tree.out_degree(n) for id in tree.nodes[n]["documents"]}
     assert sum(len(tree.nodes[n]["documents"]) for n in set(leaf_of.values())) == len(net)
     assert pt.metrics.nmi(subfield, [leaf_of[id] for id in net.ids]) > 0.8
+
+
+@pytest.mark.parametrize("candidates", [3, [], ["2"]])
+def test_hierarchy_refuses_candidates_that_are_not_counts(candidates):
+    with pytest.raises(pt.InputError, match="of topics"):
+        pt.hierarchy(pt.models.lda, SHORT.net, candidates=candidates)
