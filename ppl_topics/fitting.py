@@ -16,8 +16,7 @@ from ppl_topics.inference import METHODS, Method
 from ppl_topics.inference.checks import potential_checks
 from ppl_topics.inference.draws.sampler import Sampler
 from ppl_topics.inference.init.initialiser import Init
-from ppl_topics.inference.init.link_weights import Settings
-from ppl_topics.inference.problem import CHOSEN_DEFAULTS, Model, Problem
+from ppl_topics.inference.problem import CHOSEN_DEFAULTS, LinkSettings, Model, Problem
 from ppl_topics.jobs import Job, stays_on_disk
 from ppl_topics.limits import check_fit_size
 from ppl_topics.models import hints
@@ -79,9 +78,7 @@ def fit(
         if problem.unweighted:
             chosen = _inherited_settings(init, problem) if isinstance(init, Fit) else {}
             chosen = chosen or job.link_settings()
-            if isinstance(method, Sampler):
-                chosen = {name: (x, balance, x) for name, (_, balance, x) in chosen.items()}
-            problem = problem.with_link_settings(chosen)
+            problem = problem.with_link_settings(chosen, sampling=isinstance(method, Sampler))
         with potential_checks.watching(problem, not method.is_posterior) as review:
             result = Fit.of(problem, method, review(job.run(problem)), seed)
     if isinstance(init, Fit):
@@ -210,7 +207,7 @@ def _warm_values(earlier: Fit, problem: Problem) -> dict[str, Any]:
     return {**values, "theta": theta, "beta": beta}
 
 
-def _inherited_settings(earlier: Fit, problem: Problem) -> Settings:
+def _inherited_settings(earlier: Fit, problem: Problem) -> LinkSettings:
     """A fit that continues an earlier one climbs the same objective."""
     before = earlier.problem
     same = before.model is problem.model and before.net is problem.net

@@ -10,10 +10,9 @@ from ppl_topics.inference import METHODS
 from ppl_topics.inference.checkpoint import Checkpoint
 from ppl_topics.inference.init.from_sample import SampleInitialiser
 from ppl_topics.inference.init.initialiser import Init, Initialiser
-from ppl_topics.inference.init.link_weights import Settings
 from ppl_topics.inference.method import Estimate, Method
 from ppl_topics.inference.partition import group, job, splitting
-from ppl_topics.inference.problem import Problem
+from ppl_topics.inference.problem import LinkSetting, LinkSettings, Problem
 from ppl_topics.network import DocumentNetwork, pieces
 from ppl_topics.storage import checkpoints
 from ppl_topics.storage.identity import difference, identity
@@ -83,16 +82,17 @@ class Job:
                     f"{what or 'other arguments'}."
                 )
 
-    def link_settings(self) -> Settings:
+    def link_settings(self) -> LinkSettings:
         """For each unset link factor. They are chosen once, however often the fit resumes."""
 
-        def choose() -> Settings:
+        def choose() -> LinkSettings:
             if self.file is None:
                 return self.starts.link_settings()
             self.file.link_settings = self.file.link_settings or self.starts.link_settings()
             return self.file.link_settings
 
-        return self._once(choose)
+        # A checkpoint and the other processes get them as JSON, which has only lists.
+        return {name: LinkSetting(*each) for name, each in self._once(choose).items()}
 
     def run(self, problem: Problem) -> Estimate:
         method: Any = self.method

@@ -32,6 +32,17 @@ class Point(NamedTuple):
     params: dict[str, Tensor]
 
 
+class LinkSetting(NamedTuple):
+    """How much one link factor, or the embeddings, counts."""
+
+    weight: float | None
+    balance: float | None = None
+    sampled_weight: float | None = None  # for a sampler, which otherwise takes `weight`
+
+
+LinkSettings = Mapping[str, LinkSetting]  # by factor
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
     """Calling it runs the model, so it is itself a Pyro model. Trace it inside `opened`."""
@@ -134,27 +145,32 @@ class Problem:
         return names + [embedded.SITE] * (embeds and self.defaults["embedding_weight"] is None)
 
     @property
-    def link_settings(self) -> dict[str, tuple[float, Any, float]]:
+    def link_settings(self) -> LinkSettings:
         """What `with_link_settings` recorded."""
         weights, balances, embedding = map(self.defaults.get, CHOSEN_DEFAULTS)
         weights, balances = (x if isinstance(x, Mapping) else {} for x in (weights, balances))
         sampled = self.defaults.get(_SAMPLED_WEIGHT, {})
-        found = {name: (x, balances.get(name), sampled.get(name, x)) for name, x in weights.items()}
-        return found | ({} if embedding is None else {embedded.SITE: (embedding, None, embedding)})
+        found = {n: LinkSetting(x, balances.get(n), sampled.get(n)) for n, x in weights.items()}
+        return found | ({} if embedding is None else {embedded.SITE: LinkSetting(embedding)})
 
-    def with_link_settings(self, settings: Mapping[str, Sequence[Any]]) -> "Problem":
-        """The same problem with a weight, a balance and a sampler's weight for these factors."""
+    def with_link_settings(self, settings: LinkSettings, sampling: bool = False) -> "Problem":
+        """The same problem and initial values, with these factors set; as for a sampler or not."""
         problem = replace(self, defaults=dict(self.defaults))
         if embedded.SITE in settings:
-            problem.defaults["embedding_weight"] = settings[embedded.SITE][0]
+            problem.defaults["embedding_weight"] = settings[embedded.SITE].weight
         if settings.keys() & self.structure.links:
             priors = [factor for factor in self.structure.links.values() if not factor.likelihood]
-            given = {f.name: settings.get(f.name, (f.weight, f.balance)) for f in priors}
+            given = {f.name: settings.get(f.name, LinkSetting(f.weight, f.balance)) for f in priors}
             for other in self.structure.other_links.values():  # or its network's name would match
-                given[other.name] = 1.0 if other.weight is None else other.weight, other.balance
-            for place, option in enumerate(("link_weight", "balance")):
-                problem.defaults[option] = {name: each[place] for name, each in given.items()}
-            problem.defaults[_SAMPLED_WEIGHT] = {n: x[2] for n, x in given.items() if len(x) > 2}
+                weight = 1.0 if other.weight is None else other.weight
+                given[other.name] = LinkSetting(weight, other.balance)
+            problem.defaults["link_weight"] = {n: x.weight for n, x in given.items()}
+            problem.defaults["balance"] = {n: x.balance for n, x in given.items()}
+            problem.defaults[_SAMPLED_WEIGHT] = {
+                n: x.sampled_weight for n, x in given.items() if x.sampled_weight is not None
+            }
+        if sampling:
+            problem = problem.with_sampled_weights()
         with torch.random.fork_rng([]):  # a fit that is given these settings draws the same
             links = replace(problem, known_per_document=self.per_document).structure.links
         vars(problem)["structure"] = replace(self.structure, links=links)

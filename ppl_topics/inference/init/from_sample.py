@@ -6,8 +6,7 @@ from torch import Tensor
 
 from ppl_topics.inference.init.from_words import shares_by_words
 from ppl_topics.inference.init.initialiser import Init, Initialiser
-from ppl_topics.inference.init.link_weights import Settings
-from ppl_topics.inference.problem import Point, Problem
+from ppl_topics.inference.problem import LinkSettings, Point, Problem
 from ppl_topics.kernels.counts import Counts
 from ppl_topics.network import pieces
 
@@ -47,6 +46,6 @@ class SampleInitialiser:
             blocks.append(shares_by_words(counts, beta, _DOUBT, _FOLDING_STEPS))
         return torch.cat(blocks)
 
-    def link_settings(self) -> Settings:
+    def link_settings(self) -> LinkSettings:
         """The sample's. It knows the whole network's degrees, which the weights are scaled by."""
         return self.within.link_settings()

@@ -19,9 +19,9 @@ from ppl_topics.errors import InputError
 from ppl_topics.inference import probes
 from ppl_topics.inference.em.gradient_sites import match_tables
 from ppl_topics.inference.init import preferences
-from ppl_topics.inference.init.link_weights import Gains, Settings, choose_settings, link_gains
+from ppl_topics.inference.init.link_weights import Gains, choose_settings, link_gains
 from ppl_topics.inference.init.spectral import Start, spectral_start
-from ppl_topics.inference.problem import Point, Problem
+from ppl_topics.inference.problem import LinkSetting, LinkSettings, Point, Problem
 from ppl_topics.inference.structure import Latent
 from ppl_topics.kernels import cuda
 from ppl_topics.kernels.mixture import fused_pass
@@ -79,13 +79,12 @@ class Initialiser:
     def __call__(self, number: int) -> Point:
         return self.first if number == 0 else self._start(number)
 
-    def link_settings(self) -> Settings:
+    def link_settings(self) -> LinkSettings:
         """A weight and a balance for each link factor that the model leaves unset, and a weight
         for embeddings."""
         settings = choose_settings(self.problem, self.gains, self.spectral.evidence)
         if embedded.SITE in self.problem.unweighted:
-            weight = self.spectral.embedding_weight
-            return {**settings, embedded.SITE: (weight, None, weight)}
+            return {**settings, embedded.SITE: LinkSetting(self.spectral.embedding_weight)}
         return settings
 
     @cached_property

@@ -8,9 +8,8 @@ A mode needs a pull that can hold a document against its words. As a prior that 
 itself, so for sampling a link counts for no more than its evidence.
 """
 
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -20,13 +19,11 @@ from torch import Tensor
 from ppl_topics.inference import tracing
 from ppl_topics.inference.init import tuning
 from ppl_topics.inference.init.evidence import Evidence, log_odds, shares
-from ppl_topics.inference.problem import Problem
+from ppl_topics.inference.problem import LinkSetting, LinkSettings, Problem
 from ppl_topics.kernels import links as link_kernels
 from ppl_topics.models.link_term import LinkTerm
 from ppl_topics.network import Links, pieces
 from ppl_topics.network.matrices import with_values
-
-Settings = Mapping[str, Sequence[Any]]  # by link factor: weight, balance, weight for sampling
 
 
 class Gains(NamedTuple):
@@ -84,7 +81,7 @@ def _gains(term: LinkTerm) -> Gains:
 
 def choose_settings(
     problem: Problem, gains: dict[str, Gains], evidence: dict[str, Evidence]
-) -> Settings:
+) -> LinkSettings:
     """For each unset factor."""
     topics, lengths = problem.structure.topics, pieces.word_totals(problem.net)
     unset = {name: f for name, f in problem.structure.links.items() if f.weight is None}
@@ -106,7 +103,7 @@ def choose_settings(
             weight = unit * words * neighbours**0.5
             sampled = min(weight, unit * neighbours / 2)  # a degree holds half of each link
         balance = _rounded(balance) if factor.balance is None else factor.balance
-        settings[name] = _rounded(weight), balance, _rounded(sampled)
+        settings[name] = LinkSetting(_rounded(weight), balance, _rounded(sampled))
     return settings
 
 
