@@ -208,10 +208,14 @@ def _warm_values(earlier: Fit, problem: Problem) -> dict[str, Any]:
 
 
 def _inherited_settings(earlier: Fit, problem: Problem) -> LinkSettings:
-    """A fit that continues an earlier one climbs the same objective."""
+    """A fit that continues an earlier one climbs the same objective, but for a given balance."""
     before = earlier.problem
     same = before.model is problem.model and before.net is problem.net
     same = same and before.options.get("potential") is problem.options.get("potential")
-    known = before.link_settings
-    unset = problem.unweighted
-    return {name: known[name] for name in unset} if same and known.keys() >= {*unset} else {}
+    known = dict(before.link_settings)
+    if not same or not known.keys() >= {*problem.unweighted}:
+        return {}
+    for name, factor in problem.structure.links.items():
+        if factor.weight is None and factor.balance is not None:
+            known[name] = known[name]._replace(balance=factor.balance)
+    return {name: known[name] for name in problem.unweighted}

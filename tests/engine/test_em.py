@@ -272,3 +272,13 @@ def test_memory_is_checked_for_the_method_in_use(method, refusal, monkeypatch):
         by_draws = {"potential": pt.potentials.hellinger}
         with pytest.raises(pt.InputError, match=r"fewer VB\(draws=\)"):
             pt.fit(pt.models.itopic, NET, topics=40, method=method, link_weight=1, **by_draws)
+
+
+@pytest.mark.filterwarnings("ignore:The fit has not")
+def test_a_fit_that_continues_another_keeps_its_link_weight_and_takes_a_new_balance():
+    def model(net, topics):
+        pt.models.itopic(net, topics)
+
+    first = pt.fit(model, NET, topics=4, method=EM(2))
+    later = pt.fit(model, NET, topics=4, method=EM(2), init=first, balance=0.3)
+    assert later.options == first.options | {"balance": 0.3} != first.options
