@@ -36,20 +36,36 @@ def fit(name, method="em", settings=None, **arguments):
     return pt.fit(model, net, method=method, **arguments)
 
 
+def watch_sending():
+    """A list that gets the size in bytes of each tensor that this process sums or swaps."""
+    sent = []
+
+    def counting(operation):
+        def counted(self, values, *more):
+            sent.append(values.nbytes)
+            return operation(self, values, *more)
+
+        return counted
+
+    group.Group.sum, group.Group.swap = counting(group.Group.sum), counting(group.Group.swap)
+    return sent
+
+
 def work(job, folder):
+    sizes = watch_sending()
     pieces.SAMPLE_DOCUMENTS = job.get("sample", pieces.SAMPLE_DOCUMENTS)
     checkpoints.LEAST_SECONDS = checkpoints.WORK_PER_WRITE = 0
     for number, arguments in enumerate(job["fits"]):
         out = folder / f"{job['name']}-{number}-{processes.rank()}"
         if job.get("own_seeds"):
             arguments["seed"] = processes.rank()
-        before = group.joined().sent if processes.count() > 1 else 0
+        sizes.clear()
         try:
             result = fit(**arguments)
         except (pt.InputError, pt.ModelError, ConnectionError) as error:
             out.with_suffix(".txt").write_text(str(error))
             continue
-        sent = group.joined().sent - before if processes.count() > 1 else 0
+        sent = sum(sizes)
         np.savez(out, theta=result.theta, beta=result.beta, history=result.history, sent=sent)
 
 

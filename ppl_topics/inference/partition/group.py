@@ -30,11 +30,9 @@ class Group:
 
     def __init__(self, handle: Any) -> None:
         self.handle, self.rank, self.size = handle, dist.get_rank(), dist.get_world_size()
-        self.sent = 0  # bytes of this process's own data that it has handed over
 
     def sum(self, values: Tensor) -> Tensor:
         total = values.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
-        self.sent += total.nbytes
         with _together():
             dist.all_reduce(total, group=self.handle)
         return total.to(values.device)
@@ -42,7 +40,6 @@ class Group:
     def swap(self, rows: Tensor, giving: Sequence[int], getting: Sequence[int]) -> Tensor:
         """Send `giving[p]` rows to each process p in turn, and receive `getting[p]` from it."""
         received = torch.empty(sum(getting), *rows.shape[1:], dtype=rows.dtype, device="cpu")
-        self.sent += rows.nbytes
         with _together():
             sending = rows.detach().cpu().contiguous()
             dist.all_to_all_single(received, sending, [*getting], [*giving], group=self.handle)
