@@ -13,8 +13,7 @@ from torch import Tensor
 from ppl_topics._util import progress
 from ppl_topics._util.checks import require_amount, require_count
 from ppl_topics.errors import InputError
-from ppl_topics.inference.draws.centre import centre
-from ppl_topics.inference.draws.sampler import Sampler
+from ppl_topics.inference.draws.sampler import Sampler, chain_rng
 from ppl_topics.inference.draws.storage import each_draw, means, numbers_a_draw, room_for_draws
 from ppl_topics.inference.draws.symmetry import Symmetry
 from ppl_topics.inference.draws.target import Target
@@ -80,7 +79,7 @@ class Langevin(Sampler):
     def around(self, problem: Problem, point: Point) -> Estimate:
         target, keep = _target(problem, point), self._kept(problem)
         sampled = Sampled(target, Symmetry(problem, point.params), problem.tables(point)[1])
-        states = [tuning.started(target, self.step_size, r) for r in _rng().spawn(self.chains)]
+        states = [tuning.started(target, self.step_size, r) for r in chain_rng().spawn(self.chains)]
         estimate = Estimate(point, [], Stop.INTERRUPTED)
         with (
             workers.runner(sampled, self.chains, problem.device) as run,
@@ -122,14 +121,10 @@ class Langevin(Sampler):
                 return
             chains.extend(min(size, left), spacing)
 
-    def fold_in(self, problem: Problem, start: Estimate, new: Tensor) -> Estimate:
-        """The new rows' means over one chain, given the posterior means of everything else."""
-        mode = centre(problem, lambda _: start.point, new)
-        if mode.interrupted or not any(s.per_document for s in problem.structure.latents.values()):
-            return mode
-        draws = self.chain(problem, mode.point, _FOLD_IN_WARMUP, _FOLD_IN_DRAWS, 4, new=new)
-        point, tables = means(problem, draws, start.point.params)
-        return Estimate(point, [], Stop.CONVERGED, tables=tables)
+    def _draws_of_new(
+        self, problem: Problem, point: Point, new: Tensor
+    ) -> Iterator[Mapping[str, Tensor]]:
+        return self.chain(problem, point, _FOLD_IN_WARMUP, _FOLD_IN_DRAWS, 4, new=new)
 
     def chain(
         self,
@@ -145,16 +140,12 @@ class Langevin(Sampler):
         """One unchecked chain on part of the model; `new` and `without` are as in `Target`."""
         target = _target(problem, point, new, without)
         step_size = _UNCHECKED_SHARE * self.step_size
-        state = tuning.started(target, step_size, _rng())
+        state = tuning.started(target, step_size, chain_rng())
         for window in tuning.windows(warmup):
             state = tuning.tuned(target, state, window, step_size)
         for _ in range(draws):
             state, _ = dynamics.advance(target, state, spacing)
             yield target.values(state.position)
-
-
-def _rng() -> np.random.Generator:
-    return np.random.default_rng(int(torch.randint(2**62, ())))
 
 
 def _target(

@@ -1,22 +1,19 @@
 """The exact posterior, by Pyro's No-U-Turn sampler."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
 from numbers import Real
 from statistics import fmean
 from typing import ClassVar
 
-import numpy as np
-import torch
 from torch import Tensor
 
 from ppl_topics._util import progress
 from ppl_topics._util.checks import require_amount, require_count
 from ppl_topics.errors import InputError
 from ppl_topics.inference.draws import convergence
-from ppl_topics.inference.draws.centre import centre
-from ppl_topics.inference.draws.sampler import Sampler
+from ppl_topics.inference.draws.sampler import Sampler, chain_rng
 from ppl_topics.inference.draws.storage import (
     Record,
     each_draw,
@@ -109,7 +106,7 @@ class NUTS(Sampler):
         return estimate
 
     def _chains(self, target: Target) -> list[Chain]:
-        rng = np.random.default_rng(int(torch.randint(2**62, ())))
+        rng = chain_rng()
         settings = {"target_accept_prob": self.target_accept, "max_tree_depth": self.max_tree_depth}
         starts = (target.start(rng, _SPREAD) for _ in range(self.chains))
         return [Chain(target, start, self.warmup, **settings) for start in starts]
@@ -123,15 +120,11 @@ class NUTS(Sampler):
                 yield [chain.advance() for chain in chains]
                 bar.update()
 
-    def fold_in(self, problem: Problem, start: Estimate, new: Tensor) -> Estimate:
-        """The new rows' means over one chain, given the posterior means of everything else."""
-        mode = centre(problem, lambda _: start.point, new)
-        if mode.interrupted or not any(s.per_document for s in problem.structure.latents.values()):
-            return mode
-        target = Target(problem, mode.point, new)
+    def _draws_of_new(
+        self, problem: Problem, point: Point, new: Tensor
+    ) -> Iterator[Mapping[str, Tensor]]:
+        target = Target(problem, point, new)
         sampler = replace(self, chains=1, warmup=_FOLD_IN_WARMUP, draws=_FOLD_IN_DRAWS)
         (chain,) = sampler._chains(target)
         steps = islice(sampler._steps([chain], problem.progress), sampler.warmup, None)
-        draws = (target.values(chain.position) for _ in steps)
-        point, tables = means(problem, draws, start.point.params)
-        return Estimate(point, [], Stop.CONVERGED, tables=tables)
+        return (target.values(chain.position) for _ in steps)
