@@ -111,8 +111,7 @@ class Problem:
 
     def log_joint(self, point: Point) -> Tensor:
         """In float64, and differentiable in the point's latent values."""
-        sites = self.replay(point).sites.values()
-        return torch.stack([tracing.log_density(site) for site in sites]).sum()
+        return tracing.total_log_density(self.replay(point).sites.values())
 
     @torch.no_grad()
     def shares(self, point: Point) -> dict[str, float]:

@@ -1,6 +1,6 @@
 """Running a model at given values, and scoring what it did."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import torch
@@ -62,3 +62,7 @@ def pointwise_log_density(site: Site) -> Tensor:
 def log_density(site: Site) -> Tensor:
     """A site's share of the log joint, summed in float64."""
     return pointwise_log_density(site).sum(dtype=torch.float64)
+
+
+def total_log_density(sites: Iterable[Site]) -> Tensor:
+    return torch.stack([log_density(site) for site in sites]).sum()

@@ -105,8 +105,7 @@ class _Export:
         found = self._drawn("posterior", run)
         found |= {("log_likelihood", n): x for n, x in self.data.log_likelihoods(run).items()}
         if not self.posterior.samples:
-            terms = [tracing.log_density(site) for site in run.sites.values()]
-            found["sample_stats", "lp"] = torch.stack(terms).sum()
+            found["sample_stats", "lp"] = tracing.total_log_density(run.sites.values())
         return found
 
     def prior(self, count: int) -> dict[Key, np.ndarray]:

@@ -10,7 +10,6 @@ from torch.distributions import biject_to, constraints
 from ppl_topics.inference import tracing
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.structure import base_support, find_tables, spread_of
-from ppl_topics.models.distributions import unexpanded
 
 _FAR = 12.0  # in unconstrained space
 _VANISHED = 1e-3  # of a scale's central value
@@ -21,7 +20,7 @@ def below_one(problem: Problem) -> list[str]:
     return [
         name
         for name, site in problem.structure.latents.items()
-        if site.concentration is not None and unexpanded(site.concentration).min() < 1
+        if site.concentration is not None and site.may_lack_mode
     ]
 
 

@@ -13,7 +13,7 @@ from ppl_topics.errors import ModelError
 from ppl_topics.inference import tracing
 from ppl_topics.inference.lbfgs import LBFGS, Evaluate, Position
 from ppl_topics.inference.problem import Point, Problem
-from ppl_topics.inference.structure import dirichlet_concentration
+from ppl_topics.inference.structure import dirichlet_concentration, unwrapped
 from ppl_topics.inference.unconstrained import UnconstrainedVector, gradient_of
 
 _LEAST_SLOPE = 0.01  # nats for each factor of e
@@ -183,9 +183,7 @@ def _peaks_at_edge(name: str, site: tracing.Site) -> tuple[torch.Tensor, str] | 
             f"the concentration of {name!r} below 1, where its density is infinite at the edge "
             'of the simplex, so keep it above 1 or use method="vb"'
         )
-    fn, value = site["fn"], site["value"]
-    while isinstance(fn, torch.distributions.Independent):
-        fn = fn.base_dist
+    fn, value = unwrapped(site["fn"]), site["value"]
     scale = vars(fn).get("scale") if "loc" in vars(fn) else None
     if scale is not None and scale.requires_grad:
         rounding = torch.finfo(scale.dtype).eps * value.detach().abs().median()

@@ -4,7 +4,6 @@ Adam moves a value by about its learning rate a step, so it would never reach on
 and the level ELBO would pass for convergence.
 """
 
-import torch
 from torch import Tensor
 
 from ppl_topics.inference import tracing
@@ -29,8 +28,8 @@ def centred(problem: Problem, start: Point, part: Part | None) -> Point:
     problem.set_params(start.params)
 
     def log_joint(point: Point) -> Tensor:
-        sites = tracing.replay(part or problem, point.latents).sites.values()
-        return torch.stack([tracing.log_density(site) for site in sites]).sum()
+        run = tracing.replay(part or problem, point.latents)
+        return tracing.total_log_density(run.sites.values())
 
     evaluate = vector.evaluator(base, log_joint)
     end, _ = vector.optimiser().minimise(evaluate, evaluate(vector.origin), _STEPS, _ENOUGH, True)

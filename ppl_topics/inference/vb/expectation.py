@@ -10,7 +10,6 @@ from typing import Any
 
 import torch
 from pyro.distributions.util import scale_and_mask
-from pyro.poutine.util import site_is_subsample
 from torch import Tensor
 from torch.distributions import biject_to
 
@@ -111,7 +110,7 @@ class _Run(tracing.Replay):
             name: self._score(site)
             for name, site in self.sites.items()
             if self.wanted is None or name in self.wanted
-            if tracing.is_scored(site) and not site_is_subsample(site)
+            if tracing.is_scored(site)
             if name not in latents or latents[name].concentration is None
         }
 

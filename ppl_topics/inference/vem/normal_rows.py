@@ -172,7 +172,7 @@ class NormalRows:
             leaf = (x + shift).requires_grad_()
             latents = {**point.latents, self.name: leaf.reshape(self.shape)}
             sites = self.problem.replay(Point(latents, point.params)).sites
-            total = torch.stack([tracing.log_density(sites[n]) for n in self.others or ()]).sum()
+            total = tracing.total_log_density(sites[n] for n in self.others or ())
             return torch.autograd.grad(total, leaf)[0]
 
         here, shifts = gradient(0), _DIFFERENCE * torch.eye(x.shape[1]).to(x)
