@@ -63,18 +63,23 @@ def _around(fit: State, problem: Problem, sampler: Sampler) -> State:
 
 
 def _with_link_weights(fit: FittedState, problem: Problem, sampler: Sampler) -> Problem:
-    """Chosen weights fall to what the links' evidence bears, unless the topics fall with them."""
+    """Chosen weights fall to what the links' evidence bears, unless the topics fall with them.
+
+    Each sampler has its own trial, so its draws do not depend on what was sampled before.
+    """
     weaker = problem.with_sampled_weights()
     if weaker is problem:
         return problem
     own = sampler if isinstance(sampler, Langevin) else Langevin()
     trial = replace(own, chains=1, draws=min(own.draws, _TRIAL_DRAWS), max_steps=0, min_steps=0)
-    if len(moved_topics(fit, _around(fit, weaker, trial))) <= max(1, _MOST_MOVED * fit.topics):
+    moved = len(moved_topics(fit, _around(fit, weaker, trial)))
+    if moved <= max(1, _MOST_MOVED * fit.topics):
         return weaker
     warnings.warn(
-        "These topics rest on links that count for more than their evidence, so the posterior "
-        "keeps the fit's link weight. Its intervals for single documents are too narrow unless "
-        'you trust the links that far. To weigh them by evidence, fit with method="langevin".',
+        f"With the links weighed by their evidence, {moved} of {fit.topics} topics move to other "
+        "documents, so the posterior keeps the fit's link weight. Its intervals for single "
+        "documents are too narrow unless you trust the links that far. To weigh them by evidence, "
+        'fit fewer topics, or fit with method="langevin".',
         ConvergenceWarning,
         stacklevel=6,
     )

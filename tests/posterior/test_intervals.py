@@ -62,6 +62,7 @@ def test_a_chosen_link_weight_falls_to_its_evidence_unless_the_topics_then_move(
     with pytest.warns(pt.ConvergenceWarning) as caught:
         assert unlike.posterior(BRIEF).options["link_weight"] == strong
     assert "keeps the fit's link weight" in str(caught[0].message)
+    assert "4 of 4 topics move" in str(caught[0].message)
 
 
 def test_what_has_not_mixed_is_left_empty(truth):
