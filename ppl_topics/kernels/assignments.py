@@ -10,16 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ppl_topics.kernels import cuda, layout, mixture, simd
+from ppl_topics.kernels import cuda, gathering, layout, mixture, simd
 from ppl_topics.kernels.counts import Counts
-from ppl_topics.kernels.mixture import (
-    dots,
-    gather_into,
-    look_ahead,
-    next_words,
-    prefetch_part,
-    scatter_into,
-)
+from ppl_topics.kernels.gathering import add_gradients, dots
 from ppl_topics.kernels.simd import LANES, splat
 
 
@@ -38,24 +31,19 @@ def _backward_tile(
     beta_gradient: np.ndarray,
 ) -> None:
     """Gradients of Σ c_dw (weighted_d · beta_w) / (theta_d · beta_w), with `weighted` fixed."""
-    width = theta.shape[1]
+    width, by_word = theta.shape[1], (beta, beta_gradient)
     rows, ahead = simd.offsets(), simd.offsets()
     for document in range(first, last):
         row, stop = document * width, stops[document]
         for at in range(starts[document], stop, LANES):
-            span = mixture.upcoming(starts, stops, document, at)
-            spreads = look_ahead(words, span, beta, beta_gradient, ahead)
-            counts = next_words(words, values, at, stop, width, rows)
+            gathering.look_ahead((starts, stops, document), at, words, width, ahead)
+            counts = gathering.next_eight(words, values, at, stop, width, rows)
             probabilities = dots(theta, row, beta, rows)
             ratios = counts / probabilities
             pulls = splat(theta, 0) - ratios * (dots(weighted, row, beta, rows) / probabilities)
-            for k in range(0, width, LANES):
-                gather_into(theta_gradient, row, pulls, beta, rows, k)
-                if len(beta_gradient):
-                    scatter_into(beta_gradient, rows, ratios, weighted, row, k)
-                    scatter_into(beta_gradient, rows, pulls, theta, row, k)
-                if spreads:
-                    prefetch_part(beta, beta_gradient, ahead, k)
+            if len(beta_gradient):
+                add_gradients(ratios, (weighted, theta_gradient[:0]), row, by_word, rows, ahead)
+            add_gradients(pulls, (theta, theta_gradient), row, by_word, rows, ahead)
 
 
 def _cpu_backward(

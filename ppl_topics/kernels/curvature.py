@@ -4,9 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ppl_topics.kernels import cuda, layout, simd, threads
+from ppl_topics.kernels import cuda, gathering, layout, simd, threads
 from ppl_topics.kernels.counts import Counts
-from ppl_topics.kernels.mixture import dots, next_words, prefetch_words, upcoming
 from ppl_topics.kernels.simd import LANES, fma, load, splat, store
 
 
@@ -25,15 +24,15 @@ def _word_curvature(
 ) -> None:
     """`scratch` has a row for each lane."""
     topics, width = out.shape[1], out.shape[2]
-    rows = simd.offsets()
+    rows, ahead = simd.offsets(), simd.offsets()
     for document in range(first, last):
         row, stop, matrix = document * width, stops[document], document * topics * width
         for at in range(starts[document], stop, LANES):
-            ahead, limit = upcoming(starts, stops, document, at)
-            prefetch_words(words, ahead, limit, beta)
-            counts = next_words(words, values, at, stop, width, rows)
+            gathering.look_ahead((starts, stops, document), at, words, width, ahead)
+            gathering.prefetch_eight(beta, ahead)
+            counts = gathering.next_eight(words, values, at, stop, width, rows)
             roots = simd.sqrt(counts)
-            ratios = roots / dots(theta, row, beta, rows)
+            ratios = roots / gathering.dots(theta, row, beta, rows)
             for i in range(LANES):  # √c (r - theta)
                 root, ratio = splat(theta, simd.lane(roots, i)), splat(theta, simd.lane(ratios, i))
                 for k in range(0, width, LANES):

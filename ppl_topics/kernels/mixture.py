@@ -11,113 +11,12 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from ppl_topics.kernels import cuda, layout, simd
+from ppl_topics.kernels import cuda, gathering, layout, simd
 from ppl_topics.kernels.counts import Counts
-from ppl_topics.kernels.simd import LANES, fma, load, splat, store
+from ppl_topics.kernels.gathering import add_gradients, dots
+from ppl_topics.kernels.simd import LANES, splat
 
-_STAYS_IN_CACHE = 50_000  # numbers
 PLAIN_CHUNK = 2**26  # nonzeros times topics
-
-
-@simd.inlined
-def next_words(
-    words: np.ndarray, values: np.ndarray, at: int, stop: int, width: int, rows: Any
-) -> Any:
-    """The counts of eight nonzeros; `rows` gets their words' offsets. Spare lanes count zero."""
-    if at + LANES <= stop:
-        for i in range(LANES):
-            rows[i] = words[np.uintp(at + i)] * width
-        return load(values, at)
-    counts = splat(values, 0)
-    for i in range(LANES):
-        index = np.uintp(min(at + i, stop - 1))
-        rows[i] = words[index] * width
-        counts = simd.with_lane(counts, i, values[index] * (at + i < stop))
-    return counts
-
-
-@simd.inlined
-def upcoming(starts: np.ndarray, stops: np.ndarray, document: int, at: int) -> tuple[int, int]:
-    """The nonzeros two vectors ahead. They stay in this band: another's rows are in use."""
-    ahead, stop = at + 2 * LANES, stops[document]
-    if ahead >= stop and document + 1 < len(starts):
-        return starts[document + 1] + (ahead - stop) // LANES * LANES, stops[document + 1]
-    return ahead, stop
-
-
-@simd.inlined
-def prefetch_words(words: np.ndarray, at: int, stop: int, array: np.ndarray) -> None:
-    """Start loading the rows of `array` that eight nonzeros will use."""
-    width = array.shape[1]
-    if len(array) * width > _STAYS_IN_CACHE and at < stop:
-        for k in range(0, width, 2 * LANES):
-            for i in range(LANES):
-                simd.prefetch(array, words[np.uintp(min(at + i, stop - 1))] * width + k)
-
-
-@simd.inlined
-def look_ahead(words: np.ndarray, span: Any, read: Any, written: Any, rows: Any) -> bool:
-    """Prepare for an `upcoming` span. True if `prefetch_part` is to load these `rows` of it."""
-    (at, stop), width = span, read.shape[1]
-    if not len(written):  # reading alone leaves too little arithmetic to hide the loads in
-        prefetch_words(words, at, stop, read)
-    if len(written) * width <= _STAYS_IN_CACHE or at >= stop:
-        return False
-    for i in range(LANES):
-        rows[i] = words[np.uintp(min(at + i, stop - 1))] * width
-    return True
-
-
-@simd.inlined
-def prefetch_part(one: np.ndarray, other: np.ndarray, rows: Any, k: int) -> None:
-    """Start loading a share of eight rows of two arrays; over every k, that is all of them.
-
-    Spread through the arithmetic, the loads overlap with it. All at once, they stall it.
-    """
-    # A cache line holds two vectors, so each of the two asks for it in half of the rows.
-    line, first = k & -2 * LANES, (k & LANES) // 2
-    for i in range(LANES // 2):
-        simd.prefetch(one, rows[first + i] + line)
-        simd.prefetch(other, rows[first + i] + line)
-    if line + LANES == one.shape[1]:
-        for i in range(LANES // 2, LANES):
-            simd.prefetch(one, rows[i] + line)
-            simd.prefetch(other, rows[i] + line)
-
-
-@simd.inlined
-def dots(left: np.ndarray, row: int, right: np.ndarray, rows: Any) -> Any:
-    """The inner products of one row of `left` with eight rows of `right`."""
-    a = b = c = d = e = f = g = h = splat(left, 0)
-    for k in range(0, left.shape[1], LANES):
-        x = load(left, row + k)
-        a = fma(x, load(right, rows[0] + k), a)
-        b = fma(x, load(right, rows[1] + k), b)
-        c = fma(x, load(right, rows[2] + k), c)
-        d = fma(x, load(right, rows[3] + k), d)
-        e = fma(x, load(right, rows[4] + k), e)
-        f = fma(x, load(right, rows[5] + k), f)
-        g = fma(x, load(right, rows[6] + k), g)
-        h = fma(x, load(right, rows[7] + k), h)
-    return simd.sums((a, b, c, d, e, f, g, h))
-
-
-@simd.inlined
-def gather_into(out: np.ndarray, row: int, weights: Any, source: Any, rows: Any, k: int) -> None:
-    """out[row] += Σ_i weights[i] source[rows[i]], in the eight columns from k."""
-    x = load(out, row + k)
-    for i in range(LANES):
-        x = fma(splat(out, simd.lane(weights, i)), load(source, rows[i] + k), x)
-    store(out, row + k, x)
-
-
-@simd.inlined
-def scatter_into(out: np.ndarray, rows: Any, weights: Any, source: Any, row: int, k: int) -> None:
-    """out[rows[i]] += weights[i] source[row], in the eight columns from k."""
-    x = load(source, row + k)
-    for i in range(LANES):
-        at = rows[i] + k
-        store(out, at, fma(splat(out, simd.lane(weights, i)), x, load(out, at)))
 
 
 @simd.kernel
@@ -136,31 +35,26 @@ def _tile(
     beta_gradient: np.ndarray,
 ) -> None:
     """Empty `weights` mean ones; an empty gradient array is not wanted."""
-    width = theta.shape[1]
+    width, by_word = theta.shape[1], (beta, beta_gradient)
     rows, ahead = simd.offsets(), simd.offsets()
     for document in range(first, last):
+        gathering.prefetch_row(theta, document + 2)
+        gathering.prefetch_row(theta_gradient, document + 2)
         row, stop = document * width, stops[document]
         weight = splat(theta, weights[document] if len(weights) else 1)
         terms = splat(log_likelihood, 0)
         for at in range(starts[document], stop, LANES):
-            span = upcoming(starts, stops, document, at)
-            spreads = look_ahead(words, span, beta, beta_gradient, ahead)
-            counts = next_words(words, values, at, stop, width, rows)
+            gathering.look_ahead((starts, stops, document), at, words, width, ahead)
+            counts = gathering.next_eight(words, values, at, stop, width, rows)
             probabilities = dots(theta, row, beta, rows)
             ratios = counts * weight / probabilities
             terms = terms + simd.widen(
                 simd.where_positive(counts, counts * simd.log(probabilities))
             )
-            if len(beta_gradient):
-                for k in range(0, width, LANES):
-                    if len(theta_gradient):
-                        gather_into(theta_gradient, row, ratios, beta, rows, k)
-                    scatter_into(beta_gradient, rows, ratios, theta, row, k)
-                    if spreads:
-                        prefetch_part(beta, beta_gradient, ahead, k)
-            elif len(theta_gradient):
-                for k in range(0, width, LANES):
-                    gather_into(theta_gradient, row, ratios, beta, rows, k)
+            if len(theta_gradient) or len(beta_gradient):
+                add_gradients(ratios, (theta, theta_gradient), row, by_word, rows, ahead)
+            else:
+                gathering.prefetch_eight(beta, ahead)
         log_likelihood[document] += simd.total(terms)
 
 

@@ -103,6 +103,16 @@ def prefetch(_: Any, array: Any, at: Any) -> Any:
 
 
 @intrinsic
+def opaque(_: Any, offset: Any) -> Any:
+    """`offset` itself, by way of an empty instruction that LLVM cannot see through.
+
+    Otherwise a loop keeps a pointer for each row of each array, and runs out of registers.
+    """
+    signature = ir.FunctionType(cgutils.intp_t, [cgutils.intp_t])
+    return _emit(types.intp(types.intp), lambda b, x: b.asm(signature, "", "=r,0", [x], False))
+
+
+@intrinsic
 def offsets(_: Any) -> Any:
     """Room for eight integers on the stack, which LLVM keeps in registers where it can."""
     signature = types.CPointer(types.intp)()
