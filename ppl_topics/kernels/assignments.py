@@ -34,9 +34,11 @@ def _backward_tile(
     width, by_word = theta.shape[1], (beta, beta_gradient)
     rows, ahead = simd.offsets(), simd.offsets()
     for document in range(first, last):
+        span = starts, stops, document
+        gathering.prefetch_rows(span, words, values, (weighted, theta, theta_gradient))
         row, stop = document * width, stops[document]
         for at in range(starts[document], stop, LANES):
-            gathering.look_ahead((starts, stops, document), at, words, width, ahead)
+            gathering.look_ahead(span, at, words, values, width, ahead)
             counts = gathering.next_eight(words, values, at, stop, width, rows)
             probabilities = dots(theta, row, beta, rows)
             ratios = counts / probabilities

@@ -27,8 +27,9 @@ def _word_curvature(
     rows, ahead = simd.offsets(), simd.offsets()
     for document in range(first, last):
         row, stop, matrix = document * width, stops[document], document * topics * width
+        span = starts, stops, document
         for at in range(starts[document], stop, LANES):
-            gathering.look_ahead((starts, stops, document), at, words, width, ahead)
+            gathering.look_ahead(span, at, words, values, width, ahead)
             gathering.prefetch_eight(beta, ahead)
             counts = gathering.next_eight(words, values, at, stop, width, rows)
             roots = simd.sqrt(counts)

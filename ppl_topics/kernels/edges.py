@@ -9,6 +9,9 @@ from scipy import sparse
 from torch import Tensor
 
 from ppl_topics.kernels import layout, simd
+from ppl_topics.kernels.simd import LANES, load, store
+
+_LEAD = 32  # links
 
 
 class Edges:
@@ -55,11 +58,22 @@ def _strided(matrix: Tensor) -> tuple[np.ndarray, int, int]:
     return matrix.detach().as_strided((span,), (1,)).numpy(), down, across
 
 
+@simd.inlined
+def _offsets(rows: Any, link: int, down: int) -> tuple[int, int]:
+    """The offset of a link's row, and of a row that is needed soon."""
+    return rows[np.uintp(link)] * down, rows[np.uintp(min(link + _LEAD, len(rows) - 1))] * down
+
+
 @simd.kernel
 def _fetch(rows: Any, matrix: Any, down: int, across: int, out: Any) -> None:
+    width = out.shape[1]
+    in_vectors = width & -LANES if across == 1 else 0
     for link in range(len(rows)):
-        row = rows[link] * down
-        for k in range(out.shape[1]):
+        row, later = _offsets(rows, link, down)
+        for k in range(0, in_vectors, LANES):
+            simd.prefetch(matrix, later + k)
+            store(out, link * width + k, load(matrix, row + k))
+        for k in range(in_vectors, width):
             out[link, k] = matrix[np.uintp(row + k * across)]
 
 
@@ -67,7 +81,11 @@ def _fetch(rows: Any, matrix: Any, down: int, across: int, out: Any) -> None:
 def _add(
     rows: Any, width: int, matrix: Any, down: int, across: int, values: Any, step: int, stride: int
 ) -> None:
+    in_vectors = width & -LANES if across == stride == 1 else 0
     for link in range(len(rows)):
-        row, at = rows[link] * down, link * step
-        for k in range(width):
+        (row, later), at = _offsets(rows, link, down), link * step
+        for k in range(0, in_vectors, LANES):
+            simd.prefetch(matrix, later + k)
+            store(matrix, row + k, load(matrix, row + k) + load(values, at + k))
+        for k in range(in_vectors, width):
             matrix[np.uintp(row + k * across)] += values[np.uintp(at + k * stride)]

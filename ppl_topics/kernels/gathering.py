@@ -10,7 +10,10 @@ import numpy as np
 from ppl_topics.kernels import simd
 from ppl_topics.kernels.simd import LANES, fma, load, splat, store
 
-_LEAD = 3 * LANES  # nonzeros
+_LINE = 2 * LANES  # the most numbers in a cache line
+_LEAD, _STREAM_LEAD = 3 * LANES, 8 * _LINE  # nonzeros
+
+Span = tuple[np.ndarray, np.ndarray, int]  # every row's start and stop, and the row at hand
 
 
 @simd.inlined
@@ -31,12 +34,14 @@ def next_eight(
 
 
 @simd.inlined
-def look_ahead(span: tuple[Any, Any, int], at: int, columns: Any, width: int, rows: Any) -> None:
-    """Put in `rows` the offsets that the walk will soon need. `span` is (starts, stops, row).
+def look_ahead(span: Span, at: int, columns: Any, values: Any, width: int, rows: Any) -> None:
+    """Put in `rows` the offsets that the walk will soon need.
 
     It keeps between the starts and stops: other nonzeros' rows may be another thread's.
     """
     starts, stops, row = span
+    simd.prefetch(columns, at + _STREAM_LEAD)
+    simd.prefetch(values, at + _STREAM_LEAD)
     at, stop, following = at + _LEAD, stops[np.uintp(row)], np.uintp(min(row + 1, len(stops) - 1))
     later = starts[following] + ((at - stop) & -LANES), stops[following]
     at, stop = (at, stop) if at < stop else later
@@ -52,9 +57,21 @@ def prefetch_eight(dense: np.ndarray, rows: Any) -> None:
 
 
 @simd.inlined
-def prefetch_row(dense: np.ndarray, row: int) -> None:
-    for k in range(0, dense.shape[1] if row < len(dense) else 0, 2 * LANES):
-        simd.prefetch(dense, row * dense.shape[1] + k)
+def prefetch_rows(span: Span, columns: Any, values: Any, matrices: Any) -> None:
+    """Ask for the next rows of the sparse matrix and of `matrices`.
+
+    They come in order, but amid the other loads the processor does not notice that.
+    """
+    starts, stops, row = span
+    simd.prefetch(starts, row + 2 * _LINE)
+    simd.prefetch(stops, row + 2 * _LINE)
+    start = starts[np.uintp(min(row + 4, len(starts) - 1))]
+    for k in range(0, 3 * _LINE, _LINE):
+        simd.prefetch(columns, start + k)
+        simd.prefetch(values, start + k)
+    for matrix in matrices:
+        for k in range(0, matrix.shape[1] if len(matrix) else 0, LANES):
+            simd.prefetch(matrix, (row + 2) * matrix.shape[1] + k)
 
 
 @simd.inlined

@@ -36,8 +36,12 @@ def zeros_like(array: np.ndarray) -> np.ndarray:
     return _cleared(empty_like(array))
 
 
+def empty(rows: int, columns: int, dtype: torch.dtype) -> np.ndarray:
+    return aligned(rows, _width(columns), np.dtype(_NUMPY_TYPES[dtype]))
+
+
 def zeros(rows: int, columns: int, dtype: torch.dtype) -> np.ndarray:
-    return _cleared(aligned(rows, _width(columns), np.dtype(_NUMPY_TYPES[dtype])))
+    return _cleared(empty(rows, columns, dtype))
 
 
 def _cleared(array: np.ndarray) -> np.ndarray:
@@ -58,6 +62,8 @@ def aligned(rows: int, width: int, dtype: np.dtype) -> np.ndarray:
 
 def view(array: np.ndarray, columns: int) -> Tensor:
     """The first `columns` columns of a padded array, as a tensor on the same memory."""
+    if columns == array.shape[1]:
+        return torch.from_numpy(array)  # autograd can add to this in place, but not to a slice
     tensor = torch.from_numpy(array)[:, :columns]
     _behind[tensor.data_ptr(), *tensor.shape] = array
     return tensor

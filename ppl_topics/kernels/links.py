@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ppl_topics.kernels import layout, threads
+from ppl_topics.kernels.by_rows import collected
 from ppl_topics.kernels.edges import Edges
 
 # Counted in links times topics.
@@ -90,7 +91,12 @@ class _Known(torch.autograd.Function):
             raise NotImplementedError(
                 f"Second derivatives of a link factor need links × topics ≤ {WHOLE_UP_TO:,}."
             )
-        return None, None, *(gradient * upstream.to(gradient.dtype) for gradient in ctx.gradients)
+        return None, None, *(_scaled(x, upstream.to(x.dtype)) for x in ctx.gradients)
+
+
+def _scaled(gradient: Tensor, scale: Tensor) -> Tensor:
+    is_large = layout.is_fusable(gradient) and gradient.numel() > WHOLE_UP_TO
+    return collected(gradient, lambda run: gradient[run] * scale) if is_large else gradient * scale
 
 
 def _leaves(value: Tensor) -> list[Tensor]:

@@ -38,13 +38,14 @@ def _tile(
     width, by_word = theta.shape[1], (beta, beta_gradient)
     rows, ahead = simd.offsets(), simd.offsets()
     for document in range(first, last):
-        gathering.prefetch_row(theta, document + 2)
-        gathering.prefetch_row(theta_gradient, document + 2)
+        span = starts, stops, document
+        gathering.prefetch_rows(span, words, values, (theta, theta_gradient))
+        simd.prefetch(log_likelihood, document + 2 * LANES)
         row, stop = document * width, stops[document]
         weight = splat(theta, weights[document] if len(weights) else 1)
         terms = splat(log_likelihood, 0)
         for at in range(starts[document], stop, LANES):
-            gathering.look_ahead((starts, stops, document), at, words, width, ahead)
+            gathering.look_ahead(span, at, words, values, width, ahead)
             counts = gathering.next_eight(words, values, at, stop, width, rows)
             probabilities = dots(theta, row, beta, rows)
             ratios = counts * weight / probabilities

@@ -12,7 +12,8 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from ppl_topics.kernels import cuda
+from ppl_topics.kernels import cuda, links
+from ppl_topics.kernels.edges import Edges
 from ppl_topics.kernels.products import times
 
 Product = Callable[[Tensor], Tensor]
@@ -23,6 +24,8 @@ class Neighbours:
 
     def __init__(self, matrix: sparse.csr_array, like: Tensor) -> None:
         degrees = np.asarray(matrix.sum(axis=1), float)
+        # A document's one link, to the mean of its neighbours.
+        self.to_means = Edges(sparse.diags_array(degrees).tocsr(), like.dtype, like.device)
         self.degrees = torch.tensor(degrees).to(like)
         shares = matrix.data / np.where(degrees, degrees, 1).repeat(np.diff(matrix.indptr))
         values = torch.tensor(shares).to(like)
@@ -35,8 +38,10 @@ class Neighbours:
             self.products = [partial(_times, x) for x in (means, sparse.csr_array(means.T))]
 
     def link_sum(self, source: Tensor, target: Tensor, potential: Callable[..., Tensor]) -> Tensor:
-        values = potential(source, _Product.apply(target, *self.products))
-        return (values * self.degrees).sum(dtype=torch.float64)
+        means = _Product.apply(target, *self.products)
+        if source.is_cpu and len(self.to_means) * source.shape[1] > links.WHOLE_UP_TO:
+            return links.link_sum(self.to_means, source, means, lambda x, y, _: potential(x, y))
+        return (potential(source, means) * self.degrees).sum(dtype=torch.float64)
 
 
 def _times(matrix: sparse.csr_array, dense: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from ppl_topics.kernels import layout, simd, threads
 from ppl_topics.kernels.simd import LANES, fma, load, splat, store
 
 _STRIP = 4 * LANES  # columns; four sums at once hide the latency of each
-_AHEAD = 24  # nonzeros
+_AHEAD = 96  # nonzeros
 _BLOCK = 1024  # rows
 
 

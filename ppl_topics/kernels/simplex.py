@@ -52,7 +52,7 @@ def _run(run: int, x: np.ndarray, across: bool) -> tuple[int, int, int, int]:
 def _ahead(start: int, stride: int, index: int, across: bool) -> int:
     """Where a run begins to prefetch. The processor cannot foresee a walk down columns, so the
     runs of one block load the next block between them, from its beginning to its end."""
-    return start + _BLOCK * stride + (0 if across else index * (_BLOCK - 1))
+    return start + (3 * _BLOCK * stride if across else _BLOCK * stride + index * (_BLOCK - 1))
 
 
 @simd.inlined

@@ -9,6 +9,8 @@ import torch
 from pyro.poutine.runtime import effectful
 from torch import Tensor
 
+from ppl_topics.kernels.by_rows import weighted_total
+
 
 def chance_agreement(name: str, rows: Tensor, ends: Tensor) -> Tensor:
     """(Σ w) Σ_k vol_k², in float64. `ends` is each row's part of the links' total weight Σ w.
@@ -17,7 +19,7 @@ def chance_agreement(name: str, rows: Tensor, ends: Tensor) -> Tensor:
     """
     moments = getattr(rows, "moments", None)
     total = ends.sum(dtype=torch.float64)
-    sums = ((rows if moments is None else moments.mean) * ends[:, None]).sum(-2, dtype=total.dtype)
+    sums = weighted_total(rows if moments is None else moments.mean, ends)
     volume = whole_volume(name, sums.detach(), total)
     if volume is not None:  # the tangent at the whole network's value, which adds up over parts
         return (volume * (2 * sums - total * volume)).sum(-1, keepdim=sums.dim() > 1)

@@ -17,6 +17,7 @@ from scipy import sparse
 from torch import Tensor
 
 from ppl_topics.inference import tracing
+from ppl_topics.inference.handlers import SkipLinks
 from ppl_topics.inference.init import tuning
 from ppl_topics.inference.init.evidence import Evidence, log_odds, shares
 from ppl_topics.inference.problem import LinkSetting, LinkSettings, Problem
@@ -49,7 +50,7 @@ def link_gains(problem: Problem) -> dict[str, Gains]:
     balanced = replace(problem, defaults=problem.defaults | {"balance": balances})
     leaves = {n: site.initial.clone().requires_grad_() for n, site in structure.latents.items()}
     with tracing.Replay(leaves) as run:  # a potential may sample sites of its own
-        balanced()
+        SkipLinks()(balanced)()
         return {name: _gains(run.terms[name]) for name in used}
 
 
