@@ -10,6 +10,7 @@ from ppl_topics.inference.checkpoint import NOWHERE, Checkpoint
 from ppl_topics.inference.method import Estimate, Starts, Stop
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.resuming import Journal, LoopState
+from ppl_topics.kernels import buffers
 
 _WINDOW = 5
 
@@ -117,7 +118,8 @@ def run(stepper: Stepper, stopping: Stopping, journal: Journal | None = None) ->
     loop, stop, detail = LoopState([stepper.objective]), Stop.INTERRUPTED, ""
     try:
         if not stepper.interrupted:
-            stop, detail = _iterate(stepper, loop, stopping, journal or Journal())
+            with buffers.recycled():
+                stop, detail = _iterate(stepper, loop, stopping, journal or Journal())
     except KeyboardInterrupt:
         if loop.history[-1] != stepper.objective:
             loop.history.append(stepper.objective)

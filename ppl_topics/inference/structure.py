@@ -138,6 +138,9 @@ class Inspection(Replay):
             msg["value"], msg["done"] = _central_value(msg).detach().requires_grad_(), True
             self.generators = _generators()
 
+    def _pyro_links(self, msg: Site) -> None:
+        msg["args"][0].most_chunks = 1  # some links show what a potential does
+
     def _pyro_module_param(self, msg: Site) -> None:
         self.module_params.add(msg["args"][0])
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ppl_topics.kernels import layout, threads
 
-RUN = 2**17  # rows times columns
+RUN = 2**18  # rows times columns
 
 RowFunction = Callable[[Tensor], Tensor]
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ppl_topics.kernels import threads
+from ppl_topics.kernels import buffers, threads
 from ppl_topics.kernels.simd import LANES
 
 _NUMPY_TYPES = {torch.float32: np.float32, torch.float64: np.float64}
@@ -56,7 +56,7 @@ def _width(columns: int) -> int:
 
 def aligned(rows: int, width: int, dtype: np.dtype) -> np.ndarray:
     """Uninitialised, and starting on a cache line, so that no vector lies across two."""
-    raw = np.empty(rows * width * dtype.itemsize + _CACHE_LINE, np.uint8)
+    raw = buffers.take(rows * width * dtype.itemsize + _CACHE_LINE)
     return np.ndarray((rows, width), dtype, raw, -raw.ctypes.data % _CACHE_LINE)
 
 

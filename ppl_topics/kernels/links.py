@@ -13,16 +13,18 @@ from ppl_topics.kernels.edges import Edges
 
 # Counted in links times topics.
 WHOLE_UP_TO = 2**20
-CHUNK = 2**17
+CHUNK = 2**18
 
 # (source rows, target rows, which links) -> a value for each link
 Pairwise = Callable[[Tensor, Tensor, slice], Tensor]
 
 
-def link_sum(edges: Edges, source: Tensor, target: Tensor, pairwise: Pairwise) -> Tensor:
+def link_sum(
+    edges: Edges, source: Tensor, target: Tensor, pairwise: Pairwise, most_chunks: int | None = None
+) -> Tensor:
     """The weighted sum in float64. Leading batch dimensions are kept, with a last one of size 1."""
     if len(parts := chunks(edges, source, target, pairwise)) > 1:
-        return _Chunks(edges, source, target, pairwise, parts).total()
+        return _Chunks(edges, source, target, pairwise, parts[:most_chunks]).total()
     ends = _Ends.apply(edges, source, None if target is source else target)
     values = pairwise(ends[0], ends[1], slice(None))
     return (values * edges.weights).sum(-1, keepdim=values.dim() > 1, dtype=torch.float64)

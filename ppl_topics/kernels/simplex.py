@@ -206,6 +206,10 @@ class PlainSimplex:
         self.anchor: Any = None  # the previous target
         self.heading: Any = None  # the previous gradient along the simplex, in the Fisher metric
 
+    def laid_out(self, matrix: Tensor) -> Tensor:
+        """The same values, stored so that no pass has to copy them."""
+        return matrix
+
     def place(self, x: Tensor) -> tuple[Tensor, float]:
         """A normalised copy of `x` off the boundary, and its log prior."""
         x = x.clamp(min=self.floor)
@@ -276,6 +280,9 @@ class FusedSimplex(PlainSimplex):
         args = self.across, x, self._spread(1 / totals), self.padded_prior, terms
         threads.run(lambda span: _rescale(*span, *args), self.spans)
         return self._stored(layout.view(x, self.columns)), float(terms.sum())
+
+    def laid_out(self, matrix: Tensor) -> Tensor:
+        return self._stored(layout.view(self._padded(matrix), self.columns))
 
     def place(self, x: Tensor) -> tuple[Tensor, float]:
         x = x.detach().clamp(min=self.floor)

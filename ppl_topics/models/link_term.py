@@ -101,6 +101,7 @@ class LinkTerm:
 
     def __post_init__(self) -> None:
         self.rows = self.source  # for the balance, whatever a handler makes of the two ends
+        self.most_chunks: int | None = None  # for a run whose value is not wanted
 
     @property
     def edges(self) -> Edges:
@@ -138,13 +139,13 @@ class LinkTerm:
             check_shape(potential, values, source)
             return values
 
-        linear = getattr(potential, "bilinear", False) and not columns
+        linear = getattr(potential, "bilinear", False) and not (columns or self.most_chunks)
         if linear and (layout.is_fusable(source, target) or cuda.holds(source, target)):
             key = "neighbours", edges
             neighbours = tensors.cached(self.net, key, lambda: Neighbours(edges.matrix, source))
             total = neighbours.link_sum(source, target, potential)
         else:
-            total = link_sum(edges, source, target, pairwise)
+            total = link_sum(edges, source, target, pairwise, self.most_chunks)
         if self.balance:
             ends = tensors.link_ends(self.net, self.network, source)
             total = total - self.balance * chance_agreement(self.name, rows, ends)

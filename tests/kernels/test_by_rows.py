@@ -24,6 +24,17 @@ def test_runs_give_the_value_and_gradient_of_the_whole(rows, count, monkeypatch)
     torch.testing.assert_close(*gradients)
 
 
+def test_a_weighted_total_by_runs_is_the_product(rows):
+    weights = torch.arange(17, dtype=torch.float64)
+
+    def total(x):
+        return by_rows.weighted_total(x, weights).square()
+
+    torch.testing.assert_close(total(rows), (weights @ rows).square())
+    assert torch.autograd.gradcheck(total, rows)
+    assert torch.autograd.gradgradcheck(total, rows)
+
+
 def test_second_derivatives_are_right(rows):
     assert torch.autograd.gradgradcheck(
         lambda x: by_rows.by_rows(leading_topic, x) * x, rows, fast_mode=True

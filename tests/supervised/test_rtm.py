@@ -6,6 +6,7 @@ from pyro import poutine
 
 import ppl_topics as pt
 from ppl_topics.inference import EM
+from ppl_topics.kernels import links
 from ppl_topics.models import blocks, expectations
 from ppl_topics.models.link_term import LinkTerm
 
@@ -115,7 +116,11 @@ def test_bad_options_are_named(truth, options, message):
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-def test_a_bilinear_potential_sums_to_the_same_by_neighbours_means(dtype):
+@pytest.mark.parametrize("in_chunks", [False, True])
+def test_a_bilinear_potential_sums_to_the_same_by_neighbours_means(dtype, in_chunks, monkeypatch):
+    if in_chunks:
+        monkeypatch.setattr(links, "WHOLE_UP_TO", 0)
+        monkeypatch.setattr(links, "CHUNK", 30)
     net = pt.simulation.planted(40, 3, 10, degree=1.5, directed=True).net
     net = net.with_links(net.links * np.arange(1.0, 41), directed=True)
     rows = torch.sin(torch.arange(120, dtype=dtype)).view(40, 3).requires_grad_()

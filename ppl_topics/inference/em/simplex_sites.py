@@ -85,7 +85,7 @@ class SimplexSite:
         self, value: Tensor, gradient: Tensor, guarded: bool
     ) -> Callable[[float, float], Update]:
         """Work out each row's step from here. The result takes a size and a momentum."""
-        x, gradient = self._rows(value), self._rows(gradient)
+        x, gradient = self._rows(value), self.passes.laid_out(self._rows(gradient))
         net, mass = self.passes.count(x, gradient)
         # Negative counts have no plain step.
         guarded = guarded or bool(self.pooled([(net < mass).any().item()]).any())
