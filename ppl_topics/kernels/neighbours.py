@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ class Neighbours:
     """For [documents, topics] matrices with the precision and device of `like`."""
 
     def __init__(self, matrix: sparse.csr_array, like: Tensor) -> None:
+        self.matrix = matrix
         degrees = np.asarray(matrix.sum(axis=1), float)
         # A document's one link, to the mean of its neighbours.
         self.to_means = Edges(sparse.diags_array(degrees).tocsr(), like.dtype, like.device)
@@ -37,11 +38,24 @@ class Neighbours:
             means = sparse.csr_array((values.numpy(), matrix.indices, matrix.indptr), matrix.shape)
             self.products = [partial(_times, x) for x in (means, sparse.csr_array(means.T))]
 
+    @cached_property
+    def is_symmetric(self) -> bool:
+        one, other = self.matrix, sparse.csr_array(self.matrix.T)
+        same = np.array_equal(one.indptr, other.indptr) and np.array_equal(
+            one.indices, other.indices
+        )
+        return same and np.allclose(one.data, other.data, rtol=1e-12, atol=0)
+
     def link_sum(self, source: Tensor, target: Tensor, potential: Callable[..., Tensor]) -> Tensor:
-        means = _Product.apply(target, *self.products)
-        if source.is_cpu and len(self.to_means) * source.shape[1] > links.WHOLE_UP_TO:
-            return links.link_sum(self.to_means, source, means, lambda x, y, _: potential(x, y))
-        return (potential(source, means) * self.degrees).sum(dtype=torch.float64)
+        """A potential with no parameters may declare itself `symmetric` in its two ends."""
+        if not source.is_cpu or len(self.to_means) * source.shape[1] <= links.WHOLE_UP_TO:
+            values = potential(source, _Product.apply(target, *self.products))
+            return (values * self.degrees).sum(dtype=torch.float64)
+        mirrored = target is source and getattr(potential, "symmetric", False) and self.is_symmetric
+        means = _Product.apply(target.detach() if mirrored else target, *self.products)
+        total = links.link_sum(self.to_means, source, means, lambda x, y, _: potential(x, y))
+        # The targets' gradient is then the sources' again, which saves a product.
+        return 2 * total - total.detach() if mirrored else total
 
 
 def _times(matrix: sparse.csr_array, dense: Tensor) -> Tensor:

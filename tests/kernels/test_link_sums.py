@@ -5,6 +5,8 @@ from scipy import sparse
 
 from ppl_topics.kernels import links, threads
 from ppl_topics.kernels.edges import Edges
+from ppl_topics.kernels.neighbours import Neighbours
+from ppl_topics.models.potentials.links import same_topic
 
 
 def example(topics, dtype=torch.float64, documents=30):
@@ -42,6 +44,18 @@ def test_a_potential_may_ignore_one_end_and_read_its_links(either_path):
     (gradient,) = torch.autograd.grad(found, theta)
     torch.testing.assert_close(gradient[:, 0], weights.square().sum(0))
     assert not gradient[:, 1:].any()
+
+
+@pytest.mark.parametrize("links_are", ["one way", "both ways", "of unequal weight"])
+def test_a_symmetric_potential_by_neighbours_matches_all_pairs(either_path, links_are):
+    weights, _, theta = example(20)
+    back = {"one way": 0, "both ways": 1, "of unequal weight": 1.01}[links_are]
+    weights = weights + back * weights.T
+    neighbours = Neighbours(sparse.csr_array(weights.numpy()), theta)
+    found = neighbours.link_sum(theta, theta, same_topic.of_features)
+    expected = (weights * (theta @ theta.T)).sum()
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(x, theta) for x in (found, expected)))
 
 
 def test_second_derivatives_pass_gradcheck():

@@ -63,6 +63,7 @@ def same_topic(source: Tensor, target: Tensor) -> Tensor:
     return _inner_product(leading_topic(source), leading_topic(target))
 
 
+vars(_inner_product)["symmetric"] = True
 vars(same_topic).update(features=partial(by_rows, leading_topic), of_features=_inner_product)
 
 
