@@ -1,13 +1,24 @@
 """The links that were given beside the documents."""
 
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from ppl_topics.network.link_forms import named_forms
 from ppl_topics.tables.edge_lists import read_links
+from ppl_topics.tables.edge_tables import joined_edges
 from ppl_topics.tables.ids import id_key
+
+
+def parts_of(form: Any) -> list[Any]:
+    """The files and tables of a list of them; any other form of links is one part."""
+    return form if isinstance(form, list) and form and all(map(_is_table, form)) else [form]
+
+
+def _is_table(form: Any) -> bool:
+    return isinstance(form, str | PathLike | pd.DataFrame)
 
 
 def given_links(
@@ -21,12 +32,16 @@ def given_links(
     """Name -> links, with files read, and with documents' other ids turned into their own."""
     forms = named_forms(links)
     for name, form in forms.items():
-        parts = form if isinstance(form, list) and form else [form]
-        if not all(isinstance(part, str | PathLike | pd.DataFrame) for part in parts):
+        parts = parts_of(form)
+        if not all(map(_is_table, parts)):
             continue
         tables = [read_links(part, ids=ids, **options) for part in parts]
         notes += [note for table in tables for note in table.attrs["notes"]]
-        edges = pd.concat(tables, ignore_index=True)
+        names = [
+            f"table {number}" if isinstance(part, pd.DataFrame) else Path(part).name
+            for number, part in enumerate(parts, 1)
+        ]
+        edges = joined_edges(list(zip(names, tables, strict=True)))
         edges.attrs = {
             "directed": all(table.attrs["directed"] for table in tables),
             "unordered": any(table.attrs["unordered"] for table in tables),

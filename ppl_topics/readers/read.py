@@ -13,12 +13,13 @@ from ppl_topics.network import DocumentNetwork, Tokeniser
 from ppl_topics.network.link_forms import named_forms
 from ppl_topics.readers.building import network_of
 from ppl_topics.readers.counts import read_counts, read_words
-from ppl_topics.readers.linking import given_links
+from ppl_topics.readers.linking import given_links, parts_of
 from ppl_topics.readers.own_links import kinds_named, own_links, usual_links
 from ppl_topics.readers.records import records_of
 from ppl_topics.readers.roles import KNOWN_NAMES
 from ppl_topics.readers.sources import read_table, sources_of
 from ppl_topics.tables.columns import plain_name
+from ppl_topics.tables.edge_tables import joined_edges
 from ppl_topics.tables.files import File
 from ppl_topics.tables.formats import COUNT_FORMATS, GRAPH_FORMATS, format_of
 from ppl_topics.tables.graphs import graph_edges, is_graph, node_table, read_graph
@@ -66,8 +67,9 @@ def read_network(
     Tokeniser(**tokeniser_options)  # a misspelled option fails before the reading, not after
     kinds = [] if network is None else kinds_named(network)
     others = _files_in(vocabulary, embeddings, *tokeniser_options.values())
-    for form in named_forms(links).values():
-        others += _files_in(*form) if isinstance(form, list) else _files_in(form)
+    link_parts = [part for form in named_forms(links).values() for part in parts_of(form)]
+    others += _files_in(*link_parts)
+    needs_ids = any(map(_names_ids, link_parts))
     if isinstance(vocabulary, str | PathLike):
         vocabulary = read_words(File(vocabulary, encoding))
     wishes = {"id": id, "text": text, "references": references, "authors": authors}
@@ -94,14 +96,15 @@ def read_network(
                 notes += file.notes
                 break
             if kind in GRAPH_FORMATS:
-                graphs.append(read_graph(file, kind))
-                table = node_table(graphs[-1], name)
+                graph = read_graph(file, kind)
+                graphs.append((name, graph))
+                table = node_table(graph, name)
             else:
                 table = read_table(file, kind, known)
             notes += file.notes
             del file
         parts.append(records_of(table, name, chosen, like, notes))
-        if not parts[-1].has_ids and not isinstance(given, pd.DataFrame) and _names_ids(links):
+        if not parts[-1].has_ids and not isinstance(given, pd.DataFrame) and needs_ids:
             raise InputError(
                 f"{name} has no 'id' column for the links to refer to; name one with id= (--id)."
             )
@@ -114,8 +117,9 @@ def read_network(
         }
         net, aliases = network_of(parts, options, notes)
     if links is None and graphs:
-        links = pd.concat([graph_edges(graph) for graph in graphs], ignore_index=True)
-        is_directed = any(graph.is_directed() for graph in graphs)
+        edges = [(name, graph_edges(graph)) for name, graph in graphs]
+        links = joined_edges(edges, weight or "weight")
+        is_directed = any(graph.is_directed() for _, graph in graphs)
         links.attrs = {"directed": is_directed, "unordered": not is_directed}
     ends = {"source": source, "target": target, "weight": weight, "encoding": encoding}
     forms = given_links(links, net.ids, aliases, directed, ends, notes)

@@ -94,6 +94,18 @@ def edge_table(
     return result
 
 
+def joined_edges(tables: list[tuple[str, pd.DataFrame]], weight: str = "weight") -> pd.DataFrame:
+    """One edge table from several, each with its name."""
+    by_weight = {weight in table: name for name, table in tables if len(table)}
+    if len(by_weight) > 1:
+        raise InputError(
+            f"The links of {by_weight[True]} have weights, but those of {by_weight[False]} have "
+            "none; give weights in both or in neither."
+        )
+    filled = [table for _, table in tables if len(table)]
+    return pd.concat(filled or [tables[0][1]], ignore_index=True)
+
+
 def _weights(column: pd.Series, sources: pd.Series, targets: pd.Series) -> pd.Series:
     weights = pd.to_numeric(typed(column), errors="coerce").astype(float)
     usable = (np.isfinite(weights) & (weights >= 0)).to_numpy()

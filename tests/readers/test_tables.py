@@ -6,6 +6,7 @@ import logging
 import lzma
 import zipfile
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
@@ -272,3 +273,33 @@ def test_a_real_table_of_papers(shared):
     pairs = {(a, b) for a, each in zip(dois, cited, strict=True) for b in each if a != b in ids}
     edges = pt.read_network(path, directed=True).networks["links"]
     assert {(a.lower(), b.lower()) for a, b, _ in edges.to_numpy()} == pairs
+
+
+@pytest.mark.parametrize("form", [lambda x: {"cites": x}, lambda x: [x], lambda x: {"cites": [x]}])
+def test_links_in_a_dict_or_a_list_need_an_id_column_too(tmp_path, form):
+    documents, links = tmp_path / "documents.csv", tmp_path / "links.csv"
+    documents.write_text("text\nfox\nhen\nowl\n")
+    links.write_text("source,target\n1,2\n")
+    for table in (links, pd.read_csv(links)):
+        with pytest.raises(pt.InputError, match="no 'id' column"):
+            pt.read_network(documents, form(table))
+    assert pt.read_network(pd.read_csv(documents), form(links)).links[1, 2] == 1
+    assert pt.read_network(documents, {"cites": [(1, 2)]}).links[1, 2] == 1
+
+
+def test_links_with_and_without_weights_are_refused_by_name(tmp_path):
+    heavy, plain = tmp_path / "heavy.csv", tmp_path / "plain.csv"
+    LINKS.to_csv(heavy, index=False)
+    LINKS[["source", "target"]].to_csv(plain, index=False)
+    with pytest.raises(pt.InputError, match=r"heavy\.csv have weights, but those of plain\.csv"):
+        pt.read_network(TABLE, [plain, heavy])
+    assert pt.read_network(TABLE, [plain, LINKS[:0]]).links.sum() == 4
+
+
+def test_graphs_with_and_without_weights_are_refused_by_name(tmp_path):
+    for name, attributes in {"heavy": {"weight": 2}, "plain": {}}.items():
+        graph = nx.Graph([(f"{name}1", f"{name}2", attributes)])
+        nx.set_node_attributes(graph, "fox hen", "text")
+        nx.write_graphml(graph, tmp_path / f"{name}.graphml")
+    with pytest.raises(pt.InputError, match=r"heavy\.graphml have weights"):
+        pt.read_network(sorted(tmp_path.iterdir()))
