@@ -16,7 +16,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ppl_topics._util import files
-from ppl_topics.errors import InputError
 
 _WORK = ".ppl-topics-writing"
 
@@ -49,8 +48,7 @@ def replacing(
             yield new
             names = {path.name for path in new.iterdir()}
             for name in names:
-                if (folder / name).is_dir():
-                    raise InputError(f"{folder / name} is a folder, so it cannot be written.")
+                files.require_file("The output", folder / name)
                 files.prepare(new / name, folder / name)
             with _uninterrupted():
                 for path in list(folder.iterdir()):

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ppl_topics._util import folders
+from ppl_topics._util import files, folders
 from ppl_topics.cli import imports, reading, user_code
 from ppl_topics.cli.flags import given, literal
 from ppl_topics.errors import InputError
@@ -142,7 +142,7 @@ def saved_fit(args: argparse.Namespace) -> "Fit":
         from ppl_topics.storage.archives import file_at
 
     if args.out is not None:
-        require_file("--out", args.out)
+        files.require_file("--out", args.out)
         require_not_input(args.out, [file_at(args.fit), *args.documents, args.links])
     model, method = (
         args.model and user_code.model(args.model),
@@ -162,13 +162,6 @@ def require_writable(folder: Path) -> None:
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise InputError(f"--out must be a folder that can be written to, and {nearest} is not.")
-
-
-def require_file(flag: str, path: Path) -> None:
-    """Fail before the work. Writing replaces what is there, so a device or a pipe will not do."""
-    if path.exists() and not path.is_file():
-        kind = "a folder" if path.is_dir() else "a device or a pipe"
-        raise InputError(f"{flag} must name a file, and {path} is {kind}.")
 
 
 def require_not_input(output: Path, inputs: list[Path | None]) -> None:

@@ -1,10 +1,10 @@
 """`ppl-topics compare`"""
 
 import argparse
-import inspect
 from pathlib import Path
 from typing import Any
 
+from ppl_topics._util import files
 from ppl_topics.cli import arguments, imports, reading, user_code
 from ppl_topics.cli.printing import emit, show
 from ppl_topics.errors import InputError
@@ -33,10 +33,11 @@ def add(commands: Any) -> None:
 def run(args: argparse.Namespace) -> None:
     with imports.uncollected():
         from ppl_topics.models import itopic
+        from ppl_topics.models.signatures import signature_of
         from ppl_topics.selection.comparison import compare
 
     if args.out:
-        arguments.require_file("--out", args.out)
+        files.require_file("--out", args.out)
         arguments.require_not_input(args.out, [*args.documents, args.links])
     options = arguments.fit_options(args)
     settings = {name: options.pop(name) for name in _FIT_SETTINGS if name in options}
@@ -46,9 +47,7 @@ def run(args: argparse.Namespace) -> None:
         entries[f"itopic + {name}"] = itopic, {"potential": user_code.potential(name)}
     # A model option goes to the models that have it.
     for name, value in options.items():
-        takers = [
-            own for model, own in entries.values() if name in inspect.signature(model).parameters
-        ]
+        takers = [own for model, own in entries.values() if name in signature_of(model).parameters]
         if not takers:
             raise InputError(f"None of the models has an option {name!r}.")
         for own in takers:

@@ -38,7 +38,7 @@ def run(args: argparse.Namespace) -> None:
     if args.plot and args.plot.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise InputError(f"--plot must end in .png, .pdf or .svg, not {args.plot.name!r}.")
     if args.plot:
-        arguments.require_file("--plot", args.plot)
+        files.require_file("--plot", args.plot)
     fit = arguments.saved_fit(args)
     sampler = None if args.max_steps is None else Langevin(max_steps=args.max_steps)
     cluster = None if args.cluster.lower() == "none" else args.cluster

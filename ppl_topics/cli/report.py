@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ppl_topics._util import folders
+from ppl_topics._util import files, folders
 from ppl_topics.cli import arguments, imports, publishing
 from ppl_topics.cli.printing import say
 from ppl_topics.errors import InputError
@@ -35,6 +35,7 @@ def run(args: argparse.Namespace) -> None:
         raise InputError(f"There is no saved fit at {saved}.")
     home = saved.parent
     out = page.file_at(args.out or home)
+    files.require_file("--out", out)
     arguments.require_not_input(out, [saved, args.names])
     if args.names is not None:  # new names must not bring back authors who were left out
         by, title, authors = page.Options.of_page(page.file_at(home))
@@ -42,7 +43,8 @@ def run(args: argparse.Namespace) -> None:
             options.by or by, options.title or title, options.authors and authors
         )
     is_whole_folder = args.names is not None and saved.name == NAME_IN_FOLDER
-    is_in_home = out.resolve().parent == home.resolve()
+    target = files.behind_links(out)
+    is_in_home = target.parent.resolve() == home.resolve()
     written = [f"the tables, the page and {saved.name} in {home}"] if is_whole_folder else []
 
     def announce() -> None:
@@ -75,7 +77,7 @@ def run(args: argparse.Namespace) -> None:
                 written.append(str(saved))
         if args.out or not is_whole_folder:
             page.write(
-                page.render(fit, record, faults, options), new / out.name if is_in_home else out
+                page.render(fit, record, faults, options), new / target.name if is_in_home else out
             )
             written.append(str(out))
 

@@ -34,12 +34,12 @@ class CheckpointFile(Checkpoint):
         self.behaviour = Behaviour(problem)
         self.link_settings: Mapping[str, Any] = {}  # the weights and balances chosen from the data
         self.start: dict[str, Any] | None = None
-        if self.path.is_dir():
-            raise InputError(f"checkpoint must name a file, but {self.path} is a folder.")
+        files.require_file("checkpoint", self.path)
         if self.path.exists():
             self._read(problem)
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        for other in self.path.parent.iterdir():  # what a kill in the middle of a write left
+        folder = files.behind_links(self.path).parent
+        folder.mkdir(parents=True, exist_ok=True)
+        for other in folder.iterdir():  # what a kill in the middle of a write left
             scratch = re.fullmatch(files.SCRATCH, other.name)
             if scratch and scratch[1] == self.path.name:
                 other.unlink(missing_ok=True)

@@ -34,3 +34,18 @@ def test_a_syntax_error_names_the_file_that_has_it(command, corpus):
     Path("main.py").write_text("from broken_neighbour import model\n")
     _, _, messages = command("fit", "documents.csv", "--model", "main.py", "--out", "out")
     assert "broken_neighbour.py, line 3: SyntaxError" in messages
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="This system has no named pipes.")
+def test_a_report_goes_through_a_link_and_leaves_a_pipe(command, corpus):
+    assert command("fit", "documents.csv", "--topics", 3, "--model", "lda", "--out", "out")[0] == 0
+    for target in ("page.html", "out/page.html"):
+        (link := Path("link.html")).symlink_to(target)
+        assert command("report", "out", "--out", link)[0] == 0
+        assert link.is_symlink()
+        assert Path(target).is_file()
+        link.unlink()
+    for pipe in ("pipe", "out/pipe"):
+        os.mkfifo(pipe)
+        assert "--out must name a file" in command("report", "out", "--out", pipe)[2]
+        assert Path(pipe).is_fifo()
