@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
+from ppl_topics._util.checks import require_share
 from ppl_topics.errors import InputError
 from ppl_topics.kernels.counts import Counts
 from ppl_topics.kernels.mixture import log_likelihood
@@ -20,8 +21,7 @@ def split_words(
 
     Embeddings are left behind, since they were made from the held-out words too.
     """
-    if not 0 < share < 1:
-        raise InputError(f"The share of words to hold out must be between 0 and 1, not {share}.")
+    require_share("The share of words to hold out", share)
     rng, counts = np.random.default_rng(seed), net.counts
     whole = counts.data.astype(np.int64)
     held = rng.binomial(whole, share).astype(counts.dtype)

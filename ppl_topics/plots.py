@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from ppl_topics._util.text import printable
 from ppl_topics.errors import InputError
 from ppl_topics.report import layout
 from ppl_topics.result import Fit
@@ -166,9 +167,8 @@ def history(fit: Fit, *, ax: Axes | None = None) -> Axes:
 
 def _plain(text: str, longest: int = 40) -> str:
     """Between two dollar signs, matplotlib would read mathematics."""
-    printable = "".join(c if c.isprintable() else " " for c in text[:longest])
-    printable += "…" * (len(text) > longest)
-    return printable.replace("$", r"\$")
+    short = printable(text[:longest], " ") + "…" * (len(text) > longest)
+    return short.replace("$", r"\$")
 
 
 def _percent(share: float, _: Any) -> str:

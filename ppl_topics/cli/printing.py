@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from ppl_topics._util import files, folders
 from ppl_topics._util.processes import is_main_process
+from ppl_topics._util.text import printable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,7 +47,7 @@ def say(sentence: str) -> None:
     if not is_main_process() and not sentence.startswith("error:"):
         return  # under torchrun, every process would say the same
     # Sentences quote users' text, which could hold a terminal's control characters.
-    print("".join(c if c.isprintable() else " " for c in sentence), file=sys.stderr)
+    print(printable(sentence, " "), file=sys.stderr)
 
 
 def say_written(names: Iterable[str], folder: Path) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ppl_topics._util.checks import require_count
+from ppl_topics._util.checks import require_count, require_share
 from ppl_topics.errors import InputError
 from ppl_topics.network import DocumentNetwork, Links
 from ppl_topics.network.matrices import compact, entry_rows, kept_entries
@@ -67,8 +67,7 @@ def split_links(net: DocumentNetwork, share: float = 0.15, seed: int = 0) -> Spl
 
 
 def _how_many(share: float, size: int, things: str) -> int:
-    if not 0 < share < 1:
-        raise InputError(f"The share of {things} to hold out must be between 0 and 1, not {share}.")
+    require_share(f"The share of {things} to hold out", share)
     if size < 2:
         raise InputError(f"There are too few {things} to split: {size}.")
     return int(np.clip(round(share * size), 1, size - 1))

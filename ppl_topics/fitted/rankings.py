@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from ppl_topics._util.checks import require_count
+from ppl_topics._util.checks import require_count, require_share
 from ppl_topics.network import DocumentNetwork
 
 _TIE_BREAK = 1e-3  # a topic that is just like the corpus shows its probable words
@@ -25,6 +25,8 @@ def top_words(
     net: DocumentNetwork, theta: np.ndarray, beta: np.ndarray, n: int, relevance: float | None
 ) -> pd.DataFrame:
     require_count("n", n, 1)
+    if relevance is not None:
+        require_share("relevance", relevance, inclusive=True)
     best = _largest(word_scores(theta, beta, relevance), n)
     words = net.vocabulary.take(best.ravel()).to_numpy().reshape(best.shape)
     ranks = pd.RangeIndex(1, best.shape[1] + 1, name="rank")

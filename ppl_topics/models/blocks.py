@@ -3,15 +3,14 @@
 Every block has a plate of its own, named after its site, so a model's own plates never clash.
 """
 
-import math
 from collections.abc import Mapping
-from numbers import Real
 from typing import Any
 
 import pyro
 from pyro.poutine.runtime import get_plates
 from torch import Tensor
 
+from ppl_topics._util.checks import require_amount
 from ppl_topics.errors import InputError, ModelError
 from ppl_topics.models import assignments, defaults, link_term, priors, tensors
 from ppl_topics.models.authors import authors as authors
@@ -265,6 +264,5 @@ def weight_for(
         weight = weight.get(site, weight.get(network))
     if weight is None or isinstance(weight, Tensor):
         return weight
-    if not isinstance(weight, Real) or not 0 <= weight < math.inf:
-        raise InputError(f"{option} must be a finite number of 0 or more, not {weight!r}.")
+    require_amount(option, weight, finite=True)
     return float(weight)

@@ -5,7 +5,6 @@ and Blei add `rho` pseudo-observations of a non-link, shared among the pairs of 
 documents drawn from the prior would share them.
 """
 
-import math
 from collections.abc import Callable
 from numbers import Real
 from typing import Any
@@ -16,6 +15,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
+from ppl_topics._util.checks import require_amount
 from ppl_topics.errors import InputError
 from ppl_topics.models import expectations, priors, tensors
 from ppl_topics.models.distributions import Dirichlet, unexpanded
@@ -34,8 +34,7 @@ def non_links(net: DocumentNetwork, topics: int, alpha: Concentration, rho: floa
     """
     if rho is None:
         rho = priors.default("rho", _default_rho, net, topics)
-    if isinstance(rho, bool) or not isinstance(rho, Real) or not 0 <= float(rho) < math.inf:
-        raise InputError(f"rho must be a finite number of 0 or more, not {rho!r}.")
+    require_amount("rho", rho, finite=True)
     shares = torch.full((topics,), 1 / topics)
     if alpha is not None and not isinstance(alpha, Real):
         alpha = priors.by_label("alpha", alpha, net.ids, axis=0)

@@ -1,6 +1,5 @@
 """One link factor, as a Pyro effect of type "links" that handlers can read and change."""
 
-import inspect
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -22,6 +21,7 @@ from ppl_topics.kernels.links import link_sum
 from ppl_topics.kernels.neighbours import Neighbours
 from ppl_topics.models import tensors
 from ppl_topics.models.balance import chance_agreement
+from ppl_topics.models.signatures import signature_of
 from ppl_topics.network import DocumentNetwork
 
 Potential = Callable[..., Tensor]
@@ -35,13 +35,12 @@ def link_arguments(potential: Potential) -> dict[str, bool]:
     """The link columns that a potential asks for, and whether each is required."""
     if hasattr(potential, "link_arguments"):
         return potential.link_arguments()
-    function = potential.forward if isinstance(potential, torch.nn.Module) else potential
     try:
-        parameters = list(inspect.signature(function).parameters.values())[2:]
+        parameters = list(signature_of(potential).parameters.values())[2:]
     except ValueError:  # torch's compiled functions have no signature
         return {}
     named = (p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD))
-    bound = function.keywords if isinstance(function, partial) else {}
+    bound = potential.keywords if isinstance(potential, partial) else {}
     return {p.name: p.default is p.empty for p in named if p.name not in bound}
 
 

@@ -57,7 +57,7 @@ def steer(
     """
     if supervision is None:
         supervision = priors.default("supervision", _usual_supervision, net)
-    require_amount("supervision", supervision)
+    require_amount("supervision", supervision, finite=True)
     if not (weight := supervision * priors.default("length", _mean_length, net)):
         return
     target = _standardised(y).to(zbar)

@@ -89,8 +89,9 @@ def varying(
     eta = priors.default(f"{site}.eta", defaults.eta, net, topics)
     eta = 1 + (eta - 1) / count if eta > 1 else eta  # the groups share one smoothing
     if tie is None:
-        tie = priors.default(f"{name}_tie", _usual_tie, net, topics, groups, len(words))
-    require_amount("tie", tie)
+        key = "tie" if name == "words" else f"{name}.tie"  # `fit.options` goes by this name
+        tie = priors.default(key, _usual_tie, net, topics, groups, len(words))
+    require_amount("tie", tie, finite=True)
 
     def declared() -> Any:
         labels = {f"{name}_group": pd.Index(groups.labels), "word": net.vocabulary[words]}

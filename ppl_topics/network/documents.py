@@ -210,8 +210,10 @@ class DocumentNetwork:
         """The documents at these positions (or under this mask), and the links among them."""
         try:
             rows = np.arange(len(self))[rows]
-        except IndexError as error:
+        except (IndexError, TypeError, ValueError) as error:
             raise InputError(f"subset takes positions or a boolean mask: {error}") from error
+        if rows.ndim != 1:
+            raise InputError("subset takes a flat list of positions, such as [3], or a mask.")
         if np.bincount(rows).max(initial=0) > 1:
             raise InputError("subset was given the same document twice.")
         return self._replace(

@@ -18,7 +18,6 @@ from ppl_topics.tables.ids import is_missing
 from ppl_topics.tables.markup import without_addresses, without_markup
 from ppl_topics.words import languages
 from ppl_topics.words.options import (
-    OPTIONS,
     PLAIN_WORDS,
     checked_options,
     language_note,
@@ -27,8 +26,6 @@ from ppl_topics.words.options import (
 from ppl_topics.words.phrases import find_phrases
 from ppl_topics.words.steps import Steps, composed
 from ppl_topics.words.vocabularies import frequent_enough, merged_forms
-
-__all__ = ["OPTIONS", "Tokeniser"]
 
 _NO_WORDS = (
     "No words are left after tokenising: check the text column, and the options stop_words, "

@@ -1,12 +1,10 @@
 """Credible intervals as tables."""
 
-from numbers import Real
-from typing import Any
-
 import numpy as np
 import pandas as pd
 import torch
 
+from ppl_topics._util.checks import require_choice, require_share
 from ppl_topics.errors import InputError
 from ppl_topics.fitted.state import FittedState
 from ppl_topics.inference import Estimate, Langevin, Stop, tracing
@@ -25,19 +23,13 @@ _GUIDE_DRAWS = 1000
 _FLOOR = 1e-29  # a float32 draw of a probability stops just under this, and stands for any less
 
 
-def require_level(level: Any) -> None:
-    if not isinstance(level, Real) or not 0 < float(level) < 1:
-        raise InputError(f"level must lie between 0 and 1, such as 0.9, not {level!r}.")
-
-
 def intervals(
     fit: FittedState, site: str, level: float, using: str, draws: int | None, max_megabytes: float
 ) -> pd.DataFrame:
-    require_level(level)
+    require_share("level", level)
     if not isinstance(site, str):
         raise InputError(f'site must be one name, such as "theta", not {site!r:.60}.')
-    if using not in ("sampler", "guide"):
-        raise InputError(f'using must be "sampler" or "guide", not {using!r}.')
+    require_choice("using", using, "sampler", "guide")
     if using == "guide":
         if not has_guide(fit):
             raise InputError('using="guide" needs a finished fit by "vb" or "svi".')

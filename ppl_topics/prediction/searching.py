@@ -10,7 +10,8 @@ import torch
 from scipy import sparse
 from scipy.special import expit
 
-from ppl_topics.errors import InputError, ModelError
+from ppl_topics._util.checks import require_choice
+from ppl_topics.errors import ModelError
 from ppl_topics.fitted import folding, new_documents
 from ppl_topics.fitted.state import FittedState
 from ppl_topics.inference import probes
@@ -27,8 +28,6 @@ from ppl_topics.prediction.search import Search
 from ppl_topics.prediction.shortlists import Shortlists
 from ppl_topics.prediction.topic_links import TopicLink
 
-USING = ("combined", "topics")
-
 
 @dataclass(frozen=True)
 class Asking:
@@ -41,8 +40,7 @@ class Asking:
 @contextmanager
 def predicting(fit: FittedState, using: str) -> Iterator[TopicLink | None]:
     """The place to predict in, with the link probability if `using` is "topics"."""
-    if using not in USING:
-        raise InputError(f'using must be "combined" or "topics", not {using!r}.')
+    require_choice("using", using, "combined", "topics")
     if using == "combined":
         with in_turn(), threads.borrowed_from_torch(), one_blas_thread():
             yield None

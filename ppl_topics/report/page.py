@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jinja2
+from pandas.api.types import is_list_like
 
 from ppl_topics._util import files
 from ppl_topics.errors import InputError
@@ -93,6 +94,8 @@ def write(page: bytes, path: Path) -> None:
 def render(
     fit: Summary, record: Record, found: Sequence[cautions.Caution], options: Options
 ) -> bytes:
+    if is_list_like(options.by):  # the page keeps its options as JSON
+        options = options._replace(by=list(options.by))
     by_words = linking.topics_by_words(fit) if fit.links.nnz else fit.main
     script = "".join(_asset(f"{name}.js") for name in _SCRIPTS)
     marks = cautions.marks(found, fit.topics)

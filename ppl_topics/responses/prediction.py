@@ -14,6 +14,7 @@ import torch
 from pyro.poutine.messenger import Messenger
 from torch import distributions
 
+from ppl_topics._util.checks import require_choice
 from ppl_topics.errors import InputError, ModelError
 from ppl_topics.fitted import folding, new_documents
 from ppl_topics.fitted.hidden_responses import HiddenResponses
@@ -50,8 +51,7 @@ def predict(
     using: str,
     options: Mapping[str, Any],
 ) -> pd.Series | pd.DataFrame:
-    if using not in ("combined", "topics"):
-        raise InputError(f'using must be "combined" or "topics", not {using!r}.')
+    require_choice("using", using, "combined", "topics")
     targets = _targets(fit)
     target, new = _chosen(fit, targets, response, family), new_documents.as_network(new, fit.net)
     hidden = HiddenResponses([each.site for each in targets])

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from html import escape
 
+from ppl_topics._util.text import printable
 from ppl_topics.fitted.state import FittedState
 from ppl_topics.result.describing import headline, run_cautions, settings, summary_of
 from ppl_topics.summaries.cautions import Caution
@@ -31,7 +32,7 @@ def as_text(
         lines.append(f"and {fit.topics - most} more topics")
     lines += map(str, run_cautions(fit) if cautions is None else cautions)
     # A word from a user's tokeniser could hold a terminal's control characters.
-    return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines)
+    return "\n".join(printable(line, "?") for line in lines)
 
 
 def as_html(fit: FittedState) -> str:

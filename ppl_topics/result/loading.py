@@ -15,11 +15,11 @@ from ppl_topics.inference.problem import Model, Point, Problem
 from ppl_topics.models import hints
 from ppl_topics.models.link_term import name_of
 from ppl_topics.models.signatures import signature_of
-from ppl_topics.network.tokeniser import OPTIONS as TOKENISER_OPTIONS
 from ppl_topics.result.fit import Fit
 from ppl_topics.storage import archives, findings, migrations
 from ppl_topics.storage.networks import decode_network
 from ppl_topics.storage.values import decode
+from ppl_topics.words.options import OPTIONS as TOKENISER_OPTIONS
 
 _DTYPES = {"float32": torch.float32, "float64": torch.float64}
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from ppl_topics import link_builders
 from ppl_topics._util.checks import require_count
+from ppl_topics._util.text import printable
 from ppl_topics.errors import InputError
 from ppl_topics.inference.problem import Model
 from ppl_topics.link_builders import PooledNetwork
@@ -89,7 +90,7 @@ def hierarchy(
 
 def _add(tree: Hierarchy, node: str, words: list[str], ids: list[str], kind: str) -> None:
     label = f"{node} ({len(ids):,} {kind}): {', '.join(words[:8])}"
-    label = "".join(c if c.isprintable() else "?" for c in label)
+    label = printable(label, "?")
     tree.add_node(node, words=words, documents=ids, kind=kind, label=label)
 
 

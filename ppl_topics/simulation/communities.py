@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from ppl_topics._util.checks import require_amount, require_count, require_share
 from ppl_topics.errors import InputError
 from ppl_topics.network import DocumentNetwork
 
@@ -37,6 +38,12 @@ def planted(
     `affinity`, a [topics, topics] matrix, replaces `homophily`: links from community k to
     community l are drawn in proportion to affinity[k, l].
     """
+    for name, count in {"documents": documents, "topics": topics, "words": words}.items():
+        require_count(name, count, 1)
+    require_amount("length", length, finite=True)
+    require_amount("degree", degree, finite=True)
+    require_share("homophily", homophily, inclusive=True)
+    require_share("purity", purity, inclusive=True)
     rng = np.random.default_rng(seed)
     communities = np.arange(documents) % topics
     beta = rng.dirichlet(np.full(words, 0.1), topics)

@@ -1,15 +1,13 @@
 """The tables of a review paper."""
 
 from collections.abc import Sequence
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ppl_topics._util.checks import require_count
-from ppl_topics.errors import InputError
+from ppl_topics._util.checks import require_count, require_share
 from ppl_topics.summaries import cautions, dependence, documents, grouping, linking, trends
 from ppl_topics.summaries.summary import Summary
 
@@ -32,8 +30,7 @@ def tables(
 ) -> dict[str, pd.DataFrame]:
     """By name; one that needs a column or links is left out without them."""
     require_count("top", top, 1)
-    if not isinstance(level, Real) or not 0 < float(level) < 1:
-        raise InputError(f"level must be between 0 and 1, not {level!r}.")
+    require_share("level", level)
     years = grouping.years_of(fit.net)
     about = _about_documents(fit, years)
     made = {

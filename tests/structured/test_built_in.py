@@ -176,3 +176,13 @@ def test_the_command_fits_them(flags, tmp_path):
     assert fit.model_name == flags[1]
     truth = INTERESTS[TEAMS[:60]].mean(1)
     assert np.corrcoef(truth.T, fit.theta.T)[:3, 3:].max(1).min() > 0.85
+
+
+@pytest.mark.parametrize("name", ["stm", "dynamic"])
+def test_the_chosen_tie_is_among_the_options(fits, name):
+    assert fits[name].options["tie"] > 0
+
+
+def test_an_infinite_tie_is_refused():
+    with pytest.raises(pt.InputError, match="tie must be a finite number"):
+        pt.fit(pt.models.dynamic, DRIFTING, topics=3, tie=np.inf)

@@ -1,6 +1,5 @@
 """A user's guide: a function of `(net, topics)` like the model, for some or all of its sites."""
 
-import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -13,6 +12,7 @@ from ppl_topics.errors import ModelError
 from ppl_topics.inference import tracing
 from ppl_topics.inference.problem import Problem
 from ppl_topics.inference.svi.batches import Rows
+from ppl_topics.models.signatures import signature_of
 from ppl_topics.network import pieces
 
 OwnGuide = Callable[..., Any]
@@ -20,7 +20,7 @@ OwnGuide = Callable[..., Any]
 
 def call(guide: OwnGuide, problem: Problem) -> None:
     """Run the guide, with those of the model's options that it takes."""
-    taken = inspect.signature(guide.forward if isinstance(guide, torch.nn.Module) else guide)
+    taken = signature_of(guide)
     takes_any = any(p.kind == p.VAR_KEYWORD for p in taken.parameters.values())
     options = {k: v for k, v in problem.options.items() if takes_any or k in taken.parameters}
     guide(problem.net, problem.topics, **options)

@@ -8,7 +8,7 @@ import torch
 from pyro.distributions import constraints
 from torch import Tensor
 
-from ppl_topics.errors import InputError
+from ppl_topics._util.checks import require_share
 from ppl_topics.kernels.by_rows import by_rows
 from ppl_topics.models import expectations
 from ppl_topics.models.potentials.algebra import Formula, Summable
@@ -87,8 +87,7 @@ class Robust(Summable):
     """
 
     def __init__(self, outliers: float = 0.3) -> None:
-        if not 0 < outliers < 1:
-            raise InputError(f"outliers must lie between 0 and 1, not {outliers!r}.")
+        require_share("outliers", outliers)
         self.outliers, self.__name__ = outliers, "robust"
 
     def arguments(self) -> list[Any]:

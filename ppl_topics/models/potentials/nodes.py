@@ -4,7 +4,6 @@ Both add pseudo-counts, Σ c log x, for `blocks.node_factor`. They find their ro
 word and by id in whichever network the model is run on.
 """
 
-import math
 import warnings
 import zlib
 from abc import ABC, abstractmethod
@@ -17,6 +16,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from ppl_topics._util.checks import require_amount
 from ppl_topics.errors import DataWarning, InputError
 from ppl_topics.models import expectations, priors, tensors
 from ppl_topics.network import DocumentNetwork
@@ -40,8 +40,7 @@ class PseudoCounts(ABC):
 
     def __init__(self, labels: Any, topics: Any, strength: float) -> None:
         kind = type(self).__name__
-        if not isinstance(strength, Real) or not 0 <= strength < math.inf:
-            raise InputError(f"strength must be a finite number of 0 or more, not {strength!r}.")
+        require_amount("strength", strength, finite=True)
         if not len(topics):
             raise InputError(f"{kind} was given nothing to place in a topic.")
         for topic in topics:

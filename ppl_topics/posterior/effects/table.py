@@ -7,6 +7,7 @@ import pandas as pd
 import torch
 from scipy import stats
 
+from ppl_topics._util.checks import require_share
 from ppl_topics.fitted.state import FittedState
 from ppl_topics.inference import Stop, tracing
 from ppl_topics.inference.draws.convergence import MOST_ENTRY_RHAT
@@ -16,7 +17,6 @@ from ppl_topics.posterior.effects.clusters import clusters
 from ppl_topics.posterior.effects.questions import question
 from ppl_topics.posterior.effects.regression import Regression, Sandwich
 from ppl_topics.posterior.effects.shares import shares
-from ppl_topics.posterior.intervals import require_level
 
 _DRAWS = 120  # over all chains
 
@@ -31,7 +31,7 @@ def effects(
     sampler: Any = None,
 ) -> pd.DataFrame:
     """The sampler runs only once the question has been found sound."""
-    require_level(level)
+    require_share("level", level)
     asked = question(fit.net, formula, contrast, over, cluster)
     regression = Regression(asked.matrix, asked.terms, asked.contrasts)
     # Few clusters can agree by chance, so the interval is never narrower than without them.
