@@ -1,6 +1,5 @@
 """`pt.fit`: from a model and a network to a `Fit`."""
 
-import inspect
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
@@ -21,6 +20,7 @@ from ppl_topics.jobs import Job, stays_on_disk
 from ppl_topics.limits import check_fit_size
 from ppl_topics.models import hints
 from ppl_topics.models.link_term import name_of
+from ppl_topics.models.signatures import signature_of
 from ppl_topics.network import DocumentNetwork
 from ppl_topics.result import Fit
 from ppl_topics.result.describing import summary_of
@@ -118,7 +118,7 @@ def split_options(model: Model, given: dict[str, Any]) -> tuple[dict[str, Any], 
     """The options to pass on, and those that every model has but this one does not name."""
     if not callable(model):
         raise InputError(f"The model must be a function such as pt.models.itopic, not {model!r}.")
-    signature = inspect.signature(model.forward if isinstance(model, torch.nn.Module) else model)
+    signature = signature_of(model)
     names = list(signature.parameters)[2:]
     takes_any = any(p.kind == p.VAR_KEYWORD for p in signature.parameters.values())
     options = dict(given)
@@ -215,7 +215,19 @@ def _inherited_settings(earlier: Fit, problem: Problem) -> LinkSettings:
     known = dict(before.link_settings)
     if not same or not known.keys() >= {*problem.unweighted}:
         return {}
+    if len(problem.net.link_sets) > 1 and not _on_same_networks(earlier, problem):
+        return {}
     for name, factor in problem.structure.links.items():
         if factor.weight is None and factor.balance is not None:
             known[name] = known[name]._replace(balance=factor.balance)
     return {name: known[name] for name in problem.unweighted}
+
+
+def _on_same_networks(earlier: Fit, problem: Problem) -> bool:
+    """Whether the unweighted factors read the networks that they did. Any option may decide it."""
+    try:
+        with earlier.opened() as before:
+            then = {(name, factor.network) for name, factor in before.structure.links.items()}
+    except InputError:  # it was loaded without an option that is not saved
+        return False
+    return then >= {(n, f.network) for n, f in problem.structure.links.items() if f.weight is None}

@@ -13,6 +13,7 @@ import ppl_topics as pt
 from ppl_topics import metrics
 from ppl_topics.inference import EM, MAP
 from ppl_topics.inference.em import simplex_sites
+from ppl_topics.inference.init import tuning
 from ppl_topics.kernels import layout
 from ppl_topics.models import blocks
 
@@ -282,3 +283,29 @@ def test_a_fit_that_continues_another_keeps_its_link_weight_and_takes_a_new_bala
     first = pt.fit(model, NET, topics=4, method=EM(2))
     later = pt.fit(model, NET, topics=4, method=EM(2), init=first, balance=0.3)
     assert later.options == first.options | {"balance": 0.3} != first.options
+
+
+@unfinished
+def test_a_fit_that_continues_another_on_a_different_network_chooses_its_weight(
+    tmp_path, monkeypatch
+):
+    def model(net, topics, network, unsaved=None):
+        theta = blocks.doc_topics(net, topics)
+        blocks.link_factor("links", net, theta, network=network)
+        blocks.words(net, theta, blocks.topic_words(net, topics))
+
+    def weight(net, network, init=None):
+        fit = pt.fit(model, net, topics=4, method=EM(0), network=network, init=init)
+        return fit.options["link_weight"]
+
+    noise = pt.simulation.planted(200, 4, homophily=0, seed=1).net.links
+    net = NET.with_links({"cites": NET.links, "noise": noise})
+    first = pt.fit(model, net, topics=4, method=EM(2), network="cites")
+    assert weight(net, "noise", first) == weight(net, "noise") == 0
+    monkeypatch.setattr(tuning, "PULL_BESIDES", 5)  # a weight that is chosen again now differs
+    assert weight(net, "cites", first) == first.options["link_weight"] != weight(net, "cites")
+
+    first = pt.fit(model, net, topics=4, method=EM(2), network="cites", unsaved=object())
+    first.save(tmp_path / "fit.npz")
+    loaded = pt.load(tmp_path / "fit.npz", model=model)
+    assert weight(loaded.net, "noise", loaded) == 0
