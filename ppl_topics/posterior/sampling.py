@@ -1,5 +1,6 @@
 """The posterior of any fit: its own draws, or those of a sampler that starts from it."""
 
+import sys
 import warnings
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -18,6 +19,7 @@ State = TypeVar("State", bound=FittedState)
 _LEAST_CORRELATION = 0.7  # over documents, between a topic's shares in the fit and the posterior
 _TRIAL_DRAWS = 25
 _MOST_MOVED = 0.25  # of the topics; about as many move in a real corpus without any links
+_LEAST_HELD = 1 / 3  # of the topics that move; a smaller gain may be the trial's chance
 
 
 def posterior(fit: State, method: Any = None, **defaults: Any) -> State:
@@ -46,11 +48,9 @@ def _sampled(fit: State, sampler: Sampler) -> State:
     if moved := moved_topics(fit, sampled):
         words = sampled.top_words(3).loc[moved].astype(str)
         now = [f"{topic} ({', '.join(row)})" for topic, row in words.iterrows()]
-        warnings.warn(
+        _warn(
             f"In the posterior, these topics are no longer about the same documents as in the fit: "
-            f"{listed(now)}. Read them in fit.posterior(), or fit fewer topics.",
-            ConvergenceWarning,
-            stacklevel=5,
+            f"{listed(now)}. Read them in fit.posterior(), or fit fewer topics."
         )
     return sampled
 
@@ -63,7 +63,7 @@ def _around(fit: State, problem: Problem, sampler: Sampler) -> State:
 
 
 def _with_link_weights(fit: FittedState, problem: Problem, sampler: Sampler) -> Problem:
-    """Chosen weights fall to what the links' evidence bears, unless the topics fall with them.
+    """Chosen weights fall to what the links' evidence bears, unless only the fit's hold the topics.
 
     Each sampler has its own trial, so its draws do not depend on what was sampled before.
     """
@@ -75,13 +75,14 @@ def _with_link_weights(fit: FittedState, problem: Problem, sampler: Sampler) -> 
     moved = len(moved_topics(fit, _around(fit, weaker, trial)))
     if moved <= max(1, _MOST_MOVED * fit.topics):
         return weaker
-    warnings.warn(
+    anyway = len(moved_topics(fit, _around(fit, problem, trial)))
+    if moved - anyway <= max(1, _LEAST_HELD * moved):
+        return weaker
+    _warn(
         f"With the links weighed by their evidence, {moved} of {fit.topics} topics move to other "
-        "documents, so the posterior keeps the fit's link weight. Its intervals for single "
-        "documents are too narrow unless you trust the links that far. To weigh them by evidence, "
-        'fit fewer topics, or fit with method="langevin".',
-        ConvergenceWarning,
-        stacklevel=6,
+        f"documents, against {anyway} under the fit's link weight, so the posterior keeps that "
+        "weight. Its intervals for single documents are too narrow unless you trust the links "
+        'that far. To weigh them by evidence, fit fewer topics, or fit with method="langevin".'
     )
     return problem
 
@@ -109,10 +110,17 @@ def withheld(
     if sampled.estimate.stop is Stop.SEVERAL_MODES:
         cure = " There a chain is still moving, so raise min_steps." if hidden.any() else ""
         left = f" Each interval is widened to span them; more chains may find others.{left}{cure}"
-    warn_unconverged(reason, left, stacklevel=5)
+    warn_unconverged(reason, left)
     return hidden
 
 
-def warn_unconverged(reason: str, more: str = "", stacklevel: int = 4) -> None:
-    text = f"The sampler has not converged: {reason}.{more}"
-    warnings.warn(text, ConvergenceWarning, stacklevel=stacklevel)
+def warn_unconverged(reason: str, more: str = "") -> None:
+    _warn(f"The sampler has not converged: {reason}.{more}")
+
+
+def _warn(text: str) -> None:
+    """At the user's own line. The calls that sample reach this module at different depths."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("ppl_topics."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(text, ConvergenceWarning, stacklevel=level)

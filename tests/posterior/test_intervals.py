@@ -13,6 +13,7 @@ import pytest
 import ppl_topics as pt
 from ppl_topics.inference import Langevin, Stop
 from ppl_topics.inference.langevin import tuning
+from ppl_topics.posterior import sampling
 
 BRIEF = Langevin(chains=2, draws=8, warmup=12, max_steps=0)
 
@@ -44,7 +45,7 @@ def test_priors_that_were_given_are_kept_also_after_saving(truth, tmp_path):
     assert pt.load(tmp_path / "fit.npz").posterior(BRIEF).options == {"alpha": 1.5, "eta": 0.07}
 
 
-def test_a_chosen_link_weight_falls_to_its_evidence_unless_the_topics_then_move(tmp_path):
+def test_a_chosen_link_weight_falls_to_its_evidence(tmp_path):
     net = pt.simulation.planted(200, 4, length=60, purity=0.5).net
     fit = pt.fit(pt.models.itopic, net, topics=4)
     fit.save(tmp_path / "fit.npz")
@@ -58,11 +59,51 @@ def test_a_chosen_link_weight_falls_to_its_evidence_unless_the_topics_then_move(
 
     given = pt.fit(pt.models.itopic, net, topics=4, link_weight=strong, balance=1)
     assert given.posterior(BRIEF).options["link_weight"] == strong
+
+
+@pytest.fixture(scope="module")
+def too_many_topics():
+    return pt.fit(pt.models.itopic, pt.simulation.planted(200, 4).net, topics=10)
+
+
+def test_topics_that_move_under_either_weight_do_not_keep_the_fits(too_many_topics):
+    fit = replace(too_many_topics)
+    with pytest.warns(pt.ConvergenceWarning, match="no longer about the same documents") as caught:
+        sampled = fit.posterior(replace(BRIEF, warmup=100))
+    assert len(sampling.moved_topics(fit, sampled)) > 3
+    assert sampled.options["link_weight"] < fit.options["link_weight"] / 2
+    assert [each.filename for each in caught] == [__file__]
+
+
+@pytest.mark.parametrize(
+    ("moved", "is_kept"),
+    [([2], False), ([3, 2], False), ([6, 4], False), ([3, 1], True), ([6, 3], True)],
+)
+def test_the_fits_weight_is_kept_if_clearly_fewer_topics_move_under_it(
+    too_many_topics, moved, is_kept, monkeypatch, recwarn
+):
+    fit, weights, counts = replace(too_many_topics), [], iter([*moved, 0])
+
+    def scripted(_, sampled):
+        weights.append(sampled.options["link_weight"])
+        return list(range(next(counts)))
+
+    monkeypatch.setattr(sampling, "moved_topics", scripted)
+    fit.posterior(BRIEF)
+    weak, strong = weights[0], fit.options["link_weight"]
+    assert weak < strong and weights == [*(weak, strong)[: len(moved)], strong if is_kept else weak]
+    said = f"{moved[0]} of 10 topics move to other documents, against {moved[-1]} under the fit's"
+    assert [each.filename for each in recwarn if said in str(each.message)] == [__file__] * is_kept
+
+
+def test_warnings_point_at_the_line_that_asked(truth):
+    fit = pt.fit(pt.models.lda, truth.net, topics=2)
     unlike = replace(fit, theta=fit.theta[::-1])  # topics that no posterior will keep
     with pytest.warns(pt.ConvergenceWarning) as caught:
-        assert unlike.posterior(BRIEF).options["link_weight"] == strong
-    assert "keeps the fit's link weight" in str(caught[0].message)
-    assert "4 of 4 topics move" in str(caught[0].message)
+        unlike.posterior(BRIEF)
+        unlike.intervals()
+        unlike.to_arviz(2, prior_draws=0)
+    assert [x.filename for x in caught if x.category is pt.ConvergenceWarning] == [__file__] * 3
 
 
 def test_what_has_not_mixed_is_left_empty(truth):
