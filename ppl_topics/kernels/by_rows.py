@@ -29,7 +29,7 @@ def weighted_total(rows: Tensor, weights: Tensor) -> Tensor:
 def collected(like: Tensor, work: Callable[[slice], Tensor]) -> Tensor:
     """A matrix like this one, from the values of each of its runs."""
     columns = like.shape[1]
-    out = layout.empty(*like.shape, like.dtype)
+    out = layout.empty(len(like), columns, like.dtype)
 
     def fill(run: slice) -> None:
         out[run, :columns], out[run, columns:] = work(run).numpy(), 0
