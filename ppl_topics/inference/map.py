@@ -38,7 +38,7 @@ class MAP(Method):
     copies: ClassVar[int] = 18
 
     def __post_init__(self) -> None:
-        require_amount("learning_rate", self.learning_rate)
+        require_amount("learning_rate", self.learning_rate, finite=True)
         EM(self.max_iter, self.tol, neighbours=self.neighbours)  # checks the shared settings
 
     def check(self, problem: Problem) -> None:

@@ -124,7 +124,7 @@ class _Chunks:
         self.turns = [Event() for _ in self.parts]
         # A small tensor kept from each chunk would pin the chunk's freed memory in the heap.
         self.sums = source.new_zeros(len(self.parts), dtype=torch.float64)
-        self.captured: list[Tensor] = []  # what else the potential depends on
+        self.has_parameters = False
         with torch.no_grad():
             wanted = [x for x in self.matrices if x.requires_grad and self.tracking]
             self.gradients = {x: _zeros_like(x) for x in dict.fromkeys(wanted)}
@@ -133,7 +133,7 @@ class _Chunks:
         self._chunk(0)
         later = range(1, len(self.parts))
         # Pyro's handler stack is global, so a potential with parameters stays on this thread.
-        if self.captured or torch.get_num_threads() > 1 or not self.sums.is_cpu:
+        if self.has_parameters or torch.get_num_threads() > 1 or not self.sums.is_cpu:
             for index in later:
                 self._chunk(index)
         else:
@@ -151,17 +151,19 @@ class _Chunks:
                 values = self.pairwise(ends[0], ends[1], part)
                 # Given the weights as `grad_outputs`, torch would first import sympy.
                 total = (values * self.edges.weights[part]).sum(dtype=torch.float64)
-            if index == 0:
-                self.captured = [x for x in _leaves(values) if x not in set(inputs)]
+            # What else it depends on. A link column may choose other parameters in each chunk.
+            captured = [x for x in _leaves(values) if x not in set(inputs)]
+            self.has_parameters |= bool(captured)
+            found: Sequence[Tensor] = ()
             if self.tracking and values.requires_grad:
-                wanted = inputs + self.captured
+                wanted = inputs + captured
                 found = torch.autograd.grad(total, wanted, None, True, materialize_grads=True)
-                if index:
-                    self.turns[index - 1].wait()  # a fixed order keeps the sums reproducible
-                for end, gradient in zip(moving, found, strict=False):
-                    self.edges.add(self.gradients[self.matrices[end]], end, part, gradient)
-                for leaf, gradient in zip(self.captured, found[len(inputs) :], strict=True):
-                    self.gradients[leaf] = self.gradients.get(leaf, 0) + gradient
+            if index:
+                self.turns[index - 1].wait()  # a fixed order keeps the sums reproducible
+            for end, gradient in zip(moving, found, strict=False):
+                self.edges.add(self.gradients[self.matrices[end]], end, part, gradient)
+            for leaf, gradient in zip(captured, found[len(inputs) :], strict=False):
+                self.gradients[leaf] = self.gradients.get(leaf, 0) + gradient
             self.sums[index] = total.detach()
         finally:
             self.turns[index].set()

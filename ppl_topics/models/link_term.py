@@ -144,7 +144,8 @@ class LinkTerm:
             neighbours = tensors.cached(self.net, key, lambda: Neighbours(edges.matrix, source))
             total = neighbours.link_sum(source, target, potential)
         else:
-            total = link_sum(edges, source, target, pairwise, self.most_chunks)
+            most_chunks = None if columns else self.most_chunks  # columns make the links differ
+            total = link_sum(edges, source, target, pairwise, most_chunks)
         if self.balance:
             ends = tensors.link_ends(self.net, self.network, source)
             total = total - self.balance * chance_agreement(self.name, rows, ends)

@@ -72,7 +72,7 @@ def _gains(term: LinkTerm) -> Gains:
         gain = (within - pairwise(one, two, part) - pairwise(two, one, part)) / 2
         gain = gain.where(gain.abs() > 1e-5 * within.abs(), 0).nan_to_num(0, 0, 0)
         found.append(gain.detach().double().cpu().numpy())
-        is_learned = gain.requires_grad
+        is_learned |= gain.requires_grad
     gains = np.concatenate(found)
     scale = float(np.abs(gains).mean()) if len(gains) else 0.0
     if is_learned or not scale:  # it may start flat, and end as a log probability of the topic

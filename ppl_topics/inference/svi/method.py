@@ -75,7 +75,7 @@ class SVI(_Settings):
         require_count("warm_up", self.warm_up, 0)
         require_count("batch_size", _BATCH if self.batch_size is None else self.batch_size, 1)
         require_amount("tol", self.tol)
-        require_amount("learning_rate", self.learning_rate)
+        require_amount("learning_rate", self.learning_rate, finite=True)
         if self.own_guide is not None and not callable(self.own_guide):
             raise InputError(f"guide must be a function of (net, topics), not {self.own_guide!r}.")
 
