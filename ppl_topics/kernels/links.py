@@ -161,7 +161,7 @@ class _Chunks:
             if index:
                 self.turns[index - 1].wait()  # a fixed order keeps the sums reproducible
             for end, gradient in zip(moving, found, strict=False):
-                self.edges.add(self.gradients[self.matrices[end]], end, part, gradient)
+                self.edges.add(self.gradients[self.matrices[end]], end, part, gradient.detach())
             for leaf, gradient in zip(captured, found[len(inputs) :], strict=False):
                 self.gradients[leaf] = self.gradients.get(leaf, 0) + gradient
             self.sums[index] = total.detach()

@@ -1,6 +1,6 @@
 """The posterior of any fit: its own draws, or those of a sampler that starts from it."""
 
-import sys
+import inspect
 import warnings
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -120,7 +120,7 @@ def warn_unconverged(reason: str, more: str = "") -> None:
 
 def _warn(text: str) -> None:
     """At the user's own line. The calls that sample reach this module at different depths."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("ppl_topics."):
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("ppl_topics."):
         frame, level = frame.f_back, level + 1
     warnings.warn(text, ConvergenceWarning, stacklevel=level)

@@ -138,6 +138,28 @@ def test_two_learned_potentials_keep_their_own_values_whole_or_in_chunks(kind, s
     pd.testing.assert_series_equal(chunked.log_joint(), whole.log_joint(), rtol=0.01)
 
 
+@pytest.mark.parametrize("kinds_learned", [(0, 1), (1,)])
+def test_a_parameter_that_only_the_later_links_use_is_fitted(small, kinds_learned, monkeypatch):
+    sources, targets = small.links.nonzero()
+    table = {"source": sources, "target": targets, "kind": 1.0 * (sources > len(small) // 2)}
+    net = pt.DocumentNetwork.from_counts(small.counts, pd.DataFrame(table), directed=True)
+
+    def by_kind(source, target, kind):
+        values = p.robust(source, target)
+        for each in kinds_learned:
+            if (kind == each).any():
+                values = values.where(kind != each, p.Affinity(f"kind_{each}")(source, target))
+        return values
+
+    options = {"topics": 3, "potential": by_kind, "link_weight": 1, "method": EM(5)}
+    whole = pt.fit(itopic, net, **options)
+    monkeypatch.setattr(links, "WHOLE_UP_TO", 100)
+    monkeypatch.setattr(links, "CHUNK", 90)
+    chunked = pt.fit(itopic, net, **options)
+    assert whole.values["kind_1"].std() > 0.1
+    torch.testing.assert_close(chunked.values["kind_1"], whole.values["kind_1"], atol=0.02, rtol=0)
+
+
 @pytest.mark.parametrize("chunked", [False, True])
 def test_stock_svi_learns_the_affinity(unlike, chunked, monkeypatch):
     if chunked:

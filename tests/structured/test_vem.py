@@ -19,7 +19,7 @@ RNG = np.random.default_rng(0)
 BETA, X, GROUP = planted.topics(RNG), RNG.normal(size=800), RNG.integers(2, size=800)
 EFFECTS = np.array([[1, -1, 0.5, -0.5], [0, 1, -1.5, 0.5]])
 COVARIANCE = np.array([[1, 0.8, 0, 0], [0.8, 1, 0, 0], [0, 0, 1, -0.6], [0, 0, -0.6, 1]])
-NOISE = RNG.multivariate_normal(np.zeros(4), COVARIANCE, 800)
+NOISE = RNG.multivariate_normal(np.zeros(4), COVARIANCE, 800, method="cholesky")  # on any LAPACK
 LOGITS = np.c_[X, GROUP] @ EFFECTS + NOISE
 NET = planted.network(RNG, softmax(LOGITS, 1) @ BETA, x=X, group=np.array(["a", "b"])[GROUP])
 

@@ -3,15 +3,13 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
-from numbers import Real
 from statistics import fmean
 from typing import ClassVar
 
 from torch import Tensor
 
 from ppl_topics._util import progress
-from ppl_topics._util.checks import require_amount, require_count
-from ppl_topics.errors import InputError
+from ppl_topics._util.checks import require_amount, require_count, require_share
 from ppl_topics.inference.draws import convergence
 from ppl_topics.inference.draws.sampler import Sampler, chain_rng
 from ppl_topics.inference.draws.storage import (
@@ -63,8 +61,7 @@ class NUTS(Sampler):
         require_count("warmup", self.warmup, 0)
         require_count("max_tree_depth", self.max_tree_depth, 1)
         require_amount("max_megabytes", self.max_megabytes)
-        if not isinstance(self.target_accept, Real) or not 0 < self.target_accept < 1:
-            raise InputError(f"target_accept must lie between 0 and 1, not {self.target_accept!r}.")
+        require_share("target_accept", self.target_accept)
 
     def check(self, problem: Problem) -> None:
         super().check(problem)
