@@ -11,7 +11,7 @@ from contextvars import ContextVar
 
 import numpy as np
 
-LARGE = 2**25  # bytes; the allocator itself recycles smaller ones
+LARGE = 2**20  # bytes
 
 _spare: ContextVar[dict[int, list[np.ndarray]] | None] = ContextVar("spare", default=None)
 
