@@ -42,14 +42,15 @@ def measure(quick: bool = False) -> list[Row]:
     net = network("cora")
     rows = [_against_adam(net, p, 20 if quick else 2000) for p in plain.USER_POTENTIALS]
 
-    def step(potential):
-        return min(
-            step_time(pt.models.itopic, net, TOPICS, 40, potential=potential) for _ in range(3)
-        )
-
-    built_in = step(pt.potentials.dirichlet)
-    for potential in plain.USER_POTENTIALS:
-        ours, peer = step(potential), f"built-in `dirichlet`: {seconds(built_in)}"
+    each = [pt.potentials.dirichlet, *plain.USER_POTENTIALS]
+    # In turns, so that a slow spell of the machine falls on all alike.
+    rounds = [
+        [step_time(pt.models.itopic, net, TOPICS, 40, potential=potential) for potential in each]
+        for _ in range(1 if quick else 9)
+    ]
+    built_in, *steps = map(min, zip(*rounds, strict=True))
+    for potential, ours in zip(plain.USER_POTENTIALS, steps, strict=True):
+        peer = f"built-in `dirichlet`: {seconds(built_in)}"
         ratio = f"{ours / built_in:.2f}× its time"
         rows.append(Row(f"`{potential.__name__}`: one step", seconds(ours), peer, ratio, "≤ 1.5×"))
     return rows

@@ -77,7 +77,7 @@ def _newsgroups_memory():
     return Row(work, f"{(_peak() - imports) / 1e6:.0f} MB", target="< 600 MB")
 
 
-def _second_core(folder):
+def _second_core(folder, rounds):
     rows = []
     for name, model, net, topics in [
         ("newsgroups, `lda`, 20 topics", pt.models.lda, network("newsgroups"), 20),
@@ -85,13 +85,14 @@ def _second_core(folder):
         ("simulated, `itopic`, 64 topics", pt.models.itopic, simulated(folder), TOPICS),
     ]:
         steps, wholes, fits = [], [], []
-        for threads in (1, 2):
+        for threads in (1, 2) * rounds:  # in turns, so that a slow spell falls on both
             torch.set_num_threads(threads)
             steps.append(step_time(model, net, topics, 8))
             elapsed, fit = timed(lambda: pt.fit(model, net, topics=topics))  # noqa: B023
             wholes.append(elapsed), fits.append(fit.beta)
-        same = "the same topics" if np.array_equal(*fits) else "different topics"
-        for part, (one, two), note in (("one step", steps, ""), ("whole fit", wholes, f", {same}")):
+        same = "the same topics" if np.array_equal(*fits[:2]) else "different topics"
+        for part, times, note in (("one step", steps, ""), ("whole fit", wholes, f", {same}")):
+            one, two = min(times[::2]), min(times[1::2])
             peer = f"one core: {seconds(one)}"
             rows.append(
                 Row(
@@ -111,7 +112,7 @@ def measure(quick: bool = False) -> list[Row]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         _alone(simulate, small, folder)
-        rows += _alone(_second_core, folder)
+        rows += _alone(_second_core, folder, 1 if quick else 3)
         base, about = _alone(_fit_simulated, folder, None)
         rows.append(Row(f"{small:,} simulated documents, two cores", about))
         _alone(simulate, 10 * small, folder)
