@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ppl_topics._util.checks import require_count
+from ppl_topics._util.checks import require_choice, require_count
 from ppl_topics.errors import InputError
 from ppl_topics.network import DocumentNetwork
 
@@ -68,8 +68,7 @@ def link_text_correlation(
     """The cosine, over links, between their weights and their ends' text similarity (Eq 15)."""
     from sklearn.feature_extraction.text import TfidfTransformer
 
-    if weighting not in ("counts", "tfidf"):
-        raise InputError(f'weighting must be "counts" or "tfidf", not {weighting!r}.')
+    require_choice("weighting", weighting, "counts", "tfidf")
     links = _link_matrix(net, network).tocoo()
     if not links.nnz:
         return float("nan")

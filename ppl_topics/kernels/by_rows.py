@@ -18,12 +18,12 @@ RowFunction = Callable[[Tensor], Tensor]
 
 def by_rows(function: RowFunction, rows: Tensor) -> Tensor:
     """`function(rows)`, which must keep their shape and depend on nothing else that is fitted."""
-    return _InRuns.apply(rows, function) if _is_large(rows) else function(rows)
+    return _InRuns.apply(rows, function) if is_large(rows) else function(rows)
 
 
 def weighted_total(rows: Tensor, weights: Tensor) -> Tensor:
     """Σ_i weights_i rows_i in float64, for weights that are not fitted."""
-    return _Total.apply(rows, weights) if _is_large(rows) else _total(rows, weights)
+    return _Total.apply(rows, weights) if is_large(rows) else _total(rows, weights)
 
 
 def collected(like: Tensor, work: Callable[[slice], Tensor]) -> Tensor:
@@ -38,7 +38,7 @@ def collected(like: Tensor, work: Callable[[slice], Tensor]) -> Tensor:
     return layout.view(out, columns)
 
 
-def _is_large(rows: Tensor) -> bool:
+def is_large(rows: Tensor) -> bool:
     is_plain = type(rows) is Tensor and layout.is_fusable(rows) and not torch.jit.is_tracing()
     return is_plain and rows.numel() > 4 * RUN
 

@@ -7,8 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ppl_topics.kernels import layout, threads
-from ppl_topics.kernels.by_rows import collected
+from ppl_topics.kernels import by_rows, layout, threads
 from ppl_topics.kernels.edges import Edges
 
 # Counted in links times topics.
@@ -97,8 +96,9 @@ class _Known(torch.autograd.Function):
 
 
 def _scaled(gradient: Tensor, scale: Tensor) -> Tensor:
-    is_large = layout.is_fusable(gradient) and gradient.numel() > WHOLE_UP_TO
-    return collected(gradient, lambda run: gradient[run] * scale) if is_large else gradient * scale
+    if by_rows.is_large(gradient):
+        return by_rows.collected(gradient, lambda run: gradient[run] * scale)
+    return gradient * scale
 
 
 def _leaves(value: Tensor) -> list[Tensor]:

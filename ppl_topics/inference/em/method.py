@@ -7,8 +7,7 @@ from typing import Any, ClassVar, Literal
 
 from torch import Tensor
 
-from ppl_topics._util.checks import require_amount, require_count
-from ppl_topics.errors import InputError
+from ppl_topics._util.checks import require_amount, require_choice, require_count
 from ppl_topics.inference import driver
 from ppl_topics.inference.checkpoint import NOWHERE, Checkpoint
 from ppl_topics.inference.checks.requirements import require_deterministic, require_mode
@@ -43,8 +42,7 @@ class EM(Method):
         require_count("max_iter", self.max_iter, 0)
         require_count("restarts", self.restarts, 1)
         require_amount("tol", self.tol)
-        if self.neighbours not in ("exact", "fixed"):
-            raise InputError(f'neighbours must be "exact" or "fixed", not {self.neighbours!r}.')
+        require_choice("neighbours", self.neighbours, "exact", "fixed")
 
     def check(self, problem: Problem) -> None:
         require_deterministic(problem)
