@@ -14,7 +14,7 @@ from sklearn.feature_extraction.text import TfidfTransformer
 import ppl_topics as pt
 from benchmarks.common import Row, best_time, main, network, seconds, timed
 from ppl_topics import evaluation
-from ppl_topics.prediction.topic_links import TopicLink
+from ppl_topics.results.prediction.topic_links import TopicLink
 
 TOPICS = 32
 # AUC and recall in the top 20 for unseen documents, and AUC for hidden links.

@@ -11,9 +11,9 @@ import ppl_topics as pt
 from benchmarks import peers
 from benchmarks.common import DATA, Row, main
 from ppl_topics import link_builders
-from ppl_topics.fitted.rankings import word_scores
-from ppl_topics.holdout import perplexity, split_words
 from ppl_topics.metrics import coherence, nmi
+from ppl_topics.results.rankings import word_scores
+from ppl_topics.results.scores import perplexity, split_words
 
 NMI_TARGETS = {
     "cora": 0.60,

@@ -13,7 +13,7 @@ from scipy import sparse
 import ppl_topics as pt
 from benchmarks import browser
 from benchmarks.common import DATA, Row, best_time, main, network, seconds, timed
-from ppl_topics._util.spreadsheets import write_csv
+from ppl_topics.io.spreadsheets import write_csv
 
 TOPICS, WORDS, LENGTH, LINKS_EACH = 20, 20_000, 60, 5
 

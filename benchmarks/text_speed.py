@@ -9,17 +9,17 @@ import torch
 import ppl_topics as pt
 from benchmarks import peers, plain
 from benchmarks.common import Row, best_time, main, network, seconds, step_time, timed
-from ppl_topics import holdout
 from ppl_topics.inference import EM
 from ppl_topics.kernels.mixture import fused_pass
 from ppl_topics.models import tensors
+from ppl_topics.results import scores
 
 
 def _to_perplexity(train, held, topics, goal):
     """The fewest steps whose fit is as good as `goal`, or None; no later step is looked at."""
     for steps in (*range(1, 10), *range(10, 30, 2), *range(30, 200, 10)):
         fit = pt.fit(pt.models.lda, train, topics=topics, method=EM(max_iter=steps))
-        if holdout.perplexity(fit.theta, fit.beta, held) <= goal:
+        if scores.perplexity(fit.theta, fit.beta, held) <= goal:
             return steps
         if fit.converged:
             break
@@ -28,7 +28,7 @@ def _to_perplexity(train, held, topics, goal):
 
 def _against_tomotopy(train, held, topics, sweeps, target):
     theirs, theta, beta, model = peers.tomotopy_lda(train.counts, topics, sweeps)
-    goal = holdout.perplexity(theta, beta, held)
+    goal = scores.perplexity(theta, beta, held)
     peer = f"tomotopy: {seconds(theirs)}, perplexity {goal:,.0f}"
     steps = _to_perplexity(train, held, topics, goal)
     work = f"{topics} topics: to tomotopy's perplexity, start included"
@@ -40,7 +40,7 @@ def _against_tomotopy(train, held, topics, sweeps, target):
         rows = [Row(work, f"{seconds(ours)}, {steps} steps", peer, f"{theirs / ours:.0f}×", "30×")]
     fit = pt.fit(pt.models.lda, train, topics=topics)
     ours = min(timed(lambda: pt.fit(pt.models.lda, train, topics=topics))[0] for _ in range(2))
-    score = holdout.perplexity(fit.theta, fit.beta, held)
+    score = scores.perplexity(fit.theta, fit.beta, held)
     about = f"{seconds(ours)}, {len(fit.history) - 1} steps, perplexity {score:,.0f}"
     work = f"{topics} topics: whole default fit"
     return [*rows, Row(work, about, peer, f"{theirs / ours:.0f}×", target)], fit, model
@@ -99,7 +99,7 @@ def measure(quick: bool = False) -> list[Row]:
     torch.set_num_threads(1)
     warnings.simplefilter("ignore", pt.ConvergenceWarning)
     net = network("newsgroups")
-    train, held = holdout.split_words(net.subset(slice(0, None, 20)) if quick else net, 0.1, 0)
+    train, held = scores.split_words(net.subset(slice(0, None, 20)) if quick else net, 0.1, 0)
     sweeps = 20 if quick else 500
     rows, fit, model = _against_tomotopy(train, held, 20, sweeps, "40×")
     rows += _against_tomotopy(train, held, 100, sweeps, "30×")[0]

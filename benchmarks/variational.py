@@ -9,13 +9,15 @@ import torch
 import ppl_topics as pt
 from benchmarks.common import Row, main, network, seconds
 from benchmarks.structured import timed
-from ppl_topics.inference.svi import elbo
+from ppl_topics.inference.svi import training
 
 
 def bound(fit: pt.Fit, draws: int) -> float:
     """One measure for both guides: `vb`'s own history is a looser bound."""
     with fit.opened() as problem, torch.no_grad():
-        return -float(np.mean([elbo.loss(problem, fit.guide).item() for _ in range(draws)]))
+        return -float(
+            np.mean([training.negative_elbo(problem, fit.guide).item() for _ in range(draws)])
+        )
 
 
 def row(name: str, model: Any, net: Any, topics: int, quick: bool) -> Row:

@@ -1,4 +1,8 @@
-"""What the library raises and warns. Each message is one sentence that names the cause."""
+"""What the library raises and warns, and the checks that refuse an argument by name."""
+
+import math
+from numbers import Integral, Real
+from typing import Any
 
 
 class InputError(ValueError):
@@ -15,3 +19,30 @@ class DataWarning(UserWarning):
 
 class ConvergenceWarning(UserWarning):
     """A fit stopped before it converged."""
+
+
+def require_count(name: str, value: Any, least: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of {least} or more, not {value!r}.")
+
+
+def require_amount(name: str, value: Any, *, finite: bool = False) -> None:
+    """A limit may be infinite, to say that there is none. A weight must be `finite`."""
+    if not isinstance(value, Real) or not float(value) >= 0 or (finite and value == math.inf):
+        kind = "finite number" if finite else "number"
+        raise InputError(f"{name} must be a {kind} of 0 or more, not {value!r}.")
+
+
+def require_share(name: str, value: Any, *, inclusive: bool = False) -> None:
+    if not isinstance(value, Real) or not (0 < float(value) < 1 or (inclusive and value in (0, 1))):
+        raise InputError(f"{name} must be a number between 0 and 1, not {value!r}.")
+
+
+def require_choice(name: str, value: Any, *choices: str) -> None:
+    if not isinstance(value, str) or value not in choices:
+        listed = " or ".join(f'"{choice}"' for choice in choices)
+        raise InputError(f"{name} must be {listed}, not {value!r}.")
+
+
+def name_of(function: Any) -> str:
+    return getattr(function, "__name__", type(function).__name__)

@@ -15,15 +15,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import Tensor
 
 from ppl_topics import fitting, models
-from ppl_topics._util.checks import require_count
-from ppl_topics.errors import InputError
-from ppl_topics.fitted.scores import completion
+from ppl_topics.data import DocumentNetwork
+from ppl_topics.errors import InputError, require_count
 from ppl_topics.inference import EM
-from ppl_topics.inference.em.stepper import EMStepper
+from ppl_topics.inference.em import EMStepper
 from ppl_topics.inference.method import Estimate, Stop
 from ppl_topics.inference.problem import Problem
-from ppl_topics.network import DocumentNetwork
-from ppl_topics.tables.graphs import is_graph
+from ppl_topics.io.edge_lists import is_graph
+from ppl_topics.results.scores import completion
 
 _SETTLED_MOVE = 1e-4
 _MOST_STEPS = 500

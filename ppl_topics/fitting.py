@@ -1,7 +1,7 @@
 """`pt.fit`: from a model and a network to a `Fit`."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from os import PathLike
 from typing import Any
@@ -9,21 +9,112 @@ from typing import Any
 import numpy as np
 import torch
 
-from ppl_topics._util.checks import require_count
-from ppl_topics.errors import ConvergenceWarning, InputError
-from ppl_topics.inference import METHODS, Method
-from ppl_topics.inference.checks import potential_checks
-from ppl_topics.inference.draws.sampler import Sampler
-from ppl_topics.inference.init.initialiser import Init
-from ppl_topics.inference.problem import CHOSEN_DEFAULTS, LinkSettings, Model, Problem
-from ppl_topics.jobs import Job, stays_on_disk
+from ppl_topics import _terminal
+from ppl_topics.data import DocumentNetwork, pieces
+from ppl_topics.errors import ConvergenceWarning, InputError, ModelError, name_of, require_count
+from ppl_topics.inference import METHODS, parts, potential_checks, shards
+from ppl_topics.inference.init.initialiser import Init, Initialiser, SampleInitialiser
+from ppl_topics.inference.method import Checkpoint, Estimate, Method
+from ppl_topics.inference.problem import CHOSEN_DEFAULTS, LinkSetting, LinkSettings, Model, Problem
+from ppl_topics.inference.sampling.sampler import Sampler
+from ppl_topics.inference.shards import run
 from ppl_topics.limits import check_fit_size
 from ppl_topics.models import hints
-from ppl_topics.models.link_term import name_of
-from ppl_topics.models.signatures import signature_of
-from ppl_topics.network import DocumentNetwork
-from ppl_topics.result import Fit
-from ppl_topics.result.describing import summary_of
+from ppl_topics.models.settings import signature_of
+from ppl_topics.results.describing import summary_of
+from ppl_topics.results.fit import Fit
+from ppl_topics.results.storage import checkpoints
+from ppl_topics.results.storage.identity import difference, identity
+
+
+def stays_on_disk(net: DocumentNetwork, method: Method) -> bool:
+    """Whether no step of the fit may hold all of the network's counts or links."""
+    in_parts = method.in_batches or _terminal.count() > 1
+    return in_parts and pieces.is_mapped(net) and pieces.sample_size(net) < len(net)
+
+
+def _starts_from_sample(problem: Problem, method: Method) -> bool:
+    net = problem.net
+    if pieces.sample_size(net) == len(net) or not (method.in_batches or problem.outlined):
+        return False
+    try:
+        parts.split(problem)
+    except parts.CannotSplitError as error:
+        if not problem.outlined:
+            return False
+        raise ModelError(
+            f'{error}, so it cannot be read from disk in parts; use "em" or "vb" in one process.'
+        ) from error.__cause__
+    return True
+
+
+class Job:
+    def __init__(
+        self,
+        problem: Problem,
+        method: Method,
+        init: Init,
+        seed: int,
+        checkpoint: str | PathLike[str] | None,
+    ) -> None:
+        several = _terminal.count() > 1
+        if checkpoint is not None:
+            if not isinstance(checkpoint, str | PathLike):
+                raise InputError(f"checkpoint must be the path of a file, not {checkpoint!r}.")
+            _require(method, "resumable", "keep a checkpoint")
+        if several:
+            _require(method, "shardable", "run on several processes")
+        sampled = _starts_from_sample(problem, method)
+        self.method, self.group = method, shards.joined() if several else None
+        self.keeps_checkpoint = checkpoint is not None
+        self.file: checkpoints.CheckpointFile | None = None  # the first process has it
+        if several or checkpoint is not None:
+            owner = identity(problem, method, init, seed)
+            self._require_one_fit(owner | {"another checkpoint": self.keeps_checkpoint})
+            if checkpoint is not None:
+                self._once(lambda: self._open(checkpoint, owner, problem))
+        init = self.file.start if self.file and self.file.start else init
+        self.starts = (SampleInitialiser if sampled else Initialiser)(problem, init, seed)
+
+    def _open(self, path: str | PathLike[str], owner: dict[str, Any], problem: Problem) -> None:
+        self.file = checkpoints.CheckpointFile(path, owner, problem)
+
+    def _once(self, work: Callable[[], Any]) -> Any:
+        return self.group.first_says(work) if self.group else work()
+
+    def _require_one_fit(self, owner: dict[str, Any]) -> None:
+        if self.group is not None:
+            what = difference(self._once(lambda: owner), owner)
+            if self.group.each([bool(what)]).any():
+                raise InputError(
+                    "Every process must make the same call to pt.fit, but one has "
+                    f"{what or 'other arguments'}."
+                )
+
+    def link_settings(self) -> LinkSettings:
+        """For each unset link factor. They are chosen once, however often the fit resumes."""
+
+        def choose() -> LinkSettings:
+            if self.file is None:
+                return self.starts.link_settings()
+            self.file.link_settings = self.file.link_settings or self.starts.link_settings()
+            return self.file.link_settings
+
+        # A checkpoint and the other processes get them as JSON, which has only lists.
+        return {name: LinkSetting(*each) for name, each in self._once(choose).items()}
+
+    def run(self, problem: Problem) -> Estimate:
+        method: Any = self.method
+        checkpoint = self.file or Checkpoint() if self.keeps_checkpoint else None
+        if self.group is not None:
+            return run(method, problem, self.starts, checkpoint, self.group)
+        return method.run(problem, self.starts, *([checkpoint] if checkpoint else []))
+
+
+def _require(method: Method, ability: str, job: str) -> None:
+    if not getattr(method, ability):
+        able = ", ".join(name for name, kind in METHODS.items() if getattr(kind, ability))
+        raise InputError(f"The method {method.name!r} cannot {job}; these can: {able}.")
 
 
 def fit(

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ppl_topics._util.checks import require_choice, require_count
-from ppl_topics.errors import InputError
-from ppl_topics.network import DocumentNetwork
+from ppl_topics.data import DocumentNetwork
+from ppl_topics.errors import InputError, require_choice, require_count
 
 _ENTRIES_AT_ONCE = 4_000_000
 

@@ -12,14 +12,13 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from ppl_topics._util.text import printable
+from ppl_topics._terminal import printable
 from ppl_topics.errors import InputError
-from ppl_topics.report import layout
-from ppl_topics.result import Fit
-from ppl_topics.result.describing import summary_of
-from ppl_topics.summaries import documents, grouping, linking, trends
-from ppl_topics.summaries import words as word_lists
-from ppl_topics.summaries.colours import NO_TOPIC, colour
+from ppl_topics.report import documents, layout, linking, trends
+from ppl_topics.report.documents import groupings
+from ppl_topics.report.summary import NO_TOPIC, colour, distinctive_word_list, top_word_list
+from ppl_topics.results.describing import summary_of
+from ppl_topics.results.fit import Fit
 
 __all__ = [
     "disagreements",
@@ -48,7 +47,7 @@ def words(
     fit: Fit, n: int = 10, *, distinctive: bool = False, topics: Iterable[int] | None = None
 ) -> Figure:
     """A panel for each topic: p(word | topic), or p(topic | word) of its distinctive words."""
-    found = (word_lists.distinctive if distinctive else word_lists.top)(summary_of(fit), n)
+    found = (distinctive_word_list if distinctive else top_word_list)(summary_of(fit), n)
     names = _names(fit, _PANEL_LINE)
     figure, panels = _panels(fit, topics, 0.7 + 0.19 * found.words.shape[1])
     for topic, ax in panels:
@@ -110,7 +109,7 @@ def prevalence(fit: Fit, by: Any = None, *, topics: Iterable[int] | None = None)
 
     Over years or another ordered column, thin lines show the 95% intervals.
     """
-    found = grouping.groupings(fit.net, by)
+    found = groupings(fit.net, by)
     if not found:
         raise InputError("The documents have no year or venue, so name a metadata column in by=.")
     group, labels = found[0], [_plain(label, 24) for label in found[0].labels]

@@ -71,7 +71,7 @@ def test_a_saved_fit_places_new_documents_by_their_vectors(fit, tmp_path):
 
 
 def test_held_out_words_are_not_seen_through_the_vectors(fit):
-    assert pt.holdout.split_words(fit.net)[0].embeddings is None
+    assert pt.evaluation.split_words(fit.net)[0].embeddings is None
     counts = planted_words(800, length=9)[0][400:]
     new = pt.DocumentNetwork.from_counts(counts, ids=range(400, 800))
     scores = [
@@ -127,7 +127,7 @@ def test_tokens_in_an_array_are_embedded_as_those_in_a_list(monkeypatch):
         def encode(self, texts, **options):
             return np.array([[len(text)] for text in texts])
 
-    monkeypatch.setattr("ppl_topics.network.embeddings._model", lambda name: Lengths())
+    monkeypatch.setattr("ppl_topics.data.embeddings._model", lambda name: Lengths())
     texts = [["red", "fox"], np.array(["red", "hen"])]
     net = pt.DocumentNetwork.from_texts(texts, embeddings="lengths")
     assert net.embeddings.vectors.tolist() == [[7], [7]]

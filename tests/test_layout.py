@@ -1,37 +1,16 @@
-"""Imports point down the layers only, and never come round again."""
+"""No import comes round again, and data, readers, report and command stay apart from the engine."""
 
 import ast
 from pathlib import Path
 
 import networkx as nx
+import pytest
 
 import ppl_topics
 
 PACKAGE = Path(ppl_topics.__file__).parent
-LAYERS = [
-    {"__init__", "__main__"},
-    {"cli"},
-    {"plots"},
-    {"report", "estimator", "selection", "evaluation", "simulation", "streaming", "datasets"},
-    {"fitting"},
-    {"jobs"},
-    {"result"},
-    {"storage", "prediction", "responses", "posterior"},
-    {"summaries"},
-    {"fitted"},
-    {"inference"},
-    {"models", "holdout"},
-    {"kernels"},
-    {"_compat"},
-    {"readers", "metrics"},
-    {"link_builders"},
-    {"network"},
-    {"words"},
-    {"tables"},
-    {"limits", "_util"},
-    {"errors", "_version"},
-]
-DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
+ENGINE = {"kernels", "models", "inference", "fitting"}
+DATA = {"data", "io", "link_builders", "metrics", "limits", "errors"}
 
 
 def imports():
@@ -60,23 +39,34 @@ def test_no_import_comes_round_again():
     assert not circles
 
 
-def test_imports_point_down():
+@pytest.mark.parametrize(
+    ("parts", "fenced"),
+    [
+        (DATA, ENGINE | {"report", "selection", "evaluation"}),
+        ({"kernels"}, {"models", "inference", "results", "report", "io"}),
+        ({"models"}, {"inference", "results", "report"}),
+        ({"inference"}, {"results", "report", "io", "fitting"}),
+        ({"report"}, {"models", "inference", "fitting"}),
+        (ENGINE | DATA | {"results", "report", "selection"}, {"cli"}),
+    ],
+)
+def test_the_fences_hold(parts, fenced):
     for path, part, name in imports():
-        if name[0] == "ppl_topics" and name[1] != part:
-            assert DEPTH[name[1]] > DEPTH[part], f"{path} imports {name[1]}"
+        if part in parts and name[0] == "ppl_topics":
+            assert name[1] not in fenced, f"{path} imports {'.'.join(name)}"
 
 
-def test_reading_data_needs_no_torch():
-    runs_a_model = PACKAGE / "network" / "embeddings.py"  # and imports torch only when one is named
+def test_reading_data_and_writing_the_page_need_no_torch():
+    runs_a_model = PACKAGE / "data" / "embeddings.py"  # and imports torch only when one is named
     for path, part, name in imports():
-        if DEPTH[part] > DEPTH["_compat"] and path != runs_a_model:
+        if part in DATA | {"report"} and path != runs_a_model:
             assert name[0] not in ("torch", "pyro", "numba"), path
 
 
 def test_no_engine_knows_a_model():
     models = set(ppl_topics.models.BUILT_IN) | {"BUILT_IN"}
     for path, part, name in imports():
-        if part in ("inference", "kernels", "fitting", "jobs"):
+        if part in ENGINE - {"models"}:
             assert not models & set(name), path
 
 

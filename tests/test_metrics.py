@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import ppl_topics as pt
-from ppl_topics import holdout, metrics
+from ppl_topics import metrics
+from ppl_topics.results import scores
 
 
 def test_nmi_is_equation_16():
@@ -88,7 +89,7 @@ def test_split_words_shares_out_every_token(unit):
     net = pt.simulation.planted().net
     net = net.with_counts(net.counts * unit)
     before = net.counts.copy()
-    train, held = holdout.split_words(net, 0.2, seed=1)
+    train, held = scores.split_words(net, 0.2, seed=1)
     assert abs(train.counts + held - before).max() < 1e-9
     assert (net.counts != before).nnz == 0
     assert held.sum() / before.sum() == pytest.approx(0.2, abs=0.02)
@@ -98,7 +99,7 @@ def test_perplexity_matches_the_dense_sum():
     truth = pt.simulation.planted()
     counts = truth.net.counts.toarray()
     expected = np.exp(-(counts * np.log(truth.theta @ truth.beta)).sum() / counts.sum())
-    assert holdout.perplexity(truth.theta, truth.beta, truth.net.counts) == pytest.approx(expected)
+    assert scores.perplexity(truth.theta, truth.beta, truth.net.counts) == pytest.approx(expected)
 
 
 def test_coherence_refuses_topics_over_other_words():
@@ -110,4 +111,4 @@ def test_coherence_refuses_topics_over_other_words():
 
 def test_perplexity_takes_counts_as_a_table():
     counts = pd.DataFrame([[1, 0, 2, 0], [0, 3, 0, 1]])
-    assert holdout.perplexity(np.eye(2), np.full((2, 4), 0.25), counts) == pytest.approx(4)
+    assert scores.perplexity(np.eye(2), np.full((2, 4), 0.25), counts) == pytest.approx(4)

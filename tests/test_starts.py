@@ -10,11 +10,12 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 import ppl_topics as pt
-from ppl_topics.inference.init import embedding, smoothing, tuning
-from ppl_topics.inference.init.agreement import Guesses
+from ppl_topics.inference.init import embedding
+from ppl_topics.inference.init import embedding as smoothing
+from ppl_topics.inference.init import embedding as tuning
+from ppl_topics.inference.init.embedding import Smoother
 from ppl_topics.inference.init.initialiser import Initialiser
-from ppl_topics.inference.init.smoothing import Smoother
-from ppl_topics.inference.init.spectral import spectral_start
+from ppl_topics.inference.init.spectral import Guesses, spectral_start
 from ppl_topics.inference.problem import Problem
 from ppl_topics.metrics import nmi
 from tests.planted_clusters import planted_links, planted_words

@@ -1,16 +1,33 @@
 """Results go to standard output, and everything else to standard error."""
 
+import gc
 import io
 import re
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ppl_topics._util import files, folders
-from ppl_topics._util.processes import is_main_process
-from ppl_topics._util.text import printable
+from ppl_topics._terminal import is_main_process, printable
+from ppl_topics.io import writing
+from ppl_topics.io.writing import replacing_together
+
+
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """Modules live until the end, so the garbage collector need not search them, now or later."""
+    was_enabled, loaded = gc.isenabled(), len(sys.modules)
+    gc.disable()
+    try:
+        yield
+    finally:
+        if len(sys.modules) > loaded:
+            gc.freeze()
+        if was_enabled:
+            gc.enable()
+
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -56,17 +73,17 @@ def say_written(names: Iterable[str], folder: Path) -> None:
 
 def emit(table: "pd.DataFrame", out: Path | None) -> None:
     """Write a table's columns as CSV, to a file or to standard output."""
-    from ppl_topics._util import spreadsheets
+    from ppl_topics.io.spreadsheets import write_csv
 
     if not is_main_process():
         return
     if out is None:
-        spreadsheets.write_csv(table, output := _Output())
+        write_csv(table, output := _Output())
         if output.escaped:
             say("Control characters are spelled out here; --out FILE keeps them as they are.")
         return
-    with files.replacing(out) as scratch:
-        spreadsheets.write_csv(table, scratch)
+    with writing.replacing(out) as scratch:
+        write_csv(table, scratch)
     say(f"Wrote {len(table):,} rows to {out}.")
 
 
@@ -74,14 +91,14 @@ def emit_together(folder: Path, contents: Mapping[str, "pd.DataFrame | Callable[
     """Write all or none of these files: tables, and the figures that functions draw."""
     import matplotlib
 
-    from ppl_topics._util import spreadsheets
+    from ppl_topics.io.spreadsheets import write_csv
 
     if not is_main_process():
         return
     matplotlib.use("agg")  # no window, with or without a screen
-    with folders.replacing(folder, done=partial(say_written, contents, folder)) as new:
+    with replacing_together(folder, done=partial(say_written, contents, folder)) as new:
         for name, content in contents.items():
             if callable(content):
                 content().savefig(new / name, dpi=150)
             else:
-                spreadsheets.write_csv(content, new / name)
+                write_csv(content, new / name)

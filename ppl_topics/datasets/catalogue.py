@@ -1,16 +1,157 @@
-"""The data sets by name, with their credit and licence."""
+"""The public data sets: their credit and licence, their download and their parsers."""
 
+import os
+import pickle
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
+from importlib import resources
 from os import PathLike
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from ppl_topics.datasets import parsers
-from ppl_topics.datasets.downloads import Files, Repository
+from ppl_topics.data import DocumentNetwork
+from ppl_topics.datasets.scipy_docs import scipy_docs
 from ppl_topics.errors import InputError
-from ppl_topics.network import DocumentNetwork
+
+_HOST = "https://raw.githubusercontent.com"
+
+
+@dataclass(frozen=True)
+class Repository:
+    name: str
+    commit: str
+    folder: str
+    licence: str
+
+
+@dataclass(frozen=True)
+class Files:
+    """Call it with a file's name to get a local path whose checksum has just been matched."""
+
+    repository: Repository
+    cache: str | PathLike[str] | None
+    mirror: str | None
+
+    def __call__(self, name: str) -> Path:
+        import pooch
+
+        source = self.repository
+        host = (self.mirror or os.environ.get("PPL_TOPICS_MIRROR") or _HOST).rstrip("/")
+        cache = self.cache or os.environ.get("PPL_TOPICS_CACHE") or pooch.os_cache("ppl-topics")
+        url = f"{host}/{source.name}/{source.commit}/{source.folder}/{name}"
+        checksum = _checksums()[f"{source.name}/{source.folder}/{name}"]
+        folder = Path(cache).expanduser() / source.name
+        download = pooch.HTTPDownloader(timeout=60)
+        try:
+            return Path(pooch.retrieve(url, checksum, name, folder, downloader=download))
+        except OSError as error:  # as are all the errors of a request
+            raise InputError(f"Could not fetch {url} into {folder}: {error}") from error
+        except ValueError as error:
+            raise InputError(
+                f"The file at {url} does not have the expected checksum, so it was not kept."
+            ) from error
+
+
+def _checksums() -> dict[str, str]:
+    """SHA-256 by repository and path."""
+    lines = (resources.files(__package__) / "checksums.txt").read_text().splitlines()
+    return dict(line.split() for line in lines)
+
+
+class _OldPickle(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        return super().find_class(module.removesuffix(".csr"), name)  # SciPy has since moved it
+
+
+def planetoid(name: str, files: Files) -> DocumentNetwork:
+    """Rows come as a training block and a shuffled test block; some graph nodes have no row."""
+
+    def part(ending: str) -> Any:
+        with files(f"ind.{name}.{ending}").open("rb") as file:
+            return _OldPickle(file, encoding="latin1").load()
+
+    training = part("allx")
+    ids = np.r_[np.arange(training.shape[0]), np.loadtxt(files(f"ind.{name}.test.index"), int)]
+    order = ids.argsort()
+    counts = sparse.vstack([training, part("tx")], format="csr")[order]
+    labels = np.vstack([part("ally"), part("ty")]).argmax(axis=1)[order]
+    pairs = np.array([(i, j) for i, neighbours in part("graph").items() for j in neighbours])
+    return DocumentNetwork.from_counts(
+        counts,
+        pairs[np.isin(pairs, ids).all(axis=1) & (pairs[:, 0] != pairs[:, 1])],
+        vocabulary=[f"w{word:04}" for word in range(counts.shape[1])],
+        ids=ids[order],
+        metadata={"label": [f"class{label}" for label in labels]},
+    )
+
+
+def cora_abstracts(files: Files, directed: bool) -> DocumentNetwork:
+    texts, groups = (files(name).read_text().splitlines() for name in ("data.txt", "group.txt"))
+    pairs = np.loadtxt(files("graph.txt"), int)
+    labels = [f"class{group.strip()}" if group.strip() else None for group in groups]
+    pairs = pairs[pairs[:, 0] != pairs[:, 1]]
+    return DocumentNetwork.from_texts(
+        texts, _cites(pairs), metadata={"label": labels}, directed=directed
+    )
+
+
+def cora_r(files: Files, directed: bool) -> DocumentNetwork:
+    # Each entry lists the papers that cite this one.
+    pairs = [(j, i) for i, citing in enumerate(_r(files, "cora.cites")) for j in citing if i != j]
+    metadata = {"title": _r(files, "cora.titles")}
+    return _r_corpus(files, "cora", [""], links=_cites(pairs), metadata=metadata, directed=directed)
+
+
+def poliblog(files: Files) -> DocumentNetwork:
+    return _r_corpus(files, "poliblog", [""], metadata={"rating": _r(files, "poliblog.ratings")})
+
+
+def newsgroups(files: Files) -> DocumentNetwork:
+    names = _r(files, "newsgroup.label.map").set_index("V2")["V1"]
+    parts = [
+        pd.DataFrame({"label": names[_r(files, f"newsgroup.{part}.labels")], "part": part})
+        for part in ("train", "test")
+    ]
+    metadata = pd.concat(parts, ignore_index=True)
+    return _r_corpus(files, "newsgroup", [".train", ".test"], metadata=metadata)
+
+
+def scipy(directed: bool) -> DocumentNetwork:
+    documents, links = scipy_docs()
+    return DocumentNetwork.from_texts(
+        documents.pop("text"),
+        links,
+        ids=documents.pop("id"),
+        metadata=documents.to_dict("list"),
+        directed=directed,
+        min_df=2,
+    )
+
+
+def _cites(pairs: Any) -> pd.DataFrame:
+    return pd.DataFrame(pairs, columns=["citing", "cited"])
+
+
+def _r(files: Files, name: str) -> Any:
+    import rdata
+
+    return rdata.read_rda(files(f"{name}.rda"), default_encoding="utf-8")[name]
+
+
+def _r_corpus(files: Files, name: str, parts: list[str], **options: Any) -> DocumentNetwork:
+    """In R's `lda`, a document is a matrix of two rows: word numbers from 0, and their counts."""
+    vocabulary = _r(files, f"{name}.vocab")
+    documents = [matrix for part in parts for matrix in _r(files, f"{name}{part}.documents")]
+    words, times = np.hstack(documents)
+    rows = np.repeat(np.arange(len(documents)), [matrix.shape[1] for matrix in documents])
+    counts = sparse.csr_array((times, (rows, words)), (len(documents), len(vocabulary)))
+    return DocumentNetwork.from_counts(counts, vocabulary=vocabulary, **options)
+
 
 _PLANETOID = Repository(
     "kimiyoung/planetoid", "af6abf468a772cc055bec88c52e4d6f51b7c37e3", "data", "MIT"
@@ -41,49 +182,49 @@ class _Entry(NamedTuple):
 
 _ENTRIES = {
     "cora": _Entry(
-        partial(parsers.planetoid, "cora"),
+        partial(planetoid, "cora"),
         _PLANETOID,
         False,
         "Machine learning papers and their citations; words are placeholders",
         "McCallum et al. (2000); Sen et al. (2008); Yang, Cohen and Salakhutdinov (2016)",
     ),
     "citeseer": _Entry(
-        partial(parsers.planetoid, "citeseer"),
+        partial(planetoid, "citeseer"),
         _PLANETOID,
         False,
         "Computer science papers and their citations; words are placeholders",
         "Giles et al. (1998); Sen et al. (2008); Yang, Cohen and Salakhutdinov (2016)",
     ),
     "cora-abstracts": _Entry(
-        parsers.cora_abstracts,
+        cora_abstracts,
         _CANE,
         True,
         "Abstracts of Cora papers and their citations",
         "McCallum et al. (2000); Tu et al. (2017)",
     ),
     "cora-r": _Entry(
-        parsers.cora_r,
+        cora_r,
         _R_LDA,
         True,
         "Cora papers with titles, real words and citations",
         "McCallum et al. (2000); Chang's R package lda",
     ),
     "poliblog": _Entry(
-        parsers.poliblog,
+        poliblog,
         _R_LDA,
         False,
         "Political blog posts, rated liberal (-100) or conservative (100)",
         "Chang's R package lda",
     ),
     "newsgroups": _Entry(
-        parsers.newsgroups,
+        newsgroups,
         _R_LDA,
         False,
         "Posts to twenty newsgroups",
         "Lang (1995); Chang's R package lda",
     ),
     "scipy": _Entry(
-        parsers.scipy,
+        scipy,
         None,
         True,
         'SciPy\'s docstrings, linked by "See Also"',

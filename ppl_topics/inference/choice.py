@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from ppl_topics.inference.checks import modes
-from ppl_topics.inference.em.method import EM
+from ppl_topics.inference import checks
+from ppl_topics.inference.em import EM
 from ppl_topics.inference.method import Estimate, Method, Starts, settings_of
 from ppl_topics.inference.problem import Problem
 from ppl_topics.inference.vb.method import VB
-from ppl_topics.inference.vem.method import VEM, out_of_reach
+from ppl_topics.inference.vem import VEM, out_of_reach
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Auto(Method):
     def chosen(self, problem: Problem) -> Method:
         if out_of_reach(problem):
             return VB(**self._settings)
-        has_mode = not modes.below_one(problem) and not modes.collapsing(problem)
+        has_mode = not checks.below_one(problem) and not checks.collapsing(problem)
         return (EM if has_mode else VEM)(**self._settings)
 
     def run(self, problem: Problem, starts: Starts) -> Estimate:

@@ -10,10 +10,9 @@ from pyro.infer.autoguide import AutoDelta, init_to_value
 from torch import Tensor
 from torch.optim import Adam
 
-from ppl_topics._util import progress
-from ppl_topics._util.checks import require_amount
-from ppl_topics.errors import ModelError
-from ppl_topics.inference.em.method import EM
+from ppl_topics import _terminal
+from ppl_topics.errors import ModelError, require_amount
+from ppl_topics.inference.em import EM
 from ppl_topics.inference.method import Estimate, Method, Starts, Stop
 from ppl_topics.inference.problem import Point, Problem
 
@@ -73,7 +72,7 @@ class MAP(Method):
             }
         )
         svi = SVI(problem, guide, schedule, Trace_ELBO())
-        with progress.bar("MAP", None, problem.progress) as bar:
+        with _terminal.bar("MAP", None, problem.progress) as bar:
             for step in range(1, self.max_iter + 1):
                 history.append(-svi.step())
                 if not math.isfinite(history[-1]):

@@ -14,16 +14,37 @@ import torch
 from scipy import sparse
 from torch import Tensor, distributions
 
+from ppl_topics.data import DocumentNetwork
+from ppl_topics.data.ids import locate
+from ppl_topics.data.matrices import compact, entry_rows
 from ppl_topics.errors import ModelError
 from ppl_topics.inference import tracing
-from ppl_topics.inference.checks.normalisation import require_normalised
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.structure import find_tables, unwrapped, word_likelihoods
 from ppl_topics.kernels.counts import Counts
-from ppl_topics.models.likelihoods import WordLikelihood, WordMixture
-from ppl_topics.network import DocumentNetwork
-from ppl_topics.network.matrices import compact, entry_rows
-from ppl_topics.tables.ids import locate
+from ppl_topics.models.likelihoods import DENSE_CHUNK, WordLikelihood, WordMixture
+
+_ROUNDING = 1e-3
+
+
+def require_normalised(name: str, words: WordLikelihood) -> None:
+    """Checked for the first documents, unless the likelihood gives only a density."""
+    if isinstance(words, WordMixture):
+        topics = words.beta.sum(-1)
+        if words.groups:
+            topics = topics[torch.as_tensor(words.groups.codes, device=topics.device)]
+        totals = (words.theta * topics).sum(-1)
+    elif type(words).log_probabilities is not WordLikelihood.log_probabilities:
+        documents, size = words.counts.shape
+        rows = slice(0, min(documents, max(1, DENSE_CHUNK // size)))
+        totals = words.log_probabilities(rows).double().logsumexp(-1).exp()
+    else:
+        return
+    if (most := float(totals.max())) > 1 + _ROUNDING:
+        raise ModelError(
+            f"At the site {name!r}, a document's word probabilities sum to {most:.4g}, so it has "
+            "no perplexity; normalise them, as with log_softmax(-1)."
+        )
 
 
 @dataclass

@@ -10,10 +10,10 @@ from pyro import poutine
 from torch import Tensor
 from torch.distributions import biject_to
 
+from ppl_topics.data import DocumentNetwork, pieces
 from ppl_topics.inference import tracing
 from ppl_topics.inference.problem import Problem
 from ppl_topics.models.likelihoods import WordCounts
-from ppl_topics.network import DocumentNetwork, pieces
 
 _TRIAL_DOCUMENTS = 200
 
@@ -22,7 +22,9 @@ Outcome = dict[str, tuple[Tensor | None, float]]
 
 
 @contextmanager
-def jostled(problem: Problem, rows: np.ndarray, spread: float = 1.0) -> Iterator[dict[str, Tensor]]:
+def random_point(
+    problem: Problem, rows: np.ndarray, spread: float = 1.0
+) -> Iterator[dict[str, Tensor]]:
     """Latent values for these rows at a fixed random point; the parameters are moved there too."""
     before, latents = problem.params(), {}
     with torch.no_grad(), torch.random.fork_rng([]):
@@ -50,7 +52,7 @@ def on_sample(problem: Problem, size: int) -> tuple[Problem, np.ndarray]:
     rows = pieces.sample(problem.net, size, np.random.default_rng(0))
     if len(rows) < len(problem.net):
         part = problem.on(pieces.piece(problem.net, rows, len(rows), len(rows)), rows)
-        with jostled(problem, rows) as latents:
+        with random_point(problem, rows) as latents:
             if _outcome(part, latents):
                 return part, rows
     return problem, np.arange(len(problem.net))
@@ -95,7 +97,7 @@ def link_readers(problem: Problem) -> tuple[list[str], list[str]]:
     others = problem.structure.others
     if not others or not problem.net.links.nnz:
         return [], []
-    with jostled(problem, np.arange(len(problem.net))) as latents:
+    with random_point(problem, np.arange(len(problem.net))) as latents:
         unlinked = problem.on(problem.net.with_links(None))
         observing, reading = _changes(_outcome(problem, latents), _outcome(unlinked, latents))
     return [name for name in observing if name in others], [n for n in reading if n in others]
@@ -106,7 +108,7 @@ def covariates(problem: Problem) -> list[str]:
     part, rows = on_sample(problem, _TRIAL_DOCUMENTS)
     net: DocumentNetwork = part.net
 
-    with jostled(problem, rows) as latents:
+    with random_point(problem, rows) as latents:
         usual = _outcome(part, latents)
 
         def matters(metadata: pd.DataFrame, may_fail: bool = False) -> bool:

@@ -10,14 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ppl_topics.data import DocumentNetwork, pieces
+from ppl_topics.data.pieces import is_mapped
 from ppl_topics.inference import structure, tracing
-from ppl_topics.inference.handlers import Choices, DefaultsFor, DefaultsFrom
-from ppl_topics.inference.isolation import isolated
-from ppl_topics.inference.per_document import PerDocument, find_per_document, in_order, rows_of
-from ppl_topics.inference.structure import Latent
-from ppl_topics.models import embedded, hints
-from ppl_topics.network import DocumentNetwork, pieces
-from ppl_topics.network.pieces import is_mapped
+from ppl_topics.inference.structure import Latent, PerDocument, find_per_document, in_order, rows_of
+from ppl_topics.inference.tracing import Choices, DefaultsFor, DefaultsFrom, isolated
+from ppl_topics.models import hints
+from ppl_topics.models.hints import SITE
 
 Model = Callable[..., Any]
 
@@ -140,8 +139,8 @@ class Problem:
     def unweighted(self) -> list[str]:
         """The factors whose weight is left to be chosen."""
         names = [name for name, factor in self.structure.links.items() if factor.weight is None]
-        embeds = embedded.SITE in self.structure.others and "embedding_weight" in self.defaults
-        return names + [embedded.SITE] * (embeds and self.defaults["embedding_weight"] is None)
+        embeds = SITE in self.structure.others and "embedding_weight" in self.defaults
+        return names + [SITE] * (embeds and self.defaults["embedding_weight"] is None)
 
     @property
     def link_settings(self) -> LinkSettings:
@@ -150,13 +149,13 @@ class Problem:
         weights, balances = (x if isinstance(x, Mapping) else {} for x in (weights, balances))
         sampled = self.defaults.get(_SAMPLED_WEIGHT, {})
         found = {n: LinkSetting(x, balances.get(n), sampled.get(n)) for n, x in weights.items()}
-        return found | ({} if embedding is None else {embedded.SITE: LinkSetting(embedding)})
+        return found | ({} if embedding is None else {SITE: LinkSetting(embedding)})
 
     def with_link_settings(self, settings: LinkSettings, sampling: bool = False) -> "Problem":
         """The same problem and initial values, with these factors set; as for a sampler or not."""
         problem = replace(self, defaults=dict(self.defaults))
-        if embedded.SITE in settings:
-            problem.defaults["embedding_weight"] = settings[embedded.SITE].weight
+        if SITE in settings:
+            problem.defaults["embedding_weight"] = settings[SITE].weight
         if settings.keys() & self.structure.links:
             priors = [factor for factor in self.structure.links.values() if not factor.likelihood]
             given = {f.name: settings.get(f.name, LinkSetting(f.weight, f.balance)) for f in priors}

@@ -1,16 +1,206 @@
-"""Running a model at given values, and scoring what it did."""
+"""Running a model at given values, apart from the user's global state, and scoring what it did."""
 
-from collections.abc import Callable, Iterable, Mapping
+import os
+import random
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import cache
 from typing import Any
 
+import numpy as np
+import pyro
 import torch
 from pyro.distributions.util import scale_and_mask
 from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import site_is_subsample
+from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from ppl_topics import _compat
-from ppl_topics.models.link_term import LinkTerm
+from ppl_topics.errors import InputError
+from ppl_topics.kernels import threads
+from ppl_topics.models.blocks import weight_for
+from ppl_topics.models.links import LinkTerm
+from ppl_topics.models.priors import ByPurpose
+
+
+class _Turn:
+    """Pyro's handlers and parameter store, and torch's settings, serve all threads at once."""
+
+    def __init__(self) -> None:
+        self.renew()
+        if hasattr(os, "register_at_fork"):  # a child must not wait for its parent's other threads
+            os.register_at_fork(after_in_child=self.renew)
+
+    def renew(self) -> None:
+        self.lock = threading.RLock()
+
+
+_TURN = _Turn()
+
+
+def in_turn() -> AbstractContextManager[object]:
+    """Hold it around anything that runs a model, a handler or an effect."""
+    return _TURN.lock
+
+
+@cache
+def _native_pools() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  # the controller sees only libraries that are loaded
+
+    return ThreadpoolController()
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    return _native_pools().limit(limits=1, user_api="blas")
+
+
+@contextmanager
+def isolated(seed: int, dtype: torch.dtype, device: torch.device) -> Iterator[None]:
+    """An empty parameter store, seeded generators, and a precision and device; all put back.
+
+    Torch and BLAS run on one thread inside, while the kernels use the threads they had.
+    """
+    with ExitStack() as stack:
+        stack.enter_context(in_turn())
+        stack.enter_context(pyro.get_param_store().scope())
+        stack.enter_context(torch.random.fork_rng([device] if device.type == "cuda" else []))
+        stack.callback(pyro.util.set_rng_state, pyro.util.get_rng_state())
+        stack.callback(torch.set_default_dtype, torch.get_default_dtype())
+        stack.enter_context(threads.borrowed_from_torch())
+        stack.enter_context(one_blas_thread())
+        stack.enter_context(pyro.validation_enabled(False))
+        stack.enter_context(torch.inference_mode(False))
+        stack.enter_context(torch.enable_grad())
+        if device != torch.get_default_device():
+            stack.enter_context(device)
+        torch.set_default_dtype(dtype)
+        reseed(seed, device)
+        try:
+            yield
+        except torch.OutOfMemoryError as error:
+            raise InputError(
+                f"The device {str(device)!r} has too little memory for this: use fewer topics, "
+                'or device="cpu".'
+            ) from error
+
+
+def reseed(seed: int, device: torch.device) -> None:
+    """Seed only the generators that `isolated` puts back; `torch.manual_seed` seeds every GPU."""
+    seed = int(seed)  # torch refuses NumPy's integers
+    random.seed(seed)
+    np.random.seed(seed % 2**32)  # noqa: NPY002  # a user's model may draw from it
+    torch.default_generator.manual_seed(seed % 2**32)
+    if device.type == "cuda":
+        with torch.cuda.device(device):
+            torch.cuda.manual_seed(seed % 2**32)
+
+
+class _FixedNeighbours(Messenger):
+    def _pyro_links(self, msg: Any) -> None:
+        term = msg["args"][0]
+        if not term.likelihood:
+            term.target = term.target.detach()
+
+
+def fixed_neighbours(model: Callable[..., Any] | None = None) -> Any:
+    """Stop gradients at each link's target, as the paper's Eq 10 does.
+
+    Wraps a model, or works as a context manager.
+    """
+    return _FixedNeighbours() if model is None else _FixedNeighbours()(model)
+
+
+class DefaultsFrom(Messenger):
+    """While a model runs on a stand-in network, works its defaults out from the real one."""
+
+    def __init__(self, real: Any, stand_in: Any) -> None:
+        super().__init__()
+        self.real, self.stand_in = real, stand_in
+
+    def _pyro_default(self, msg: Any) -> None:
+        msg["args"] = tuple(self.real if x is self.stand_in else x for x in msg["args"])
+
+
+class SkipEmptyLinks(Messenger):
+    """Spares a potential the call on no links, which is a large part of a small step."""
+
+    def _pyro_links(self, msg: Any) -> None:
+        term = msg["args"][0]
+        if not len(term.edges):
+            msg["value"] = term.source.new_zeros(())
+
+
+class ScaleLinks(Messenger):
+    """Multiplies each balanced link factor's weight."""
+
+    def __init__(self, scale: float) -> None:
+        super().__init__()
+        self.scale = scale
+
+    def _pyro_links(self, msg: Any) -> None:
+        term = msg["args"][0]
+        if term.balance is not None:
+            term.weight = self.scale * (1 if term.weight is None else term.weight)
+
+
+class SkipLinks(Messenger):
+    """For a run that is made only to read the other sites."""
+
+    def _pyro_links(self, msg: Any) -> None:
+        msg["value"] = msg["args"][0].source.new_zeros(())
+
+
+class DefaultsFor(Messenger):
+    """Works out what one rule of `ByPurpose` gives for each default that has such rules."""
+
+    def __init__(self, purpose: str) -> None:
+        super().__init__()
+        self.purpose = purpose
+        self.found: dict[str, Any] = {}
+
+    def _pyro_default(self, msg: Any) -> None:
+        key, rule, *arguments = msg["args"]
+        if isinstance(rule, ByPurpose):
+            self.found[key] = getattr(rule, self.purpose)(*arguments)
+
+
+class Choices(Messenger):
+    """Fills in what a model leaves unset: link weights, and defaults, which it also records."""
+
+    def __init__(self, defaults: dict[str, Any], for_posterior: bool = False) -> None:
+        super().__init__()
+        self.defaults, self.for_posterior = defaults, for_posterior
+
+    def _pyro_default(self, msg: Any) -> None:
+        key, rule, *arguments = msg["args"]
+        if self.for_posterior and isinstance(rule, ByPurpose):
+            msg["args"] = key, rule.posterior, *arguments
+        msg["value"] = self.defaults.get(key)
+
+    def _pyro_post_default(self, msg: Any) -> None:
+        self.defaults[msg["args"][0]] = msg["value"]
+
+    def _pyro_links(self, msg: Any) -> None:
+        term = msg["args"][0]
+        if term.weight is None:
+            term.weight = weight_for(self.defaults.get("link_weight"), term.name, term.network)
+
+
+class Volumes(Messenger):
+    """Gives balanced link factors their whole network's topic volumes.
+
+    `answer` takes a factor's name, its summed rows and its summed weights on the links at hand.
+    """
+
+    def __init__(self, answer: Callable[[str, Tensor, Tensor], Tensor | None]) -> None:
+        super().__init__()
+        self.answer = answer
+
+    def _pyro_volume(self, msg: Any) -> None:
+        msg["value"] = self.answer(*msg["args"])
+
 
 Site = Any  # a Pyro message
 

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ppl_topics.kernels import cuda, gathering, layout, simd, threads
-from ppl_topics.kernels.counts import Counts
+from ppl_topics.kernels import cuda, layout, simd, threads
+from ppl_topics.kernels.counts import Counts, dots, look_ahead, next_eight, prefetch_eight
 from ppl_topics.kernels.simd import LANES, fma, load, splat, store
 
 
@@ -29,11 +29,11 @@ def _word_curvature(
         row, stop, matrix = document * width, stops[document], document * topics * width
         span = starts, stops, document
         for at in range(starts[document], stop, LANES):
-            gathering.look_ahead(span, at, words, values, width, ahead)
-            gathering.prefetch_eight(beta, ahead)
-            counts = gathering.next_eight(words, values, at, stop, width, rows)
+            look_ahead(span, at, words, values, width, ahead)
+            prefetch_eight(beta, ahead)
+            counts = next_eight(words, values, at, stop, width, rows)
             roots = simd.sqrt(counts)
-            ratios = roots / gathering.dots(theta, row, beta, rows)
+            ratios = roots / dots(theta, row, beta, rows)
             for i in range(LANES):  # √c (r - theta)
                 root, ratio = splat(theta, simd.lane(roots, i)), splat(theta, simd.lane(ratios, i))
                 for k in range(0, width, LANES):

@@ -1,14 +1,99 @@
 """Σ w_ij potential(source_i, target_j), for any potential, in memory that links do not grow."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from threading import Event
 from typing import Any
 
+import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 
-from ppl_topics.kernels import by_rows, layout, threads
-from ppl_topics.kernels.edges import Edges
+from ppl_topics.kernels import cuda, layout, simd, threads
+from ppl_topics.kernels.layout import collected, is_large
+from ppl_topics.kernels.products import times
+from ppl_topics.kernels.simd import LANES, load, store
+
+_LEAD = 32  # links
+
+
+class Edges:
+    """The stored entries of a CSR link matrix, in one precision on one device."""
+
+    def __init__(self, matrix: sparse.csr_array, dtype: torch.dtype, device: torch.device) -> None:
+        self.matrix, self.documents = matrix, matrix.shape[0]
+        self.sources = np.repeat(np.arange(self.documents, dtype=np.int32), np.diff(matrix.indptr))
+        self.targets = np.asarray(matrix.indices, np.int32)
+        self.weights = torch.tensor(matrix.data, dtype=dtype, device=device)
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    @cached_property
+    def indices(self) -> tuple[Tensor, Tensor]:
+        """Sources and targets as tensors, for the plain torch path."""
+        device = self.weights.device
+        return torch.tensor(self.sources, device=device), torch.tensor(self.targets, device=device)
+
+    def fetch(self, matrix: Tensor, end: int, part: slice) -> Tensor:
+        """The rows at the sources (`end` 0) or targets (1) of some links, outside autograd."""
+        if not layout.is_fusable(matrix):
+            return matrix.detach().index_select(-2, self.indices[end][part])
+        rows, width = (self.sources, self.targets)[end][part], int(matrix.shape[1])
+        # Row by row, even if they are short: torch takes a norm across strides 20 times slower.
+        out = matrix.new_empty(len(rows), width)
+        _fetch(rows, *_strided(matrix), out.numpy())
+        return out
+
+    def add(self, matrix: Tensor, end: int, part: slice, values: Tensor) -> None:
+        """The reverse of `fetch`: add a row of `values` for each link to `matrix`."""
+        if layout.is_fusable(matrix, values) and not values.requires_grad:
+            rows = (self.sources, self.targets)[end][part]
+            _add(rows, int(matrix.shape[1]), *_strided(matrix), *_strided(values))
+        else:
+            matrix.index_add_(-2, self.indices[end][part], values)
+
+
+def _strided(matrix: Tensor) -> tuple[np.ndarray, int, int]:
+    """A matrix as flat memory and two strides, so one compiled loop serves every layout."""
+    rows, columns, down, across = map(int, (*matrix.shape, *matrix.stride()))  # JIT has tensors
+    span = (rows - 1) * down + (columns - 1) * across + 1 if rows else 0
+    return matrix.detach().as_strided((span,), (1,)).numpy(), down, across
+
+
+@simd.inlined
+def _offsets(rows: Any, link: int, down: int) -> tuple[int, int]:
+    """The offset of a link's row, and of a row that is needed soon."""
+    return rows[np.uintp(link)] * down, rows[np.uintp(min(link + _LEAD, len(rows) - 1))] * down
+
+
+@simd.kernel
+def _fetch(rows: Any, matrix: Any, down: int, across: int, out: Any) -> None:
+    width = out.shape[1]
+    in_vectors = width & -LANES if across == 1 else 0
+    for link in range(len(rows)):
+        row, later = _offsets(rows, link, down)
+        for k in range(0, in_vectors, LANES):
+            simd.prefetch(matrix, later + k)
+            store(out, link * width + k, load(matrix, row + k))
+        for k in range(in_vectors, width):
+            out[link, k] = matrix[np.uintp(row + k * across)]
+
+
+@simd.kernel
+def _add(
+    rows: Any, width: int, matrix: Any, down: int, across: int, values: Any, step: int, stride: int
+) -> None:
+    in_vectors = width & -LANES if across == stride == 1 else 0
+    for link in range(len(rows)):
+        (row, later), at = _offsets(rows, link, down), link * step
+        for k in range(0, in_vectors, LANES):
+            simd.prefetch(matrix, later + k)
+            store(matrix, row + k, load(matrix, row + k) + load(values, at + k))
+        for k in range(in_vectors, width):
+            matrix[np.uintp(row + k * across)] += values[np.uintp(at + k * stride)]
+
 
 # Counted in links times topics.
 WHOLE_UP_TO = 2**20
@@ -31,8 +116,8 @@ def link_sum(
 
 def chunks(edges: Edges, source: Tensor, target: Tensor, pairwise: Pairwise) -> list[slice]:
     """The runs of links to score at a time."""
-    is_large = source.dim() == 2 and len(edges) * source.shape[1] > WHOLE_UP_TO
-    if not is_large or not _scores_links_apart(edges, source, target, pairwise):
+    is_chunked = source.dim() == 2 and len(edges) * source.shape[1] > WHOLE_UP_TO
+    if not is_chunked or not _scores_links_apart(edges, source, target, pairwise):
         return [slice(None)]
     size = max(1, (CHUNK if source.is_cpu else 2**26) // source.shape[1])
     return [slice(at, at + size) for at in range(0, len(edges), size)]
@@ -96,8 +181,8 @@ class _Known(torch.autograd.Function):
 
 
 def _scaled(gradient: Tensor, scale: Tensor) -> Tensor:
-    if by_rows.is_large(gradient):
-        return by_rows.collected(gradient, lambda run: gradient[run] * scale)
+    if is_large(gradient):
+        return collected(gradient, lambda run: gradient[run] * scale)
     return gradient * scale
 
 
@@ -167,3 +252,65 @@ class _Chunks:
             self.sums[index] = total.detach()
         finally:
             self.turns[index].set()
+
+
+# A link sum in one call a document, for a potential that is linear in its target.
+#
+# Σ_j w_ij potential(x_i, y_j) is then (Σ_j w_ij) potential(x_i, the weighted mean of those y_j).
+
+Product = Callable[[Tensor], Tensor]
+
+
+class Neighbours:
+    """For [documents, topics] matrices with the precision and device of `like`."""
+
+    def __init__(self, matrix: sparse.csr_array, like: Tensor) -> None:
+        self.matrix = matrix
+        degrees = np.asarray(matrix.sum(axis=1), float)
+        # A document's one link, to the mean of its neighbours.
+        self.to_means = Edges(sparse.diags_array(degrees).tocsr(), like.dtype, like.device)
+        self.degrees = torch.tensor(degrees).to(like)
+        shares = matrix.data / np.where(degrees, degrees, 1).repeat(np.diff(matrix.indptr))
+        values = torch.tensor(shares).to(like)
+        self.products: list[Product]  # with the matrix of shares, and with its transpose
+        if cuda.holds(like):
+            pattern = cuda.Pattern.of(matrix, like.device)
+            self.products = [partial(f, values) for f in (pattern.times, pattern.transposed_times)]
+        else:
+            means = sparse.csr_array((values.numpy(), matrix.indices, matrix.indptr), matrix.shape)
+            self.products = [partial(_times, x) for x in (means, sparse.csr_array(means.T))]
+
+    @cached_property
+    def is_symmetric(self) -> bool:
+        one, other = self.matrix, sparse.csr_array(self.matrix.T)
+        same = np.array_equal(one.indptr, other.indptr) and np.array_equal(
+            one.indices, other.indices
+        )
+        return same and np.allclose(one.data, other.data, rtol=1e-12, atol=0)
+
+    def link_sum(self, source: Tensor, target: Tensor, potential: Callable[..., Tensor]) -> Tensor:
+        """A potential with no parameters may declare itself `symmetric` in its two ends."""
+        if not source.is_cpu or len(self.to_means) * source.shape[1] <= WHOLE_UP_TO:
+            values = potential(source, _Product.apply(target, *self.products))
+            return (values * self.degrees).sum(dtype=torch.float64)
+        mirrored = target is source and getattr(potential, "symmetric", False) and self.is_symmetric
+        means = _Product.apply(target.detach() if mirrored else target, *self.products)
+        total = link_sum(self.to_means, source, means, lambda x, y, _: potential(x, y))
+        # The targets' gradient is then the sources' again, which saves a product.
+        return 2 * total - total.detach() if mirrored else total
+
+
+def _times(matrix: sparse.csr_array, dense: Tensor) -> Tensor:
+    rows = dense.detach().numpy()
+    return torch.from_numpy(times(matrix, rows) if rows.dtype == np.float32 else matrix @ rows)
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, dense: Tensor, product: Product, transposed: Product) -> Tensor:
+        ctx.reversed = transposed, product
+        return product(dense)
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> Any:
+        return _Product.apply(upstream, *ctx.reversed), None, None

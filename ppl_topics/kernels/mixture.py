@@ -8,12 +8,20 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from ppl_topics.kernels import cuda, gathering, layout, simd
-from ppl_topics.kernels.counts import Counts
-from ppl_topics.kernels.gathering import add_gradients, dots
+from ppl_topics.kernels import cuda, layout, simd
+from ppl_topics.kernels.counts import (
+    Counts,
+    add_gradients,
+    dots,
+    look_ahead,
+    next_eight,
+    prefetch_eight,
+    prefetch_rows,
+)
 from ppl_topics.kernels.simd import LANES, splat
 
 PLAIN_CHUNK = 2**26  # nonzeros times topics
@@ -39,14 +47,14 @@ def _tile(
     rows, ahead = simd.offsets(), simd.offsets()
     for document in range(first, last):
         span = starts, stops, document
-        gathering.prefetch_rows(span, words, values, (theta, theta_gradient))
+        prefetch_rows(span, words, values, (theta, theta_gradient))
         simd.prefetch(log_likelihood, document + 2 * LANES)
         row, stop = document * width, stops[document]
         weight = splat(theta, weights[document] if len(weights) else 1)
         terms = splat(log_likelihood, 0)
         for at in range(starts[document], stop, LANES):
-            gathering.look_ahead(span, at, words, values, width, ahead)
-            counts = gathering.next_eight(words, values, at, stop, width, rows)
+            look_ahead(span, at, words, values, width, ahead)
+            counts = next_eight(words, values, at, stop, width, rows)
             probabilities = dots(theta, row, beta, rows)
             ratios = counts * weight / probabilities
             terms = terms + simd.widen(
@@ -55,7 +63,7 @@ def _tile(
             if len(theta_gradient) or len(beta_gradient):
                 add_gradients(ratios, (theta, theta_gradient), row, by_word, rows, ahead)
             else:
-                gathering.prefetch_eight(beta, ahead)
+                prefetch_eight(beta, ahead)
         log_likelihood[document] += simd.total(terms)
 
 
@@ -166,3 +174,57 @@ def log_likelihood(counts: Counts, theta: Tensor, beta: Tensor) -> Tensor:
     if counts.fuses_with(theta, beta):
         return _Fused.apply(theta, beta, counts, torch.is_grad_enabled())
     return plain_log_likelihood(counts, theta, beta)
+
+
+def draw_counts(
+    uses: np.ndarray, first: np.ndarray, beta: np.ndarray, rng: np.random.Generator
+) -> sparse.csr_array:
+    """Document d takes `uses[d, k]` words from row `first[d] + k` of `beta` [rows, words]."""
+    cumulative, tokens = beta.cumsum(1), int(uses.sum())
+    guide, tally = np.empty(beta.shape, np.int32), np.zeros(beta.shape[1])
+    room = min(tokens, len(uses) * beta.shape[1])
+    matrix = np.empty(room), np.empty(room, np.int32), np.zeros(len(uses) + 1, np.int64)
+    _draw(uses, first.astype(np.int64), cumulative, rng.random(tokens), guide, tally, *matrix)
+    used = matrix[2][-1]
+    shape = len(uses), beta.shape[1]
+    unsorted = sparse.csr_array((matrix[0][:used], matrix[1][:used], matrix[2]), shape)
+    return unsorted.tocsc().tocsr()  # sorts in linear time
+
+
+@simd.kernel
+def _draw(
+    uses: np.ndarray,
+    first: np.ndarray,
+    cumulative: np.ndarray,
+    uniforms: np.ndarray,
+    guide: np.ndarray,
+    tally: np.ndarray,
+    values: np.ndarray,
+    words: np.ndarray,
+    pointers: np.ndarray,
+) -> None:
+    """Inversion with Chen and Asau's guide table, which says where each search may start."""
+    size = cumulative.shape[1]
+    for row in range(len(guide)):
+        word = 0
+        for cell in range(size):
+            while word < size - 1 and cumulative[row, word] <= cell / size:
+                word += 1
+            guide[row, cell] = word
+    token = at = 0
+    for document in range(len(uses)):
+        for topic in range(uses.shape[1]):
+            row = first[document] + topic
+            for uniform_at in range(token, token + uses[document, topic]):
+                uniform = uniforms[uniform_at]
+                word = guide[row, min(int(uniform * size), size - 1)]
+                while word < size - 1 and cumulative[row, word] <= uniform:
+                    word += 1
+                if not tally[word]:
+                    words[at] = word
+                    at += 1
+                tally[word] += 1
+            token += uses[document, topic]
+        for place in range(pointers[document], at):
+            values[place], tally[words[place]] = tally[words[place]], 0
+        pointers[document + 1] = at

@@ -1,13 +1,15 @@
-"""An eight-lane vector type for numba.
+"""An eight-lane vector type for numba, and how kernels are compiled.
 
 LLVM lowers it to whatever the processor has (AVX, NEON, SSE). Arithmetic is never reassociated,
 so a kernel's result depends only on the order in which it is written. Loads and stores take an
 element offset into a C-contiguous array and check no bounds.
 """
 
+import hashlib
 import math
 import operator
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -17,7 +19,24 @@ from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
 from ppl_topics._compat import WITHOUT_RUNTIME
-from ppl_topics.kernels.compiling import compiled
+
+# numba checks only a kernel's own file for changes, but kernels inline code from the others.
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_EDITION = hashlib.sha256(_SOURCES).hexdigest()[:12]
+
+
+def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
+    """`njit`, for a function that lets other threads run."""
+
+    def compile(function: Callable[..., Any]) -> Any:
+        function.__qualname__ += f"_{_EDITION}"  # numba names its cache files by this
+        try:
+            return njit(nogil=True, cache=True, **options)(function)
+        except RuntimeError:  # no folder can be written, so each process compiles afresh
+            return njit(nogil=True, **options)(function)
+
+    return compile
+
 
 LANES = 8
 

@@ -2,9 +2,9 @@
 
 import pyro
 
+from ppl_topics.data import DocumentNetwork
 from ppl_topics.models import blocks, priors
 from ppl_topics.models.blocks import Concentration, LinkWeight, Potential
-from ppl_topics.network import DocumentNetwork
 
 _TIE = 4.0  # in words
 _PULL = 0.05  # of an author's words in one document

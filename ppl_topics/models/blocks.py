@@ -10,34 +10,31 @@ import pyro
 from pyro.poutine.runtime import get_plates
 from torch import Tensor
 
-from ppl_topics._util.checks import require_amount
-from ppl_topics.errors import InputError, ModelError
-from ppl_topics.models import assignments, defaults, link_term, priors, tensors
-from ppl_topics.models.authors import authors as authors
-from ppl_topics.models.design import design as design
-from ppl_topics.models.distributions import Factor
-from ppl_topics.models.groups import Groups, groups
-from ppl_topics.models.likelihoods import WordCounts, WordLikelihood, WordMixture
-from ppl_topics.models.link_term import LinkTerm, Potential
+from ppl_topics.data import DocumentNetwork
+from ppl_topics.errors import InputError, ModelError, require_amount
+from ppl_topics.models import priors, responses, tensors
+from ppl_topics.models.distributions import Factor, documents
+from ppl_topics.models.encodings import Groups, groups
+from ppl_topics.models.encodings import periods as periods
+from ppl_topics.models.entities import authors as authors
+from ppl_topics.models.entities import graph as graph
+from ppl_topics.models.entities import link_targets as link_targets
+from ppl_topics.models.entities import row_topics as row_topics
+from ppl_topics.models.entities import terms as terms
+from ppl_topics.models.entities import word_graph as word_graph
+from ppl_topics.models.entities import word_vectors as word_vectors
+from ppl_topics.models.formulas import design as design
+from ppl_topics.models.likelihoods import WordCounts, WordLikelihood, WordMixture, WordProduct
+from ppl_topics.models.links import LinkTerm, Potential, check_shape, evaluate, registered
 from ppl_topics.models.logistic_normal import logistic_normal as logistic_normal
 from ppl_topics.models.logistic_normal import regression as regression
-from ppl_topics.models.periods import periods as periods
-from ppl_topics.models.plates import documents
-from ppl_topics.models.potentials.links import dirichlet, same_topic
-from ppl_topics.models.priors import Concentration
+from ppl_topics.models.potentials import dirichlet, same_topic
+from ppl_topics.models.priors import Concentration, default_alpha, default_eta
 from ppl_topics.models.responses import Response
-from ppl_topics.models.rows import graph as graph
-from ppl_topics.models.rows import row_topics as row_topics
-from ppl_topics.models.rows import word_graph as word_graph
-from ppl_topics.models.signatures import signature_of
-from ppl_topics.models.supervision import glm as glm
-from ppl_topics.models.supervision import steer as steer
+from ppl_topics.models.responses import glm as glm
+from ppl_topics.models.responses import steer as steer
+from ppl_topics.models.settings import signature_of
 from ppl_topics.models.varying_words import varying
-from ppl_topics.models.vocabularies import link_targets as link_targets
-from ppl_topics.models.vocabularies import terms as terms
-from ppl_topics.models.word_product import WordProduct
-from ppl_topics.models.word_vectors import word_vectors as word_vectors
-from ppl_topics.network import DocumentNetwork
 
 LinkWeight = float | Tensor | Mapping[str, float] | None
 
@@ -47,7 +44,7 @@ def topic_words(
 ) -> Tensor:
     """Each topic's word probabilities, [topics, words], with a Dirichlet(eta) prior."""
     if eta is None:
-        eta = priors.default("eta" if name == "beta" else f"{name}.eta", defaults.eta, net, topics)
+        eta = priors.default("eta" if name == "beta" else f"{name}.eta", default_eta, net, topics)
     infer = priors.declared(("topic", "word"), {"word": net.vocabulary}, eta, "eta")
     eta = priors.by_label("eta", eta, net.vocabulary, axis=1)
     prior = priors.dirichlet("eta", eta, (topics, len(net.vocabulary)))
@@ -61,7 +58,7 @@ def doc_topics(
     """Each document's topic proportions, [documents, topics], with a Dirichlet(alpha) prior."""
     if alpha is None:
         key = "alpha" if name == "theta" else f"{name}.alpha"
-        alpha = priors.default(key, defaults.alpha, net, topics)
+        alpha = priors.default(key, default_alpha, net, topics)
     infer = priors.declared(("document", "topic"), {"document": net.ids}, alpha, "alpha")
     alpha = priors.by_label("alpha", alpha, net.ids, axis=0)
     prior = priors.dirichlet("alpha", alpha, (len(net), topics))
@@ -99,7 +96,7 @@ def zbar(net: DocumentNetwork, theta: Tensor, beta: Tensor, *, group: str | None
     theta and beta. A document without words has its theta.
     """
     _require_paired("zbar", mixture := _mixture(net, theta, beta, group))
-    return assignments.evaluate(mixture)
+    return responses.evaluate(mixture)
 
 
 def inferred_zbar(net: DocumentNetwork, beta: Tensor) -> Tensor:
@@ -107,7 +104,7 @@ def inferred_zbar(net: DocumentNetwork, beta: Tensor) -> Tensor:
 
     A response that depends on this cannot bend each document's own proportions to fit it.
     """
-    return assignments.infer(tensors.counts(net, beta), beta)
+    return responses.infer(tensors.counts(net, beta), beta)
 
 
 def varying_words(
@@ -215,7 +212,7 @@ def _link_sites(
     networks = list(net.link_sets) if network is None else [network]
     if not networks:
         pyro.factor(name, theta.new_zeros(()))
-    with link_term.registered(name, dirichlet if potential is None else potential):
+    with registered(name, dirichlet if potential is None else potential):
         for each in networks:
             site = name if len(networks) == 1 else f"{name}:{each}"
             times, less = weight_for(weight, site, each), weight_for(balance, site, each, "balance")
@@ -223,7 +220,7 @@ def _link_sites(
             scorer = usual if potential is None else potential
             term = LinkTerm(site, net, each, theta, theta, scorer, times, likelihood, less)
             infer: Any = {"is_auxiliary": True, "network": each, "tunable": term.weight is None}
-            factor = Factor(link_term.evaluate(term), theta.dtype)
+            factor = Factor(evaluate(term), theta.dtype)
             pyro.sample(site, factor, obs=factor.sample(), infer=infer)
 
 
@@ -240,10 +237,10 @@ def node_factor(
     `theta` may be any table, such as beta. A potential with an argument `net` gets the network,
     and so can find its rows by id when the model is run on only some of the documents.
     """
-    with link_term.registered(name, potential):
+    with registered(name, potential):
         reads_net = "net" in signature_of(potential).parameters
         values = potential(theta, net=net) if reads_net else potential(theta)
-    link_term.check_shape(potential, values, theta)
+    check_shape(potential, values, theta)
     with pyro.plate(f"{name}_rows", theta.shape[-2], dim=-1):
         pyro.factor(name, weight * values)
 

@@ -1,10 +1,13 @@
-"""Pyro's Dirichlet and factor, with sums in float64 for the library's own methods."""
+"""Pyro's Dirichlet, factor and plate as the blocks use them, and expectations for `vb`."""
 
-from typing import Any
+from typing import Any, Protocol
 
+import pyro
 import pyro.distributions as dist
 import torch
 from torch import Tensor
+
+from ppl_topics.data import DocumentNetwork
 
 # The product of two is still a normal number.
 _LEAST_LOG = {torch.float32: -40.0, torch.float64: -340.0}
@@ -74,3 +77,54 @@ class Factor(dist.Unit):
 
     def log_prob(self, value: Tensor) -> Tensor:
         return super().log_prob(value).to(self.dtype)
+
+
+class DocumentPlate(str):
+    """The name of a plate that runs over documents."""
+
+
+def documents(net: DocumentNetwork, name: str) -> pyro.plate:
+    """A plate over the documents, for the site `name`."""
+    return pyro.plate(DocumentPlate(f"{name}_documents"), len(net), dim=-1)
+
+
+# Closed-form expectations, which spare `vb` its draws.
+#
+# A potential may carry an attribute `expected(source, target, **link_columns)`. It is given two
+# `Moments` and returns the potential's mean for each link, with the two ends independent.
+
+
+class Moments(Protocol):
+    """Entry-by-entry expectations of some rows, each [links, topics]."""
+
+    @property
+    def mean(self) -> Tensor: ...
+
+    @property
+    def log(self) -> Tensor: ...
+
+    @property
+    def square(self) -> Tensor: ...
+
+
+def log(site: Tensor, *index: Any) -> Tensor:
+    """`site[..., *index].log()`, or under `vb` its expectation: for terms linear in it only."""
+    moments = getattr(site, "moments", None)
+    if moments is not None:
+        return moments.log[..., *index].to(site.dtype)
+    return site[..., *index].clamp(min=torch.finfo(site.dtype).tiny).log()
+
+
+def bilinear(potential: Any) -> Any:
+    """Mark a potential as linear in each of its two ends, which also makes its sum cheaper."""
+    potential.bilinear = True
+    potential.expected = lambda source, target: potential(source.mean, target.mean)
+    return potential
+
+
+def dirichlet(source: Moments, target: Moments) -> Tensor:
+    return (target.mean * source.log).sum(-1)
+
+
+def quadratic(source: Moments, target: Moments) -> Tensor:
+    return (source.mean * target.mean - 0.5 * (source.square + target.square)).sum(-1)

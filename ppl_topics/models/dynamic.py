@@ -1,8 +1,8 @@
 """Topics whose words drift over time, after Blei and Lafferty (2006), with links."""
 
+from ppl_topics.data import DocumentNetwork
 from ppl_topics.models import blocks
 from ppl_topics.models.blocks import Concentration, LinkWeight, Potential
-from ppl_topics.network import DocumentNetwork
 
 
 def dynamic(

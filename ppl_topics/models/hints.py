@@ -3,16 +3,41 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import pyro
+import torch
 from pyro.poutine.messenger import Messenger
 from torch import Tensor
 
+from ppl_topics.data import DocumentNetwork
 from ppl_topics.errors import InputError
-from ppl_topics.models import blocks, embedded
+from ppl_topics.io.columns import column_named
+from ppl_topics.models import blocks, priors, tensors
 from ppl_topics.models.likelihoods import WordLikelihood
-from ppl_topics.models.potentials import KnownTopics, SeedWords
-from ppl_topics.models.signatures import signature_of
-from ppl_topics.network import DocumentNetwork
-from ppl_topics.tables.columns import column_named
+from ppl_topics.models.node_potentials import KnownTopics, SeedWords
+from ppl_topics.models.potentials import leading_topic
+from ppl_topics.models.settings import signature_of
+
+SITE = "embeddings"
+
+
+def observe_embeddings(net: DocumentNetwork, theta: Tensor, *, weight: float | None = None) -> None:
+    """Each document's vector is normal around the centre of its leading topic.
+
+    weight: the normal's precision. If unset it is 1 under stock Pyro, and `pt.fit` chooses it.
+    """
+    if net.embeddings is None:
+        return
+    if weight is None:
+        weight = priors.default("embedding_weight", lambda: None)
+    precision = blocks.weight_for(weight, SITE, SITE, "embedding_weight")
+    vectors, known = tensors.embeddings(net, theta)
+    shape = theta.shape[-1], vectors.shape[1]
+    centres = pyro.param(f"{SITE}.centres", lambda: torch.zeros(shape).to(theta))
+    scores = vectors @ centres.T - centres.square().sum(-1) / 2  # -|x - centre|² / 2, less |x|² / 2
+    fit = (leading_topic(theta) * scores).sum(-1)
+    with blocks.documents(net, SITE):
+        pyro.factor(SITE, fit * known * (1.0 if precision is None else precision))
+
 
 KINDS: dict[str, Any] = {"seed_words": SeedWords, "known_topics": KnownTopics}
 
@@ -58,8 +83,8 @@ def run(
     for name in added:
         if options[name].table in tables.found:  # a model without one is refused when traced
             blocks.node_factor(name, net, tables.found[options[name].table], options[name])
-    if "theta" in tables.found and embedded.SITE not in tables.found:
-        embedded.observe_embeddings(net, tables.found["theta"])
+    if "theta" in tables.found and SITE not in tables.found:
+        observe_embeddings(net, tables.found["theta"])
     return result
 
 
@@ -75,5 +100,5 @@ class _Tables(Messenger):
             self.found = dict(zip(("theta", "beta"), msg["fn"].tables(), strict=True)) | self.found
 
     def _pyro_post_sample(self, msg: Any) -> None:
-        if msg["name"] in ("theta", "beta", embedded.SITE):
+        if msg["name"] in ("theta", "beta", SITE):
             self.found[msg["name"]] = msg["value"]

@@ -1,8 +1,8 @@
 """iTopicModel (Sun, Han, Gao and Yu, 2009)."""
 
+from ppl_topics.data import DocumentNetwork
 from ppl_topics.models import blocks
 from ppl_topics.models.blocks import Concentration, LinkWeight, Potential
-from ppl_topics.network import DocumentNetwork
 
 
 def itopic(

@@ -1,8 +1,8 @@
 """Latent Dirichlet allocation (Blei, Ng and Jordan, 2003)."""
 
+from ppl_topics.data import DocumentNetwork
 from ppl_topics.models import blocks
 from ppl_topics.models.blocks import Concentration
-from ppl_topics.network import DocumentNetwork
 
 
 def lda(

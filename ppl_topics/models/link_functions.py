@@ -15,13 +15,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from ppl_topics._util.checks import require_amount
-from ppl_topics.errors import InputError
-from ppl_topics.models import expectations, priors, tensors
+from ppl_topics.data import DocumentNetwork
+from ppl_topics.errors import InputError, require_amount
+from ppl_topics.models import distributions, priors, tensors
 from ppl_topics.models.distributions import Dirichlet, unexpanded
-from ppl_topics.models.link_term import Potential
+from ppl_topics.models.links import Potential
 from ppl_topics.models.priors import Concentration
-from ppl_topics.network import DocumentNetwork
 
 _COEFFICIENT_SCALE = 10.0
 
@@ -57,10 +56,10 @@ def exponential(non_links: Tensor, directed: bool) -> Potential:
     """
     if directed:
         pairs = _log_chance("topic_pairs", non_links, ("topic", "target_topic"), smoothing=1.0)
-        return expectations.bilinear(_form(pairs, True))
+        return distributions.bilinear(_form(pairs, True))
     same = _log_chance("same_topic", non_links.diagonal(), ("topic",))
     other = _log_chance("other_topics", _off_diagonal(non_links), ())
-    return expectations.bilinear(_form(same - other[..., None], False, other))
+    return distributions.bilinear(_form(same - other[..., None], False, other))
 
 
 def sigmoid(non_links: Tensor, directed: bool) -> Potential:
@@ -102,7 +101,7 @@ def _log_chance(
     concentration = torch.stack([torch.zeros_like(non_links), non_links], -1) + (1 + smoothing)
     prior = Dirichlet(concentration, validate_args=False).to_event(len(axes))
     infer: Any = {"axes": (*axes, "outcome")}
-    return tensors.shared(expectations.log(pyro.sample(name, prior, infer=infer), 0), len(axes))
+    return tensors.shared(distributions.log(pyro.sample(name, prior, infer=infer), 0), len(axes))
 
 
 def _off_diagonal(matrix: Tensor) -> Tensor:

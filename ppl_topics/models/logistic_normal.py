@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from ppl_topics import _compat
+from ppl_topics.data import DocumentNetwork
 from ppl_topics.models import tensors
-from ppl_topics.models.design import design
-from ppl_topics.models.plates import documents
-from ppl_topics.network import DocumentNetwork
+from ppl_topics.models.distributions import documents
+from ppl_topics.models.formulas import design
 
 _LKJ_CONCENTRATION = 2.0
 _SCALE_SPREAD = 0.5  # of the logarithm of a topic's standard deviation

@@ -5,11 +5,11 @@ from numbers import Real
 from pyro import poutine
 from torch import Tensor
 
+from ppl_topics.data import DocumentNetwork
 from ppl_topics.errors import InputError
 from ppl_topics.models import blocks
 from ppl_topics.models.blocks import Concentration, LinkWeight, Potential
 from ppl_topics.models.potentials import quadratic
-from ppl_topics.network import DocumentNetwork
 
 
 def netplsa(

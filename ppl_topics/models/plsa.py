@@ -1,8 +1,8 @@
 """Probabilistic latent semantic analysis (Hofmann, 1999)."""
 
+from ppl_topics.data import DocumentNetwork
 from ppl_topics.models import blocks
 from ppl_topics.models.blocks import Concentration
-from ppl_topics.network import DocumentNetwork
 
 
 def plsa(

@@ -1,8 +1,8 @@
 """The Relational Topic Model (Chang and Blei, 2009)."""
 
+from ppl_topics.data import DocumentNetwork
 from ppl_topics.models import blocks, link_functions
 from ppl_topics.models.blocks import Concentration, LinkWeight, Potential
-from ppl_topics.network import DocumentNetwork
 
 
 def rtm(

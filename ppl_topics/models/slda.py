@@ -1,8 +1,8 @@
 """Supervised LDA (Blei and McAuliffe, 2007)."""
 
+from ppl_topics.data import DocumentNetwork
 from ppl_topics.models import blocks, responses
 from ppl_topics.models.blocks import Concentration
-from ppl_topics.network import DocumentNetwork
 
 
 def slda(

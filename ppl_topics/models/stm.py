@@ -1,8 +1,8 @@
 """The structural topic model (Roberts, Stewart and Airoldi, 2016), with links."""
 
+from ppl_topics.data import DocumentNetwork
 from ppl_topics.models import blocks
 from ppl_topics.models.blocks import Concentration, LinkWeight, Potential
-from ppl_topics.network import DocumentNetwork
 
 
 def stm(

@@ -8,9 +8,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from ppl_topics.data import DocumentNetwork, links
 from ppl_topics.kernels.counts import Counts
-from ppl_topics.kernels.edges import Edges
-from ppl_topics.network import DocumentNetwork, links
+from ppl_topics.kernels.links import Edges
 
 Value = TypeVar("Value")
 

@@ -14,14 +14,15 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from ppl_topics._util.checks import require_amount
+from ppl_topics.data import DocumentNetwork
+from ppl_topics.errors import require_amount
 from ppl_topics.kernels import mixture
 from ppl_topics.kernels.counts import Counts
 from ppl_topics.limits import require_memory
-from ppl_topics.models import defaults, priors, tensors
-from ppl_topics.models.groups import Groups
+from ppl_topics.models import priors, tensors
+from ppl_topics.models.encodings import Groups
 from ppl_topics.models.likelihoods import WordLikelihood, WordMixture
-from ppl_topics.network import DocumentNetwork
+from ppl_topics.models.priors import default_eta
 
 _LEAST_MENTIONS = 4  # for each group
 _LEAST_WORDS = 100
@@ -86,7 +87,7 @@ def varying(
     words = priors.default(f"{site}.words", _frequent, net, count)
     size = _COPIES * beta.itemsize * count * topics * len(words)
     require_memory(size, f"Topics for each of the {count:,} values of {groups.column!r}")
-    eta = priors.default(f"{site}.eta", defaults.eta, net, topics)
+    eta = priors.default(f"{site}.eta", default_eta, net, topics)
     eta = 1 + (eta - 1) / count if eta > 1 else eta  # the groups share one smoothing
     if tie is None:
         key = "tie" if name == "words" else f"{name}.tie"  # `fit.options` goes by this name

@@ -8,18 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from ppl_topics._util import folders
-from ppl_topics._util.spreadsheets import topic_columns, write_csv
 from ppl_topics.errors import InputError
-from ppl_topics.fitted.tables import by_document
-from ppl_topics.report import page
-from ppl_topics.storage import archives
-from ppl_topics.storage.findings import Findings
-from ppl_topics.summaries import tables
-from ppl_topics.summaries.cautions import Caution, cautions
+from ppl_topics.io import writing
+from ppl_topics.io.spreadsheets import topic_columns, write_csv
+from ppl_topics.report import page, tables
+from ppl_topics.report.cautions import Caution, cautions
+from ppl_topics.results.rankings import by_document
+from ppl_topics.results.storage import archives
+from ppl_topics.results.storage.findings import Findings
 
 if TYPE_CHECKING:
-    from ppl_topics.result import Fit
+    from ppl_topics.results.fit import Fit
 
 _OPENINGS = {f"{name}.csv": opening for name, opening in tables.OPENINGS.items()}
 FILES = (
@@ -45,7 +44,7 @@ def write_results(
     """
     found, folder = page.findings_of(fit), Path(folder)
     require_replaceable(folder)
-    with folders.replacing(folder, is_table) as new:
+    with writing.replacing_together(folder, is_table) as new:
         write(found, new, page.Options(by, title, authors))
     return folder
 

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from ppl_topics.network.matrices import entry_rows
-from ppl_topics.summaries import documents, linking
-from ppl_topics.summaries.summary import Summary
+from ppl_topics.data.matrices import entry_rows
+from ppl_topics.report import documents, linking
+from ppl_topics.report.summary import Summary
 
 MOST_DOCUMENTS = 100_000
 MOST_LINES = 12_000

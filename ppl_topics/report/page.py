@@ -14,18 +14,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import jinja2
 from pandas.api.types import is_list_like
 
-from ppl_topics._util import files
 from ppl_topics.errors import InputError
-from ppl_topics.report import wording
-from ppl_topics.report.content import content
-from ppl_topics.storage import archives
-from ppl_topics.storage.findings import Findings
-from ppl_topics.summaries import cautions, linking
-from ppl_topics.summaries.record import Record
-from ppl_topics.summaries.summary import Summary
+from ppl_topics.io import writing
+from ppl_topics.report import cautions, linking
+from ppl_topics.report.cautions import Record
+from ppl_topics.report.content import content, figures, link_meaning
+from ppl_topics.report.summary import Summary
+from ppl_topics.results.storage import archives
+from ppl_topics.results.storage.findings import Findings
 
 if TYPE_CHECKING:
-    from ppl_topics.result import Fit
+    from ppl_topics.results.fit import Fit
 
 NAME_IN_FOLDER = "report.html"
 
@@ -74,8 +73,9 @@ def write_report(
 
 
 def findings_of(fit: "Fit") -> Findings:
-    from ppl_topics.models.link_term import name_of
-    from ppl_topics.result import Fit, describing
+    from ppl_topics.errors import name_of
+    from ppl_topics.results import describing
+    from ppl_topics.results.fit import Fit
 
     if not isinstance(fit, Fit):
         raise InputError(f"Expected a Fit, as from pt.fit or pt.load, not {name_of(fit)}.")
@@ -87,7 +87,7 @@ def file_at(path: str | PathLike[str]) -> Path:
 
 
 def write(page: bytes, path: Path) -> None:
-    with files.replacing(path) as scratch:
+    with writing.replacing(path) as scratch:
         scratch.write_bytes(page)
 
 
@@ -105,8 +105,8 @@ def render(
         options=json.dumps(options, default=str),
         record=record,
         words=len(fit.net.vocabulary),
-        link_meaning=wording.link_meaning(fit.net),
-        figures=wording.figures(fit, record, by_words),
+        link_meaning=link_meaning(fit.net),
+        figures=figures(fit, record, by_words),
         cautions=found,
         verdict=cautions.verdict(found, fit.topics),
         style=_asset("report.css") + _asset("print.css"),

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ppl_topics._util import progress
+from ppl_topics import _terminal
+from ppl_topics.data import DocumentNetwork
 from ppl_topics.errors import InputError
 from ppl_topics.inference.problem import Model
-from ppl_topics.network import DocumentNetwork
 from ppl_topics.selection import trials
 
 
@@ -31,7 +31,7 @@ def compare(
     if not isinstance(models, Mapping) or not models:
         raise InputError('compare takes models by name, as in {"lda": pt.models.lda}.')
     data, results = trials.split(net, held_out, seed), []
-    with progress.bar("compare", len(models), options.get("progress"), "fit") as bar:
+    with _terminal.bar("compare", len(models), options.get("progress"), "fit") as bar:
         for entry in models.values():
             model, own = entry if isinstance(entry, tuple) else (entry, {})
             settings = {"topics": topics, "seed": seed, **options, **own}

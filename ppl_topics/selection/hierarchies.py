@@ -8,13 +8,11 @@ import networkx as nx
 import numpy as np
 
 from ppl_topics import link_builders
-from ppl_topics._util.checks import require_count
-from ppl_topics._util.text import printable
-from ppl_topics.errors import InputError
+from ppl_topics._terminal import printable
+from ppl_topics.data import DocumentNetwork
+from ppl_topics.errors import InputError, name_of, require_count
 from ppl_topics.inference.problem import Model
 from ppl_topics.link_builders import PooledNetwork
-from ppl_topics.models.link_term import name_of
-from ppl_topics.network import DocumentNetwork
 from ppl_topics.selection import trials
 from ppl_topics.selection.topic_count import checked_candidates, choose_topics
 
@@ -45,7 +43,7 @@ class Hierarchy(nx.DiGraph):
 
     def plot(self, words: int = 5) -> Any:
         """A matplotlib figure of the tree."""
-        from ppl_topics.selection import figures
+        from ppl_topics.results import figures
 
         return figures.tree(self, ROOT, words)
 

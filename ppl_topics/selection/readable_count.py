@@ -11,17 +11,16 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ppl_topics import holdout
-from ppl_topics._util import progress as bars
-from ppl_topics._util.checks import require_count
-from ppl_topics.errors import ConvergenceWarning
+from ppl_topics import _terminal as bars
+from ppl_topics.data import DocumentNetwork
+from ppl_topics.errors import ConvergenceWarning, require_count
 from ppl_topics.fitting import check_data
 from ppl_topics.inference import EM
 from ppl_topics.models import lda
-from ppl_topics.network import DocumentNetwork
+from ppl_topics.report.cautions import DOCUMENTS_A_TOPIC
+from ppl_topics.results.scores import split_words
 from ppl_topics.selection import trials
 from ppl_topics.selection.topic_count import TopicChoice
-from ppl_topics.summaries.cautions import DOCUMENTS_A_TOPIC
 
 _FRESH_COUNTS = (6, 12, 24, 48)
 _REFITTED = 0.7  # of each of those: where the merged topics get a few more steps
@@ -119,7 +118,7 @@ class _Search:
         if len(net) > _MOST_DOCUMENTS:
             rng = np.random.default_rng(seed)
             net = net.subset(np.sort(rng.choice(len(net), _MOST_DOCUMENTS, replace=False)))
-        train, held = holdout.split_words(net, 0.1, seed)
+        train, held = split_words(net, 0.1, seed)
         # A word of one document says nothing of what documents share.
         shared = np.bincount(train.counts.indices, minlength=len(net.vocabulary)) > 1
         held = sparse.coo_array(held[:, shared])

@@ -5,13 +5,12 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from ppl_topics._util import progress
-from ppl_topics._util.checks import require_count
-from ppl_topics.errors import InputError
+from ppl_topics import _terminal
+from ppl_topics.data import DocumentNetwork
+from ppl_topics.errors import InputError, require_count
 from ppl_topics.inference.problem import Model
 from ppl_topics.metrics import align_topics, topic_similarity
-from ppl_topics.network import DocumentNetwork
-from ppl_topics.result import Fit
+from ppl_topics.results.fit import Fit
 from ppl_topics.selection.trials import whole_fit
 
 _TOP_WORDS = 10
@@ -48,7 +47,7 @@ def stability(
     if vary == "start":
         repeated["init"] = "random"
     scores = []
-    with progress.bar("Restarts", restarts, options.get("progress"), "fit") as bar:
+    with _terminal.bar("Restarts", restarts, options.get("progress"), "fit") as bar:
         for rng in np.random.default_rng(seed).spawn(restarts):
             data = _resampled(net, rng) if vary == "words" else net
             other = whole_fit(model, data, topics=topics, seed=int(rng.integers(2**31)), **repeated)

@@ -9,12 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ppl_topics import metrics
-from ppl_topics._util import progress
-from ppl_topics._util.checks import require_count
-from ppl_topics.errors import InputError
+from ppl_topics import _terminal, metrics
+from ppl_topics.data import DocumentNetwork
+from ppl_topics.errors import InputError, require_count
 from ppl_topics.inference.problem import Model
-from ppl_topics.network import DocumentNetwork
 from ppl_topics.selection import trials
 from ppl_topics.selection.trials import Trial
 
@@ -38,7 +36,7 @@ class TopicChoice:
 
     def plot(self) -> Any:
         """A matplotlib figure with a panel for each measure."""
-        from ppl_topics.selection import figures
+        from ppl_topics.results import figures
 
         return figures.topic_choice(self.table, self.best, self.criterion)
 
@@ -69,7 +67,7 @@ def choose_topics(
     counts = checked_candidates(candidates)
     _check(counts, net, criterion, runs)
     results: dict[int, list[Trial]] = {count: [] for count in counts}
-    with progress.bar("choose topics", runs * len(counts), options.get("progress"), "fit") as bar:
+    with _terminal.bar("choose topics", runs * len(counts), options.get("progress"), "fit") as bar:
         for run in range(seed, seed + runs):
             data = trials.split(net, held_out, run)
             for count in counts:

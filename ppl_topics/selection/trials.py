@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ppl_topics import holdout, metrics
+from ppl_topics import metrics
+from ppl_topics.data import DocumentNetwork
 from ppl_topics.errors import ConvergenceWarning, InputError
-from ppl_topics.fitted.rankings import word_scores
-from ppl_topics.fitted.scores import log_likelihood
 from ppl_topics.fitting import fit
 from ppl_topics.inference.problem import Model
-from ppl_topics.network import DocumentNetwork
-from ppl_topics.result import Fit
+from ppl_topics.results.fit import Fit
+from ppl_topics.results.rankings import word_scores
+from ppl_topics.results.scores import split_words, word_log_likelihood
 
 Split = tuple[DocumentNetwork, sparse.csr_array]
 
@@ -35,7 +35,7 @@ class Trial:
 
 
 def split(net: DocumentNetwork, share: float, seed: int) -> Split:
-    train, held = holdout.split_words(net, share, seed)
+    train, held = split_words(net, share, seed)
     if not held.nnz or not train.counts.nnz:
         raise InputError("There are too few words to hold some out.")
     return train, held
@@ -53,7 +53,7 @@ def trial(model: Model, data: Split, **options: Any) -> Trial:
     train, held = data
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # see `converged`
         result = whole_fit(model, train, **options)
-    scores = log_likelihood(result, held)
+    scores = word_log_likelihood(result, held)
     frequencies = train.counts.sum(axis=0) + 0.5
     return Trial(
         metrics.hard_clusters(result),

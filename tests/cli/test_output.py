@@ -11,15 +11,15 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from ppl_topics._util import folders
 from ppl_topics.cli import main
+from ppl_topics.io import writing
 
 FIT = ("fit", "documents.csv", "--topics", 3, "--out", "out")
 NAMES = ("a.csv", "b.csv", "c.csv")
 DYING = """
 import os, sys
 from pathlib import Path
-from ppl_topics._util import folders
+from ppl_topics.io import writing
 left, real = int(sys.argv[2]), os.replace
 def replace(*paths):
     global left
@@ -27,14 +27,14 @@ def replace(*paths):
         os._exit(9)
     real(*paths)
 os.replace = replace
-with folders.replacing(Path(sys.argv[1])) as new:
+with writing.replacing_together(Path(sys.argv[1])) as new:
     for name in "abc":
         (new / f"{name}.csv").write_text("new")
 """
 
 
 def write(folder, text):
-    with folders.replacing(folder) as new:
+    with writing.replacing_together(folder) as new:
         for name in NAMES:
             (new / name).write_text(text)
 
@@ -49,7 +49,7 @@ def test_a_killed_writer_never_mixes_files_and_the_next_leaves_no_litter(tmp_pat
     dying = subprocess.run([sys.executable, "-c", DYING, tmp_path, str(moves)], check=False)
     assert dying.returncode == 9
     assert len({path.read_text() for path in tmp_path.glob("*.csv")}) <= 1
-    with folders.held(tmp_path):
+    with writing.held(tmp_path):
         assert contents(tmp_path) == dict.fromkeys(NAMES, "old" if moves < 4 else "new")
 
 
@@ -83,7 +83,7 @@ def test_a_file_that_cannot_be_moved_leaves_all_the_old_ones(tmp_path, monkeypat
 
 def test_a_second_writer_waits_for_the_first(tmp_path):
     second = threading.Thread(target=write, args=(tmp_path, "second"))
-    with folders.replacing(tmp_path) as new:
+    with writing.replacing_together(tmp_path) as new:
         (new / "a.csv").write_text("first")
         second.start()
         second.join(0.2)

@@ -11,8 +11,7 @@ from pyro.nn import PyroModule
 
 import ppl_topics as pt
 from ppl_topics.inference import EM, MAP, NUTS, SVI, VB, Langevin
-from ppl_topics.inference.draws import centre
-from ppl_topics.inference.nuts import method as nuts
+from ppl_topics.inference.sampling import nuts, sampler
 from ppl_topics.kernels import links, mixture
 from tests.devices.accelerator import DEVICE, OnDevice
 from tests.scaling import zoo
@@ -81,7 +80,7 @@ def assert_same(found, expected):
 
 @pytest.fixture(autouse=True)
 def short_chains(monkeypatch):
-    monkeypatch.setattr(centre, "EM", partial(EM, max_iter=2))
+    monkeypatch.setattr(sampler, "EM", partial(EM, max_iter=2))
     monkeypatch.setattr(nuts, "_FOLD_IN_WARMUP", 1)
     monkeypatch.setattr(nuts, "_FOLD_IN_DRAWS", 2)
 

@@ -9,7 +9,7 @@ from ppl_topics.kernels import cuda, mixture
 from ppl_topics.kernels.assignments import mean_assignments
 from ppl_topics.kernels.counts import Counts
 from ppl_topics.kernels.curvature import Curvatures
-from ppl_topics.kernels.neighbours import Neighbours
+from ppl_topics.kernels.links import Neighbours
 
 GPU = pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))
 TOLERANCE = {torch.float32: 2e-4, torch.float64: 1e-9}

@@ -10,9 +10,9 @@ from scipy import sparse, stats
 
 import ppl_topics as pt
 from ppl_topics import blocks, evaluation
-from ppl_topics.fitted import scores
 from ppl_topics.inference import EM, VB
 from ppl_topics.models import likelihoods
+from ppl_topics.results import scores
 from tests.edited import corpora
 from tests.edited.corpora import TOPICS, dense
 
@@ -74,7 +74,7 @@ def test_every_spelling_gives_held_out_words_the_same_score(model, grouped):
     fit = pt.fit(model, NET.with_counts(counts), topics=TOPICS, init=grouped, method=EM(max_iter=0))
     held = evaluation.split_words(NET, 0.2)[1]
     by_hand = (held * np.log(chances(fit))).sum(axis=1)
-    np.testing.assert_allclose(scores.log_likelihood(fit, held), by_hand, rtol=1e-4)
+    np.testing.assert_allclose(scores.word_log_likelihood(fit, held), by_hand, rtol=1e-4)
     assert evaluation.held_out_perplexity(fit, held) == pytest.approx(
         np.exp(-by_hand.sum() / held.sum()), 1e-4
     )
@@ -151,7 +151,7 @@ def test_bursty_words_are_held_out_given_the_documents_own():
         fit = pt.fit(model, NET, topics=TOPICS, method=EM(max_iter=2))
         urn = (5 * fit.theta @ fit.beta + NET.counts) / (5 + NET.counts.sum(axis=1)[:, None])
         by_hand = (one_more * np.log(urn)).sum(axis=1)
-        np.testing.assert_allclose(scores.log_likelihood(fit, one_more), by_hand, rtol=1e-3)
+        np.testing.assert_allclose(scores.word_log_likelihood(fit, one_more), by_hand, rtol=1e-3)
 
 
 def as_factor(power):

@@ -12,8 +12,8 @@ from scipy import sparse
 import ppl_topics as pt
 from ppl_topics import metrics
 from ppl_topics.inference import EM, MAP
-from ppl_topics.inference.em import simplex_sites
-from ppl_topics.inference.init import tuning
+from ppl_topics.inference import em as simplex_sites
+from ppl_topics.inference.init import embedding
 from ppl_topics.kernels import layout
 from ppl_topics.models import blocks
 
@@ -302,7 +302,7 @@ def test_a_fit_that_continues_another_on_a_different_network_chooses_its_weight(
     net = NET.with_links({"cites": NET.links, "noise": noise})
     first = pt.fit(model, net, topics=4, method=EM(2), network="cites")
     assert weight(net, "noise", first) == weight(net, "noise") == 0
-    monkeypatch.setattr(tuning, "PULL_BESIDES", 5)  # a weight that is chosen again now differs
+    monkeypatch.setattr(embedding, "PULL_BESIDES", 5)  # a weight that is chosen again now differs
     assert weight(net, "cites", first) == first.options["link_weight"] != weight(net, "cites")
 
     first = pt.fit(model, net, topics=4, method=EM(2), network="cites", unsaved=object())

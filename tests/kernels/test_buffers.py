@@ -5,7 +5,9 @@ import pytest
 import torch
 
 import ppl_topics as pt
-from ppl_topics.kernels import buffers, by_rows, layout, links
+from ppl_topics.kernels import layout, links
+from ppl_topics.kernels import layout as buffers
+from ppl_topics.kernels import layout as by_rows
 
 
 @pytest.fixture(autouse=True)

@@ -13,7 +13,7 @@ import ppl_topics
 KERNELS = Path(ppl_topics.__file__).parent / "kernels"
 OUTER = """
 from inner import factor
-from compiling import compiled
+from simd import compiled
 
 @compiled()
 def scaled(x):
@@ -25,7 +25,7 @@ print(scaled(10), sum(scaled.stats.cache_hits.values()))
 
 @pytest.fixture
 def run(tmp_path):
-    shutil.copy(KERNELS / "compiling.py", tmp_path)
+    shutil.copy(KERNELS / "simd.py", tmp_path)
     (tmp_path / "outer.py").write_text(OUTER)
 
     def run(factor, **variables):

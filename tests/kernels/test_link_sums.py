@@ -4,9 +4,8 @@ import torch
 from scipy import sparse
 
 from ppl_topics.kernels import links, threads
-from ppl_topics.kernels.edges import Edges
-from ppl_topics.kernels.neighbours import Neighbours
-from ppl_topics.models.potentials.links import same_topic
+from ppl_topics.kernels.links import Edges, Neighbours
+from ppl_topics.models.potentials import same_topic
 
 
 def example(topics, dtype=torch.float64, documents=30):

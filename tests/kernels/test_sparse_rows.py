@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
+from ppl_topics.kernels.assignments import word_topics
 from ppl_topics.kernels.sparse_rows import largest, pruned_product, row_dots
-from ppl_topics.kernels.word_topics import word_topics
 
 seeds = st.integers(0, 10_000)
 

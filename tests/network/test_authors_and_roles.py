@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ppl_topics as pt
-from ppl_topics.network.authors import authorship
+from ppl_topics.data.authors import authorship
 
 
 def papers_by_author(names, ids=None):

@@ -160,5 +160,5 @@ def test_bad_input_names_its_cause(arguments, cause):
 
 
 def test_the_data_layer_does_not_import_torch():
-    code = "import sys, ppl_topics.readers; sys.exit('torch' in sys.modules)"
+    code = "import sys, ppl_topics.io.read; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -9,9 +9,9 @@ from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 import ppl_topics as pt
+from ppl_topics import link_builders
 from ppl_topics import link_builders as build
-from ppl_topics.link_builders import overlap
-from ppl_topics.network.names import split_names
+from ppl_topics.data.authors import split_names
 
 PAPERS = pd.DataFrame(
     {
@@ -99,7 +99,7 @@ def test_overlap_and_top_k_match_brute_force(seed, top):
     np.fill_diagonal(full, 0)
     strongest = np.where(full >= np.sort(full)[:, [-top]], full, 0)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(overlap, "_BLOCK", 150)
+        patch.setattr(link_builders, "_BLOCK", 150)
         every = build.shared_groups(members)
         assert np.allclose(every.matrix.toarray(), full)
         # With 20 rows, a ring of 20 partners reaches every member of a group.

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sklearn.feature_extraction.text import CountVectorizer
 
 from ppl_topics import PLAIN_WORDS, DocumentNetwork, InputError
-from ppl_topics.network import Tokeniser
+from ppl_topics.data import Tokeniser
 
 OPTIONS = [
     {},
@@ -43,7 +43,7 @@ def test_a_saved_tokeniser_keeps_the_stop_words_that_it_had(monkeypatch):
     tokeniser = Tokeniser()
     tokeniser.count(["the fox and the hen"])
     saved = json.loads(json.dumps(tokeniser.to_json()))
-    monkeypatch.setattr("ppl_topics.words.languages.stop_words", lambda code: {"fox"})
+    monkeypatch.setattr("ppl_topics.data.languages.stop_words", lambda code: {"fox"})
     loaded = pickle.loads(pickle.dumps(Tokeniser.from_json(saved)))
     assert loaded.count_known([b"The Fox"], ["fox", "the"]).toarray().tolist() == [[1, 0]]
     assert "usual" not in repr(loaded)

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ppl_topics as pt
-from ppl_topics.network import Tokeniser
-from ppl_topics.tables.markup import plain_line
-from ppl_topics.words.languages import recognise
+from ppl_topics.data import Tokeniser
+from ppl_topics.data.languages import recognise
+from ppl_topics.io.markup import plain_line
 
 from_texts = pt.DocumentNetwork.from_texts
 

@@ -5,8 +5,8 @@ import os
 import pytest
 
 import ppl_topics as pt
-from ppl_topics._util import folders
-from ppl_topics.report import write_report
+from ppl_topics.io import writing
+from ppl_topics.report.page import write_report
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="This system has no named pipes.")
 WRITERS = [pt.Fit.save, pt.Fit.to_gexf, write_report]
@@ -32,6 +32,6 @@ def test_a_pipe_is_refused(fit, tmp_path, write):
 
 def test_a_pipe_among_a_folders_files_is_refused(tmp_path):
     os.mkfifo(pipe := tmp_path / "report.html")
-    with pytest.raises(pt.InputError, match="a pipe"), folders.replacing(tmp_path) as new:
+    with pytest.raises(pt.InputError, match="a pipe"), writing.replacing_together(tmp_path) as new:
         (new / pipe.name).touch()
     assert pipe.is_fifo()

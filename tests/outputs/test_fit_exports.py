@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import ppl_topics as pt
-from ppl_topics.summaries.colours import channels
+from ppl_topics.report.summary import channels
 
 SHARES = ["topic_0", "topic_1", "topic_2"]
 

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import ppl_topics as pt
-from ppl_topics.summaries import names
+from ppl_topics.report import names
 
 
 def test_automatic_names_join_the_titles_phrases_and_differ():

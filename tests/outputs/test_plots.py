@@ -4,7 +4,7 @@ import pytest
 from matplotlib import pyplot as plt
 
 import ppl_topics as pt
-from ppl_topics.summaries.colours import colour
+from ppl_topics.report.summary import colour
 
 
 @pytest.fixture(autouse=True)

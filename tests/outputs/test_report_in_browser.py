@@ -17,7 +17,7 @@ from matplotlib import image
 
 import ppl_topics as pt
 from benchmarks import browser
-from ppl_topics.summaries.colours import channels
+from ppl_topics.report.summary import channels
 
 pytestmark = pytest.mark.skipif(bool(browser.missing()), reason=browser.missing())
 

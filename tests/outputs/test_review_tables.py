@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse, stats
 
 import ppl_topics as pt
-from ppl_topics.summaries import trends
+from ppl_topics.report import trends
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ppl_topics._util.spreadsheets import write_csv
+from ppl_topics.io.spreadsheets import write_csv
 
 
 def cells(table, delimiter=","):

@@ -9,9 +9,9 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 import ppl_topics as pt
-from ppl_topics.report import layout
-from ppl_topics.result.describing import findings_of, summary_of
-from ppl_topics.summaries import documents, grouping, linking, trends, words
+from ppl_topics.report import documents, layout, linking, summary, trends
+from ppl_topics.report import documents as grouping
+from ppl_topics.results.describing import findings_of, summary_of
 
 
 def described(**columns):
@@ -94,7 +94,10 @@ def test_text_topics_agree_with_dense_em(fit):
 def test_distinctive_words_are_more_a_topics_own(fit):
     uses = (fit.net.counts.sum(axis=1) @ fit.theta)[:, None] * fit.topic_words
     own = uses / uses.sum()
-    found, probable = words.distinctive(summary_of(fit), 10), words.top(summary_of(fit), 10)
+    found, probable = (
+        summary.distinctive_word_list(summary_of(fit), 10),
+        summary.top_word_list(summary_of(fit), 10),
+    )
     for topic in range(3):
         np.testing.assert_allclose(found.values[topic], own.loc[topic, found.words[topic]])
     assert found.values.mean() > np.mean([own.loc[k, probable.words[k]] for k in range(3)])

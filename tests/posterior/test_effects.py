@@ -11,7 +11,7 @@ import ppl_topics as pt
 from ppl_topics.cli import main
 from ppl_topics.inference import Langevin
 from ppl_topics.kernels.communities import communities
-from ppl_topics.posterior.effects.regression import Regression, Sandwich
+from ppl_topics.results.effects import Regression, Sandwich
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppl_topics.ConvergenceWarning")
 

@@ -12,8 +12,8 @@ import pytest
 
 import ppl_topics as pt
 from ppl_topics.inference import Langevin, Stop
-from ppl_topics.inference.langevin import tuning
-from ppl_topics.posterior import sampling
+from ppl_topics.inference.sampling import langevin_chains
+from ppl_topics.results import posterior
 
 BRIEF = Langevin(chains=2, draws=8, warmup=12, max_steps=0)
 
@@ -70,7 +70,7 @@ def test_topics_that_move_under_either_weight_do_not_keep_the_fits(too_many_topi
     fit = replace(too_many_topics)
     with pytest.warns(pt.ConvergenceWarning, match="no longer about the same documents") as caught:
         sampled = fit.posterior(replace(BRIEF, warmup=100))
-    assert len(sampling.moved_topics(fit, sampled)) > 3
+    assert len(posterior.moved_topics(fit, sampled)) > 3
     assert sampled.options["link_weight"] < fit.options["link_weight"] / 2
     assert [each.filename for each in caught] == [__file__]
 
@@ -88,7 +88,7 @@ def test_the_fits_weight_is_kept_if_clearly_fewer_topics_move_under_it(
         weights.append(sampled.options["link_weight"])
         return list(range(next(counts)))
 
-    monkeypatch.setattr(sampling, "moved_topics", scripted)
+    monkeypatch.setattr(posterior, "moved_topics", scripted)
     fit.posterior(BRIEF)
     weak, strong = weights[0], fit.options["link_weight"]
     assert weak < strong and weights == [*(weak, strong)[: len(moved)], strong if is_kept else weak]
@@ -142,8 +142,8 @@ def test_intervals_and_effects_span_chains_that_settle_in_different_modes(monkey
         state.position[target.slices["side"]] = next(sides)
         return state
 
-    started, sides = tuning.started, cycle([1, 1, -1])
-    monkeypatch.setattr(tuning, "started", on_either_side)
+    started, sides = langevin_chains.started, cycle([1, 1, -1])
+    monkeypatch.setattr("ppl_topics.inference.sampling.langevin.started", on_either_side)
     net = pt.DocumentNetwork.from_counts(np.ones((40, 2), int), metadata={"x": np.arange(40)})
     fit = pt.fit(model, net, topics=2, method=Langevin(3, 60, 60, 1000))
     assert fit.estimate.stop is Stop.SEVERAL_MODES

@@ -12,7 +12,7 @@ from scipy import sparse, special, stats
 
 import ppl_topics as pt
 from ppl_topics.inference import Langevin, Stop
-from ppl_topics.inference.langevin.chains import Chains
+from ppl_topics.inference.sampling.langevin_chains import Chains
 from ppl_topics.kernels import gamma_roots
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppl_topics.ConvergenceWarning")

@@ -11,9 +11,9 @@ from scipy import special, stats
 import ppl_topics as pt
 from ppl_topics import blocks
 from ppl_topics.inference import NUTS
-from ppl_topics.inference.draws import convergence
-from ppl_topics.inference.draws.target import Target
-from ppl_topics.inference.nuts.chain import Chain
+from ppl_topics.inference.sampling import convergence
+from ppl_topics.inference.sampling.nuts import Chain
+from ppl_topics.inference.sampling.target import Target
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppl_topics.ConvergenceWarning")
 

@@ -9,9 +9,9 @@ from scipy import sparse
 
 import ppl_topics as pt
 from ppl_topics import blocks, potentials
+from ppl_topics.inference.tracing import Volumes
 from ppl_topics.inference.vb.moments import DirichletMoments
-from ppl_topics.models.balance import chance_agreement
-from ppl_topics.models.link_term import LinkTerm
+from ppl_topics.models.links import LinkTerm, chance_agreement
 from tests.planted_clusters import planted_links, planted_words
 
 COUNTS, LABELS = planted_words(200, length=8)
@@ -127,12 +127,12 @@ def test_the_parts_of_a_network_add_up_to_its_value_and_gradient():
     def total(net, rows):
         return LinkTerm("", net, "links", rows, rows, potentials.same_topic, 1, False, 1).total()
 
-    with pt.inference.handlers.Volumes(lambda _, sums, weight: volumes.append(sums / weight)):
+    with Volumes(lambda _, sums, weight: volumes.append(sums / weight)):
         whole = total(NET, theta)
     parts = 0
     for first in (np.arange(30), np.arange(30, len(NET))):
         rows = np.concatenate([first, pt.network.pieces.halo(NET, first)])
-        with pt.inference.handlers.Volumes(lambda *_: volumes[0]):
+        with Volumes(lambda *_: volumes[0]):
             parts += total(pt.network.pieces.piece(NET, rows, 0, len(first)), theta[rows])
     torch.testing.assert_close(parts, whole)
     torch.testing.assert_close(*(torch.autograd.grad(x, theta) for x in (parts, whole)))

@@ -9,7 +9,7 @@ from scipy.optimize import rosen, rosen_der
 import ppl_topics as pt
 from ppl_topics import blocks, potentials
 from ppl_topics.inference import EM
-from ppl_topics.inference.em.gradient_sites import GradientSites
+from ppl_topics.inference.gradient_sites import GradientSites
 from ppl_topics.inference.lbfgs import LBFGS, Position
 
 pytestmark = pytest.mark.filterwarnings("error::ppl_topics.ConvergenceWarning")

@@ -5,7 +5,7 @@ import pytest
 import ppl_topics as pt
 from ppl_topics import blocks
 from ppl_topics.models import itopic, lda
-from ppl_topics.models.potentials import KnownTopics, SeedWords
+from ppl_topics.models.node_potentials import KnownTopics, SeedWords
 
 WANTED = [2, 0, 1]  # the number that each planted topic is to get
 
@@ -65,14 +65,13 @@ def test_a_known_topic_overrules_the_words_of_that_document_alone(truth, tmp_pat
 
 
 def test_minibatches_add_up_to_the_same_factors(truth, seeds):
-    from ppl_topics.inference import tracing
-    from ppl_topics.inference.partition import splitting
-    from ppl_topics.inference.partition.parts import Part
+    from ppl_topics.inference import parts, tracing
+    from ppl_topics.inference.parts import Part
 
     fit = pt.fit(itopic, truth.net, topics=3, seed_words=seeds, known_topics={3: 2, 80: 1})
     totals = pd.Series(0.0, ["seed_words", "known_topics"])
     with fit.opened() as problem:
-        split = splitting.split(problem)
+        split = parts.split(problem)
         for rows in np.arange(90).reshape(3, 30):
             part = Part(split, rows, shared=1 / 3)
             sites = tracing.replay(part, part.taken(fit.estimate.point.latents)).sites

@@ -10,7 +10,7 @@ from sklearn import metrics
 
 import ppl_topics as pt
 from ppl_topics import evaluation
-from ppl_topics.prediction import search
+from ppl_topics.results.prediction import topic_links
 
 seeds = st.integers(0, 10_000)
 
@@ -84,7 +84,7 @@ def test_a_hidden_link_is_gone_both_ways_from_every_network(truth, directed):
 
 @pytest.mark.parametrize("by", [evaluation.split_documents, evaluation.split_links])
 def test_link_scores_agree_with_brute_force(truth, by, monkeypatch):
-    monkeypatch.setattr(search, "_SCORES_AT_ONCE", 5_000)
+    monkeypatch.setattr(topic_links, "_SCORES_AT_ONCE", 5_000)
     split = by(truth.net)
     fit, true = pt.fit(pt.models.lda, split.train, topics=4), split.hidden.toarray() > 0
     table = fit.suggest_links(split.test, top=1000)

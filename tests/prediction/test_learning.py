@@ -9,7 +9,8 @@ from sklearn.linear_model import LogisticRegression
 
 import ppl_topics as pt
 from ppl_topics import evaluation
-from ppl_topics.prediction import regression, trials
+from ppl_topics.results.prediction import folds
+from ppl_topics.results.prediction import folds as trials
 
 
 def lda(net):
@@ -112,9 +113,9 @@ def test_the_regression_agrees_with_scikit_learn():
     table = rng.normal(size=(500, 3))
     table /= table.std(axis=0)
     linked = table @ [1, -2, 0] + rng.logistic(size=500) > 1
-    examples = regression.Examples(np.c_[np.ones(500), table], linked, np.zeros(500))
+    examples = folds.Examples(np.c_[np.ones(500), table], linked, np.zeros(500))
     theirs = LogisticRegression(C=1 / 11, tol=1e-8).fit(table, linked)
-    ours = regression.coefficients([examples], np.zeros(4), pull=10)
+    ours = folds.coefficients([examples], np.zeros(4), pull=10)
     np.testing.assert_allclose(ours, np.r_[theirs.intercept_, theirs.coef_[0]], atol=1e-3)
 
 

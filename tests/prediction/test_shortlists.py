@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import ppl_topics as pt
-from ppl_topics.prediction import shortlists
+from ppl_topics.results.prediction import combined
 
 
 @pytest.mark.filterwarnings("ignore::ppl_topics.DataWarning")
@@ -13,7 +13,7 @@ def test_shortlists_keep_nearly_all_of_the_best_links(are_new, real_network, mon
     new = split.test if are_new else None
     exact = fit.suggest_links(new, top=10, explain=False)
     for name, value in {"EXACT_UP_TO": 0, "_GROUP": 128, "_LEAST_SHARED": 200}.items():
-        monkeypatch.setattr(shortlists, name, value)
+        monkeypatch.setattr(combined, name, value)
     quick = fit.suggest_links(new, top=10, explain=False)
     both = exact.merge(quick, on=["source", "target"])
     assert 0.95 * len(exact) < len(both) < len(exact) == len(quick)

@@ -7,7 +7,7 @@ import torch
 
 import ppl_topics as pt
 from ppl_topics.cli import main
-from ppl_topics.prediction import search
+from ppl_topics.results.prediction import topic_links
 
 BOTH = pytest.mark.parametrize("using", ["combined", "topics"])
 
@@ -29,7 +29,7 @@ def test_new_documents_are_linked_into_their_community(truth, split, fits, model
 
 @BOTH
 def test_missing_links_are_the_best_scored_pairs_that_are_not_linked(fits, using, monkeypatch):
-    monkeypatch.setattr(search, "_SCORES_AT_ONCE", 5_000)
+    monkeypatch.setattr(topic_links, "_SCORES_AT_ONCE", 5_000)
     fit = fits["rtm"]
     ids, size = fit.net.ids, len(fit.net)
     scores = fit.score_links(ids.repeat(size), np.tile(ids, size), using=using).reshape(size, size)

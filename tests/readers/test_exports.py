@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ppl_topics as pt
-from ppl_topics.readers import titles
-from ppl_topics.readers.citations import first_author
-from ppl_topics.readers.notices import without_notices
+from ppl_topics.io import works
+from ppl_topics.io.citations import first_author
+from ppl_topics.io.markup import without_notices
 
 FOXES = "Foxes in winter: a survey of dens, tracks and diets"
 HENS = "Counting hens with hidden Markov models"
@@ -229,9 +229,9 @@ def test_a_reference_is_compared_with_one_title_however_many_there_are(monkeypat
     names = [f"A study of the animal numbered {number}" for number in range(500)]
     table = pd.DataFrame({"EID": range(500), "Title": names, "Year": 2000})
     table["References"] = [f"Author A., {name}, J, (2000)" for name in reversed(names)]
-    compared, candidates = [], titles.TitleIndex._candidates
+    compared, candidates = [], works.TitleIndex._candidates
     monkeypatch.setattr(
-        titles.TitleIndex, "_candidates", lambda *given: compared.append(1) or candidates(*given)
+        works.TitleIndex, "_candidates", lambda *given: compared.append(1) or candidates(*given)
     )
     assert list(pt.read_network(table, directed=True).links.indices) == list(range(499, -1, -1))
     assert len(compared) == 500

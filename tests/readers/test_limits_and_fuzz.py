@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import ppl_topics as pt
 from ppl_topics import limits
-from ppl_topics.readers import read_links
+from ppl_topics.io.edge_lists import read_links
 
 UNDER_A_CAP = """
 import json, resource, sys

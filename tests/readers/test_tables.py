@@ -14,7 +14,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import ppl_topics as pt
-from ppl_topics.readers import read_links
+from ppl_topics.io.edge_lists import read_links
 
 IDS = ["007", "NA", "12345678901234567890", "1"]
 TABLE = pd.DataFrame(

@@ -6,7 +6,6 @@ import pytest
 import torch
 
 import ppl_topics as pt
-from ppl_topics.models import defaults
 
 TEXTS = ["red green blue", "green blue blue", "cat dog mouse", "dog dog cat", "", "red cat"]
 IDS = ["007", "NA", "ü", "a,b", "empty", "12345678901234567890"]
@@ -64,7 +63,7 @@ def test_everything_comes_back(fit, tmp_path):
 
 def test_a_loaded_fit_keeps_the_defaults_it_was_made_with(fit, tmp_path, monkeypatch):
     expected = fit.log_joint()
-    monkeypatch.setattr(defaults, "eta", lambda *args: 9.0)
+    monkeypatch.setattr(pt.blocks, "default_eta", lambda *args: 9.0)
     pd.testing.assert_series_equal(round_trip(fit, tmp_path).log_joint(), expected)
 
 

@@ -6,7 +6,7 @@ from pyro.infer import MCMC, NUTS, SVI, Predictive, Trace_ELBO
 from pyro.infer.autoguide import AutoDelta
 
 import ppl_topics as pt
-from ppl_topics.fitted import rankings
+from ppl_topics.results import rankings
 
 TRUTH = pt.simulation.planted(90, 3, 50)
 NET = TRUTH.net

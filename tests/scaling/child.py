@@ -19,12 +19,11 @@ import numpy as np
 import torch
 
 import ppl_topics as pt
-from ppl_topics._util import processes
-from ppl_topics.inference import METHODS
-from ppl_topics.inference.checkpoint import Checkpoint
-from ppl_topics.inference.partition import group
-from ppl_topics.network import pieces
-from ppl_topics.storage import checkpoints
+from ppl_topics import _terminal
+from ppl_topics.data import pieces
+from ppl_topics.inference import METHODS, shards
+from ppl_topics.inference.method import Checkpoint
+from ppl_topics.results.storage import checkpoints
 from tests.scaling import zoo
 
 
@@ -47,7 +46,7 @@ def watch_sending():
 
         return counted
 
-    group.Group.sum, group.Group.swap = counting(group.Group.sum), counting(group.Group.swap)
+    shards.Group.sum, shards.Group.swap = counting(shards.Group.sum), counting(shards.Group.swap)
     return sent
 
 
@@ -56,9 +55,9 @@ def work(job, folder):
     pieces.SAMPLE_DOCUMENTS = job.get("sample", pieces.SAMPLE_DOCUMENTS)
     checkpoints.LEAST_SECONDS = checkpoints.WORK_PER_WRITE = 0
     for number, arguments in enumerate(job["fits"]):
-        out = folder / f"{job['name']}-{number}-{processes.rank()}"
+        out = folder / f"{job['name']}-{number}-{_terminal.rank()}"
         if job.get("own_seeds"):
-            arguments["seed"] = processes.rank()
+            arguments["seed"] = _terminal.rank()
         sizes.clear()
         try:
             result = fit(**arguments)

@@ -7,7 +7,7 @@ import torch
 
 import ppl_topics as pt
 from ppl_topics.inference import EM, MAP, SVI, VB
-from ppl_topics.storage import checkpoints
+from ppl_topics.results.storage import checkpoints
 from tests.scaling import zoo
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppl_topics.ConvergenceWarning")

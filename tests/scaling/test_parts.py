@@ -5,11 +5,10 @@ import pytest
 import torch
 
 import ppl_topics as pt
-from ppl_topics.inference import SVI, tracing
-from ppl_topics.inference.partition import splitting
+from ppl_topics.data import pieces
+from ppl_topics.inference import SVI, parts, tracing
 from ppl_topics.inference.problem import Problem
 from ppl_topics.inference.svi.batches import Batches
-from ppl_topics.network import pieces
 from tests.scaling import zoo
 
 
@@ -24,7 +23,7 @@ def test_batches_average_to_the_whole_objective_and_its_gradient(name):
     with Problem(
         model, zoo.network(), zoo.TOPICS, options, dtype=torch.float64
     ).opened() as problem:
-        batches = Batches(splitting.split(problem), 13, np.random.default_rng(5))
+        batches = Batches(parts.split(problem), 13, np.random.default_rng(5))
         latents = {}
         for site in problem.structure.latents.values():
             noise = torch.rand(site.shape) + 0.1
@@ -48,7 +47,7 @@ def test_batches_average_to_the_whole_objective_and_its_gradient(name):
 def test_a_batch_carries_no_more_than_the_model_reads(name, halo, words):
     model, options = zoo.splittable()[name]
     with Problem(model, zoo.network(), zoo.TOPICS, options).opened() as problem:
-        part = Batches(splitting.split(problem), 10, np.random.default_rng(0))[0]
+        part = Batches(parts.split(problem), 10, np.random.default_rng(0))[0]
         assert (len(part.rows) > 10) == halo
         assert (part.problem.net.counts[10:].nnz > 0) == words
 

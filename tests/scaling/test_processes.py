@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 
 import ppl_topics as pt
-from ppl_topics.network import pieces
+from ppl_topics.data import pieces
 from tests.scaling import child, zoo
 
 pytestmark = [

@@ -6,9 +6,8 @@ import pytest
 from scipy import sparse
 
 import ppl_topics as pt
+from ppl_topics.data import pieces, streaming
 from ppl_topics.inference import EM, SVI
-from ppl_topics.network import pieces
-from ppl_topics.streaming import writer
 from tests.scaling import zoo
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppl_topics.ConvergenceWarning")
@@ -51,7 +50,7 @@ def test_a_mapped_network_fits_as_it_does_in_memory(name, method, tmp_path, monk
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("directed", [False, True])
 def test_blocks_give_the_network_that_from_counts_does(directed, weighted, tmp_path, monkeypatch):
-    monkeypatch.setattr(writer, "_LINKS_AT_ONCE", 64)
+    monkeypatch.setattr(streaming, "_LINKS_AT_ONCE", 64)
     rng, net = np.random.default_rng(0), zoo.network()
     links = pd.DataFrame(rng.integers(30, size=(400, 2)) * 3, columns=["source", "target"])
     links.loc[7, "target"] = 95
@@ -108,7 +107,7 @@ def test_a_cut_file_is_refused(tmp_path):
 def test_memory_stays_far_below_the_data_from_writing_to_the_fitted_topics(tmp_path, monkeypatch):
     """NumPy reports to tracemalloc, and any copy of the counts or links would be NumPy's."""
     monkeypatch.setattr(pieces, "SAMPLE_DOCUMENTS", 150)
-    monkeypatch.setattr(writer, "_LINKS_AT_ONCE", 30_000)
+    monkeypatch.setattr(streaming, "_LINKS_AT_ONCE", 30_000)
     documents, words, rng = 6000, 1500, np.random.default_rng(0)
     communities = np.arange(documents) % 2
     rates = np.where(np.arange(words) % 2 == communities[:100, None], 0.8, 0.4)

@@ -12,11 +12,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import ppl_topics as pt
-from ppl_topics.inference import SVI
+from ppl_topics.inference import SVI, parts
 from ppl_topics.inference.init.initialiser import Initialiser
-from ppl_topics.inference.partition import splitting
 from ppl_topics.inference.problem import Problem
-from ppl_topics.inference.svi import elbo
+from ppl_topics.inference.svi import training as elbo
 from ppl_topics.inference.svi.batches import Batches
 from ppl_topics.inference.svi.training import Training
 from ppl_topics.models import blocks
@@ -83,7 +82,7 @@ def test_minibatches_reach_a_posterior_known_in_closed_form():
 
 
 def training(problem, size, guide=None, optimiser=0.1):
-    batches = size and Batches(splitting.split(problem), size, np.random.default_rng(0))
+    batches = size and Batches(parts.split(problem), size, np.random.default_rng(0))
     return Training(problem, Initialiser(problem, "random", 0)(0), batches, guide, optimiser)
 
 
@@ -95,7 +94,9 @@ def test_the_batches_elbo_is_pyros_on_the_whole_network():
     with Problem(pt.models.netplsa, zoo.network(), 3, options).opened() as problem:
         run = training(problem, None)
         pyros = [-Trace_ELBO().loss(problem, run._guide) for _ in range(40)]
-        assert elbo.loss(problem, run._guide).item() == pytest.approx(-np.mean(pyros), rel=0.02)
+        assert elbo.negative_elbo(problem, run._guide).item() == pytest.approx(
+            -np.mean(pyros), rel=0.02
+        )
     error = math.hypot(np.std(ours), np.std(pyros)) / math.sqrt(40)
     assert abs(np.mean(ours) - np.mean(pyros)) < 4 * error < 25
 

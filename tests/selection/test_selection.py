@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse
 
 import ppl_topics as pt
-from ppl_topics import holdout
+from ppl_topics.results import scores
 
 matplotlib.use("agg")
 SHORT = pt.simulation.planted(240, 4, 200, length=10, degree=8)
@@ -24,11 +24,11 @@ def test_compare_scores_every_model_on_the_same_held_out_words():
         "itopic": (pt.models.itopic, {"link_weight": 1}),
     }
     table = pt.compare(models, SHORT.net, topics=4, seed=3, held_out=0.2, alpha=1.2)
-    train, held = holdout.split_words(SHORT.net, 0.2, 3)
+    train, held = scores.split_words(SHORT.net, 0.2, 3)
     lda = pt.fit(pt.models.lda, train, topics=4, seed=3, alpha=1.2)
     assert list(table.index) == ["itopic", "lda", "repelled"]
     assert table.loc["lda", "perplexity"] == pytest.approx(
-        holdout.perplexity(lda.theta, lda.beta, held)
+        scores.perplexity(lda.theta, lda.beta, held)
     )
     np.testing.assert_allclose(
         table["behind"], np.log(table["perplexity"] / table["perplexity"].min())

@@ -5,8 +5,8 @@ import torch
 
 import ppl_topics as pt
 from ppl_topics import blocks
-from ppl_topics.inference.handlers import Choices
-from ppl_topics.storage.values import decode, encode
+from ppl_topics.inference.tracing import Choices
+from ppl_topics.results.storage.values import decode, encode
 
 YEARS = np.arange(2000, 2012)
 VENUES = np.array(["b", "a", "c"] * 4)

@@ -7,8 +7,8 @@ from pyro import poutine
 import ppl_topics as pt
 from ppl_topics.inference import EM
 from ppl_topics.kernels import links
-from ppl_topics.models import blocks, expectations
-from ppl_topics.models.link_term import LinkTerm
+from ppl_topics.models import blocks, distributions
+from ppl_topics.models.links import LinkTerm
 
 PRIORS = {"alpha": 1.2, "eta": 1.1}
 
@@ -130,7 +130,7 @@ def test_a_bilinear_potential_sums_to_the_same_by_neighbours_means(dtype, in_chu
         return ((source @ matrix) * target).sum(-1) - 2
 
     results = []
-    for each in (potential, expectations.bilinear(lambda *ends: potential(*ends))):
+    for each in (potential, distributions.bilinear(lambda *ends: potential(*ends))):
         total = LinkTerm("links", net, "links", rows, rows, each, 0.5).total()
         results.append([total, *torch.autograd.grad(total, (rows, matrix))])
     torch.testing.assert_close(*results, rtol=1e-4, atol=1e-2)

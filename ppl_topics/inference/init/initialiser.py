@@ -15,20 +15,101 @@ from torch import Tensor
 from torch.distributions import transform_to
 from torch.distributions.constraints import real
 
+from ppl_topics.data import pieces
+from ppl_topics.data.links import link_ends
 from ppl_topics.errors import InputError
-from ppl_topics.inference import probes
-from ppl_topics.inference.em.gradient_sites import match_tables
-from ppl_topics.inference.init import preferences
+from ppl_topics.inference import probes, tracing
+from ppl_topics.inference.gradient_sites import match_tables
 from ppl_topics.inference.init.link_weights import Gains, choose_settings, link_gains
 from ppl_topics.inference.init.spectral import Start, spectral_start
 from ppl_topics.inference.problem import LinkSetting, LinkSettings, Point, Problem
 from ppl_topics.inference.structure import Latent
-from ppl_topics.kernels import cuda
+from ppl_topics.kernels import cuda, mixture
+from ppl_topics.kernels.counts import Counts
 from ppl_topics.kernels.mixture import fused_pass
 from ppl_topics.kernels.simplex import FLOOR
-from ppl_topics.models import defaults, embedded, priors, tensors
-from ppl_topics.network import pieces
-from ppl_topics.network.links import link_ends
+from ppl_topics.models import hints, priors, tensors
+from ppl_topics.models.distributions import unexpanded
+from ppl_topics.models.priors import is_giant
+
+_MOST_SEEDED = 0.25  # of the vocabulary; a preference about more words is no list of seeds
+
+
+def pseudo_counts(problem: Problem) -> dict[str, Tensor]:
+    """For "theta" and "beta": x * dlogp/dx at the simplex's centre, less words and links."""
+    structure = problem.structure
+    tables = {n: key for n, key in ((structure.theta, "theta"), (structure.beta, "beta")) if n}
+    priors = [structure.latents[name].concentration for name in tables]
+    if not tables or (
+        not structure.others and all(p is not None and unexpanded(p).numel() == 1 for p in priors)
+    ):
+        return {}
+    centre = {name: site.initial for name, site in structure.latents.items()}
+    leaves = {name: centre[name].clone().requires_grad_() for name in tables}
+    sites = problem.replay(Point({**centre, **leaves}, {})).sites
+    total = torch.stack([tracing.log_density(sites[n]) for n in (*tables, *structure.others)]).sum()
+    gradients = torch.autograd.grad(total, list(leaves.values()))
+    return {
+        key: (centre[name] * gradient).nan_to_num(0, 0, 0)
+        for (name, key), gradient in zip(tables.items(), gradients, strict=True)
+    }
+
+
+def order_asked_for(asked: dict[str, Tensor], theta: Tensor, beta: Tensor) -> list[int]:
+    """The numbering of the start's topics that the pseudo-counts score best; [] if all tie."""
+    score = torch.zeros(len(beta), len(beta))
+    if "theta" in asked:
+        score += asked["theta"].T @ theta.log()
+    if "beta" in asked:
+        score += asked["beta"] @ beta.log().T
+    if (score - score[0]).abs().max() <= 1e-4 * score.abs().max():
+        return []
+    from scipy.optimize import linear_sum_assignment
+
+    return linear_sum_assignment(score.cpu().numpy(), maximize=True)[1].tolist()
+
+
+def room_for_seeds(asked: Tensor, counts: sparse.csr_array, theta: Tensor) -> Tensor | None:
+    """Another theta, if some seeded topic is not the one that uses its seeds most.
+
+    Such a topic starts afresh from the documents that have its seeds, and its former documents
+    are shared among the topics without seeds.
+    """
+    excess = (asked - asked.min(0).values).cpu().numpy()
+    seeds = excess > 1e-3 * excess.max()
+    if not 0 < seeds.any(0).mean() <= _MOST_SEEDED:
+        return None
+    uses, shares = counts @ seeds.T.astype(counts.dtype), theta.cpu().numpy().copy()
+    astray = uses.any(0) & ((uses.T @ shares).argmax(1) != np.arange(len(seeds)))
+    if not astray.any():
+        return None
+    # Each seed is weighed by its rarity, so that a common one does not claim every document.
+    claims = uses / uses.sum(0).clip(min=1)
+    claimed = uses.any(1) & astray[claims.argmax(1)]
+    shares[:, astray] = 0
+    unseeded = ~uses.any(0)
+    shares += (1 - shares.sum(1, keepdims=True)).clip(min=0) * unseeded / max(unseeded.sum(), 1)
+    shares[claimed] = np.eye(len(seeds))[claims[claimed].argmax(1)]
+    return torch.tensor(shares).to(theta)
+
+
+def shares_by_words(
+    counts: Counts, beta: Tensor, pseudo_counts: Tensor | float, steps: int
+) -> Tensor:
+    """[documents, topics], after some EM steps on a plain mixture. The model is not run."""
+    theta = beta.new_full((counts.shape[0], len(beta)), 1 / len(beta))
+    for _ in range(steps):
+        shared_out = (theta * _gradient(counts, theta, beta)).add_(pseudo_counts)
+        theta = shared_out.div_(shared_out.sum(-1, keepdim=True))
+    return theta
+
+
+def _gradient(counts: Counts, theta: Tensor, beta: Tensor) -> Any:
+    if counts.fuses_with(theta, beta):
+        return mixture.fused_pass(counts, theta, beta, (True, False))[1]
+    leaf = theta.detach().requires_grad_()
+    return torch.autograd.grad(mixture.log_likelihood(counts, leaf, beta).sum(), leaf)[0]
+
 
 KINDS = ("spectral", "random")
 _WORD_SMOOTHING = 0.05
@@ -83,8 +164,8 @@ class Initialiser:
         """A weight and a balance for each link factor that the model leaves unset, and a weight
         for embeddings."""
         settings = choose_settings(self.problem, self.gains, self.spectral.evidence)
-        if embedded.SITE in self.problem.unweighted:
-            return {**settings, embedded.SITE: LinkSetting(self.spectral.embedding_weight)}
+        if hints.SITE in self.problem.unweighted:
+            return {**settings, hints.SITE: LinkSetting(self.spectral.embedding_weight)}
         return settings
 
     @cached_property
@@ -112,16 +193,16 @@ class Initialiser:
         else:
             theta = torch.tensor((self._spectral(number) if number else self.spectral).theta)
             # A giant would become its cluster's topic. It has words enough to find its own place.
-            giants = defaults.is_giant(pieces.word_totals(net))
+            giants = is_giant(pieces.word_totals(net))
             theta[torch.tensor(giants)] = 1 / topics
             beta = self._words_of(theta, torch.tensor(~giants, device="cpu"))
         theta[torch.tensor(self._silent(), device=theta.device)] = 1 / topics
         theta, beta = self._distribution(theta), self._distribution(beta)
-        asked = preferences.pseudo_counts(self.problem)
-        if order := preferences.order_asked_for(asked, theta, beta):
+        asked = pseudo_counts(self.problem)
+        if order := order_asked_for(asked, theta, beta):
             theta, beta = theta[:, order], beta[order]
             if "beta" in asked and self.init != "random":
-                seeded = preferences.room_for_seeds(asked["beta"], net.counts, theta)
+                seeded = room_for_seeds(asked["beta"], net.counts, theta)
                 if seeded is not None:
                     beta = self._distribution(self._words_of(seeded))
                     theta = self._distribution(seeded + 0.1 / topics)
@@ -213,3 +294,44 @@ def _in_order(table: Any, labels: pd.Index, axis: int) -> Any:
 
 def _tensor(value: Any) -> Tensor:
     return value.detach() if isinstance(value, Tensor) else torch.tensor(np.array(value, float))
+
+
+_FOLDING_STEPS = 5
+_DOUBT = 0.1
+
+
+class SampleInitialiser:
+    """Call it with a start's number. The sample sets the topics; the rest follow their words."""
+
+    def __init__(self, problem: Problem, init: Init, seed: int) -> None:
+        self.problem, self.init, self.seed = problem, init, seed
+        size = max(pieces.sample_size(problem.net), 10 * problem.topics)
+        self.rows = rows = pieces.sample(problem.net, size, np.random.default_rng(seed))
+        self.sample = problem.on(pieces.piece(problem.net, rows, len(rows), len(rows)), rows)
+        self.within = Initialiser(self.sample, init if isinstance(init, str) else "spectral", seed)
+
+    def __call__(self, number: int) -> Point:
+        if number == 0 and not isinstance(self.init, str):
+            return Initialiser(self.problem, self.init, self.seed)(0)
+        point, structure = self.within(number), self.problem.structure
+        latents = dict(point.latents)
+        for name, site in structure.latents.items():
+            if site.per_document:
+                is_theta = name == structure.theta
+                whole = (
+                    self._folded(self.sample.tables(point)[1]) if is_theta else site.initial.clone()
+                )
+                whole[self.rows] = latents[name]
+                latents[name] = whole
+        return Point(latents, point.params)
+
+    def _folded(self, beta: Tensor) -> Tensor:
+        net, blocks = self.problem.net, []
+        for first in range(0, len(net), len(self.rows)):
+            counts = Counts(net.counts[first : first + len(self.rows)], beta.dtype, beta.device)
+            blocks.append(shares_by_words(counts, beta, _DOUBT, _FOLDING_STEPS))
+        return torch.cat(blocks)
+
+    def link_settings(self) -> LinkSettings:
+        """The sample's. It knows the whole network's degrees, which the weights are scaled by."""
+        return self.within.link_settings()

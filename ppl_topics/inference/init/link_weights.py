@@ -16,15 +16,15 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from ppl_topics.data import Links, pieces
+from ppl_topics.data.matrices import with_values
 from ppl_topics.inference import tracing
-from ppl_topics.inference.handlers import SkipLinks
-from ppl_topics.inference.init import tuning
-from ppl_topics.inference.init.evidence import Evidence, log_odds, shares
+from ppl_topics.inference.init import embedding
+from ppl_topics.inference.init.spectral import Evidence, log_odds, shares
 from ppl_topics.inference.problem import LinkSetting, LinkSettings, Problem
-from ppl_topics.kernels import links as link_kernels
-from ppl_topics.models.link_term import LinkTerm
-from ppl_topics.network import Links, pieces
-from ppl_topics.network.matrices import with_values
+from ppl_topics.inference.tracing import SkipLinks
+from ppl_topics.kernels.links import chunks
+from ppl_topics.models.links import LinkTerm
 
 
 class Gains(NamedTuple):
@@ -56,14 +56,14 @@ def link_gains(problem: Problem) -> dict[str, Gains]:
 
 def _gains(term: LinkTerm) -> Gains:
     links, width = term.net.link_sets[term.network], term.source.shape[-1]
-    corners = tuning.LEADING * torch.eye(width).to(term.source) + (1 - tuning.LEADING) / width
+    corners = embedding.LEADING * torch.eye(width).to(term.source) + (1 - embedding.LEADING) / width
     rng, columns = np.random.default_rng(0), term.columns()
 
     def pairwise(source: Tensor, target: Tensor, part: slice) -> Tensor:
         return term.potential(source, target, **{n: c[part] for n, c in columns.items()})
 
     found, is_learned = [np.zeros(0)], False
-    parts = link_kernels.chunks(term.edges, term.source, term.source, pairwise)
+    parts = chunks(term.edges, term.source, term.source, pairwise)
     for part in parts if columns else parts[:1]:  # without columns, all links score alike
         first = rng.integers(width, size=len(term.edges.targets[part]))
         other = (first + rng.integers(1, max(width, 2), size=len(first))) % width
@@ -87,7 +87,7 @@ def choose_settings(
     topics, lengths = problem.structure.topics, pieces.word_totals(problem.net)
     unset = {name: f for name, f in problem.structure.links.items() if f.weight is None}
     strengths = {
-        name: max(evidence[name].pattern, tuning.HOMOPHILY[0])
+        name: max(evidence[name].pattern, embedding.HOMOPHILY[0])
         if gains[name].is_learned
         else evidence[name].homophily
         for name in unset
@@ -98,7 +98,7 @@ def choose_settings(
         weight, sampled, balance = 0.0, 0.0, scale * max(0.0, float(np.mean(relative)))
         if name in portions and links.matrix.nnz:
             linked = links.degrees.each > 0
-            words = tuning.PULL_PER_WORD * np.median(lengths[linked]) + tuning.PULL_BESIDES
+            words = embedding.PULL_PER_WORD * np.median(lengths[linked]) + embedding.PULL_BESIDES
             nats, neighbours = log_odds(strengths[name], topics), evidence[name].neighbours
             unit = portions[name] * nats / (scale * links.degrees.mean)
             weight = unit * words * neighbours**0.5

@@ -12,21 +12,57 @@ from pyro.optim import PyroOptim
 from pyro.optim.lr_scheduler import PyroLRScheduler
 from torch import Tensor
 
-from ppl_topics._util import progress
-from ppl_topics._util.checks import require_amount, require_count
-from ppl_topics.errors import InputError, ModelError
-from ppl_topics.inference.checkpoint import NOWHERE, Checkpoint, Saved
-from ppl_topics.inference.em.method import EM
-from ppl_topics.inference.guides import Guide
-from ppl_topics.inference.method import Estimate, Method, Starts, Stop
-from ppl_topics.inference.partition import splitting
+from ppl_topics import _terminal
+from ppl_topics.data import pieces
+from ppl_topics.errors import InputError, ModelError, require_amount, require_count
+from ppl_topics.inference import parts, tracing
+from ppl_topics.inference.em import EM, warmed_up
+from ppl_topics.inference.lbfgs import UnconstrainedVector
+from ppl_topics.inference.method import (
+    NOWHERE,
+    Checkpoint,
+    Estimate,
+    Guide,
+    Method,
+    Saved,
+    Starts,
+    Stop,
+)
+from ppl_topics.inference.parts import Part
 from ppl_topics.inference.problem import Point, Problem
-from ppl_topics.inference.svi import families, own_guides
-from ppl_topics.inference.svi.batches import Batches
-from ppl_topics.inference.svi.centring import centred
+from ppl_topics.inference.svi import families
+from ppl_topics.inference.svi.batches import Batches, OwnGuide, Trained
 from ppl_topics.inference.svi.training import PREFIX, Training
-from ppl_topics.inference.warm_up import warmed_up
-from ppl_topics.network import pieces
+
+# Where the guide of an unbounded shared site, such as a regression's weights, begins.
+#
+# Adam moves a value by about its learning rate a step, so it would never reach one in the hundreds,
+# and the level ELBO would pass for convergence.
+
+_STEPS = 20
+_ENOUGH = 0.1  # nats
+
+
+def centred(problem: Problem, start: Point, part: Part | None) -> Point:
+    """`start`, with those sites at their mode given all else; judged on `part`, if there is one."""
+    shared = [name for name, site in problem.structure.latents.items() if not site.per_document]
+    candidates = UnconstrainedVector(problem, start, only=shared)
+    vector = UnconstrainedVector(
+        problem, start, only=list(filter(candidates.is_real, candidates.like))
+    )
+    if not len(vector.origin):
+        return start
+    base = Point(part.taken(start.latents), start.params) if part else start
+    problem.set_params(start.params)
+
+    def log_joint(point: Point) -> Tensor:
+        run = tracing.replay(part or problem, point.latents)
+        return tracing.total_log_density(run.sites.values())
+
+    evaluate = vector.evaluator(base, log_joint)
+    end, _ = vector.optimiser().minimise(evaluate, evaluate(vector.origin), _STEPS, _ENOUGH, True)
+    return vector.write(start, end.x)
+
 
 _BATCH = 1024
 _PLATEAUS = 3
@@ -45,7 +81,7 @@ class _Settings(Method):
     learning_rate: float = 0.1
     warm_up: int = 40
     optimiser: Any = None
-    own_guide: own_guides.OwnGuide | None = None  # `guide` is the name of a method
+    own_guide: OwnGuide | None = None  # `guide` is the name of a method
 
 
 class SVI(_Settings):
@@ -69,7 +105,7 @@ class SVI(_Settings):
     in_batches: ClassVar[bool] = True
     resumable: ClassVar[bool] = True
 
-    def __init__(self, *, guide: own_guides.OwnGuide | None = None, **settings: Any) -> None:
+    def __init__(self, *, guide: OwnGuide | None = None, **settings: Any) -> None:
         super().__init__(**{"own_guide": guide, **settings})
         require_count("max_iter", self.max_iter, 0)
         require_count("warm_up", self.warm_up, 0)
@@ -127,9 +163,9 @@ class SVI(_Settings):
             return None
         try:
             if isinstance(self.own_guide, AutoGuide):
-                raise splitting.CannotSplitError("An autoguide is tied to one set of documents")
-            split = splitting.split(problem)
-        except splitting.CannotSplitError as error:
+                raise parts.CannotSplitError("An autoguide is tied to one set of documents")
+            split = parts.split(problem)
+        except parts.CannotSplitError as error:
             if self.batch_size is None:
                 return None
             raise ModelError(
@@ -141,7 +177,7 @@ class SVI(_Settings):
         length, problem = training.epoch_length, training.problem
         shortest, longest = (max(_WINDOW_EPOCHS, -(-steps // length)) for steps in _WINDOW_STEPS)
         scheduled = isinstance(self.optimiser, PyroLRScheduler)
-        with progress.bar("SVI", None, problem.progress) as bar:
+        with _terminal.bar("SVI", None, problem.progress) as bar:
             course.history = course.history or [training.elbo()]
             while len(course.history) <= self.max_iter and len(course.plateaus) < _PLATEAUS:
                 between()
@@ -173,7 +209,7 @@ class SVI(_Settings):
         rest = Guide({name: latents[name] for name in default}, default)
         if self.own_guide is None:
             return rest
-        return own_guides.Trained(self.own_guide, problem, estimate.arrays, rest)
+        return Trained(self.own_guide, problem, estimate.arrays, rest)
 
     def fold_in(self, problem: Problem, start: Estimate, new: Tensor) -> Estimate:
         """A Dirichlet's mean is the mode of the one with each concentration raised by 1.

@@ -1,5 +1,6 @@
 """One run of SVI: the guide's parameters, a step on a batch, and the state that resumes it."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 
@@ -7,22 +8,63 @@ import numpy as np
 import pyro
 import torch
 from pyro import poutine
+from pyro.distributions.util import scale_and_mask
+from pyro.infer import Trace_ELBO
 from pyro.optim import PyroOptim
 from pyro.params.param_store import normalize_param_name
 from torch import Tensor
 from torch.distributions import constraints
 
 from ppl_topics import _compat
+from ppl_topics.data import pieces
 from ppl_topics.errors import InputError
 from ppl_topics.inference import tracing
-from ppl_topics.inference.checkpoint import Saved
-from ppl_topics.inference.isolation import reseed
-from ppl_topics.inference.partition.parts import Part
+from ppl_topics.inference.method import Saved
+from ppl_topics.inference.parts import Part, unwrap
 from ppl_topics.inference.problem import Point, Problem
-from ppl_topics.inference.svi import elbo, families, own_guides
-from ppl_topics.inference.svi.batches import Batches, Rows
-from ppl_topics.inference.svi.natural import NaturalGradient
-from ppl_topics.network import pieces
+from ppl_topics.inference.structure import dirichlet_concentration
+from ppl_topics.inference.svi import families
+from ppl_topics.inference.svi.batches import Batches, OwnGuide, Rows, add_rows, call, sites_drawn
+from ppl_topics.inference.svi.families import NaturalGradient
+from ppl_topics.inference.tracing import reseed
+from ppl_topics.models.distributions import log_normaliser, unexpanded
+
+# The negative ELBO from one draw.
+#
+# The default guide's Dirichlet terms are scored at the draw, with no gradient through the guide's
+# density (Roeder, Wu and Duvenaud, 2017). Their noise then cancels most of the words'. Those of a
+# user's guide are in closed form, because its draws may have underflowed.
+
+
+def negative_elbo(model: Callable[[], Any], guide: Callable[[], Any]) -> Tensor:
+    """Pyro's `TraceMeanField_ELBO` would ignore a scale that the model puts on a prior."""
+    drawn = {n: s for n, s in tracing.replay(guide, {}).sites.items() if tracing.is_scored(s)}
+    if not all(site["fn"].has_rsample for site in drawn.values()):
+        return Trace_ELBO().differentiable_loss(model, guide)
+    scored = tracing.replay(model, {name: site["value"] for name, site in drawn.items()}).sites
+    terms = []
+    for name, site in drawn.items():
+        if (fitted := dirichlet_concentration(site)) is None:
+            terms.append(-tracing.log_density(site))
+            continue
+        fitted = fitted.double()  # the terms are large and nearly cancel
+        if hasattr(site["value"], "logs"):
+            fitted, logs = fitted.detach(), site["value"].logs.double()
+        else:
+            logs = fitted.digamma() - fitted.sum(-1, keepdim=True).digamma()
+        terms.append(-_expected_log_density(site, fitted, logs))
+        if name in scored and (prior := dirichlet_concentration(scored[name])) is not None:
+            terms.append(_expected_log_density(scored.pop(name), prior, logs))
+    terms += [tracing.log_density(site) for site in scored.values() if tracing.is_scored(site)]
+    return -torch.stack(terms).sum()
+
+
+def _expected_log_density(site: tracing.Site, concentration: Tensor, logs: Tensor) -> Tensor:
+    """E log Dirichlet(x; concentration), where `logs` is E log x or a draw of log x."""
+    unwrap(site)
+    rows = ((unexpanded(concentration) - 1) * logs).sum(-1) + log_normaliser(concentration)
+    return scale_and_mask(rows, site["scale"], site["mask"]).sum()
+
 
 PREFIX = "guide."
 # A module's weights are often a neural network's, which needs shorter steps.
@@ -39,7 +81,7 @@ class Training:
         problem: Problem,
         start: Point,
         batches: Batches | None,
-        own_guide: own_guides.OwnGuide | None,
+        own_guide: OwnGuide | None,
         optimiser: PyroOptim | float,
     ) -> None:
         self.problem, self.batches, self.own_guide = problem, batches, own_guide
@@ -50,14 +92,14 @@ class Training:
         latents, own = problem.structure.latents, set()
         if own_guide is not None:
             if self.rows is not None:
-                own_guides.add_rows(own_guide, self.rows)
+                add_rows(own_guide, self.rows)
             part = self._part(0)
             with self._serving(part):
-                own = own_guides.sites_drawn(own_guide, part.problem if part else problem, latents)
+                own = sites_drawn(own_guide, part.problem if part else problem, latents)
         self.sites = {name: site for name, site in latents.items() if name not in own}
         self._add_default_params(start)
         self.optimiser = self._fresh(optimiser)
-        self.svi = pyro.infer.SVI(self._model, self._guide, self.optimiser, elbo.loss)
+        self.svi = pyro.infer.SVI(self._model, self._guide, self.optimiser, negative_elbo)
 
     @property
     def epoch_length(self) -> int:
@@ -106,7 +148,7 @@ class Training:
         part = self.part
         with self._serving(part), part.counting() if part else nullcontext():
             if self.own_guide is not None:
-                own_guides.call(self.own_guide, part.problem if part else self.problem)
+                call(self.own_guide, part.problem if part else self.problem)
             for name, site in self.sites.items():
                 arguments = {
                     argument: pyro.param(f"{PREFIX}{name}.{argument}")
@@ -136,7 +178,7 @@ class Training:
         total = 0.0
         for number in range(self.epoch_length):
             self.part = self._part(number)
-            total -= elbo.loss(self._model, self._guide).item()
+            total -= negative_elbo(self._model, self._guide).item()
         return total / self.epoch_length
 
     def advance_schedule(self, loss: float) -> None:

@@ -18,8 +18,7 @@ from ppl_topics.inference import tracing
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.structure import dirichlet_concentration
 from ppl_topics.inference.vb.factors import Assigned, DirichletFactor, Factor, carrying, named
-from ppl_topics.inference.vb.moments import Averaged
-from ppl_topics.inference.vb.noise import Noise
+from ppl_topics.inference.vb.moments import Averaged, Noise
 from ppl_topics.models.distributions import log_normaliser
 from ppl_topics.models.likelihoods import WordLikelihood, WordMixture
 

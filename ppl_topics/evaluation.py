@@ -1,0 +1,366 @@
+"""Splits that do not leak, and scores of a fit on what they hold out."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse, stats
+
+from ppl_topics.data import DocumentNetwork, Links
+from ppl_topics.data.matrices import compact, entry_rows, kept_entries
+from ppl_topics.errors import InputError, require_count, require_share
+from ppl_topics.results import new_documents
+from ppl_topics.results.fit import Fit
+from ppl_topics.results.prediction import suggesting
+from ppl_topics.results.prediction.suggesting import word_probabilities
+from ppl_topics.results.prediction.topic_links import Search
+from ppl_topics.results.scores import completion, perplexity, split_words, word_log_likelihood
+
+__all__ = [
+    "Split",
+    "auc",
+    "completion_perplexity",
+    "correlation",
+    "folds",
+    "held_out_perplexity",
+    "link_scores",
+    "perplexity",
+    "predictive_r2",
+    "predictive_rank",
+    "recall_at",
+    "split_documents",
+    "split_links",
+    "split_words",
+    "word_rank",
+]
+
+
+class Standings(NamedTuple):
+    """For each true entry: how many in its row score higher, how many the same, and its weight."""
+
+    higher: np.ndarray
+    level: np.ndarray  # itself included
+    weight: np.ndarray
+
+    @classmethod
+    def of(cls, scores: Any, truth: Any) -> "Standings":
+        scores, truth = np.atleast_2d(_numbers(scores)), _as_rows(truth)
+        if scores.shape != truth.shape:
+            raise InputError(f"The scores have shape {scores.shape}, but the truth {truth.shape}.")
+        below, upto = np.empty((2, truth.nnz), int)
+        for row in np.flatnonzero(np.diff(truth.indptr)):
+            part = slice(*truth.indptr[row : row + 2])
+            ordered, own = np.sort(scores[row]), scores[row, truth.indices[part]]
+            below[part], upto[part] = (ordered.searchsorted(own, s) for s in ("left", "right"))
+        return cls(scores.shape[1] - upto, upto - below, truth.data.astype(float))
+
+    @classmethod
+    def joined(cls, parts: list["Standings"]) -> "Standings":
+        return cls(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+
+    def rank(self) -> float:
+        return self._mean(self.higher + (self.level + 1) / 2)
+
+    def recall(self, k: int) -> float:
+        require_count("k", k, 1)
+        return self._mean(np.clip((k - self.higher) / self.level, 0, 1))
+
+    def _mean(self, values: np.ndarray) -> float:
+        if not len(values):
+            raise InputError("There is nothing held out to score.")
+        return float(np.average(values, weights=self.weight))
+
+
+def predictive_rank(scores: Any, truth: Any) -> float:
+    """The mean rank, from 1, of the true entries within their rows; lower is better.
+
+    Both are [rows, candidates]. `truth` may be sparse, and an entry of 2 counts twice.
+    """
+    return Standings.of(scores, truth).rank()
+
+
+def recall_at(scores: Any, truth: Any, k: int = 20) -> float:
+    """The share of all the true entries that are among their row's `k` highest scores."""
+    return Standings.of(scores, truth).recall(k)
+
+
+def auc(positives: Any, negatives: Any) -> float:
+    """The chance that a score drawn from `positives` is above one from `negatives`."""
+    positives, negatives = np.sort(_numbers(positives), axis=None), _numbers(negatives).ravel()
+    if not (len(positives) and len(negatives)):
+        raise InputError("AUC needs at least one positive and one negative.")
+    return wins(positives, negatives) / len(positives) / len(negatives)
+
+
+def wins(ordered: np.ndarray, negatives: np.ndarray) -> float:
+    """In how many pairs the sorted positive is the higher; a tie is half."""
+    negatives = np.sort(negatives)
+    return sum(int(negatives.searchsorted(ordered, s).sum()) for s in ("left", "right")) / 2
+
+
+def predictive_r2(observed: Any, predicted: Any) -> float:
+    """1 - Σ(y - ŷ)² / Σ(y - ȳ)². Pool the folds' predictions and call this once."""
+    observed, predicted = _paired(observed, predicted)
+    return float(1 - ((observed - predicted) ** 2).mean() / observed.var())
+
+
+def correlation(observed: Any, predicted: Any) -> float:
+    """Pearson's correlation; 0 for a constant prediction."""
+    observed, predicted = _paired(observed, predicted)
+    return float(np.corrcoef(observed, predicted)[0, 1]) if np.ptp(predicted) else 0.0
+
+
+def _paired(observed: Any, predicted: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Two Series are matched by id. Missing observations are left out."""
+    if isinstance(observed, pd.Series) and isinstance(predicted, pd.Series):
+        if not predicted.index.isin(observed.index).all():
+            raise InputError("The predictions have ids that the observations do not have.")
+        observed = observed.loc[predicted.index]
+    observed, predicted = _numbers(observed, missing=True), _numbers(predicted)
+    if observed.shape != predicted.shape or observed.ndim != 1:
+        raise InputError(f"There are {observed.shape} observations for {predicted.shape} values.")
+    known = ~np.isnan(observed)
+    if len(np.unique(observed[known])) < 2:
+        raise InputError("The observations must take at least two different values.")
+    return observed[known], predicted[known]
+
+
+def _numbers(values: Any, missing: bool = False) -> np.ndarray:
+    try:
+        values = np.asarray(values.toarray() if sparse.issparse(values) else values, float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Expected numbers ({error}).") from None
+    if not missing and np.isnan(values).any():
+        raise InputError("The scores hold NaN.")
+    return values
+
+
+def _as_rows(truth: Any) -> sparse.csr_array:
+    truth = truth if sparse.issparse(truth) else np.atleast_2d(_numbers(truth))
+    rows = sparse.csr_array(truth, copy=True)
+    rows.sum_duplicates()
+    rows.eliminate_zeros()
+    return rows
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Fit on `train`. `test` holds the unseen documents, without links; None if links were split.
+
+    `hidden` is [sources, training documents]: the links to predict.
+    """
+
+    train: DocumentNetwork
+    test: DocumentNetwork | None
+    hidden: sparse.csr_array
+
+    @property
+    def links(self) -> pd.DataFrame:
+        """The links to predict: source, target and weight. An undirected one is listed once."""
+        entries = self.hidden.tocoo()
+        if self.test is None and not self.train.directed:
+            entries = sparse.triu(entries)
+        sources = (self.train if self.test is None else self.test).ids
+        ends = {"source": sources[entries.row], "target": self.train.ids[entries.col]}
+        return pd.DataFrame({**ends, "weight": entries.data})
+
+
+def split_documents(net: DocumentNetwork, share: float = 0.2, seed: int = 0) -> Split:
+    """Hold out a share of the documents, with their links and the words that only they use."""
+    order = np.random.default_rng(seed).permutation(len(net))
+    return _without_documents(net, order[: _how_many(share, len(net), "documents")])
+
+
+def folds(net: DocumentNetwork, k: int = 5, seed: int = 0) -> Iterator[Split]:
+    """`k` splits by document, which between them hold out each document once."""
+    require_count("k", k, 2)
+    if k > len(net):
+        raise InputError(f"There are more folds ({k}) than documents ({len(net)}).")
+    order = np.random.default_rng(seed).permutation(len(net))
+    return (_without_documents(net, part) for part in np.array_split(order, k))
+
+
+def split_links(net: DocumentNetwork, share: float = 0.15, seed: int = 0) -> Split:
+    """Hide a share of the linked pairs: in both directions, and in every network."""
+    pairs = np.unique(_pair_numbers(net.links))
+    size = _how_many(share, len(pairs), "links")
+    hidden = np.random.default_rng(seed).choice(pairs, size, replace=False)
+    sets = {
+        name: _keeping(links, ~np.isin(_pair_numbers(links.matrix), hidden))
+        for name, links in net.link_sets.items()
+    }
+    # Lists of references are left behind: links could be built from them again.
+    parts = net.counts, sets, net.ids, net.vocabulary, net.metadata, net.tokeniser, net.columns
+    train = DocumentNetwork(*parts, embeddings=net.embeddings)
+    held = _keeping(Links(net.links), np.isin(_pair_numbers(net.links), hidden))
+    return Split(train, None, held.matrix)
+
+
+def _how_many(share: float, size: int, things: str) -> int:
+    require_share(f"The share of {things} to hold out", share)
+    if size < 2:
+        raise InputError(f"There are too few {things} to split: {size}.")
+    return int(np.clip(round(share * size), 1, size - 1))
+
+
+def _without_documents(net: DocumentNetwork, rows: np.ndarray) -> Split:
+    held = np.isin(np.arange(len(net)), rows)
+    train = net.subset(~held)
+    vocabulary = _own_vocabulary(train)
+    test = net.subset(held).with_links(None).with_vocabulary(vocabulary)
+    return Split(train.with_vocabulary(vocabulary), test, compact(net.links[held][:, ~held]))
+
+
+def _own_vocabulary(train: DocumentNetwork) -> pd.Index:
+    """The words that these documents use, within the tokeniser's `min_df` and `max_df`."""
+    options = train.tokeniser.options if train.tokeniser else {}
+    limits = options.get("min_df", 1), options.get("max_df", 1.0)
+    least, most = (x * len(train) if isinstance(x, float) else x for x in limits)
+    holding = np.bincount(train.counts.indices, minlength=len(train.vocabulary))
+    return train.vocabulary[(holding > 0) & (holding >= least) & (holding <= most)]
+
+
+def _pair_numbers(matrix: sparse.csr_array) -> np.ndarray:
+    """A number for each stored entry, which its mirror image shares."""
+    ends = entry_rows(matrix), matrix.indices
+    return np.minimum(*ends).astype(np.int64) * matrix.shape[0] + np.maximum(*ends)
+
+
+def _keeping(links: Links, kept: np.ndarray) -> Links:
+    attributes = {name: column[kept] for name, column in links.attributes.items()}
+    return Links(compact(kept_entries(links.matrix, kept)), links.directed, attributes)
+
+
+_DOCUMENTS_AT_ONCE = 64
+_TELLING_WORDS = 20
+_SURELY_SOME = 10  # an expected count that comes out as none once in 20,000 times
+
+
+def link_scores(
+    fit: Fit | np.ndarray, split: Split, top: int = 20, *, using: str = "combined"
+) -> pd.Series:
+    """`auc`, `recall` in each source's `top`, and predictive `rank` of the held-out links.
+
+    Every pair that is not a training link is a candidate, so nothing is sampled. In place of a
+    fit, another method may give its [sources, training documents] scores.
+    """
+    if not split.hidden.nnz:
+        raise InputError("The split holds out no links to score.")
+    if not isinstance(fit, Fit):
+        return _measured(_given_scores(np.asarray(fit, float), split), split.hidden, top)
+    _require_fitted_on(fit, split)
+    if split.test is None:
+        asked = suggesting.among_fitted(fit, np.arange(len(fit.net)), using)
+    else:
+        asked = suggesting.from_new(fit, split.test, using, None, {})
+    with asked as asking:
+        return _measured(asking.search, split.hidden, top)
+
+
+def word_rank(fit: Fit, split: Split, *, using: str = "combined") -> float:
+    """The predictive rank of unseen documents' words, given their links alone."""
+    if split.test is None:
+        raise InputError("word_rank needs a split by document.")
+    _require_fitted_on(fit, split)
+    rows = np.flatnonzero(np.diff(split.hidden.indptr))
+    if not len(rows):
+        raise InputError("No held-out document links to a training one.")
+    parts = []
+    with suggesting.predicting(fit, using) as link:
+        for some in np.array_split(rows, -(-len(rows) // _DOCUMENTS_AT_ONCE)):
+            chances = word_probabilities(fit, link, split.hidden[some] > 0)
+            parts.append(Standings.of(chances, split.test.counts[some]))
+    return Standings.joined(parts).rank()
+
+
+def held_out_perplexity(fit: Fit, held: Any) -> float:
+    """The perplexity of the counts that `split_words` kept from a fit, by its own likelihood."""
+    if held.shape != fit.net.counts.shape or not held.sum():
+        raise InputError("Give the counts that split_words held out of the fitted documents.")
+    held, counts = sparse.csr_array(held), fit.net.counts
+    # By Good and Turing's estimate, so many of the held words should be new to their documents.
+    new_words = (counts.data == 1).sum() * held.sum() / counts.sum()
+    if new_words > _SURELY_SOME and not (held > counts).nnz:
+        raise InputError(
+            "The fit has seen these words, so their perplexity would be too low: fit the model on "
+            "the network that split_words returns."
+        )
+    return float(np.exp(-word_log_likelihood(fit, held).sum() / held.sum()))
+
+
+def completion_perplexity(
+    fit: Fit, new: Any, share: float = 0.5, seed: int = 0, **options: Any
+) -> float:
+    """The perplexity of a share of unseen documents' words, with topics found from the rest.
+
+    Words that the fit does not know are left out. `options` are as in `transform`.
+    """
+    new = new_documents.as_network(new, fit.net)
+    _require_unseen(new, fit.net)
+    return float(np.exp(-completion(fit, new, share, seed, **options)))
+
+
+def _require_unseen(new: DocumentNetwork, fitted: DocumentNetwork) -> None:
+    """By id and words; or under other ids, by more copies than duplicates would explain."""
+    weights = np.random.default_rng(0).random(len(fitted.vocabulary))
+    marks, known = (
+        pd.Series(net.counts @ weights, net.ids).loc[lambda x: x > 0] for net in (new, fitted)
+    )
+    same = marks.index[marks == known.reindex(marks.index)]
+    same = same if len(same) else _seen_in_part(new, fitted, marks.index.intersection(known.index))
+    copies, chance = marks.index[marks.isin(known)], known.duplicated(keep=False).mean()
+    usual = stats.binom.ppf(0.999, len(marks), min(1, 2 * chance + 1 / len(known)))
+    if len(seen := same if len(same) or len(copies) <= min(usual, len(marks) - 1) else copies):
+        raise InputError(
+            f"The fit has seen {len(seen):,} of these documents, such as {seen[0]!r}, so their "
+            "perplexity would be too low: fit the model on split.train, and score split.test."
+        )
+
+
+def _seen_in_part(new: DocumentNetwork, fitted: DocumentNetwork, ids: pd.Index) -> pd.Index:
+    """The shared ids, if the fit has a part of each one's words, as after `split_words`."""
+    parts, wholes = (net.counts[net.ids.get_indexer(ids)] for net in (fitted, new))
+    is_by_chance = parts.nnz < _TELLING_WORDS  # ids such as 0, 1, 2 can name other documents
+    return ids[:0] if is_by_chance or (parts > wholes).nnz else ids
+
+
+def _require_fitted_on(fit: Fit, split: Split) -> None:
+    fitted, train = fit.net, split.train
+    same = fitted.ids.equals(train.ids) and fitted.vocabulary.equals(train.vocabulary)
+    if not same or (split.test is None and fitted.links.multiply(split.hidden).sum()):
+        raise InputError("Fit the model on split.train: this fit may have seen what is held out.")
+
+
+def _given_scores(scores: np.ndarray, split: Split) -> Search:
+    if scores.shape != split.hidden.shape or not np.isfinite(scores).all():
+        raise InputError(f"The scores must be finite numbers of shape {split.hidden.shape}.")
+    known = None if split.test is not None else _with_selves(split.train)
+    sources, targets = scores.shape
+    return Search(lambda part: scores[part].copy(), sources, targets, np.asarray, known)
+
+
+def _with_selves(net: DocumentNetwork) -> sparse.csr_array:
+    return net.links + sparse.eye_array(len(net), format="csr")
+
+
+def _measured(search: Search, hidden: sparse.csr_array, top: int) -> pd.Series:
+    """Two passes: one finds the links' scores, and one counts the other pairs that they beat."""
+    truth = hidden > 0
+
+    def each(use: Callable[[np.ndarray, sparse.csr_array], Any]) -> Any:
+        return zip(*search.each_block(lambda part, scores: use(scores, truth[part])), strict=True)
+
+    standings, found = each(lambda s, true: (Standings.of(s, true), s[true.nonzero()]))
+    positives = np.sort(np.concatenate(found))
+
+    def beaten(scores: np.ndarray, true: sparse.csr_array) -> tuple[float, int]:
+        scores[true.nonzero()] = -np.inf
+        negatives = scores[scores > -np.inf]
+        return wins(positives, negatives), len(negatives)
+
+    won, negatives = map(sum, each(beaten))
+    standing = Standings.joined(list(standings))
+    area = won / len(positives) / negatives if negatives else np.nan
+    return pd.Series({"auc": area, "recall": standing.recall(top), "rank": standing.rank()})

@@ -1,1 +1,0 @@
-"""The plain state of a fit, and what follows from it directly."""

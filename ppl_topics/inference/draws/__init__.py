@@ -1,1 +1,0 @@
-"""What every sampler shares: keeping draws, aligning their topics and judging convergence."""

@@ -1,0 +1,349 @@
+"""Expectation maximisation: the posterior mode of any model, read off its trace."""
+
+import math
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import torch
+from torch import Tensor
+
+from ppl_topics.errors import ModelError, require_amount, require_choice, require_count
+from ppl_topics.inference import driver, tracing
+from ppl_topics.inference.checks import require_deterministic, require_mode
+from ppl_topics.inference.driver import Stepper
+from ppl_topics.inference.gradient_sites import GradientSites
+from ppl_topics.inference.method import NOWHERE, Checkpoint, Estimate, Method, Starts, Stop
+from ppl_topics.inference.problem import Point, Problem
+from ppl_topics.inference.structure import Latent
+from ppl_topics.inference.tracing import SkipEmptyLinks, fixed_neighbours
+from ppl_topics.kernels.simplex import simplex_passes
+from ppl_topics.models.distributions import log_normaliser, unexpanded
+
+# A guarded step leaves at least this share of each probability.
+_LEAST_RATIO = 0.1
+# A row whose gradient swings back by this share has overshot: its step halves, then recovers.
+_REVERSAL = 0.3
+_RECOVERY = 0.9
+_MOST_DAMPING = 1e4
+# Under heavy links, long first steps freeze rows in a poorer mode.
+_FIRST_DAMPING = 4.0
+
+
+class Update(NamedTuple):
+    value: Tensor
+    log_prior: float
+    mass: float = 0.0  # the site's expected counts, in all
+    mean_move: float = 0.0  # L1 move of a full step: averaged over rows by their counts,
+    largest_move: float = 0.0  # and the largest
+
+
+def adapted(damping: Tensor, dot: Tensor, square: Tensor) -> Tensor:
+    """Each row's damping, from its new heading times its last one, and the last one squared."""
+    change = torch.where(dot < -_REVERSAL * square, 2.0, _RECOVERY)
+    return (damping * change).clamp_(1, _MOST_DAMPING)
+
+
+class SimplexSite:
+    """x <- x (1 + size (g - Σxg) / m). With size 1 and m = Σxg, that is exactly the EM step.
+
+    Here m = Σ|xg|, times a damping that each row learns from its own overshoots.
+    A constant Dirichlet prior enters as pseudo-counts rather than through autograd.
+    """
+
+    kept: ClassVar[tuple[str, ...]] = ("damping", "passes.anchor", "passes.heading")
+
+    def __init__(self, problem: Problem, site: Latent, new: Tensor | None) -> None:
+        self.shape, self.new = site.shape, new
+        self.pooled = partial(problem.pooled, site.name)  # over the processes that share the rows
+        self.like = like = self._rows(site.initial)
+        self.scale, self.by_column = site.scale, site.name == problem.structure.beta
+        self.passes: Any = None
+        self.set_concentration(site.concentration)
+        structure = problem.structure
+        pulled = any(f.site in (site.name, None) for f in structure.links.values() if f.weight != 0)
+        pulled = pulled and (new is None or problem.net.links.nnz > 0)
+        # Words and Dirichlet priors alone never make EM overshoot.
+        first = _FIRST_DAMPING if pulled and new is None else 1.0
+        self.damping = like.new_full((len(like),), first) if pulled or structure.others else None
+
+    def set_concentration(self, concentration: Tensor | None) -> None:
+        """Of the prior that enters as pseudo-counts. The momentum is kept."""
+        prior, self.constant = self.like.new_zeros(()), 0.0
+        if concentration is not None:
+            concentration = self._rows(concentration.to(self.like).expand(self.shape))
+            prior = self.scale * (unexpanded(concentration) - 1)
+            normalisers = log_normaliser(concentration).expand(len(self.like))
+            self.constant = self.scale * normalisers.sum().item()
+        old, self.passes = self.passes, simplex_passes(self.like, prior, by_column=self.by_column)
+        if old is not None:
+            self.passes.anchor, self.passes.heading = old.anchor, old.heading
+
+    def _rows(self, value: Tensor) -> Tensor:
+        return value if value.dim() == 2 else value.reshape(-1, self.shape[-1])
+
+    def _shaped(self, rows: Tensor) -> Tensor:
+        return rows if len(self.shape) == 2 else rows.reshape(self.shape)
+
+    def place(self, value: Tensor) -> Update:
+        rows, log_prior = self.passes.place(self._rows(value))
+        return Update(self._shaped(rows), self.pooled([log_prior + self.constant]).sum().item())
+
+    def aim(
+        self, value: Tensor, gradient: Tensor, guarded: bool
+    ) -> Callable[[float, float], Update]:
+        """Work out each row's step from here. The result takes a size and a momentum."""
+        x, gradient = self._rows(value), self.passes.laid_out(self._rows(gradient))
+        net, mass = self.passes.count(x, gradient)
+        # Negative counts have no plain step.
+        guarded = guarded or bool(self.pooled([(net < mass).any().item()]).any())
+        if self.new is not None:
+            mass = mass * self.new.repeat_interleave(len(mass) // len(self.new))
+        rate = mass.reciprocal().masked_fill_(mass == 0, 0)
+        share = (net / mass).masked_fill_(mass == 0, 0)
+        if guarded and self.damping is not None:
+            self.damping = adapted(self.damping, *self.passes.turn(x, gradient, net))
+            rate, share = rate / self.damping, share / self.damping
+        total, least = mass.sum().item(), _LEAST_RATIO * guarded
+
+        def step(size: float, momentum: float) -> Update:
+            moved = self.passes.move(x, gradient, 1 - size * share, size * rate, least, momentum)
+            sums = moved.log_prior + self.constant, total, (mass @ moved.distance).item()
+            each = self.pooled([*sums, moved.distance.max().item()])
+            log_prior, counts, travel = each[:, :3].sum(0).tolist()
+            mean_move = travel / (size * counts) if counts else 0.0
+            largest_move = each[:, 3].max().item() / size
+            return Update(self._shaped(moved.value), log_prior, counts, mean_move, largest_move)
+
+        return step
+
+
+# One EM step at a time, for any model.
+#
+# For a site on the simplex, x <- normalise(x * dlogp/dx) is the EM step, so autograd through the
+# traced model stands in for the E-step.
+
+_MOST_MOMENTUM = 0.97
+_SMALLEST_STEP = 1e-5
+_STEP_REGROWTH = 1.2
+
+
+class State(NamedTuple):
+    point: Point
+    objective: float
+    gradients: dict[str, Tensor]
+    updates: dict[str, Update]  # the moves that led here
+
+
+class EMStepper(Stepper):
+    """A guarded run adds momentum and rejects any step that lowers the objective.
+
+    An unguarded one takes the plain step, whatever follows. With a mask `new`, only those rows
+    of the per-document sites move, and the objective leaves out the other sites' priors.
+    """
+
+    kept: ClassVar[tuple[str, ...]] = ("sites", "gradient_sites", "size", "streak", "state")
+    labels, stationary_move = ("EM", "objective"), 3e-3
+
+    def __init__(
+        self, problem: Problem, start: Point, *, guarded: bool = True, new: Tensor | None = None
+    ) -> None:
+        self.problem, self.guarded = problem, guarded
+        latents = problem.structure.latents
+        self.unscored = {name for name, site in latents.items() if site.concentration is not None}
+        self._divide(start, new)
+        self.size, self.streak = 1.0, 0
+        placed = {name: site.place(start.latents[name]) for name, site in self.sites.items()}
+        self.state = self._evaluate(start, placed)
+        self._require_finite(self.state)
+
+    def _divide(self, start: Point, new: Tensor | None) -> None:
+        """Share the sites out between `step` and the M-step."""
+        self.sites = self._simplex_sites(self.problem, new)
+        self.gradient_sites = GradientSites(self.problem, start, new)
+
+    def _simplex_sites(self, problem: Problem, new: Tensor | None) -> dict[str, Any]:
+        return {
+            name: SimplexSite(problem, site, new)
+            for name, site in problem.structure.latents.items()
+            if site.is_simplex and (new is None or site.per_document)
+        }
+
+    @property
+    def objective(self) -> float:
+        return self.state.objective
+
+    @property
+    def moves(self) -> tuple[float, float]:
+        updates = self.state.updates.values()
+        return (
+            max((update.mean_move for update in updates), default=0.0),
+            max((update.largest_move for update in updates), default=0.0),
+        )
+
+    @property
+    def words(self) -> float:
+        structure, updates = self.problem.structure, self.state.updates
+        if not structure.theta and structure.beta in updates:
+            # The sites that theta is made from divide the words, which the topics all count.
+            updates = {structure.beta: updates[structure.beta]}
+        return min([self.problem.tokens, *(u.mass for u in updates.values() if u.mass)])
+
+    def estimate(self, history: list[float], stop: Stop) -> Estimate:
+        return Estimate(self.state.point, history, stop)
+
+    def runaway(self) -> str:
+        return self.gradient_sites.runaway(self.state.point)
+
+    def pause_after(self, gain: float, enough: float, last_pause: int) -> int:
+        return 0 if gain > enough or not self.sites else min(2 * last_pause + 1, 8)
+
+    def _evaluate(self, base: Point, updates: dict[str, Update]) -> State:
+        values = {name: update.value for name, update in updates.items()}
+        point = Point({**base.latents, **values}, base.params)
+        leaves = {name: value.detach().requires_grad_() for name, value in values.items()}
+        sites = self.problem.replay(Point({**point.latents, **leaves}, point.params)).sites
+        total = sum(self._score(s) for n, s in sites.items() if n not in self.unscored)
+        assert isinstance(total, Tensor)
+        found = (
+            torch.autograd.grad(total, list(leaves.values()), materialize_grads=True)
+            if leaves
+            else ()
+        )
+        objective = total.item() + sum(update.log_prior for update in updates.values())
+        return State(point, objective, dict(zip(leaves, found, strict=True)), updates)
+
+    def _score(self, site: tracing.Site) -> Tensor:
+        return tracing.log_density(site)
+
+    def step(self) -> bool:
+        old = self.state
+        steps = {
+            name: site.aim(old.point.latents[name], old.gradients[name], self.guarded)
+            for name, site in self.sites.items()
+        }
+        # A very short step's length is mostly rounding, so the first one tried is reported.
+        refused: dict[str, Update] = {}
+        while self.size >= _SMALLEST_STEP:
+            momentum = min(_MOST_MOMENTUM, self.streak / (self.streak + 1.5)) * self.guarded
+            updates = {name: step(self.size, momentum) for name, step in steps.items()}
+            self._require_finite_gradients(updates)
+            trial = self._evaluate(old.point, updates)
+            if not self.guarded or trial.objective == math.inf:
+                self._require_finite(trial)
+            if not self.guarded or trial.objective >= old.objective:
+                self.state, self.streak = trial, self.streak + 1
+                self.size = min(1.0, self.size * _STEP_REGROWTH)
+                return True
+            refused = refused or self._unmoved(old, updates)
+            self.size /= 1 if momentum else 2
+            self.streak = 0
+        self.state, self.size = old._replace(updates=refused), 1.0
+        return False
+
+    def _unmoved(self, state: State, tried: dict[str, Update]) -> dict[str, Update]:
+        """The state's own values, with the length of the step that could not be taken."""
+        return {
+            name: tried[name]._replace(value=update.value, log_prior=update.log_prior)
+            for name, update in state.updates.items()
+        }
+
+    def improve_gradient_sites(self, enough: float, thorough: bool = False) -> float:
+        """The M-step for the other sites and the parameters. Returns what it gained."""
+        if not self.gradient_sites:
+            return 0.0
+        old = self.state
+        point = self.gradient_sites.improve(old.point, enough, thorough)
+        trial = old if point is old.point else self._evaluate(point, old.updates)
+        if trial.objective > old.objective:
+            self.state = trial
+        return self.state.objective - old.objective
+
+    def _require_finite(self, state: State) -> None:
+        if not math.isfinite(state.objective):
+            shares = self.problem.shares(state.point)
+            name = next((n for n, share in shares.items() if not math.isfinite(share)), "a prior")
+            raise ModelError(f"The log density of {name!r} is {shares.get(name, state.objective)}.")
+
+    def _require_finite_gradients(self, updates: dict[str, Update]) -> None:
+        for name, update in updates.items():
+            if not math.isfinite(update.mass):
+                raise ModelError(
+                    f"The gradient from {self._culprit(name)!r} is not finite; a square root, log "
+                    f"or division in it may meet a zero as {name!r} nears the edge of the simplex."
+                )
+
+    def _culprit(self, latent: str) -> str:
+        point = self.state.point
+        leaf = point.latents[latent].detach().requires_grad_()
+        sites = self.problem.replay(Point({**point.latents, latent: leaf}, point.params)).sites
+        for name, site in sites.items():
+            term = tracing.log_density(site)
+            if term.requires_grad:
+                (gradient,) = torch.autograd.grad(
+                    term, leaf, retain_graph=True, materialize_grads=True
+                )
+                if not gradient.isfinite().all():
+                    return name
+        return latent
+
+
+@dataclass(frozen=True)
+class EM(Method):
+    """Settings for `pt.fit(..., method=EM(...))`.
+
+    neighbours: "exact" climbs the log joint and never lowers it. "fixed" is the paper's Eq 9–11,
+        which holds each link's target still.
+    tol: "exact" has converged when five steps have gained under `tol` nats a word a step, gains
+        are shrinking, and a full step would move under √tol of the counts. "fixed" has converged
+        when no row of any site moves by `10 * tol` in L1 distance.
+    restarts: how many starts to climb from; the highest objective wins.
+    """
+
+    max_iter: int = 2000
+    tol: float = 1e-5
+    restarts: int = 1
+    neighbours: Literal["exact", "fixed"] = "exact"
+
+    name: ClassVar[str] = "em"
+    resumable: ClassVar[bool] = True
+    shardable: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        require_count("max_iter", self.max_iter, 0)
+        require_count("restarts", self.restarts, 1)
+        require_amount("tol", self.tol)
+        require_choice("neighbours", self.neighbours, "exact", "fixed")
+
+    def check(self, problem: Problem) -> None:
+        require_deterministic(problem)
+        require_mode(problem)
+
+    def run(self, problem: Problem, starts: Starts, checkpoint: Checkpoint = NOWHERE) -> Estimate:
+        exact = self.neighbours == "exact"
+        stopping = driver.Stopping(self.max_iter, self.tol, None if exact else 10 * self.tol)
+        begin = partial(EMStepper, problem, guarded=exact)
+        with self.handler():
+            return driver.best_of(self.restarts, begin, starts, stopping, checkpoint)
+
+    def fold_in(self, problem: Problem, start: Estimate, new: Tensor) -> Estimate:
+        require_deterministic(problem)
+        with SkipEmptyLinks(), self.handler():
+            stepper = EMStepper(problem, start.point, guarded=self.neighbours == "exact", new=new)
+            return driver.run(stepper, driver.Stopping(0, self.tol).for_new_documents())
+
+    def handler(self) -> AbstractContextManager[Any]:
+        return nullcontext() if self.neighbours == "exact" else fixed_neighbours()
+
+
+def warmed_up(problem: Problem, start: Point, steps: int) -> Estimate:
+    """EM's answer with concentrations below 1 raised by 1, which uses them as pseudo-counts."""
+    sparse = [site for site in problem.structure.latents.values() if site.may_lack_mode]
+    if steps and all(site.concentration is not None for site in sparse):
+        raised = problem.raised([site.name for site in sparse])
+        with suppress(ModelError):  # a learned scale has no mode, like a learned concentration
+            EM().check(raised)
+            return EM(max_iter=steps).run(raised, lambda _: start)
+    return Estimate(start, [], Stop.UNFINISHED)

@@ -1,1 +1,0 @@
-"""The posterior mode by EM. `stepper` holds the step."""

@@ -1,1 +1,0 @@
-"""The exact posterior by Pyro's No-U-Turn sampler."""

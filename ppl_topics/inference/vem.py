@@ -1,0 +1,198 @@
+"""Variational EM: rows whose prior has no joint mode with them are integrated out."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from ppl_topics.errors import ModelError
+from ppl_topics.inference import checks, driver, tracing
+from ppl_topics.inference.checks import require_deterministic
+from ppl_topics.inference.em import EM, EMStepper
+from ppl_topics.inference.gradient_sites import GradientSites, MovingTerms
+from ppl_topics.inference.integrated_rows import DirichletRows, NormalRows, is_normal, mixtures_of
+from ppl_topics.inference.method import NOWHERE, Checkpoint, Estimate, Method, Starts, Stop
+from ppl_topics.inference.problem import Point, Problem
+from ppl_topics.inference.structure import Latent, dirichlet_concentration
+from ppl_topics.inference.tracing import SkipEmptyLinks, SkipLinks
+
+_PAUSE = 2
+# Of L-BFGS. The rows move on anyway, so an M-step is worth finishing only near the end.
+_STEPS, _LAST_STEPS = 1, 3
+
+Rows = NormalRows | DirichletRows
+
+
+class _ExpectedTerms(MovingTerms):
+    def __init__(self, rows: dict[str, Rows], problem: Problem) -> None:
+        super().__init__(problem)
+        self.rows, self.constant = rows, self.constant - rows.keys()
+        self.unwatched = set(rows)
+
+    def score(self, site: tracing.Site) -> Tensor:
+        rows = self.rows.get(site["name"])
+        return rows.expected_log_prior(site) if rows else super().score(site)
+
+
+class VEMStepper(EMStepper):
+    """The objective approximates the log joint with `rows` integrated out.
+
+    It rises between M-steps. Each of those measures the rows' spread anew, which may lower it.
+    """
+
+    kept = (*EMStepper.kept, "volume", "gains")
+    labels = ("VEM", "objective")
+
+    def __init__(
+        self, problem: Problem, start: Point, rows: dict[str, Rows], new: Tensor | None = None
+    ) -> None:
+        self.rows, self.volume, self.gains = rows, 0.0, [0.0]
+        self._follow(problem, start)
+        super().__init__(problem, start, new=new)
+
+    def _divide(self, start: Point, new: Tensor | None) -> None:
+        latents = self.problem.structure.latents
+        rest = self.problem.with_latents({n: s for n, s in latents.items() if n not in self.rows})
+        self.sites = self._simplex_sites(rest, new) | self.rows
+        self.gradient_sites = GradientSites(rest, start, new, _ExpectedTerms(self.rows, rest))
+        self.unscored |= {n for n, rows in self.rows.items() if isinstance(rows, DirichletRows)}
+
+    @property
+    def objective(self) -> float:
+        return self.state.objective + self.volume
+
+    def ascent(self, history: list[float]) -> list[float]:
+        """The steps' own gains, added up. The falls between them could hide a climb."""
+        return self.gains if self.rows else history
+
+    def step(self) -> bool:
+        before, moved = self.state.objective, super().step()
+        self.gains.append(self.gains[-1] + self.state.objective - before)
+        return moved
+
+    def estimate(self, history: list[float], stop: Stop) -> Estimate:
+        latents = dict(self.state.point.latents)
+        for name, rows in self.rows.items():
+            if isinstance(rows, DirichletRows):
+                latents[name] = rows.mean(latents[name])
+        return Estimate(Point(latents, self.state.point.params), history, stop)
+
+    def pause_after(self, gain: float, enough: float, last_pause: int) -> int:
+        return _PAUSE if self.rows else super().pause_after(gain, enough, last_pause)
+
+    def improve_gradient_sites(self, enough: float, thorough: bool = False) -> float:
+        if not self.rows:
+            return super().improve_gradient_sites(enough, thorough)
+        self._refresh()
+        old, gain = self.state, 0.0
+        point, updates = old.point, dict(old.updates)
+        if self.gradient_sites:
+            point = self.gradient_sites.improve(
+                point, enough / 10, steps=_LAST_STEPS if thorough else _STEPS
+            )
+            gain = self.gradient_sites.gain
+        for name in self._follow(self.problem, point):
+            placed = self.rows[name].place(point.latents[name])
+            updates[name] = updates[name]._replace(value=placed.value, log_prior=placed.log_prior)
+        self.state = self._evaluate(point, updates)
+        self._require_finite(self.state)
+        self.gains[-1] += gain
+        return gain
+
+    def _score(self, site: tracing.Site) -> Tensor:
+        rows = self.rows.get(site["name"])
+        return rows.log_prior(site) if isinstance(rows, NormalRows) else super()._score(site)
+
+    @torch.no_grad()
+    def _follow(self, problem: Problem, point: Point) -> list[str]:
+        """Give the Dirichlet rows the concentrations that hold at `point`."""
+        following = {n: rows for n, rows in self.rows.items() if isinstance(rows, DirichletRows)}
+        with SkipLinks():
+            sites = problem.replay(point).sites if following else {}
+        for name, rows in following.items():
+            rows.follow(sites[name])
+        return list(following)
+
+    def _refresh(self) -> None:
+        if self.rows:
+            with torch.no_grad(), SkipLinks():
+                run = self.problem.replay(self.state.point)
+            self.volume = sum(rows.refresh(self.state, run) for rows in self.rows.values())
+
+
+@dataclass(frozen=True)
+class VEM(Method):
+    """Settings for `pt.fit(..., method=VEM(...))`. They mean what `EM`'s do.
+
+    A per-document site with a normal prior gets Laplace's approximation, with a full covariance
+    for each document. A Dirichlet site whose concentration is fitted, or is below 1, is integrated
+    out given its expected counts. Everything else is a point, as under `em`.
+    """
+
+    max_iter: int = 2000
+    tol: float = 1e-4
+    restarts: int = 1
+
+    name: ClassVar[str] = "vem"
+    integrates_rows: ClassVar[bool] = True
+    resumable: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        EM(self.max_iter, self.tol, self.restarts)  # checks the shared settings
+
+    def check(self, problem: Problem) -> None:
+        require_deterministic(problem)
+        if left := out_of_reach(problem):
+            raise ModelError(
+                f"{left[0]!r} has no joint mode with what its prior learns, and is not a site that "
+                'vem can integrate out: use method="vb".'
+            )
+
+    def run(self, problem: Problem, starts: Starts, checkpoint: Checkpoint = NOWHERE) -> Estimate:
+        raised = checks.below_one(problem)
+
+        def begin(start: Point) -> VEMStepper:
+            return _stepper(problem.raised(raised), start, None)
+
+        stopping = driver.Stopping(self.max_iter, self.tol)
+        best = driver.best_of(self.restarts, begin, starts, stopping, checkpoint)
+        return replace(best, arrays={f"{name}.raised": torch.ones(()) for name in raised})
+
+    def fold_in(self, problem: Problem, start: Estimate, new: Tensor) -> Estimate:
+        require_deterministic(problem)
+        raised = [name for name in problem.structure.latents if f"{name}.raised" in start.arrays]
+        problem = problem.raised({*raised, *checks.below_one(problem)})
+        with SkipEmptyLinks():
+            stepper = _stepper(problem, start.point, new)
+            return driver.run(stepper, driver.Stopping(0, self.tol).for_new_documents())
+
+
+def out_of_reach(problem: Problem) -> list[str]:
+    """The sites without a joint mode that `vem` cannot integrate out."""
+    if not (collapsing := checks.collapsing(problem)):
+        return checks.rescaled(problem)
+    run, latents = checks.tracked_run(problem), problem.structure.latents
+    return [name for name in collapsing if _kind(problem, latents[name], run) is None]
+
+
+def _stepper(problem: Problem, start: Point, new: Tensor | None) -> VEMStepper:
+    run, rows = checks.tracked_run(problem), {}
+    for name, site in problem.structure.latents.items():
+        if (new is None or site.per_document) and (kind := _kind(problem, site, run)):
+            rows[name] = kind(problem, site, new)
+    return VEMStepper(problem, start, rows, new)
+
+
+def _kind(problem: Problem, latent: Latent, run: tracing.Replay) -> type[Rows] | None:
+    site, latents = run.sites[latent.name], problem.structure.latents
+    if not tracing.is_plain(site):
+        return None
+    if latent.per_document and len(latent.shape) <= 2 and is_normal(site):
+        return NormalRows
+    concentration = dirichlet_concentration(site)
+    if concentration is None or not concentration.requires_grad:
+        return None
+    moving = [latents[name] for name in checks.sources(concentration, run) if name in latents]
+    is_shared = not any(each.is_simplex or each.per_document for each in moving)
+    return DirichletRows if is_shared and mixtures_of(run, latent.name) else None

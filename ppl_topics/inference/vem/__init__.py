@@ -1,1 +1,0 @@
-"""Variational EM: rows whose prior has no joint mode with them are integrated out."""

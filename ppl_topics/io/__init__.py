@@ -1,0 +1,1 @@
+"""Reading files and tables into a `DocumentNetwork`, and writing files safely."""

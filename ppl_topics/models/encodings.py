@@ -1,0 +1,165 @@
+"""Metadata as groups and periods, coded once so that new documents and minibatches agree."""
+
+import shlex
+from dataclasses import dataclass, field
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ppl_topics.data import DocumentNetwork
+from ppl_topics.data.ids import as_text
+from ppl_topics.data.metadata import role_values
+from ppl_topics.errors import InputError, require_count
+from ppl_topics.io.columns import column_named, listed, plain_name
+from ppl_topics.kernels.counts import Counts
+from ppl_topics.models import priors, tensors
+
+
+def covariate(net: DocumentNetwork, name: str, *, complete: bool = True) -> pd.Series:
+    """The column of that name, or the one with that role: "venue" finds "Source title".
+
+    Unless `complete` is false, a blank cell is refused.
+    """
+    require_one_name(name)
+    column = column_named(net.metadata.columns, priors.default(f"column:{name}", _find, net, name))
+    values: Any = net.metadata[column]
+    if plain_name(column) != plain_name(name):
+        values = role_values(net.metadata, {name: column}, name)
+    if complete and (missing := blank(values)).any():
+        raise InputError(
+            f"{name!r} is missing for {missing.sum():,} of the documents, such as "
+            f"{net.ids[missing.argmax()]!r}: fill it in, or leave those documents out, with "
+            f"--skip-blank {shlex.quote(str(name))} or net.subset(net.column({name!r}).notna())."
+        )
+    return values
+
+
+def require_one_name(name: Any) -> None:
+    if pd.api.types.is_list_like(name):
+        raise InputError(f"Give the name of one metadata column, not a {type(name).__name__}.")
+
+
+def _find(net: DocumentNetwork, name: str) -> Any:
+    if not any(plain_name(column) == plain_name(name) for column in net.metadata):
+        values = net.column(name)
+        if values is not None and values.name in net.metadata:
+            return values.name
+    return column_named(net.metadata.columns, name)
+
+
+def dates_in(values: pd.Series | pd.Index) -> pd.DatetimeIndex:
+    """Dates, or text such as 2021-03-31 or 2021-03. Anything else is missing."""
+    return pd.to_datetime(as_text(values), errors="coerce", format="ISO8601", utc=True)
+
+
+def in_years(dates: pd.DatetimeIndex) -> np.ndarray:
+    return (dates.year + (dates.day_of_year - 1) / 366).to_numpy(float)
+
+
+def blank(values: pd.Series) -> pd.Series:
+    is_numeric = pd.api.types.is_numeric_dtype(values)
+    return values.isna() if is_numeric else values.isna() | (as_text(values) == "")
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    column: str
+    labels: list[Any]  # sorted
+    codes: np.ndarray  # [documents]: positions in `labels`
+    times: np.ndarray | None = None  # of each group, if they are periods
+    _spread: WeakKeyDictionary[Counts, dict[Any, Counts]] = field(default_factory=WeakKeyDictionary)
+
+    def spread(self, counts: Counts, varying: np.ndarray | None = None) -> Counts:
+        """[documents, groups * words]: each document's counts, in its own group's columns.
+
+        If only the `varying` words have a column for each group, those come after all the words.
+        """
+        known, key = self._spread.setdefault(counts, {}), varying is None or varying.tobytes()
+        if key not in known:
+            matrix, (documents, words) = counts.matrix, counts.shape
+            first, copied = (0, np.arange(words)) if varying is None else (words, varying)
+            if (width := first + len(self.labels) * len(copied)) >= 2**31:
+                raise InputError(f"{self.column!r} has too many groups for {words:,} words.")
+            places = pd.Index(copied).get_indexer(matrix.indices)
+            own = first + places + np.repeat(self.codes * len(copied), np.diff(matrix.indptr))
+            columns = np.where(places < 0, matrix.indices, own)
+            wide = sparse.csr_array((matrix.data, columns, matrix.indptr), (documents, width))
+            known[key] = Counts(wide.sorted_indices(), counts.dtype, counts.device)
+        return known[key]
+
+
+def groups(net: DocumentNetwork, column: str) -> Groups:
+    """The values of a metadata column in sorted order, as `labels`, and each document's `codes`."""
+    labels = priors.default(f"groups:{column}", _labels, net, column)
+    key = "groups", column, tuple(labels)
+    return tensors.cached(net, key, lambda: Groups(column, labels, _codes(net, column, labels)))
+
+
+def _labels(net: DocumentNetwork, column: str) -> list[Any]:
+    distinct = covariate(net, column).drop_duplicates().infer_objects()
+    if distinct.dtype == object:  # text mixed with other things
+        return sorted(set(as_text(distinct)))
+    distinct = distinct.sort_values().astype(object).infer_objects()
+    return (distinct if pd.api.types.is_numeric_dtype(distinct) else as_text(distinct)).tolist()
+
+
+def _codes(net: DocumentNetwork, column: str, labels: list[Any]) -> np.ndarray:
+    own, distinct = pd.factorize(covariate(net, column))
+    found = as_text(labels).get_indexer(as_text(distinct))
+    if (found < 0).any():
+        raise InputError(
+            f"{column!r} is {as_text(distinct)[found.argmin()]!r} in a new document, but the fit "
+            f"knows only {listed(labels)}."
+        )
+    return found[own]
+
+
+def periods(net: DocumentNetwork, column: str, most: int = 6) -> Groups:
+    """Runs of a column's numbers or dates, with about as many documents in each.
+
+    With `most` distinct times or fewer, each is a period. A new document joins the last period
+    that began before it, or else the first.
+    """
+    require_count("periods", most, 1)
+    cut = priors.default(f"periods:{column}:{most}", _cut, net, column, most)
+
+    def make() -> Groups:
+        codes = np.searchsorted(cut["starts"][1:], _times(net, column)[0], side="right")
+        return Groups(column, cut["labels"], codes, np.array(cut["middles"]))
+
+    return tensors.cached(net, ("periods", column, *cut["starts"], *cut["middles"]), make)
+
+
+def _times(net: DocumentNetwork, column: str) -> tuple[np.ndarray, pd.Index]:
+    """As numbers, and as text to show."""
+    values = covariate(net, column).infer_objects()
+    if pd.api.types.is_numeric_dtype(values):
+        times, text = values.to_numpy(float), as_text(values)
+    elif (numbers := pd.to_numeric(text := as_text(values), errors="coerce")).notna().mean() > 0.5:
+        times = numbers.to_numpy(float)
+    else:
+        times = in_years(dates := dates_in(text))
+        text = dates.strftime("%Y-%m-%d").where(dates.notna(), text)
+    if not (known := np.isfinite(times)).all():
+        raise InputError(
+            f"{column!r} must hold numbers, or dates such as 2021-03-31, but it is "
+            f"{text[known.argmin()]!r:.40} for {net.ids[known.argmin()]!r}."
+        )
+    return times, text
+
+
+def _cut(net: DocumentNetwork, column: str, most: int) -> dict[str, Any]:
+    times, text = _times(net, column)
+    distinct, first, sizes = np.unique(times, return_index=True, return_counts=True)
+    codes = np.arange(len(distinct))
+    if len(distinct) > most:
+        codes = ((sizes.cumsum() - sizes / 2) * most / len(times)).astype(int)
+    runs = np.split(np.arange(len(distinct)), np.flatnonzero(np.diff(codes)) + 1)
+    return {
+        "labels": ["–".join(dict.fromkeys(text[first[run[[0, -1]]]])) for run in runs],
+        "starts": [float(distinct[run[0]]) for run in runs],
+        "middles": [float(np.average(distinct[run], weights=sizes[run])) for run in runs],
+    }

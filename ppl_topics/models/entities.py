@@ -1,0 +1,221 @@
+"""What a model reads beside documents and words: authors, further vocabularies, word vectors."""
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyro
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from ppl_topics.data import DocumentNetwork
+from ppl_topics.data.authors import mentions_in, name_key, parsed_name, split_names
+from ppl_topics.data.matrices import compact, entry_rows
+from ppl_topics.data.metadata import membership
+from ppl_topics.errors import InputError, require_count
+from ppl_topics.io.columns import cell_text
+from ppl_topics.link_builders import group_links, members_of, role_column
+from ppl_topics.models import priors, tensors
+from ppl_topics.models.encodings import covariate, require_one_name
+from ppl_topics.models.priors import Concentration
+
+
+def row_topics(axis: str, labels: Any, topics: int, alpha: Concentration = 1.1) -> Tensor:
+    """Topic proportions for each label, as the site "AXIS_topics", with a Dirichlet(alpha) prior.
+
+    `fit.table` and ArviZ show the labels, on an axis of that name.
+    """
+    labels, name = pd.Index(labels), f"{axis}_topics"
+    infer = priors.declared((axis, "topic"), {axis: labels}, alpha, "alpha")
+    alpha = priors.by_label("alpha", alpha, labels, axis=0)
+    prior = priors.dirichlet("alpha", alpha, (len(labels), topics))
+    with pyro.plate(f"{name}_rows", len(labels), dim=-1):
+        return pyro.sample(name, prior, infer=infer)
+
+
+def word_graph(net: DocumentNetwork, links: Any, *, name: Hashable = "words") -> DocumentNetwork:
+    """A `graph` over the vocabulary, built once. `links` may be a function of the vocabulary."""
+
+    def make() -> DocumentNetwork:
+        return graph(net.vocabulary, {name: links(net.vocabulary) if callable(links) else links})
+
+    return tensors.cached_for(net, ("word_graph", name), links, make)
+
+
+def graph(labels: Any, links: Any) -> DocumentNetwork:
+    """A network of things that have no words, for `link_factor`. Links are as in `from_counts`."""
+    return DocumentNetwork.from_counts(sparse.csr_array((len(labels), 1)), links, ids=labels)
+
+
+@dataclass(frozen=True, eq=False)
+class Authors:
+    names: pd.Index  # of the fitted documents' authors
+    members: sparse.csr_array  # [documents, authors], ones
+    coauthors: DocumentNetwork  # a graph over the names, whose one network is "coauthors"
+
+    def mean(self, rows: Tensor) -> Tensor:
+        """[documents, n]: the mean of each document's authors' rows; zeros if it has none."""
+        documents, authors = self._entries
+        sums = rows.new_zeros(*rows.shape[:-2], len(self.counts), rows.shape[-1])
+        sums = sums.index_add(-2, documents, rows.index_select(-2, authors))
+        return sums / self.counts.clamp(min=1)
+
+    @cached_property
+    def counts(self) -> Tensor:
+        """[documents, 1]: how many authors each has."""
+        return torch.tensor(np.diff(self.members.indptr)[:, None])
+
+    @cached_property
+    def _entries(self) -> tuple[Tensor, ...]:
+        parts = entry_rows(self.members), self.members.indices
+        return tuple(torch.tensor(part, dtype=torch.int64) for part in parts)
+
+
+def authors(net: DocumentNetwork, column: str | None = None) -> Authors:
+    """By default from the column of authors. In a new document, an unknown name is left out."""
+    require_one_name(column)
+    fitted = priors.default(f"authors:{column}", _remembered, net, column)
+    key = "authors", column, torch.get_default_device()
+    return tensors.cached_for(net, key, fitted, lambda: _authors(net, fitted))
+
+
+def _remembered(net: DocumentNetwork, column: str | None) -> dict[str, Any]:
+    cells = role_column(net, "authors", column)
+    members, names = members_of(net, column)
+    if names.empty:
+        raise InputError(f"The column {cells.name!r} names no author.")
+    links = group_links(sparse.csr_array(members.T), "fractional", None).matrix
+    return {
+        "column": cells.name,
+        "names": names.tolist(),
+        "keys": _keys(net, cells),
+        "members": [members.data, members.indices, members.indptr],
+        "links": [links.data, links.indices, links.indptr],
+    }
+
+
+def _keys(net: DocumentNetwork, cells: pd.Series) -> np.ndarray:
+    """An id alone could be another document's."""
+    texts = [f"{id}\n{cell_text(cell)}" for id, cell in zip(net.ids, cells, strict=True)]
+    return pd.util.hash_array(np.array(texts, object))
+
+
+def _authors(net: DocumentNetwork, fitted: dict[str, Any]) -> Authors:
+    names, cells = pd.Index(fitted["names"]), covariate(net, fitted["column"], complete=False)
+    members = sparse.csr_array(tuple(fitted["members"]), (len(fitted["keys"]), len(names)))
+    rows = pd.Index(fitted["keys"]).get_indexer(_keys(net, cells))
+    if (new := rows < 0).any():
+        rows[new] = members.shape[0] + np.arange(new.sum())
+        members = sparse.vstack([members, _matched(cells[new], names)], format="csr")
+    links = sparse.csr_array(tuple(fitted["links"]), (len(names), len(names)))
+    return Authors(names, compact(members[rows]), graph(names, {"coauthors": links}))
+
+
+def _matched(cells: pd.Series, names: pd.Index) -> sparse.csr_array:
+    """Each name that is spelled as one fitted author's, or else could be just one of them."""
+    by_surname = defaultdict(list)
+    for column, shown in enumerate(names):
+        name = parsed_name(re.sub(r" \([^()]*\)$", "", shown))
+        by_surname[name.surname].append((column, name))
+    members = sparse.lil_array((len(cells), len(names)), dtype=np.int32)
+    for row, mentions in enumerate(mentions_in(cells.tolist(), None)):
+        for mention in mentions:
+            name = parsed_name(mention.name)
+            fitting = [pair for pair in by_surname[name.surname] if name.could_be(pair[1])]
+            fitting = [pair for pair in fitting if pair[1] == name] or fitting
+            if mention.name in names:
+                members[row, names.get_loc(mention.name)] = 1
+            elif len(fitting) == 1 and name.surname and not name.is_ambiguous:
+                members[row, fitting[0][0]] = 1
+    return sparse.csr_array(members)
+
+
+def terms(net: DocumentNetwork, column: str, *, min_df: int = 2) -> DocumentNetwork:
+    """The items that a column lists, such as keywords or references, as a network's words.
+
+    An item must be in `min_df` of the fitted documents. A blank cell has none.
+    """
+    require_count("min_df", min_df, 1)
+    known = priors.default(f"terms:{column}:{min_df}", _frequent, net, column, min_df)
+
+    def make() -> DocumentNetwork:
+        members, names = _listed(net, column)
+        columns = pd.Index([*map(name_key, known)]).get_indexer([*map(name_key, names)])
+        return _with_words(net, members, columns, known)
+
+    return tensors.cached_for(net, ("terms", column), known, make)
+
+
+def link_targets(net: DocumentNetwork) -> DocumentNetwork:
+    """The fitted documents that each document links to, as a network's words."""
+    known = priors.default("link_targets", lambda net: net.ids.tolist(), net)
+
+    def make() -> DocumentNetwork:
+        return _with_words(net, net.links, pd.Index(known).get_indexer(net.ids), known)
+
+    return tensors.cached_for(net, "link_targets", known, make)
+
+
+def _listed(net: DocumentNetwork, column: str) -> tuple[sparse.csr_array, pd.Index]:
+    return membership(split_names(covariate(net, column, complete=False).tolist()))
+
+
+def _frequent(net: DocumentNetwork, column: str, min_df: int) -> list[str]:
+    members, names = _listed(net, column)
+    if not (frequent := members.sum(axis=0) >= min_df).any():
+        raise InputError(f"No item of {column!r} is in {min_df} or more documents.")
+    return sorted(names[frequent])
+
+
+def _with_words(
+    net: DocumentNetwork, matrix: sparse.csr_array, columns: np.ndarray, known: list[Any]
+) -> DocumentNetwork:
+    """`columns` is where each of the matrix's own lies among the known words, or -1."""
+    entries = matrix.tocoo()
+    kept = columns[entries.col] >= 0
+    where = entries.row[kept], columns[entries.col[kept]]
+    counts = compact(sparse.csr_array((entries.data[kept], where), (len(net), len(known))))
+    return DocumentNetwork(counts, {}, net.ids, pd.Index(known, dtype=str), net.metadata)
+
+
+_DIMENSIONS = 50
+
+
+def word_vectors(net: DocumentNetwork, vectors: pd.DataFrame | None = None) -> Tensor:
+    """[words, dimensions], each of length 1, from a table indexed by word.
+
+    A word that it lacks gets zeros. By default they are the corpus's latent semantic vectors.
+    """
+    if not isinstance(vectors, pd.DataFrame | None):
+        raise InputError("vectors must be a DataFrame with a row for each word, indexed by word.")
+    given = priors.default("word_vectors", _from_corpus, net) if vectors is None else vectors
+
+    def make() -> Tensor:
+        rows = given if vectors is None else _in_order(vectors, net.vocabulary)
+        return torch.nn.functional.normalize(torch.tensor(rows, dtype=dtype), dim=-1)
+
+    dtype, device = torch.get_default_dtype(), torch.get_default_device()
+    return tensors.cached_for(net, ("word_vectors", dtype, device), given, make)
+
+
+def _in_order(vectors: pd.DataFrame, vocabulary: pd.Index) -> np.ndarray:
+    table = vectors.set_axis(vectors.index.astype(str))
+    if not vocabulary.isin(table.index).any():
+        raise InputError(f"vectors has no row for any of the words, such as {vocabulary[0]!r}.")
+    return table[~table.index.duplicated()].reindex(vocabulary, fill_value=0).to_numpy(float)
+
+
+def _from_corpus(net: DocumentNetwork) -> np.ndarray:
+    from sklearn.feature_extraction.text import TfidfTransformer
+    from sklearn.utils.extmath import randomized_svd
+
+    weighted = TfidfTransformer(sublinear_tf=True).fit_transform(net.counts.astype(float))
+    size = min(_DIMENSIONS, *net.counts.shape)
+    _, strengths, words = randomized_svd(sparse.csr_array(weighted), size, random_state=0)
+    return (words.T * strengths).astype(np.float32)

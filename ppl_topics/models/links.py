@@ -1,0 +1,191 @@
+"""One link factor, as a Pyro effect of type "links" that handlers can read and change."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import pyro
+import torch
+from pyro.nn import PyroModule
+from pyro.params.param_store import param_with_module_name
+from pyro.poutine.runtime import effectful
+from torch import Tensor
+
+from ppl_topics import _compat
+from ppl_topics.data import DocumentNetwork
+from ppl_topics.errors import InputError, ModelError, name_of
+from ppl_topics.kernels import cuda, layout
+from ppl_topics.kernels.layout import weighted_total
+from ppl_topics.kernels.links import Edges, Neighbours, link_sum
+from ppl_topics.models import tensors
+from ppl_topics.models.settings import signature_of
+
+# What a balanced link factor takes off for links that join one topic by chance.
+#
+# A potential that rewards likeness is highest when one topic holds every document. If links fell at
+# random, the share that stayed within a topic would be Σ_k vol_k², where vol_k is topic k's share
+# of the ends of links. Subtracting that leaves modularity (Newman, 2006), which is 0 for one topic.
+
+
+def chance_agreement(name: str, rows: Tensor, ends: Tensor) -> Tensor:
+    """(Σ w) Σ_k vol_k², in float64. `ends` is each row's part of the links' total weight Σ w.
+
+    Under `vb` it is the expectation, if the rows carry their moments.
+    """
+    moments = getattr(rows, "moments", None)
+    total = ends.sum(dtype=torch.float64)
+    sums = weighted_total(rows if moments is None else moments.mean, ends)
+    volume = whole_volume(name, sums.detach(), total)
+    if volume is not None:  # the tangent at the whole network's value, which adds up over parts
+        return (volume * (2 * sums - total * volume)).sum(-1, keepdim=sums.dim() > 1)
+    squares = sums.square().sum(-1, keepdim=sums.dim() > 1)
+    if moments is not None:
+        squares = squares + ends.double().square() @ (moments.square - moments.mean**2).sum(-1)
+    return squares / total.clamp(min=1e-300)
+
+
+@effectful(type="volume")
+def whole_volume(name: str, sums: Tensor, total: Tensor) -> Tensor | None:
+    """A handler answers with vol when the model runs on only some of a network's links."""
+    return None
+
+
+Potential = Callable[..., Tensor]
+
+
+def link_arguments(potential: Potential) -> dict[str, bool]:
+    """The link columns that a potential asks for, and whether each is required."""
+    if hasattr(potential, "link_arguments"):
+        return potential.link_arguments()
+    try:
+        parameters = list(signature_of(potential).parameters.values())[2:]
+    except ValueError:  # torch's compiled functions have no signature
+        return {}
+    named = (p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD))
+    bound = potential.keywords if isinstance(potential, partial) else {}
+    return {p.name: p.default is p.empty for p in named if p.name not in bound}
+
+
+@contextmanager
+def registered(name: str, potential: Any) -> Iterator[None]:
+    """Make a module's parameters known to Pyro, and sample its sites once for all calls."""
+    if not callable(potential):
+        raise InputError(f"A potential must be a function or a module, not {potential!r}.")
+    with ExitStack() as stack:
+        if isinstance(potential, PyroModule):
+            stack.enter_context(_compat.sampled_once(potential))
+        elif isinstance(potential, torch.nn.Module):
+            stack.enter_context(_at_stored_values(name, potential))
+        else:
+            for number, part in enumerate(getattr(potential, "summands", ()), 1):
+                stack.enter_context(registered(f"{name}.{number}", part))
+        yield
+
+
+@contextmanager
+def _at_stored_values(name: str, module: torch.nn.Module) -> Iterator[None]:
+    """`pyro.module`, but inside, the module runs on what the parameter store holds for it."""
+    with ExitStack() as stack:
+        for path, own in list(module.named_parameters()):
+            if own.requires_grad:
+                stored = _module_param(param_with_module_name(name, path), own)
+                if stored is not own and isinstance(stored, torch.nn.Parameter):
+                    holder, _, attribute = path.rpartition(".")
+                    stack.callback(setattr, module.get_submodule(holder), attribute, own)
+                    setattr(module.get_submodule(holder), attribute, stored)
+        yield
+
+
+@effectful(type="module_param")
+def _module_param(name: str, own: Tensor) -> Tensor:
+    """A value that a fit's guide has stored, if it has; or else the module's own."""
+    return pyro.param(name, own)
+
+
+@dataclass
+class LinkTerm:
+    """weight * Σ w_ij potential(source_i, target_j), over one of a network's sets of links.
+
+    With a `balance`, the weights w are normalised by degree, and `balance` times the weight of the
+    links that would join one topic by chance is taken off the sum.
+    """
+
+    name: str
+    net: DocumentNetwork
+    network: str
+    source: Tensor
+    target: Tensor
+    potential: Potential
+    weight: float | Tensor | None  # unset: 1, unless a handler chooses it
+    likelihood: bool = False  # `potential` is then the log probability of an observed link
+    balance: float | Tensor | None = None
+
+    def __post_init__(self) -> None:
+        self.rows = self.source  # for the balance, whatever a handler makes of the two ends
+        self.most_chunks: int | None = None  # for a run whose value is not wanted
+
+    @property
+    def edges(self) -> Edges:
+        return tensors.edges(self.net, self.network, self.source, self.balance is not None)
+
+    def columns(self) -> dict[str, Tensor]:
+        """The link columns to pass to the potential."""
+        present = ["weight", *self.net.link_sets[self.network].attributes]
+        wanted = link_arguments(self.potential)
+        for name, required in wanted.items():
+            if required and name not in present:
+                raise ModelError(
+                    f"The potential {name_of(self.potential)} asks for a link column {name!r}, "
+                    f"but the links have only {', '.join(present)}."
+                )
+        found = (name for name in wanted if name in present)
+        return {n: tensors.link_column(self.net, self.network, n, self.source) for n in found}
+
+    def total(self) -> Tensor:
+        edges, columns = self.edges, self.columns()
+        if self.source.dim() < 2 or self.source.shape[-2] != edges.documents:
+            raise ModelError(
+                f"The link factor {self.name!r} needs a row for each of {edges.documents} "
+                f"documents, but got a tensor of shape {list(self.source.shape)}."
+            )
+
+        potential, source, target, rows = self.potential, self.source, self.target, self.rows
+        if hasattr(potential, "features"):  # worked out once a document, and not once a link
+            source = rows = potential.features(self.source)
+            target = source if self.target is self.source else potential.features(self.target)
+            potential = potential.of_features  # type: ignore[attr-defined]
+
+        def pairwise(source: Tensor, target: Tensor, part: slice) -> Tensor:
+            values = potential(source, target, **{n: c[part] for n, c in columns.items()})
+            check_shape(potential, values, source)
+            return values
+
+        linear = getattr(potential, "bilinear", False) and not (columns or self.most_chunks)
+        if linear and (layout.is_fusable(source, target) or cuda.holds(source, target)):
+            key = "neighbours", edges
+            neighbours = tensors.cached(self.net, key, lambda: Neighbours(edges.matrix, source))
+            total = neighbours.link_sum(source, target, potential)
+        else:
+            most_chunks = None if columns else self.most_chunks  # columns make the links differ
+            total = link_sum(edges, source, target, pairwise, most_chunks)
+        if self.balance:
+            ends = tensors.link_ends(self.net, self.network, source)
+            total = total - self.balance * chance_agreement(self.name, rows, ends)
+        return total if self.weight is None else total * self.weight
+
+
+def check_shape(potential: Potential, values: Any, rows: Tensor) -> None:
+    if not isinstance(values, Tensor) or values.shape != rows.shape[:-1]:
+        got = f"shape {list(values.shape)}" if isinstance(values, Tensor) else name_of(values)
+        raise ModelError(
+            f"The potential {name_of(potential)} must return a tensor of shape "
+            f"{list(rows.shape[:-1])}, one value for each row it is given, but it returned {got}."
+        )
+
+
+@effectful(type="links")
+def evaluate(term: LinkTerm) -> Tensor:
+    """A handler's `_pyro_links(msg)` finds the term in `msg["args"][0]`."""
+    return term.total()

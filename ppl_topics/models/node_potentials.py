@@ -1,0 +1,173 @@
+"""Node potentials: what is known beforehand about some topics or documents.
+
+Both add pseudo-counts, Σ c log x, for `blocks.node_factor`. They find their rows and columns by
+word and by id in whichever network the model is run on.
+"""
+
+import warnings
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from ppl_topics.data import DocumentNetwork
+from ppl_topics.data.ids import as_text, is_missing
+from ppl_topics.errors import DataWarning, InputError, require_amount
+from ppl_topics.models import distributions, priors, tensors
+
+
+class _Entries(NamedTuple):
+    rows: np.ndarray
+    columns: np.ndarray
+    counts: np.ndarray
+
+
+class PseudoCounts(ABC):
+    """`labels[n]`, a word or an id, belongs to `topics[n]`."""
+
+    table: str  # "theta" or "beta"
+    labels: pd.Index
+    topics: np.ndarray
+    strength: float
+    key: str
+
+    def __init__(self, labels: Any, topics: Any, strength: float) -> None:
+        kind = type(self).__name__
+        require_amount("strength", strength, finite=True)
+        if not len(topics):
+            raise InputError(f"{kind} was given nothing to place in a topic.")
+        for topic in topics:
+            if not isinstance(topic, Real) or topic < 0 or topic % 1:
+                raise InputError(f"{kind} needs topic numbers from 0 up, not {topic!r}.")
+        self.labels, self.topics = pd.Index(as_text(labels)), np.array(topics, int)
+        self.strength = strength
+        self.key = f"{kind} {zlib.crc32(repr(self.labels.tolist()).encode()):x}"
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {len(self.labels)} in {len(set(self.topics))} topics>"
+
+    @abstractmethod
+    def _survey(self, net: DocumentNetwork) -> np.ndarray:
+        """A figure for each label from the whole network, which a fit records."""
+
+    @abstractmethod
+    def _entries(self, net: DocumentNetwork, survey: np.ndarray) -> _Entries: ...
+
+    def __call__(self, table: Tensor, net: DocumentNetwork) -> Tensor:
+        axis = -2 if self.table == "theta" else -1  # the one that is not the topics
+        if table.shape[axis] != net.counts.shape[axis]:
+            raise InputError(f"{type(self).__name__} acts on {self.table}.")
+        if self.topics.max() >= (topics := table.shape[-3 - axis]):
+            raise InputError(
+                f"{type(self).__name__} names topic {self.topics.max()}, but the {topics} topics "
+                f"are numbered from 0 to {topics - 1}."
+            )
+        survey = priors.default(self.key, self._cached_survey, net)
+        key = self.key, self.topics.tobytes(), survey.tobytes()
+        entries = tensors.cached(net, key, lambda: self._entries(net, survey))
+        rows, columns, counts = (torch.as_tensor(x, device=table.device) for x in entries)
+        scores = distributions.log(table, rows, columns) * (self.strength * counts).to(table.dtype)
+        return table.new_zeros(table.shape[:-1]).index_add(-1, rows, scores)
+
+    def _cached_survey(self, net: DocumentNetwork) -> np.ndarray:
+        return tensors.cached(net, self.key, lambda: self._survey(net))
+
+
+class SeedWords(PseudoCounts):
+    """Words that topics should have: {topic number: words}, or a list of lists. Acts on beta.
+
+    A topic counts each of its seeds `strength` more times for every time it is in the corpus.
+    """
+
+    table = "beta"
+
+    def __init__(self, words: Any, strength: float = 1.0) -> None:
+        groups = None
+        if hasattr(words, "__iter__") and not isinstance(words, str):
+            groups = list(words.items() if hasattr(words, "items") else enumerate(words))
+        if groups is None or not all(hasattr(group, "__iter__") for _, group in groups):
+            raise InputError('Seed words go by topic number, as in {0: ["orbit", "moon"]}.')
+        pairs = [
+            (word, topic)
+            for topic, group in groups
+            for word in (group.replace(",", " ").split() if isinstance(group, str) else group)
+        ]
+        super().__init__([word for word, _ in pairs], [topic for _, topic in pairs], strength)
+
+    def arguments(self) -> list[Any]:
+        words = {k: self.labels[self.topics == k].tolist() for k in dict.fromkeys(self.topics)}
+        return [words, self.strength]
+
+    def _columns(self, net: DocumentNetwork) -> np.ndarray:
+        exact, lower = map(net.vocabulary.get_indexer, (self.labels, self.labels.str.lower()))
+        columns = np.where(exact >= 0, exact, lower)
+        if net.tokeniser is not None and (missing := columns < 0).any():
+            columns[missing] = net.tokeniser.columns(self.labels[missing], net.vocabulary)
+        return columns
+
+    def _survey(self, net: DocumentNetwork) -> np.ndarray:
+        columns = self._columns(net)
+        if (columns < 0).all():
+            raise InputError(f"No seed word, such as {self.labels[0]!r}, is in the vocabulary.")
+        _warn_of(self.labels[columns < 0], "seed words are not in the vocabulary")
+        return net.counts.sum(axis=0)[columns].astype(float)
+
+    def _entries(self, net: DocumentNetwork, survey: np.ndarray) -> _Entries:
+        columns = self._columns(net)
+        again = pd.MultiIndex.from_arrays([self.topics, columns]).duplicated()  # vole and voles
+        found = (columns >= 0) & ~again
+        return _Entries(self.topics[found], columns[found], survey[found])
+
+
+class KnownTopics(PseudoCounts):
+    """Documents whose main topic is known: {id: topic}, or a Series by id. Acts on theta.
+
+    Blanks are skipped, and topics given by name are numbered in sorted order, as in `names`. A
+    document counts `strength` more words in its topic for each word that it has.
+    """
+
+    table = "theta"
+
+    def __init__(self, topics: Mapping[Any, Any] | pd.Series, strength: float = 4.0) -> None:
+        if not isinstance(topics, Mapping | pd.Series):
+            raise InputError('Known topics go by document id, as in {"doc-7": 0}.')
+        pairs = [(id, topic) for id, topic in topics.items() if not is_missing(topic)]
+        self.given = [topic for _, topic in pairs if topic != ""]
+        named = any(isinstance(topic, str) for topic in self.given)
+        self.names = sorted(set(map(str, self.given))) if named else []
+        numbers = [self.names.index(str(topic)) for topic in self.given] if named else self.given
+        super().__init__([id for id, topic in pairs if topic != ""], numbers, strength)
+
+    def arguments(self) -> list[Any]:
+        return [dict(zip(self.labels, self.given, strict=True)), self.strength]
+
+    def _fingerprints(self, net: DocumentNetwork) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each known document's row and length, and a number that its words decide."""
+        rows = pd.Series(range(len(net)), net.ids)
+        rows = rows[~net.ids.duplicated()].reindex(self.labels, fill_value=-1).to_numpy()
+        counts = net.counts[rows]
+        marks = counts @ np.sqrt(np.arange(counts.shape[1]) + 2.0)
+        return rows, counts.sum(axis=1), np.where(rows >= 0, marks, -1)
+
+    def _survey(self, net: DocumentNetwork) -> np.ndarray:
+        rows, _, marks = self._fingerprints(net)
+        _warn_of(self.labels[rows < 0], "ids with a known topic name no document")
+        return marks
+
+    def _entries(self, net: DocumentNetwork, survey: np.ndarray) -> _Entries:
+        # New documents are numbered from 0 again, so an id counts only with the same words.
+        rows, lengths, marks = self._fingerprints(net)
+        same = (rows >= 0) & np.isclose(marks, survey, rtol=1e-10)
+        return _Entries(rows[same], self.topics[same], lengths[same] + 1.0)
+
+
+def _warn_of(missing: pd.Index, fault: str) -> None:
+    if len(missing):
+        shown = ", ".join(map(repr, missing[:5]))
+        warnings.warn(f"{len(missing)} of the {fault}: {shown}.", DataWarning, stacklevel=2)

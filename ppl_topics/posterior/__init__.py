@@ -1,1 +1,0 @@
-"""A fit's posterior as draws, intervals and ArviZ objects."""

@@ -1,1 +1,0 @@
-"""How topics vary with what is known about the documents."""

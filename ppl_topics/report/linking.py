@@ -1,0 +1,101 @@
+"""How the links run between topics, and where they go against the text."""
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ppl_topics.data.matrices import entry_rows
+from ppl_topics.report.summary import Summary
+
+_TEXT_STEPS = 30
+_CANDIDATES = 500  # documents whose words are shared out among the topics, for disagreements
+_LEAST_GAP = 0.25  # by which each side must favour its topic more than the other side does
+_WORDS_WORTH_HALF = 15
+
+
+def between(links: sparse.csr_array, labels: np.ndarray, topics: int) -> np.ndarray:
+    """How many entries run from each topic's documents (rows) to each topic's (columns)."""
+    size = topics + 1  # the last is for documents of no topic
+    cells = labels[entry_rows(links)] * size + labels[links.indices]
+    return np.bincount(cells, minlength=size * size).reshape(size, size)[:topics, :topics]
+
+
+def link_counts(fit: Summary) -> np.ndarray:
+    """[topics, topics], symmetric: the links that join two topics, whatever their weight."""
+    counts = between(fit.net.links, fit.main, fit.topics)
+    inside = counts.diagonal() // (1 if fit.net.directed else 2)
+    counts = counts + counts.T if fit.net.directed else counts.copy()
+    np.fill_diagonal(counts, inside)
+    return counts
+
+
+def expected_counts(counts: np.ndarray) -> np.ndarray:
+    """The `link_counts` of documents that had as many links, but to others taken at random."""
+    ends = counts.sum(axis=1) + counts.diagonal()
+    return np.outer(ends, ends) / max(ends.sum(), 1) / (1 + np.eye(len(ends)))
+
+
+def row_shares(weights: np.ndarray) -> np.ndarray:
+    totals = weights.sum(axis=1, keepdims=True)
+    return weights / np.where(totals > 0, totals, 1)
+
+
+def topics_by_words(fit: Summary) -> np.ndarray:
+    """The topic that best suits each document's words, whatever its links; `topics` without words.
+
+    Half of the words are taken to be general ones, so that no single word rules a topic out. What
+    a document itself added to its leading topic is taken off, or a small topic would keep its own.
+    """
+    counts, overall = fit.net.counts, fit.shares @ fit.beta + 1e-300
+    scores = counts @ np.log(fit.beta + overall).T
+    rows, main = entry_rows(counts), np.minimum(fit.main, fit.topics - 1)
+    each, sizes = np.arange(len(main)), counts.sum(axis=1) @ fit.theta
+    added = counts.data * (fit.theta[each, main] / np.maximum(sizes[main], 1e-300))[rows]
+    others = (fit.beta[main[rows], counts.indices] - added).clip(min=0) + overall[counts.indices]
+    scores[each, main] = np.bincount(rows, counts.data * np.log(others), len(main))
+    return np.where(np.diff(counts.indptr) > 0, scores.argmax(axis=1), fit.topics)
+
+
+def agreement(fit: Summary, by_words: np.ndarray) -> tuple[float, float]:
+    """The share of links whose ends have the same topic by their words, and that of chance."""
+    counts = between(fit.links, by_words, fit.topics)
+    total = max(counts.sum(), 1)
+    return counts.trace() / total, np.square(counts.sum(axis=1) / total).sum()
+
+
+def text_shares(fit: Summary, rows: np.ndarray) -> np.ndarray:
+    """These documents' topic shares from their words alone, with no prior and no links."""
+    counts, theta = sparse.csr_array(fit.net.counts[rows]), np.ones((len(rows), fit.topics))
+    for shares, start, end in zip(theta, counts.indptr, counts.indptr[1:], strict=False):
+        beta, uses = fit.beta[:, counts.indices[start:end]] + 1e-30, counts.data[start:end]
+        for _ in range(_TEXT_STEPS if len(uses) else 0):
+            shares *= beta @ (uses / (shares @ beta))
+    return row_shares(theta)
+
+
+def disagreements(fit: Summary, n: int = 20, by_words: np.ndarray | None = None) -> pd.DataFrame:
+    """The documents whose words most clearly favour one topic, and their neighbours another.
+
+    The rank is by the two gaps' product, discounted for few words or few links. `by_words` is
+    `topics_by_words(fit)`, if that is at hand.
+    """
+    by_words = topics_by_words(fit) if by_words is None else by_words
+    around = row_shares(fit.links @ fit.theta)
+    degree, length = np.diff(fit.links.indptr), fit.net.counts.sum(axis=1)
+    weight = degree / (degree + 2) * length / (length + _WORDS_WORTH_HALF)
+    own = np.take_along_axis(around, np.minimum(by_words, fit.topics - 1)[:, None], axis=1)[:, 0]
+    promise = (around.max(axis=1) - own) * weight
+    rows = np.argsort(-promise, kind="stable")[: min(max(_CANDIDATES, n), (promise > 0).sum())]
+    text, around, each = text_shares(fit, rows), around[rows], np.arange(len(rows))
+    by_text, by_links = text.argmax(axis=1), around.argmax(axis=1)
+    gaps = np.array([(text - around)[each, by_text], (around - text)[each, by_links]])
+    found = np.flatnonzero((gaps >= _LEAST_GAP).all(axis=0))
+    found = found[np.argsort(-(gaps.prod(axis=0) * weight[rows])[found], kind="stable")[:n]]
+    columns = {
+        "text_topic": by_text[found],
+        "text_share": text[found, by_text[found]],
+        "link_topic": by_links[found],
+        "link_share": around[found, by_links[found]],
+        "links": degree[rows[found]],
+    }
+    return pd.DataFrame(columns, index=fit.net.ids[rows[found]])

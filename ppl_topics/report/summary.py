@@ -1,0 +1,170 @@
+"""`Summary`: what the tables and the page are made from. It needs no torch."""
+
+from collections.abc import Mapping
+from colorsys import hls_to_rgb
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ppl_topics import metrics
+from ppl_topics.data import DocumentNetwork
+from ppl_topics.data.matrices import ones_off_diagonal
+from ppl_topics.report import names
+from ppl_topics.results import rankings
+
+# Mid-tones, which show on light and on dark backgrounds; the most distinct come first.
+_CHOSEN = (
+    *("#3d7fd6", "#f08a24", "#2fa866", "#e04a4f", "#9467d0", "#1fb5c4", "#e873b5", "#c9b218"),
+    *("#a1663e", "#8fc63f", "#6b7f95", "#b8338a", "#8db8f5", "#1c7a72", "#f5a58c", "#5b54c9"),
+    *("#7d8425", "#c7a3ee", "#72d6ab", "#ad3a2a"),
+)
+NO_TOPIC = "#9aa0a6"
+_GOLDEN_TURN = 0.381966
+
+
+def colour(topic: int) -> str:
+    if topic < len(_CHOSEN):
+        return _CHOSEN[topic]
+    rgb = hls_to_rgb(topic * _GOLDEN_TURN % 1, (0.42, 0.55, 0.68)[topic % 3], 0.6)
+    return "#" + "".join(f"{round(255 * part):02x}" for part in rgb)
+
+
+def channels(topic: int) -> tuple[int, ...]:
+    """Red, green and blue, from 0 to 255."""
+    return tuple(bytes.fromhex(colour(topic)[1:]))
+
+
+def ink(topic: int) -> str:
+    """Black or white, whichever reads better on the topic's colour."""
+    red, green, blue = ((part / 255) ** 2.2 for part in channels(topic))
+    return "#000" if 0.2126 * red + 0.7152 * green + 0.0722 * blue > 0.18 else "#fff"
+
+
+TOP_WORDS = 10
+_EVEN = 1e-3  # shares within this of each other favour no topic
+
+
+@dataclass(eq=False, repr=False)
+class Summary:
+    net: DocumentNetwork
+    theta: np.ndarray
+    beta: np.ndarray
+
+    @property
+    def topics(self) -> int:
+        return len(self.beta)
+
+    @cached_property
+    def main(self) -> np.ndarray:
+        """Each document's leading topic; `topics` for one that nothing is known about."""
+        main = self.theta.argmax(axis=1)
+        empty = np.flatnonzero(np.diff(self.net.counts.indptr) == 0)
+        if self.topics > 1:
+            main[empty[np.ptp(self.theta[empty], axis=1) < _EVEN]] = self.topics
+        return main
+
+    @cached_property
+    def members(self) -> list[np.ndarray]:
+        """The rows of the documents that each topic leads."""
+        order = np.argsort(self.main, kind="stable")
+        return np.split(order, np.cumsum(self.sizes))[: self.topics]
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return np.bincount(self.main, minlength=self.topics)[: self.topics]
+
+    @cached_property
+    def shares(self) -> np.ndarray:
+        return self.theta.mean(axis=0)
+
+    def top_words(self, n: int, relevance: float | None = None) -> np.ndarray:
+        """[topics, up to n]"""
+        return rankings.top_words(self.net, self.theta, self.beta, n, relevance).to_numpy()
+
+    def columns(self, words: np.ndarray) -> np.ndarray:
+        return self.net.vocabulary.get_indexer(words.ravel()).reshape(words.shape)
+
+    @cached_property
+    def words(self) -> np.ndarray:
+        return self.top_words(TOP_WORDS)
+
+    @cached_property
+    def coherence(self) -> np.ndarray:
+        scores = rankings.word_scores(self.theta, self.beta)
+        return metrics.coherence(scores, self.net.counts, TOP_WORDS)
+
+    @cached_property
+    def links(self) -> sparse.csr_array:
+        """The links' weights, stored both ways even if they are directed."""
+        links = self.net.links
+        return sparse.csr_array(links.maximum(links.T)) if self.net.directed else links
+
+    @cached_property
+    def citations(self) -> sparse.csr_array | None:
+        """[citing, cited], or None where the links have no direction to speak of."""
+        cites = self.net.citations
+        one_way = cites is not None and (cites != cites.T).nnz
+        return ones_off_diagonal(cites) if one_way else None
+
+    @cached_property
+    def automatic_names(self) -> list[str]:
+        return names.automatic(self.words, self.net.titles, self.members)
+
+    @cached_property
+    def topic_names(self) -> pd.Series:
+        """The names that users see, and may change in place."""
+        return pd.Series(self.automatic_names, name="name", dtype=object).rename_axis("topic")
+
+    @property
+    def own_names(self) -> dict[int, str]:
+        if "topic_names" not in vars(self):
+            return {}
+        automatic, edited = self.automatic_names, self.topic_names
+        changed = {k: name for k, name in edited.items() if not _is_automatic(automatic, k, name)}
+        return {k: name for k, name in names.checked(changed, self.topics).items() if name}
+
+    @property
+    def names(self) -> list[str]:
+        own = self.own_names
+        return [own.get(topic, name) for topic, name in enumerate(self.automatic_names)]
+
+    def rename(self, given: Any) -> None:
+        """Topics that are not mentioned keep their names, and a blank restores the automatic."""
+        for topic, name in names.checked(given, self.topics).items():
+            self.topic_names[topic] = name or self.automatic_names[topic]
+
+    def named(self, columns: Mapping[str, Any]) -> pd.DataFrame:
+        """A table whose first column is `topic`, with `name` put after that."""
+        table = pd.DataFrame(columns)
+        table.insert(1, "name", np.array(self.names, object)[table["topic"].to_numpy(int)])
+        return table
+
+
+def _is_automatic(automatic: list[str], topic: Any, name: Any) -> bool:
+    return topic in range(len(automatic)) and isinstance(name, str) and name == automatic[topic]
+
+
+_RELEVANCE_OF_DISTINCTIVE_WORDS = 0.25
+
+
+class Words(NamedTuple):
+    words: np.ndarray  # [topics, n]
+    values: np.ndarray
+
+
+def top_word_list(fit: Summary, n: int) -> Words:
+    """The values are p(word | topic)."""
+    words = fit.top_words(n)
+    return Words(words, np.take_along_axis(fit.beta, fit.columns(words), axis=1))
+
+
+def distinctive_word_list(fit: Summary, n: int) -> Words:
+    """The values are p(topic | word): the share of a word's uses that fall in the topic."""
+    words = fit.top_words(n, _RELEVANCE_OF_DISTINCTIVE_WORDS)
+    columns, sizes = fit.columns(words), fit.net.counts.sum(axis=1) @ fit.theta
+    uses = sizes[:, None] * np.take_along_axis(fit.beta, columns, axis=1)
+    return Words(words, uses / (sizes @ fit.beta)[columns])

@@ -1,0 +1,183 @@
+"""The tables of a review paper."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ppl_topics.errors import require_count, require_share
+from ppl_topics.report import cautions, documents, linking, trends
+from ppl_topics.report.documents import years_of
+from ppl_topics.report.summary import Summary
+from ppl_topics.report.trends import membership
+
+TOP = 10
+# Name -> the columns that it starts with.
+OPENINGS = {
+    "topics": "topic,name,share,documents",
+    "top_documents": "topic,name,list,rank",
+    "top_authors": "topic,name,rank,author",
+    "top_sources": "topic,name,rank,source",
+    "trends": "topic,name,year,share,lower",
+    "topic_links": "topic,name,other_topic,other_name",
+    "leading_topics": "id,title,year,doi,topic,name",
+    "topic_changes": "topic,name,changed,change",
+}
+
+
+def tables(
+    fit: Summary, found: Sequence[cautions.Caution], top: int = TOP, level: float = trends.LEVEL
+) -> dict[str, pd.DataFrame]:
+    """By name; one that needs a column or links is left out without them."""
+    require_count("top", top, 1)
+    require_share("level", level)
+    years = years_of(fit.net)
+    about = _about_documents(fit, years)
+    made = {
+        "topics": _topics(fit, found, years, level),
+        "top_documents": _top_documents(fit, about, top),
+        "top_authors": top_authors(fit, top),
+        "top_sources": top_sources(fit, top),
+        "trends": _trends(fit, years, level),
+        "topic_links": topic_links(fit),
+        "leading_topics": _leading_topics(fit, about),
+    }
+    return {name: table for name, table in made.items() if table is not None}
+
+
+def _topics(
+    fit: Summary, found: Sequence[cautions.Caution], years: np.ndarray | None, level: float
+) -> pd.DataFrame:
+    columns: dict[str, Any] = {
+        "topic": np.arange(fit.topics),
+        "share": fit.shares,
+        "documents": fit.sizes,
+        "top_words": [", ".join(row) for row in fit.words],
+        "coherence": fit.coherence,
+    }
+    if (counts := documents.citation_counts(fit)) is not None:
+        columns["citations"] = [int(counts[rows].sum()) for rows in fit.members]
+    if (slopes := trends.slopes(fit.theta, years, level, fit.links)) is not None:
+        columns |= dict(slopes.items())
+    return fit.named(columns | {"caution": cautions.marks(found, fit.topics)})
+
+
+def _about_documents(fit: Summary, years: np.ndarray | None) -> pd.DataFrame:
+    """The first four columns are always there, and blank if they are not known."""
+    net, sources = fit.net, documents.sources(fit.net)
+    titles, dois = net.titles, documents.dois(net)
+    columns = {
+        "id": net.ids,
+        "title": "" if titles is None else titles.array,
+        "year": _whole(np.full(len(net), np.nan) if years is None else years),
+        "doi": "" if dois is None else dois.array,
+        "source": sources and np.append(sources[1].to_numpy(object), "")[sources[0]],
+        "citations": documents.citation_counts(fit),
+        "cited_in_collection": documents.cited_here(fit),
+    }
+    return pd.DataFrame({name: values for name, values in columns.items() if values is not None})
+
+
+def _top_documents(fit: Summary, about: pd.DataFrame, top: int) -> pd.DataFrame:
+    lists = {"typical": documents.typical(fit, top), "most cited": documents.most_cited(fit, top)}
+    entries = [
+        (topic, kind, rank, row)
+        for topic in range(fit.topics)
+        for kind, rows in lists.items()
+        for rank, row in enumerate(rows[topic].tolist(), 1)
+    ]
+    table = pd.DataFrame(entries, columns=["topic", "list", "rank", "row"])
+    rows, topics = table.pop("row").to_numpy(int), table["topic"].to_numpy(int)
+    shown = about.iloc[rows].reset_index(drop=True)
+    shown.insert(4, "share", fit.theta[rows, topics])
+    return fit.named(dict(table.join(shown).items()))
+
+
+def _leading_topics(fit: Summary, about: pd.DataFrame) -> pd.DataFrame:
+    known = fit.main < fit.topics
+    leading = {
+        "topic": _whole(np.where(known, fit.main, np.nan)),
+        "name": np.array([*fit.names, ""], object)[fit.main],
+        "share": np.where(known, fit.theta.max(axis=1), np.nan),
+    }
+    return about.iloc[:, :4].assign(**leading).join(about.iloc[:, 4:])
+
+
+def top_authors(fit: Summary, top: int) -> pd.DataFrame | None:
+    authors = fit.net.authors
+    return _ranked(fit, "author", *authors, top) if authors and authors.members.nnz else None
+
+
+def top_sources(fit: Summary, top: int) -> pd.DataFrame | None:
+    if (sources := documents.sources(fit.net)) is None:
+        return None
+    codes, names = sources
+    return _ranked(fit, "source", membership(codes, len(names)).T.tocsr(), names, top)
+
+
+def _ranked(
+    fit: Summary, kind: str, members: sparse.csr_array, names: pd.Index, top: int
+) -> pd.DataFrame:
+    """Each topic's authors or sources by their documents in it. Ties go to the more cited."""
+    cited, totals = documents.citation_counts(fit), members.sum(axis=0).astype(int)
+    parts = []
+    for topic, rows in enumerate(fit.members):
+        own = members[rows]
+        counts = own.sum(axis=0).astype(int)
+        merit = (fit.theta[rows, topic] if cited is None else cited[rows]) @ own
+        present = np.flatnonzero(counts)
+        best = present[np.lexsort((-merit[present], -counts[present]))[:top]]
+        part = {"topic": topic, "rank": np.arange(len(best)) + 1, kind: names[best]}
+        part |= {"documents": counts[best], "documents_in_all_topics": totals[best]}
+        parts.append(
+            pd.DataFrame(part if cited is None else part | {"citations": merit[best].astype(int)})
+        )
+    return fit.named(dict(pd.concat(parts, ignore_index=True).items()))
+
+
+def _trends(fit: Summary, years: np.ndarray | None, level: float) -> pd.DataFrame | None:
+    if years is None:
+        return None
+    codes, distinct = pd.factorize(years, sort=True)
+    found = trends.shares(fit.theta, codes, len(distinct), level, fit.links)
+    led = np.zeros((fit.topics + 1, len(distinct)), int)
+    np.add.at(led, (fit.main[codes >= 0], codes[codes >= 0]), 1)
+    columns = {
+        "topic": np.repeat(np.arange(fit.topics), len(distinct)),
+        "year": np.tile(distinct.astype(int), fit.topics),
+        "share": found.mean.T.ravel(),
+        "lower": found.lower.T.ravel(),
+        "upper": found.upper.T.ravel(),
+        "documents": led[:-1].ravel(),
+        "documents_in_year": np.tile(led.sum(axis=0), fit.topics),
+    }
+    if (slopes := trends.slopes(fit.theta, years, level, fit.links)) is not None:
+        columns["trend"] = slopes["trend"].to_numpy()[columns["topic"]]
+    return fit.named(columns)
+
+
+def topic_links(fit: Summary) -> pd.DataFrame | None:
+    """Each linked pair of topics once, the most linked first, and then each topic with itself."""
+    if not fit.net.links.nnz:
+        return None
+    counts = linking.link_counts(fit)
+    one, other = np.nonzero(np.triu(counts))
+    order = np.lexsort((-counts[one, other], one == other))
+    one, other = one[order], other[order]
+    columns = {
+        "topic": one,
+        "other_topic": other,
+        "other_name": np.array(fit.names, object)[other],
+        "links": counts[one, other],
+        "expected": linking.expected_counts(counts)[one, other],
+    }
+    if fit.citations is not None:
+        cites = linking.between(fit.citations, fit.main, fit.topics)
+        columns |= {"cites_other": cites[one, other], "cited_by_other": cites[other, one]}
+    return fit.named(columns)
+
+
+def _whole(values: np.ndarray) -> Any:
+    return pd.array(values, dtype="Int64")

@@ -1,1 +1,0 @@
-"""Predicting a response from a fit."""

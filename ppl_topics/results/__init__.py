@@ -1,0 +1,1 @@
+"""A fit, and everything that is worked out from it."""

@@ -1,0 +1,246 @@
+"""What a fit found, as frozen data. Everything that is worked out from a fit takes this."""
+
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any, NoReturn, Self, TypeVar
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from ppl_topics.data import DocumentNetwork
+from ppl_topics.errors import InputError, name_of
+from ppl_topics.inference import tracing
+from ppl_topics.inference.method import Estimate, Method, Starts
+from ppl_topics.inference.problem import CHOSEN_DEFAULTS, Point, Problem
+from ppl_topics.inference.structure import word_likelihoods
+from ppl_topics.io.columns import listed, plain_name
+from ppl_topics.models.likelihoods import WordMixture
+from ppl_topics.models.settings import signature_of
+from ppl_topics.models.varying_words import VaryingWords
+from ppl_topics.results import rankings
+
+
+class Unsaved:
+    """Stands where a saved fit had the user's own code or object."""
+
+    def __init__(self, option: str, name: str, was_callable: bool) -> None:
+        self.option, self.__name__, self.was_callable = option, name, was_callable
+
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        flag = self.option if self.option in ("model", "potential", "method") else "option"
+        raise InputError(
+            f"This fit was made with {self.option}={self.__name__}, which is not saved: pass it "
+            f"again, as in pt.load(path, {self.option}=...), or with --{flag} on the command line."
+        )
+
+    def __repr__(self) -> str:
+        return f"<unsaved {self.__name__}>"
+
+
+def require_supplied(problem: Problem) -> None:
+    """An unsaved function raises when it is called; any other unsaved option raises here."""
+    for value in problem.options.values():
+        if isinstance(value, Unsaved) and not value.was_callable:
+            value()
+
+
+class UnsavedMethod(Method):
+    """Stands where a saved fit had the user's own method. Stored draws need no more of it."""
+
+    def __init__(self, name: str, is_posterior: bool) -> None:
+        vars(self).update(name=name, is_posterior=is_posterior)
+        self.unsaved = Unsaved("method", name, True)
+
+    def run(self, problem: Problem, starts: Starts) -> Estimate:
+        self.unsaved()
+
+    def fold_in(self, problem: Problem, start: Estimate, new: Tensor) -> Estimate:
+        self.unsaved()
+
+    def guide(self, problem: Problem, estimate: Estimate) -> Callable[..., Any]:
+        self.unsaved()
+
+    def __repr__(self) -> str:
+        return repr(self.unsaved)
+
+
+def as_table(rows: Tensor) -> np.ndarray:
+    """Probabilities in float64, each row summing to 1."""
+    table = rows.detach().cpu().numpy().astype(float, order="C")
+    table /= table.sum(axis=1, keepdims=True)
+    return table
+
+
+@torch.no_grad()
+def table(problem: Problem, point: Point, name: str) -> pd.DataFrame | pd.Series:
+    sites = problem.replay(point).sites
+    shown = [
+        n for n, site in sites.items() if not (site["is_observed"] and tracing.is_scored(site))
+    ]
+    if name not in shown:
+        raise InputError(f"There is no site {name!r}; the sites are {listed(shown, 20)}.")
+    values, infer = sites[name]["value"].double().cpu().numpy(), sites[name]["infer"]
+    values, latent = np.atleast_1d(values), problem.structure.latents.get(name)
+    axes = [*infer.get("axes", ["document"] if latent and latent.per_document else [])]
+    labels = {"document": problem.net.ids, **infer.get("labels", {})}
+    indexes = [
+        pd.Index(labels.get(axis, pd.RangeIndex(size))).rename(axis)
+        for axis, size in zip(axes + [None] * values.ndim, values.shape, strict=False)
+    ]
+    if values.ndim == 1:
+        return pd.Series(values, indexes[0], name=name)
+    rows = indexes[0] if values.ndim == 2 else pd.MultiIndex.from_product(indexes[:-1])
+    return pd.DataFrame(values.reshape(len(rows), -1), rows, indexes[-1])
+
+
+@torch.no_grad()
+def top_words_by(
+    problem: Problem, point: Point, column: str, n: int, relevance: float | None
+) -> pd.DataFrame:
+    """A row for each topic in each group. Words are ranked against the group's own corpus."""
+    found = word_likelihoods(problem.replay(point)).values()
+    mixtures = [w.as_mixture() if isinstance(w, VaryingWords) else w for w in found]
+    grouped = {
+        w.groups.column: (w, w.groups) for w in mixtures if isinstance(w, WordMixture) and w.groups
+    }
+    for own, (words, groups) in grouped.items():
+        if plain_name(own) == plain_name(column):
+            theta, betas = as_table(words.theta), map(as_table, words.beta)
+            tables = [
+                rankings.top_words(words.net, theta[groups.codes == code], beta, n, relevance)
+                for code, beta in enumerate(betas)
+            ]
+            whole = pd.concat(tables, keys=groups.labels, names=[own]).swaplevel()
+            return whole.iloc[np.argsort(whole.index.get_level_values(0), kind="stable")]
+    cure = f"they differ by {listed(grouped)}" if grouped else "fit dynamic, or stm with content="
+    raise InputError(f"This fit's words do not differ by {column!r}: {cure}.")
+
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FittedState:
+    """`theta` [documents, topics] and `beta` [topics, words] are the arrays behind the tables.
+
+    `problem` is the model with its data, options and chosen link weights bound in.
+    """
+
+    problem: Problem
+    method: Method
+    estimate: Estimate
+    seed: int
+    theta: np.ndarray
+    beta: np.ndarray
+    _memo: dict[Hashable, Any] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of(cls, problem: Problem, method: Method, estimate: Estimate, seed: int) -> Self:
+        theta, beta = map(as_table, estimate.tables or problem.tables(estimate.point))
+        problem = replace(problem, known_per_document=problem.per_document)
+        return cls(problem, method, estimate, seed, theta, beta)
+
+    @property
+    def net(self) -> DocumentNetwork:
+        return self.problem.net
+
+    @property
+    def topics(self) -> int:
+        return len(self.beta)
+
+    @property
+    def model_name(self) -> str:
+        return name_of(self.problem.model)
+
+    @property
+    def converged(self) -> bool:
+        return self.estimate.converged
+
+    @property
+    def interrupted(self) -> bool:
+        return self.estimate.interrupted
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The model's options, with what was chosen for it. Passing them back repeats the fit."""
+        problem = self.problem
+        accepted = signature_of(problem.model).parameters
+        options = {key: value for key, value in problem.defaults.items() if key in accepted}
+        options |= {k: v for k, v in problem.options.items() if v is not None or k not in options}
+        options = {k: x for k, x in options.items() if x is not None or k not in CHOSEN_DEFAULTS}
+        return options | {name: _shortest_form(x) for name, x in problem.chosen.items()}
+
+    @property
+    def prevalence(self) -> pd.Series:
+        """Each topic's mean share of a document."""
+        return pd.Series(self.theta.mean(axis=0), name="prevalence").rename_axis("topic")
+
+    def top_words(
+        self, n: int = 10, *, relevance: float | None = None, by: str | None = None
+    ) -> pd.DataFrame:
+        """A row for each topic, with the `n` words that are both frequent in it and its own.
+
+        The rank is by p(word | topic) log(p(word | topic) / p(word)). With a `relevance` it is by
+        log p(word | topic) - (1 - relevance) log p(word), after Sievert and Shirley (2014), so
+        `relevance=1` gives the most probable words.
+
+        by: the column that the topics' words differ by, for a row for each period or group too.
+        """
+        if by is None:
+            return rankings.top_words(self.net, self.theta, self.beta, n, relevance)
+        with self.opened() as problem:
+            return top_words_by(problem, self.estimate.point, by, n, relevance)
+
+    def table(self, site: str) -> pd.DataFrame | pd.Series:
+        """The fitted value of a latent or derived site, with its authors, terms or other labels."""
+        with self.opened() as problem:
+            return table(problem, self.estimate.point, site)
+
+    def top_documents(self, n: int = 5) -> pd.DataFrame:
+        """Each topic's `n` purest documents: topic, id, share, and title if there is one."""
+        return rankings.top_documents(self.net, self.theta, n)
+
+    @contextmanager
+    def opened(self) -> Iterator[Problem]:
+        """The problem, ready to trace, with its parameters at their fitted values."""
+        require_supplied(self.problem)
+        with self.problem.opened(self.seed) as problem:
+            point, structure = self.estimate.point, problem.structure
+            expected = {name: site.shape for name, site in structure.latents.items()}
+            expected |= {name: leaf.shape for name, leaf in structure.params.items()}
+            fitted = {name: value.shape for group in point for name, value in group.items()}
+            if differing := sorted({name for name, _ in expected.items() ^ fitted.items()}):
+                raise InputError(
+                    f"This is not the model that was fitted: {differing[0]!r} differs."
+                )
+            problem.set_params(point.params)
+            yield problem
+
+    @property
+    def described(self) -> Problem:
+        """The problem, knowing which of its sites and options have a row for each document."""
+
+        def describe() -> Problem:
+            with self.opened() as problem:
+                return problem.on(self.net)
+
+        return self.problem if self.problem.known_per_document else self.memo(Problem, describe)
+
+    def memo(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        """`make()`, kept for as long as the fit lives, but never saved."""
+        if key not in self._memo:
+            self._memo[key] = make()
+        return self._memo[key]
+
+
+def _shortest_form(weights: Any) -> Any:
+    """Link weights by factor, as one number or by network where that loses nothing."""
+    if not isinstance(weights, Mapping):
+        return weights
+    if len(weights) == 1:
+        return next(iter(weights.values()))
+    by_network = {name.partition(":")[2] or name: weight for name, weight in weights.items()}
+    return by_network if len(by_network) == len(weights) else dict(weights)

@@ -1,0 +1,49 @@
+"""The part of a saved fit that its tables and its page are made from. It opens without torch."""
+
+from collections.abc import Callable, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ppl_topics.data import DocumentNetwork
+from ppl_topics.report.cautions import Record
+from ppl_topics.report.summary import Summary
+from ppl_topics.results.storage import archives
+from ppl_topics.results.storage.archives import decode_network
+from ppl_topics.results.storage.values import decode
+
+
+class Findings(NamedTuple):
+    summary: Summary
+    record: Record
+    save: Callable[[Path], None]  # writes the whole fit, with the summary's present names
+
+
+def encode(summary: Summary, record: Record | None) -> dict[str, Any]:
+    """Entries for the manifest."""
+    return {"names": summary.own_names, "record": record and record.to_json()}
+
+
+def decode_summary(
+    saved: dict[str, Any], arrays: Mapping[str, np.ndarray], net: DocumentNetwork
+) -> Summary:
+    theta, beta = decode(saved["theta"], arrays), decode(saved["beta"], arrays)
+    if theta.shape != (len(net), len(beta)) or beta.shape[1] != len(net.vocabulary):
+        raise ValueError("the tables do not match the network")
+    summary = Summary(net, theta, beta)
+    summary.rename(saved.get("names", {}))
+    return summary
+
+
+def read(path: str | PathLike[str]) -> Findings | None:
+    """None for a fit that was saved without a record, which only its model can then supply."""
+    with archives.opened(path) as (saved, arrays):
+        if not saved.get("record"):
+            return None
+        summary = decode_summary(saved, arrays, decode_network(saved["network"], arrays, {}))
+        record = Record.from_json(saved["record"])
+    return Findings(
+        summary, record, lambda file: archives.write(file, saved | encode(summary, record), arrays)
+    )

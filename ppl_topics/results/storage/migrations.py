@@ -1,0 +1,61 @@
+"""Reading what earlier releases wrote."""
+
+from typing import Any
+
+from ppl_topics.inference.method import Saved, Stop
+from ppl_topics.inference.problem import Problem
+from ppl_topics.results.storage.identity import DATA, MODEL, difference
+
+CHECKPOINT_1 = "ppl-topics checkpoint 1"
+
+
+def fit_from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 kept draws among the arrays, by a suffix, and how it stopped as two flags."""
+    kinds: dict[str, dict[str, Any]] = {"draws": {}, "sampler": {}, "restarts": {}}
+    arrays = {}
+    for key, values in saved["arrays"].items():
+        name, _, suffix = key.rpartition(".")
+        if suffix in kinds and saved["method"] in ("nuts", "vb"):
+            kinds[suffix][name] = values
+        else:
+            arrays[key] = values
+    stop = Stop.INTERRUPTED if saved["interrupted"] else Stop(saved["converged"])
+    options = saved["options"]
+    if saved["model"] == {"library": "slda"}:  # these were the model's only settings then
+        options = options | {"supervision": 0, "least_noise": 0.2}
+    return saved | {
+        "options": options,
+        "defaults": saved["defaults"] | {"link_weight": saved["link_weights"]},
+        "arrays": arrays,
+        "draws": kinds["draws"],
+        "sample_stats": kinds["sampler"],
+        "restarts": kinds["restarts"],
+        "stop": stop.name,
+        "own_method": False,
+    }
+
+
+def checkpoint_values(
+    saved: Saved, then: dict[str, Any], now: dict[str, Any], problem: Problem
+) -> tuple[dict[str, Any] | None, str]:
+    """The values in a version-1 checkpoint, as a start; and how its fit differs, or "".
+
+    Its digests of the data and the model cannot be made again. Shapes stand in, which is safe
+    because the fit only starts from these values.
+    """
+    compared = [what for what in then if what not in (DATA, MODEL)]
+    what = difference({key: then[key] for key in compared}, {key: now.get(key) for key in compared})
+    if "training" in saved:
+        params = saved["training"]["params"].items()
+        values = {k.split(".")[1]: x.softmax(-1) for k, x in params if k.endswith(".log_shares")}
+    else:
+        state = saved[".current"][0][".state"] if saved[".current"] else saved[".ended"][-1]
+        values = dict(state[".point"][".latents"])
+        values |= {f"{name}_unconstrained": x for name, x in state[".point"][".params"].items()}
+        for name, concentration in state.get(".values", {}).items():  # vb's own values
+            if name in problem.structure.latents and problem.structure.latents[name].is_simplex:
+                values[name] = concentration / concentration.sum(-1, keepdim=True)
+    sites = problem.structure.latents
+    if any(name in sites and sites[name].shape != x.shape for name, x in values.items()):
+        what = what or DATA
+    return values or None, what

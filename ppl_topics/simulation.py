@@ -1,0 +1,144 @@
+"""Simulated document networks whose truth is known."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from ppl_topics.data import DocumentNetwork
+from ppl_topics.errors import InputError, require_amount, require_count, require_share
+from ppl_topics.fitting import check_data, split_options
+from ppl_topics.inference.observed_words import ObservedWords
+from ppl_topics.inference.problem import Model, Point, Problem
+from ppl_topics.models import hints
+from ppl_topics.results.arviz import prior_points
+
+__all__ = ["Simulated", "from_prior", "planted", "prior_draws"]
+
+
+@dataclass(frozen=True)
+class Simulated:
+    net: DocumentNetwork
+    theta: np.ndarray  # [documents, topics]
+    beta: np.ndarray  # [topics, words]
+    communities: np.ndarray  # [documents]: each one's main topic
+    values: dict[str, np.ndarray] = field(default_factory=dict)  # a model's sites, by name
+
+
+def planted(
+    documents: int = 300,
+    topics: int = 4,
+    words: int = 200,
+    *,
+    length: float = 60,
+    degree: float = 6,
+    homophily: float = 0.9,
+    purity: float = 0.8,
+    directed: bool = False,
+    affinity: Any = None,
+    seed: int = 0,
+) -> Simulated:
+    """Communities that each favour one topic and link mostly among themselves.
+
+    `affinity`, a [topics, topics] matrix, replaces `homophily`: links from community k to
+    community l are drawn in proportion to affinity[k, l].
+    """
+    for name, count in {"documents": documents, "topics": topics, "words": words}.items():
+        require_count(name, count, 1)
+    require_amount("length", length, finite=True)
+    require_amount("degree", degree, finite=True)
+    require_share("homophily", homophily, inclusive=True)
+    require_share("purity", purity, inclusive=True)
+    rng = np.random.default_rng(seed)
+    communities = np.arange(documents) % topics
+    beta = rng.dirichlet(np.full(words, 0.1), topics)
+    theta = (1 - purity) * rng.dirichlet(np.ones(topics), documents)
+    theta[np.arange(documents), communities] += purity
+    counts = sparse.csr_array(rng.multinomial(rng.poisson(length, documents), theta @ beta))
+    sources = rng.integers(documents, size=int(degree * documents / (1 if directed else 2)))
+    targets = rng.integers(documents, size=len(sources))
+    if affinity is None:
+        alike = rng.random(len(sources)) < homophily
+        targets[alike] += communities[sources[alike]] - communities[targets[alike]]
+    else:
+        pairs = rng.choice(topics**2, len(sources), p=_pair_shares(affinity, topics))
+        sources += pairs // topics - communities[sources]
+        targets += pairs % topics - communities[targets]
+    keep = (sources != targets) & (sources < documents) & (targets < documents)
+    pairs = np.column_stack([sources, targets])[keep]
+    net = DocumentNetwork.from_counts(counts, pairs if len(pairs) else None, directed=directed)
+    return Simulated(net, theta, beta, communities)
+
+
+def _pair_shares(affinity: Any, topics: int) -> np.ndarray:
+    rates = np.asarray(affinity, float)
+    if rates.shape != (topics, topics) or not (rates.min() >= 0 and 0 < rates.sum() < np.inf):
+        raise InputError(f"affinity must be a [{topics}, {topics}] matrix of rates of 0 or more.")
+    return rates.ravel() / rates.sum()
+
+
+_STEPS_A_DRAW = 12
+
+
+def from_prior(
+    model: Model,
+    net: DocumentNetwork,
+    *,
+    topics: int,
+    seed: int = 0,
+    warmup: int = 200,
+    **model_options: Any,
+) -> Simulated:
+    """One data set from the model's prior: its latent sites, then words given them.
+
+    `net` gives the links, the metadata, the vocabulary and each document's length. An unset link
+    weight is 1, unset concentrations are a posterior's, and parameters keep their initial values.
+    """
+    with _opened(model, net, topics, seed, model_options) as problem:
+        point = next(_draws(problem, 1, warmup))
+        theta, beta = problem.tables(point)
+        words = ObservedWords(problem, point)
+        counts = words.draw(words.run)
+    values = {name: value.numpy() for name, value in point.latents.items()}
+    drawn = net.with_counts(counts)
+    return Simulated(drawn, theta.numpy(), beta.numpy(), theta.numpy().argmax(1), values)
+
+
+def prior_draws(
+    model: Model,
+    net: DocumentNetwork,
+    *,
+    topics: int,
+    draws: int = 200,
+    seed: int = 0,
+    warmup: int = 200,
+    **model_options: Any,
+) -> np.ndarray:
+    """[draws, documents, topics]: successive draws of theta from one chain on the prior.
+
+    Under strong links a chain keeps the topic that it first falls into, so vary `seed` too.
+    """
+    require_count("draws", draws, 1)
+    with _opened(model, net, topics, seed, model_options) as problem:
+        return np.stack([problem.tables(p)[0].numpy() for p in _draws(problem, draws, warmup)])
+
+
+@contextmanager
+def _opened(
+    model: Model, net: DocumentNetwork, topics: int, seed: int, given: dict[str, Any]
+) -> Iterator[Problem]:
+    check_data(net, topics)
+    options, defaults = split_options(model, given)
+    options = hints.as_potentials(model, net, options)
+    bound = Problem(model, net, topics, options, defaults, torch.float64, for_posterior=True)
+    with bound.opened(seed) as problem:
+        yield problem
+
+
+def _draws(problem: Problem, count: int, warmup: int) -> Iterator[Point]:
+    require_count("warmup", warmup, 0)
+    return prior_points(problem, count, warmup * _STEPS_A_DRAW, _STEPS_A_DRAW)

@@ -1,1 +1,0 @@
-"""Files, tables and their cells, with no knowledge of documents or networks."""

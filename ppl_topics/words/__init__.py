@@ -1,1 +1,0 @@
-"""The steps from a text to its words, which `Tokeniser` puts together."""
