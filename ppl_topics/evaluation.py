@@ -255,8 +255,8 @@ def link_scores(
         asked = suggesting.among_fitted(fit, np.arange(len(fit.net)), using)
     else:
         asked = suggesting.from_new(fit, split.test, using, None, {})
-    with asked as asking:
-        return _measured(asking.search, split.hidden, top)
+    with asked as query:
+        return _measured(query.search, split.hidden, top)
 
 
 def word_rank(fit: Fit, split: Split, *, using: str = "combined") -> float:

@@ -10,7 +10,6 @@ from sklearn.linear_model import LogisticRegression
 import ppl_topics as pt
 from ppl_topics import evaluation
 from ppl_topics.results.prediction import folds
-from ppl_topics.results.prediction import folds as trials
 
 
 def lda(net):
@@ -30,7 +29,7 @@ def test_random_links_earn_no_trust_even_when_topics_were_fitted_to_them(truth):
     fit = pt.fit(pt.models.itopic, net, topics=12, link_weight=0.3)
     linked, strangers = net.links.nonzero(), rng.integers(600, size=(2, 5000))
     alike = [(fit.theta[i] * fit.theta[j]).sum(axis=1) for i, j in (linked, strangers)]
-    assert evaluation.auc(*alike) > 0.8  # what a careless rehearsal would see
+    assert evaluation.auc(*alike) > 0.8  # what a careless fold would see
     absent = strangers[:, (net.links[*strangers] == 0) & (strangers[0] != strangers[1])]
     density = net.links.nnz / 600**2
     for relative in (
@@ -96,16 +95,20 @@ def test_any_number_of_threads_gives_the_same_bits():
 
 
 @pytest.mark.parametrize("directed", [False, True])
-def test_a_rehearsal_never_shows_the_links_it_asks_for(directed):
+def test_a_fold_never_shows_the_links_it_asks_for(directed):
     links = pt.simulation.planted(100, directed=directed).net.links
-    for trial in trials.hiding_links(links, directed):
-        assert links[trial.sources, trial.targets].all()
-        assert not trial.visible[trial.sources, trial.targets].any()
-        assert trial.visible.nnz + len(trial.sources) == links.nnz
-        assert directed or not trial.visible[trial.targets, trial.sources].any()
-    for trial in trials.hiding_documents(links):
-        assert trial.visible[trial.askers].nnz == trial.visible[:, trial.askers].nnz == 0
-        assert len(trial.sources) == links[trial.askers][:, trial.candidates].nnz > 0
+    for fold in folds.hiding_links(links, directed):
+        assert links[fold.sources, fold.targets].all()
+        assert not fold.visible[fold.sources, fold.targets].any()
+        assert fold.visible.nnz + len(fold.sources) == links.nnz
+        assert directed or not fold.visible[fold.targets, fold.sources].any()
+    for fold in folds.hiding_documents(links):
+        assert (
+            fold.visible[fold.possible_sources].nnz
+            == fold.visible[:, fold.possible_sources].nnz
+            == 0
+        )
+        assert len(fold.sources) == links[fold.possible_sources][:, fold.possible_targets].nnz > 0
 
 
 def test_the_regression_agrees_with_scikit_learn():
@@ -115,7 +118,7 @@ def test_the_regression_agrees_with_scikit_learn():
     linked = table @ [1, -2, 0] + rng.logistic(size=500) > 1
     examples = folds.Examples(np.c_[np.ones(500), table], linked, np.zeros(500))
     theirs = LogisticRegression(C=1 / 11, tol=1e-8).fit(table, linked)
-    ours = folds.coefficients([examples], np.zeros(4), pull=10)
+    ours = folds.coefficients([examples], np.zeros(4), shrinkage=10)
     np.testing.assert_allclose(ours, np.r_[theirs.intercept_, theirs.coef_[0]], atol=1e-3)
 
 

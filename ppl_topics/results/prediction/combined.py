@@ -12,7 +12,7 @@ from ppl_topics.data import DocumentNetwork
 from ppl_topics.data.matrices import entry_rows
 from ppl_topics.kernels import sparse_rows, threads
 from ppl_topics.results.prediction import folds
-from ppl_topics.results.prediction.folds import Trial, hiding_documents, hiding_links
+from ppl_topics.results.prediction.folds import Fold, hiding_documents, hiding_links
 from ppl_topics.results.prediction.topic_links import Best, Block
 from ppl_topics.results.prediction.views import Content, Reader, TextViews, Views
 
@@ -21,7 +21,7 @@ Weights = Mapping[Term, float]
 
 _PAIRS_AT_ONCE = 1 << 16
 
-# Log odds to start from. Training links move them, the further the more links there are.
+# Prior means of the weights, in log odds.
 FROM_WORDS: Weights = {
     ("one", "one"): -8.0,
     ("words", "words"): 3.0,
@@ -60,6 +60,13 @@ _OF_DIRECTION: Weights = {
     ("itself", "linked_to"): 1.0,  # the target links back
     ("linked_to", "linked_to"): 0.0,
 }
+
+_SHRINKAGE = 10.0  # of the learned weights towards the starting ones
+
+EXACT_UP_TO = 10_000  # sources or targets; with more of both, only shortlists are scored
+_GROUP = 2048  # sources that share one shortlist, of twice as many targets
+_LEAST_SHARED = 1000  # targets on a shared shortlist
+_WIDTH = 48  # sparse features that a source follows, and spare targets that each leads to
 
 
 def between_linked(directed: bool) -> Weights:
@@ -134,9 +141,6 @@ class Scorer:
         return block
 
 
-_PULL = 10.0
-
-
 class Combined:
     """What a fit learns, once and on first use, in order to score links."""
 
@@ -148,9 +152,9 @@ class Combined:
     @cached_property
     def from_words(self) -> Scorer:
         """For sources that are known by their words alone."""
-        rehearsals = hiding_documents(self.net.links)
+        training_folds = hiding_documents(self.net.links)
         terms = [[term] for term in FROM_WORDS]
-        return Scorer(self._learned(rehearsals, terms, FROM_WORDS), self.views)
+        return Scorer(self._learned(training_folds, terms, FROM_WORDS), self.views)
 
     @cached_property
     def from_links(self) -> Scorer:
@@ -159,8 +163,8 @@ class Combined:
         prior = between_linked(directed)
         terms = [[(a, b)] if directed or a == b else [(a, b), (b, a)] for a, b in prior]
         terms = [group for group in terms if group[0] == min(group)]
-        rehearsals = hiding_links(self.net.links, directed)
-        return Scorer(self._learned(rehearsals, terms, prior), self.views)
+        training_folds = hiding_links(self.net.links, directed)
+        return Scorer(self._learned(training_folds, terms, prior), self.views)
 
     def unlinked(self, counts: sparse.csr_array) -> TextViews:
         return TextViews(self.reader.read(counts), self.views)
@@ -170,35 +174,28 @@ class Combined:
         return Views(self.views.content.then(new), links, self.views)
 
     def _learned(
-        self, rehearsals: Iterable[Trial], terms: list[list[Term]], prior: Weights
+        self, training_folds: Iterable[Fold], terms: list[list[Term]], prior: Weights
     ) -> Weights:
         def table(views: Views, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
             value = partial(evidence, left=views, right=views, sources=sources, targets=targets)
             return np.column_stack([sum(map(value, group)) for group in terms])
 
-        def seen_in(trial: Trial) -> folds.Examples | None:
-            views = Views(self.views.content, trial.visible, self.views)
-            return folds.examples(trial, self.net.links, partial(table, views), rng)
+        def examples_of(fold: Fold) -> folds.Examples | None:
+            views = Views(self.views.content, fold.visible, self.views)
+            return folds.examples(fold, self.net.links, partial(table, views), rng)
 
         rng, start = np.random.default_rng(0), np.array([prior[group[0]] for group in terms])
-        found = folds.coefficients(map(seen_in, rehearsals), start, _PULL)
+        found = folds.coefficients(map(examples_of, training_folds), start, _SHRINKAGE)
         return {term: float(w) for group, w in zip(terms, found, strict=True) for term in group}
 
 
-# The best links of very many sources, without scoring every pair.
-#
-# Each source is scored exactly against two shortlists. One it shares with other sources on its
-# topic: the targets that suit their mean best. The other is its own: the targets that its strongest
-# words and neighbours lead to.
-
-EXACT_UP_TO = 10_000  # sources, or targets
-_GROUP = 2048  # sources; they share twice as many targets
-_LEAST_SHARED = 1000
-_WIDTH = 48  # routes from a source; and beyond `top`, targets on a route and on its own list
-
-
 class Shortlists:
-    """For these rows of `left`, or all of them. Nothing is worked out until it is called."""
+    """The best links of very many sources, the `rows` of `left`, without scoring every pair.
+
+    Each source is scored exactly against two shortlists. One is shared by a group of sources with
+    the same leading topic: the targets with the best mean score. The other is its own: the targets
+    that its strongest words and neighbours lead to.
+    """
 
     def __init__(self, scorer: Scorer, left: TextViews, rows: np.ndarray | slice) -> None:
         self.scorer, self.left, self.rows = scorer, left, rows
@@ -209,9 +206,11 @@ class Shortlists:
             return None
         sums = self.scorer.target_sums()
         own = {name: self.left[name][self.rows] for name in sums}
-        thin = [name for name in sums if sparse.issparse(sums[name])]
-        self.sparse = [sparse.hstack([x[n] for n in thin], format="csr") for x in (own, sums)]
-        self.dense = [np.hstack([x[n] for n in sums if n not in thin]) for x in (own, sums)]
+        sparse_views = [name for name in sums if sparse.issparse(sums[name])]
+        self.sparse = [
+            sparse.hstack([x[n] for n in sparse_views], format="csr") for x in (own, sums)
+        ]
+        self.dense = [np.hstack([x[n] for n in sums if n not in sparse_views]) for x in (own, sums)]
         self.usual = self.sparse[1] @ (self.sparse[0].sum(axis=0) / known.shape[0])
         self.postings = _strongest(sparse.csr_array(self.sparse[1].T), _WIDTH + top)
         self.peaks = self.postings.max(axis=1).toarray()
@@ -225,17 +224,17 @@ class Shortlists:
         return values, places
 
     def _of_group(self, top: int, known: sparse.csr_array, rows: np.ndarray) -> Best:
-        thin, dense, barred = self.sparse[0][rows], self.dense[0][rows], known[rows] != 0
-        suits = self.dense[1] @ dense.mean(axis=0) + self.usual
-        size = min(max(2 * len(rows), _LEAST_SHARED), len(suits))
-        shared = np.sort(np.argpartition(-suits, size - 1)[:size])
+        features, dense, barred = self.sparse[0][rows], self.dense[0][rows], known[rows] != 0
+        mean_scores = self.dense[1] @ dense.mean(axis=0) + self.usual
+        size = min(max(2 * len(rows), _LEAST_SHARED), len(mean_scores))
+        shared = np.sort(np.argpartition(-mean_scores, size - 1)[:size])
         scores = dense @ self.dense[1][shared].T
         index = sparse_rows.inverted(self.sparse[1][shared])
-        sparse_rows.add_product(sparse_rows.arrays(thin), index, 0, scores)
+        sparse_rows.add_product(sparse_rows.arrays(features), index, 0, scores)
         scores[barred[:, shared].nonzero()] = -np.inf
         values, places = sparse_rows.largest(scores, top)
 
-        routes = _strongest(sparse.csr_array(thin * self.peaks), _WIDTH)
+        routes = _strongest(sparse.csr_array(features * self.peaks), _WIDTH)
         routes.data /= self.peaks[routes.indices]
         reached = sparse_rows.pruned_product(routes, self.postings, _WIDTH + top)
         reached.data[np.isin(reached.indices, shared)] = 0

@@ -13,32 +13,40 @@ from ppl_topics.data.matrices import compact, entry_rows, kept_entries
 _FOLDS = 10
 _ENOUGH_LINKS = 5_000
 _MOST_LINKS = 20_000
-_STORED_LINKS_TO_REHEARSE = 2_000_000  # each fold works through the whole network
+_MOST_LINKS_IN_ALL_FOLDS = 2_000_000  # each fold works through the whole network
+
+_NON_LINKS_PER_LINK = 10
+_MOST_NON_LINKS = 60_000
+_NEWTON_STEPS = 50
+
+Features = Callable[[np.ndarray, np.ndarray], np.ndarray]  # sources, targets -> [pairs, features]
 
 
 @dataclass(frozen=True)
-class Trial:
-    visible: sparse.csr_array  # the links that the evidence may use
-    sources: np.ndarray  # the ends of hidden links
+class Fold:
+    """Some links are hidden, to be predicted from the others."""
+
+    visible: sparse.csr_array  # the links that the features may use
+    sources: np.ndarray  # the two ends of the hidden links, or of a sample of them
     targets: np.ndarray
-    askers: np.ndarray  # the documents that a hidden link could have come from
-    candidates: np.ndarray  # and those that it could have gone to
-    hidden: int  # how many links there are from the one to the other; `sources` may be a sample
+    possible_sources: np.ndarray
+    possible_targets: np.ndarray
+    hidden: int  # how many links were hidden, before any sampling
 
 
-def hiding_documents(links: sparse.csr_array) -> Iterator[Trial]:
-    """Some documents play new ones: every link of theirs is hidden, either way."""
+def hiding_documents(links: sparse.csr_array) -> Iterator[Fold]:
+    """Each fold treats some documents as new: all their links are hidden, in and out."""
     rng, size = np.random.default_rng(0), links.shape[0]
     sources, targets = entry_rows(links), links.indices
-    folds = rng.permutation(size) % _FOLDS
-    for fold in range(_folds_needed(links)):
-        new = folds == fold
-        asked = new[sources] & ~new[targets]
+    numbers = rng.permutation(size) % _FOLDS
+    for number in range(_folds_needed(links)):
+        new = numbers == number
+        held_out = new[sources] & ~new[targets]
         visible = ~new[sources] & ~new[targets]
-        yield _trial(links, visible, asked, np.flatnonzero(new), np.flatnonzero(~new), rng)
+        yield _fold(links, visible, held_out, np.flatnonzero(new), np.flatnonzero(~new), rng)
 
 
-def hiding_links(links: sparse.csr_array, directed: bool) -> Iterator[Trial]:
+def hiding_links(links: sparse.csr_array, directed: bool) -> Iterator[Fold]:
     rng, everyone = np.random.default_rng(0), np.arange(links.shape[0])
     folds = links.astype(np.int8)
     folds.data = rng.permutation(links.nnz).astype(np.int64) % _FOLDS + 1
@@ -48,42 +56,41 @@ def hiding_links(links: sparse.csr_array, directed: bool) -> Iterator[Trial]:
         folds.sort_indices()
     for fold in range(_folds_needed(links, 1 if directed else 2)):
         hidden = folds.data == fold + 1
-        yield _trial(links, ~hidden, hidden, everyone, everyone, rng)
+        yield _fold(links, ~hidden, hidden, everyone, everyone, rng)
 
 
-def whole_network(links: sparse.csr_array) -> Trial:
-    """Every link is to be predicted, and none is evidence."""
+def whole_network(links: sparse.csr_array) -> Fold:
+    """A fold that hides every link."""
     everyone, every_link = np.arange(links.shape[0]), np.ones(links.nnz, bool)
-    return _trial(links, ~every_link, every_link, everyone, everyone, np.random.default_rng(0))
+    return _fold(links, ~every_link, every_link, everyone, everyone, np.random.default_rng(0))
 
 
 def _folds_needed(links: sparse.csr_array, copies: int = 1) -> int:
     if not links.nnz:
         return 0
     wanted = -(-_ENOUGH_LINKS * copies * _FOLDS // links.nnz)
-    affordable = _STORED_LINKS_TO_REHEARSE // (links.nnz + 20 * links.shape[0])
+    affordable = _MOST_LINKS_IN_ALL_FOLDS // (links.nnz + 20 * links.shape[0])
     return int(np.clip(min(wanted, affordable), 1, _FOLDS // 2))
 
 
-def _trial(
+def _fold(
     links: sparse.csr_array,
     visible: np.ndarray,
-    asked: np.ndarray,
-    askers: np.ndarray,
-    candidates: np.ndarray,
+    held_out: np.ndarray,
+    possible_sources: np.ndarray,
+    possible_targets: np.ndarray,
     rng: np.random.Generator,
-) -> Trial:
-    entries = np.flatnonzero(asked)
+) -> Fold:
+    entries = np.flatnonzero(held_out)
     chosen = np.sort(rng.choice(entries, min(len(entries), _MOST_LINKS), replace=False))
     ends = entry_rows(links)[chosen], links.indices[chosen]
-    return Trial(compact(kept_entries(links, visible)), *ends, askers, candidates, len(entries))
-
-
-_NON_LINKS_PER_LINK = 10
-_MOST_NON_LINKS = 60_000
-_NEWTON_STEPS = 50
-
-Features = Callable[[np.ndarray, np.ndarray], np.ndarray]  # sources, targets -> [pairs, features]
+    return Fold(
+        compact(kept_entries(links, visible)),
+        *ends,
+        possible_sources,
+        possible_targets,
+        len(entries),
+    )
 
 
 class Examples(NamedTuple):
@@ -93,31 +100,38 @@ class Examples(NamedTuple):
 
 
 def examples(
-    trial: Trial, links: sparse.csr_array, features: Features, rng: np.random.Generator
+    fold: Fold, links: sparse.csr_array, features: Features, rng: np.random.Generator
 ) -> Examples | None:
-    """A trial's hidden links, and random pairs that are not in `links`. None if either is empty."""
-    if not (found := len(trial.sources)):
+    """A fold's hidden links, and random pairs that are not in `links`. None if either is empty."""
+    if not (found := len(fold.sources)):
         return None
     draws = min(_NON_LINKS_PER_LINK * found, _MOST_NON_LINKS)
-    sources, targets = np.sort(rng.choice(trial.askers, draws)), rng.choice(trial.candidates, draws)
+    sources, targets = (
+        np.sort(rng.choice(fold.possible_sources, draws)),
+        rng.choice(fold.possible_targets, draws),
+    )
     absent = (sources != targets) & (links[sources, targets] == 0)
     if not absent.any():
         return None
-    table = features(np.r_[trial.sources, sources[absent]], np.r_[trial.targets, targets[absent]])
-    offset = np.log(found / trial.hidden * len(trial.askers) * len(trial.candidates) / draws)
+    table = features(np.r_[fold.sources, sources[absent]], np.r_[fold.targets, targets[absent]])
+    offset = np.log(
+        found / fold.hidden * len(fold.possible_sources) * len(fold.possible_targets) / draws
+    )
     return Examples(table, np.arange(len(table)) < found, np.full(len(table), offset))
 
 
-def coefficients(parts: Iterable[Examples | None], prior: np.ndarray, pull: float) -> np.ndarray:
+def coefficients(
+    parts: Iterable[Examples | None], prior: np.ndarray, shrinkage: float
+) -> np.ndarray:
     """The posterior mode under a normal prior around `prior`; the first feature is constant.
 
-    `pull` is the prior's precision for a feature scaled to a standard deviation of 1. A feature
-    that hardly varies is held besides, or a handful of links would give it a huge weight.
+    `shrinkage` is the prior's precision for a feature scaled to a standard deviation of 1.
+    Each weight has a little more, or a feature that hardly varies would get a huge one.
     """
     if not (found := [part for part in parts if part is not None]):
         return prior
     table, linked, offset = (np.concatenate(column) for column in zip(*found, strict=True))
-    precision = pull * table.var(axis=0) + 1 / (1 + abs(prior)) ** 2
+    precision = shrinkage * table.var(axis=0) + 1 / (1 + abs(prior)) ** 2
     precision[0] = 1e-3
 
     def cost(weights: np.ndarray) -> float:

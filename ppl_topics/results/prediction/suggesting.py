@@ -56,7 +56,7 @@ def shared_words(
     targets: np.ndarray,
     vocabulary: pd.Index,
 ) -> pd.Series:
-    """The most telling words that both documents use."""
+    """The shared words with the largest product of tf-idf weights."""
     return _joined(pa.array(vocabulary), row_dots(left, right, sources, targets, _WORDS)[1])
 
 
@@ -101,8 +101,8 @@ def predictors_of(fit: FittedState) -> Predictors:
 
 
 @dataclass(frozen=True)
-class Asking:
-    """A search, with what its sources say: their tf-idf and topic proportions."""
+class LinkQuery:
+    """A search for links, with its sources' tf-idf and topic proportions to explain them by."""
 
     search: Search
     content: Content
@@ -110,7 +110,7 @@ class Asking:
 
 @contextmanager
 def predicting(fit: FittedState, using: str) -> Iterator[TopicLink | None]:
-    """The place to predict in, with the link probability if `using` is "topics"."""
+    """Sets up threads for predicting. Yields the link probability if `using` is "topics"."""
     require_choice("using", using, "combined", "topics")
     if using == "combined":
         with in_turn(), threads.borrowed_from_torch(), one_blas_thread():
@@ -135,7 +135,7 @@ def _likelihoods(problem: Problem, point: Point) -> list[LinkTerm]:
 
 
 @contextmanager
-def among_fitted(fit: FittedState, rows: np.ndarray, using: str) -> Iterator[Asking]:
+def among_fitted(fit: FittedState, rows: np.ndarray, using: str) -> Iterator[LinkQuery]:
     """From these fitted documents to those that they do not link to yet."""
     size = len(fit.net)
     itself = sparse.csr_array(
@@ -151,13 +151,13 @@ def among_fitted(fit: FittedState, rows: np.ndarray, using: str) -> Iterator[Ask
         else:
             block = link.blocks(link.fitted[rows])
             search = Search(block, len(rows), size, np.exp, known, threaded=False)
-        yield Asking(search, Content(combined.views.words[rows], fit.theta[rows]))
+        yield LinkQuery(search, Content(combined.views.words[rows], fit.theta[rows]))
 
 
 @contextmanager
 def from_new(
     fit: FittedState, new: DocumentNetwork, using: str, links: Any, options: Mapping[str, Any]
-) -> Iterator[Asking]:
+) -> Iterator[LinkQuery]:
     """From new documents. `links` are those they are known to have, as in `transform`."""
     size = len(fit.net)
     graph = None if links is None else _grown_links(fit.net, new, links)
@@ -177,14 +177,16 @@ def from_new(
             sources = [term.source[: len(new)] for term in terms] or [torch.from_numpy(theta)]
             block = link.blocks(torch.cat(sources, -1))
             search = Search(block, len(new), size, np.exp, known, threaded=False)
-            yield Asking(search, Content(left.words, theta))
+            yield LinkQuery(search, Content(left.words, theta))
             return
         scorer = predictors_of(fit).combined.from_words
         block = scorer.blocks(left)
         if graph is not None:
             block = _helped_by_links(fit, block, left.content, graph)
         shortcut = Shortlists(scorer, left, slice(None)) if graph is None else None
-        yield Asking(Search(block, len(new), size, expit, known, shortcut=shortcut), left.content)
+        yield LinkQuery(
+            Search(block, len(new), size, expit, known, shortcut=shortcut), left.content
+        )
 
 
 def _themselves(new: DocumentNetwork, fitted: DocumentNetwork) -> sparse.csr_array:
@@ -237,23 +239,23 @@ def suggest_links(
         if not len(rows):
             raise InputError("sources names no document.")
         ids, own_titles = net.ids[rows], None if titles is None else titles.iloc[rows]
-        asked = among_fitted(fit, rows, using)
+        opened = among_fitted(fit, rows, using)
     elif sources is not None:
         raise InputError("Give new documents or fitted sources, not both.")
     else:
         new = new_documents.as_network(new, net)
         ids, own_titles = new.ids, new.titles
-        asked = from_new(fit, new, using, links, options)
-    with asked as asking:
-        starts, ends, scores = asking.search.best(top)
+        opened = from_new(fit, new, using, links, options)
+    with opened as query:
+        starts, ends, scores = query.search.best(top)
     table = {"source": ids.take(starts), "target": net.ids.take(ends), "score": scores}
     for name, column, places in ("source_title", own_titles, starts), ("title", titles, ends):
         if column is not None:
             table[name] = column.array.take(places)
     if explain:
-        said, fitted = asking.content, predictors_of(fit).combined.views.words
-        table["topics"] = shared_topics(said.topics, fit.theta, starts, ends)
-        table["words"] = shared_words(said.words, fitted, starts, ends, net.vocabulary)
+        content, fitted = query.content, predictors_of(fit).combined.views.words
+        table["topics"] = shared_topics(content.topics, fit.theta, starts, ends)
+        table["words"] = shared_words(content.words, fitted, starts, ends, net.vocabulary)
     return pd.DataFrame(table, copy=False)
 
 

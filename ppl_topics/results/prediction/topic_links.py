@@ -24,6 +24,12 @@ Result = TypeVar("Result")
 _SCORES_AT_ONCE = 1 << 18  # these stay in the cache
 _FEWEST_SOURCES = 8
 
+LogProbability = Callable[[Tensor, Tensor], Tensor]  # two [pairs, topics] tensors -> [pairs]
+
+_NUMBERS_AT_ONCE = 1 << 18
+_SHRINKAGE = 1.0
+_LEAST_LOG_PROBABILITY = -700.0
+
 
 @dataclass(frozen=True)
 class Search:
@@ -57,13 +63,6 @@ class Search:
         values, places = (np.concatenate(column) for column in zip(*found, strict=True))
         filled = places >= 0
         return filled.nonzero()[0], places[filled], self.probability(values[filled].astype(float))
-
-
-LogProbability = Callable[[Tensor, Tensor], Tensor]  # two [pairs, topics] tensors -> [pairs]
-
-_NUMBERS_AT_ONCE = 1 << 18
-_PULL = 1.0
-_NEVER = -700.0
 
 
 @dataclass(frozen=True)
@@ -112,7 +111,7 @@ class TopicLink:
 
         prior = np.r_[-np.log(len(theta)), np.full(theta.shape[1], 5.0)]
         seen = folds.examples(whole_network(links), links, features, np.random.default_rng(0))
-        weights = torch.from_numpy(folds.coefficients([seen], prior, _PULL))
+        weights = torch.from_numpy(folds.coefficients([seen], prior, _SHRINKAGE))
 
         def log_probability(source: Tensor, target: Tensor) -> Tensor:
             return torch.nn.functional.logsigmoid((source * target) @ weights[1:] + weights[0])
@@ -150,7 +149,7 @@ class TopicLink:
             raise ModelError("The model's link probability does not act on topic proportions.")
         scores = self.pairs(pure, np.tile(np.arange(topics), len(targets)), targets.repeat(topics))
         ends = sparse.csr_array((np.ones(linked.nnz), which, linked.indptr))
-        evidence = ends @ np.maximum(scores, _NEVER).reshape(-1, topics)
+        evidence = ends @ np.maximum(scores, _LEAST_LOG_PROBABILITY).reshape(-1, topics)
         return softmax(evidence + np.log(prevalence + 1e-30), axis=1)
 
 

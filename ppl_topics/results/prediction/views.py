@@ -20,6 +20,16 @@ from ppl_topics.kernels.products import times
 from ppl_topics.kernels.sparse_rows import pruned_product
 from ppl_topics.results.prediction import folds
 
+_MOST_ENTRIES = 8_000_000  # in one sparse view, unless rows would be narrower than the least
+_LEAST_WIDTH, _MOST_WIDTH = 24, 160
+_TOPIC_HOPS = 4
+
+# Weights on the words of the linked documents, their neighbours, their topics and the corpus.
+_PRIOR_MIXTURE = np.array([0.2, 0.1, 0.6, 0.1])
+_PRIOR_WORDS = 200
+_MOST_DOCUMENTS = 400
+_EM_STEPS = 50
+
 
 @dataclass(frozen=True)
 class Content:
@@ -73,13 +83,8 @@ def unit_rows(matrix: sparse.csr_array, power: int = 2) -> sparse.csr_array:
     return with_values(matrix, values)
 
 
-_ENTRIES = 8_000_000  # in one sparse view, unless rows would be narrower than the least
-_LEAST_WIDTH, _MOST_WIDTH = 24, 160
-_TOPIC_HOPS = 4
-
-
 class TextViews:
-    """The views that need no links. `among` holds the documents that say what is typical."""
+    """The views that need no links. Means are taken over `among`, if it is given."""
 
     def __init__(self, content: Content, among: "TextViews | None" = None) -> None:
         self.content, self.among = content, among
@@ -134,7 +139,7 @@ class Views(TextViews):
     ) -> None:
         super().__init__(content, among)
         self.links = links
-        self._width = int(np.clip(_ENTRIES // len(self), _LEAST_WIDTH, _MOST_WIDTH))
+        self._width = int(np.clip(_MOST_ENTRIES // len(self), _LEAST_WIDTH, _MOST_WIDTH))
 
     @cached_property
     def _around(self) -> sparse.csr_array:
@@ -203,13 +208,6 @@ class Views(TextViews):
         return (self.links > 0).astype(np.float32)
 
 
-# The linked documents' words, their neighbours' words, their topics' words, and anyone's words.
-_PRIOR = np.array([0.2, 0.1, 0.6, 0.1])
-_PRIOR_WORDS = 200
-_MOST_DOCUMENTS = 400
-_STEPS = 50
-
-
 @dataclass(frozen=True)
 class WordsFromLinks:
     counts: sparse.csr_array
@@ -235,39 +233,43 @@ class WordsFromLinks:
         wider = linked @ self._around
         topics = (linked + wider) / 2 @ self.theta @ self.beta
         everyone = np.broadcast_to(self._background, topics.shape)
-        return [self._said_by(linked), self._said_by(wider), topics, everyone]
+        return [self._mean_frequencies(linked), self._mean_frequencies(wider), topics, everyone]
 
-    def _said_by(self, shares: sparse.csr_array) -> np.ndarray:
-        """The mean of some documents' word frequencies. An empty one stands for anyone."""
+    def _mean_frequencies(self, shares: sparse.csr_array) -> np.ndarray:
+        """The mean of some documents' word frequencies. An empty one takes the corpus's."""
         rows = np.unique(shares.indices)
-        said = (shares[:, rows] @ unit_rows(self.counts[rows].astype(float), power=1)).toarray()
-        return said + np.maximum(1 - said.sum(axis=1, keepdims=True), 0) * self._background
+        words = (shares[:, rows] @ unit_rows(self.counts[rows].astype(float), power=1)).toarray()
+        return words + np.maximum(1 - words.sum(axis=1, keepdims=True), 0) * self._background
 
     @cached_property
     def weights(self) -> np.ndarray:
         """The mixture that best predicts hidden documents' words from their links, by EM."""
-        trial = next(folds.hiding_documents(self.links), None)
-        if trial is None or not len(trial.sources):
-            return _PRIOR
-        shown = np.isin(np.arange(len(self.theta)), trial.candidates)
+        fold = next(folds.hiding_documents(self.links), None)
+        if fold is None or not len(fold.sources):
+            return _PRIOR_MIXTURE
+        shown = np.isin(np.arange(len(self.theta)), fold.possible_targets)
         counts = sparse.csr_array(sparse.diags_array(shown.astype(float)) @ self.counts)
         usage = Reader.of(counts, self.theta, self.beta).usage.T + 0.05
-        rest = WordsFromLinks(counts, trial.visible, self.theta, usage / usage.sum(1)[:, None])
-        askers = np.unique(trial.sources)
-        askers = askers[:: -(-len(askers) // _MOST_DOCUMENTS)]
-        ends = trial.sources, trial.targets
+        rest = WordsFromLinks(counts, fold.visible, self.theta, usage / usage.sum(1)[:, None])
+        sources = np.unique(fold.sources)
+        sources = sources[:: -(-len(sources) // _MOST_DOCUMENTS)]
+        ends = fold.sources, fold.targets
         linked = sparse.csr_array((np.ones(len(ends[0])), ends), self.links.shape)
         table, times = [], []
-        for rows in np.array_split(askers, -(-len(askers) // 32)):
-            said, parts = self.counts[rows], rest._parts(unit_rows(linked[rows], power=1))
-            table.append(np.column_stack([part[entry_rows(said), said.indices] for part in parts]))
-            times.append(said.data)
+        for rows in np.array_split(sources, -(-len(sources) // 32)):
+            words, parts = self.counts[rows], rest._parts(unit_rows(linked[rows], power=1))
+            table.append(
+                np.column_stack([part[entry_rows(words), words.indices] for part in parts])
+            )
+            times.append(words.data)
         return _mixture_weights(np.vstack(table), np.concatenate(times))
 
 
 def _mixture_weights(chances: np.ndarray, times: np.ndarray) -> np.ndarray:
-    weights = _PRIOR
-    for _ in range(_STEPS):
-        expected = weights * ((times / (chances @ weights)) @ chances) + _PRIOR_WORDS * _PRIOR
+    weights = _PRIOR_MIXTURE
+    for _ in range(_EM_STEPS):
+        expected = (
+            weights * ((times / (chances @ weights)) @ chances) + _PRIOR_WORDS * _PRIOR_MIXTURE
+        )
         weights = expected / expected.sum()
     return weights
