@@ -1,6 +1,6 @@
 """The fits, network folder and checkpoints that `version_1/` holds, and what they answered.
 
-`python tests/released/cases.py FOLDER`, run on commit d642598, wrote that folder. It is never
+`python tests/released/cases_1.py FOLDER`, run on commit d642598, wrote that folder. It is never
 written again: a later format gets a folder of its own.
 """
 
