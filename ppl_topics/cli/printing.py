@@ -1,5 +1,6 @@
 """Results go to standard output, and everything else to standard error."""
 
+import codecs
 import gc
 import io
 import re
@@ -12,7 +13,12 @@ from typing import TYPE_CHECKING, Any
 
 from ppl_topics._terminal import is_main_process, printable
 from ppl_topics.io import writing
-from ppl_topics.io.writing import replacing_together
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# What a terminal would obey, apart from tabs and line feeds.
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 @contextmanager
@@ -27,13 +33,6 @@ def uncollected() -> Iterator[None]:
             gc.freeze()
         if was_enabled:
             gc.enable()
-
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-# What a terminal would obey, apart from tabs and line feeds.
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def set_encodings() -> None:
@@ -84,7 +83,14 @@ def emit(table: "pd.DataFrame", out: Path | None) -> None:
         return
     with writing.replacing(out) as scratch:
         write_csv(table, scratch)
+        if out.is_file() and _header(out) != _header(scratch):
+            writing.keep_copy(out)
     say(f"Wrote {len(table):,} rows to {out}.")
+
+
+def _header(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.readline().removeprefix(codecs.BOM_UTF8)
 
 
 def emit_together(folder: Path, contents: Mapping[str, "pd.DataFrame | Callable[[], Any]"]) -> None:
@@ -96,9 +102,9 @@ def emit_together(folder: Path, contents: Mapping[str, "pd.DataFrame | Callable[
     if not is_main_process():
         return
     matplotlib.use("agg")  # no window, with or without a screen
-    with replacing_together(folder, done=partial(say_written, contents, folder)) as new:
+    with writing.updating(folder, partial(say_written, contents, folder)) as update:
         for name, content in contents.items():
             if callable(content):
-                content().savefig(new / name, dpi=150)
+                content().savefig(update.new / name, dpi=150)
             else:
-                write_csv(content, new / name)
+                write_csv(content, update.new / name)

@@ -11,25 +11,38 @@ from ppl_topics.cli.arguments import add_input, network
 from ppl_topics.cli.printing import say, say_written, show
 from ppl_topics.errors import InputError
 from ppl_topics.io import writing
-from ppl_topics.io.writing import held, replacing_together
 
 if TYPE_CHECKING:
-    from ppl_topics.report.page import Options
+    from ppl_topics.report.cautions import Caution
     from ppl_topics.results.fit import Fit
+    from ppl_topics.results.storage.findings import Findings
 
 
 def add_page(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("the report")
-    group.add_argument("--title", help="the page's heading")
-    about = "show the topics' shares by this column; may repeat (default: year, venue and the like)"
+    group = parser.add_argument_group("the report (the folder remembers each choice)")
+    group.add_argument("--title", help='the page\'s heading; "" for the usual one')
+    about = "show the topics' shares by this column; may repeat; auto (year, venue, ...) or none"
     group.add_argument("--report-by", action="append", metavar="COLUMN", help=about)
-    group.add_argument("--no-authors", action="store_true", help="keep authors out of the page")
+    either = group.add_mutually_exclusive_group()
+    for flag, shown, about in [
+        ("--no-authors", False, "keep authors out of the page"),
+        ("--with-authors", True, "put them back"),
+    ]:
+        either.add_argument(
+            flag, dest="page_authors", action="store_const", const=shown, help=about
+        )
 
 
-def page_options(args: argparse.Namespace) -> "Options":
-    from ppl_topics.report.page import Options
+def _choices(args: argparse.Namespace) -> dict[str, Any]:
+    return {"by": args.report_by, "title": args.title, "authors": args.page_authors}
 
-    return Options(args.report_by, args.title, not args.no_authors)
+
+def _say_cautions(cautions: Sequence["Caution"], topics: int) -> None:
+    from ppl_topics.report.cautions import verdict
+
+    for caution in cautions:
+        say(f"caution: {caution}")
+    say(verdict(cautions, topics))
 
 
 def publish(
@@ -42,7 +55,6 @@ def publish(
     """Write the results and any further `tables`, all or none, and print the topics."""
     from ppl_topics.io.spreadsheets import write_csv
     from ppl_topics.report import folder
-    from ppl_topics.report.cautions import verdict
     from ppl_topics.results import describing
     from ppl_topics.results.fit import as_text
 
@@ -54,20 +66,15 @@ def publish(
 
     def announce() -> None:
         show("\n".join([as_text(fit, fit.topics, ()), *found.record.notes[len(notes) :]]))
-        for caution in cautions:
-            say(f"caution: {caution}")
-        say(verdict(cautions, fit.topics))
+        _say_cautions(cautions, fit.topics)
         say_written(written, args.out)
 
-    with writing.replacing_together(args.out, folder.is_table, announce) as new:
-        cautions = folder.write(found, new, page_options(args))
+    with writing.updating(args.out, announce) as update:
+        inherited = folder.remembered(Path(args.init)) if earlier else {}
+        cautions = folder.write(found, update, _choices(args), inherited)
         for name, table in tables.items():
-            write_csv(table, new / name)
-        written = [name for name in (*folder.FILES, *tables) if (new / name).exists()]
-
-
-if TYPE_CHECKING:
-    from ppl_topics.results.fit import Fit
+            write_csv(table, update.new / name)
+        written = [name for name in (*folder.FILES, *tables) if (update.new / name).exists()]
 
 
 def add_fit(commands: Any) -> None:
@@ -88,7 +95,6 @@ def run_fit(args: argparse.Namespace) -> None:
     with printing.uncollected():
         from ppl_topics.fitting import fit
         from ppl_topics.report import folder
-        from ppl_topics.report.documents import groupings
 
     arguments.require_writable(args.out)
     results = [(args.out / name).resolve() for name in folder.FILES]
@@ -107,8 +113,7 @@ def run_fit(args: argparse.Namespace) -> None:
             )
         topics, options["init"] = earlier.topics, earlier
     net = network(args)
-    if args.report_by:
-        groupings(net, args.report_by)  # refuses an unknown column before the fit
+    folder.chosen(net, _choices(args))  # refuses an unknown column before the fit
     if topics is None:
         from ppl_topics.selection.readable_count import suggest_topics
 
@@ -139,16 +144,14 @@ def _earlier_fit(init: str | None) -> "Fit | None":
         return load(path)
 
 
-if TYPE_CHECKING:
-    from ppl_topics.results.storage.findings import Findings
-
-
 def add_report(commands: Any) -> None:
     about = "name a saved fit's topics, or write its report again with another title or columns"
     parser = commands.add_parser("report", help=about, description=about)
     parser.add_argument("fit", type=Path, help="the folder that `fit` wrote, or a saved fit")
-    about = "a table with the columns topic and name; the fit, its tables and its page take them"
-    parser.add_argument("--names", type=Path, metavar="FILE", help=about)
+    about = "a table of topic and name, for the fit, its tables and its page; may repeat"
+    parser.add_argument(
+        "--names", type=Path, action="append", default=[], metavar="FILE", help=about
+    )
     parser.add_argument("--out", type=Path, metavar="FILE", help="default report.html, by the fit")
     add_page(parser)
     parser.set_defaults(run=run_report)
@@ -157,70 +160,76 @@ def add_report(commands: Any) -> None:
 def run_report(args: argparse.Namespace) -> None:
     with printing.uncollected():
         from ppl_topics.report import folder, page
-        from ppl_topics.report.cautions import cautions, verdict
         from ppl_topics.results.storage.archives import NAME_IN_FOLDER, file_at
 
-    saved, options = file_at(args.fit), page_options(args)
+    saved, choices = file_at(args.fit), _choices(args)
     if not args.fit.exists():
         raise InputError(f"There is no saved fit at {saved}.")
     home = saved.parent
     out = page.file_at(args.out or home)
     writing.require_file("--out", out)
-    arguments.require_not_input(out, [saved, args.names])
-    if args.names is not None:  # new names must not bring back authors who were left out
-        by, title, authors = page.Options.of_page(page.file_at(home))
-        options = page.Options(
-            options.by or by, options.title or title, options.authors and authors
-        )
-    is_whole_folder = args.names is not None and saved.name == NAME_IN_FOLDER
-    target = writing.behind_links(out)
-    is_in_home = target.parent.resolve() == home.resolve()
-    written = [f"the tables, the page and {saved.name} in {home}"] if is_whole_folder else []
+    arguments.require_not_input(out, [saved, *args.names])
+    is_folder = saved.name == NAME_IN_FOLDER
+    is_own_page = is_folder and out.resolve() == page.file_at(home).resolve()
+    written: list[str] = []
 
     def announce() -> None:
-        for fault in faults:
-            say(f"caution: {fault}")
-        say(verdict(faults, fit.topics))
+        for sentence in renamed:
+            say(sentence)
+        _say_cautions(cautions, found.summary.topics)
         say(f"Wrote {' and '.join(written)}.")
 
-    if args.names is None and not is_in_home:  # the fit's folder need not be writable
-        with held(home):
-            fit, record, _ = _findings(saved)
-        faults, written = cautions(fit, record.cautions), [str(out)]
-        page.write(page.render(fit, record, faults, options), out)
-        announce()
-        return
     # The fit is read while its folder is held, so that no other fit can come in between.
-    with replacing_together(
-        home, lambda path: is_whole_folder and folder.is_table(path), announce
-    ) as new:
-        fit, record, save = found = _findings(saved)
-        if args.names is not None:
-            fit.rename(args.names)
-        if is_whole_folder:
-            folder.require_replaceable(home, [args.names])
-            faults = folder.write(found, new, options)
-        else:
-            faults = cautions(fit, record.cautions)
-            if args.names is not None:
-                save(new / saved.name)
+    if is_folder and (is_own_page or args.names):
+        with writing.updating(home, announce if is_own_page else lambda: None) as update:
+            found = _findings(saved, choices)
+            renamed = _rename(found, args.names)
+            if args.names:
+                folder.require_replaceable(home, known=args.names)
+                cautions = folder.write(found, update, choices if is_own_page else {})
+                written.append(f"the tables, the page and {saved.name} in {home}")
+            else:
+                cautions = folder.write_page(found, update, choices)
+                written.append(str(out))
+        if is_own_page:
+            return
+    else:
+        with writing.held(home):  # the fit's folder need not be writable
+            found = _findings(saved, choices)
+            renamed = _rename(found, args.names)
+            if args.names:
+                found.save(saved)
                 written.append(str(saved))
-        if args.out or not is_whole_folder:
-            page.write(
-                page.render(fit, record, faults, options), new / target.name if is_in_home else out
-            )
-            written.append(str(out))
+    cautions = folder.write_alone(found, out, choices, folder.remembered(home), keep=True)
+    written.append(str(out))
+    announce()
 
 
-def _findings(saved: Path) -> "Findings":
+def _rename(found: "Findings", files: Sequence[Path]) -> list[str]:
+    """Take each file's names in turn. Returns a sentence for each name that changed."""
+    fit, said = found.summary, []
+    for file in files:
+        before = fit.names
+        fit.rename(file)
+        said += [
+            f"{file.name} renames topic {topic} from {old!r} to {new!r}."
+            for topic, (old, new) in enumerate(zip(before, fit.names, strict=True))
+            if old != new
+        ] or [f"{file.name} changes no name."]
+    return said
+
+
+def _findings(saved: Path, choices: dict[str, Any]) -> "Findings":
+    from ppl_topics.report import folder
     from ppl_topics.results.storage import findings
 
-    if found := findings.read(saved):
-        return found
-    from ppl_topics.results import describing
-    from ppl_topics.results.storage.loading import load
+    if not (found := findings.read(saved)):
+        from ppl_topics.results import describing
+        from ppl_topics.results.storage.loading import load
 
-    return describing.findings_of(load(saved))
+        found = describing.findings_of(load(saved))
+    folder.chosen(found.summary.net, choices)  # refuses an unknown column before any writing
+    return found
 
 
 def add_demo(commands: Any) -> None:
@@ -244,18 +253,9 @@ def run_demo(args: argparse.Namespace) -> None:
         from ppl_topics.report.folder import require_replaceable
 
     arguments.require_writable(args.out)
-    require_replaceable(args.out)
+    require_replaceable(args.out, ["documents.csv", "links.csv"])
     documents, links = scipy_docs()
     tables = {"documents.csv": documents, "links.csv": links}
-    for name, table in tables.items():
-        if (path := args.out / name).exists() and not _is_earlier_demo(path, table):
-            raise InputError(f"The demo would overwrite {path}; choose another --out.")
     say(f'Read {len(documents):,} SciPy docstrings and {len(links):,} "See Also" links.')
     net = read_network(documents, links, min_df=2)
     publish(fit(itopic, net, topics=args.topics, seed=args.seed), args, tables=tables)
-
-
-def _is_earlier_demo(path: Path, table: Any) -> bool:
-    header, package = ",".join(table.columns), table.iloc[0, 0].split(".")[0]
-    with path.open("rb") as file:
-        return file.read(200).replace(b'"', b"").startswith(f"{header}\n{package}.".encode())

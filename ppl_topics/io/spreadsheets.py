@@ -1,6 +1,8 @@
 """CSV files in which users' text stays text when a spreadsheet opens them."""
 
 import re
+from collections.abc import Sequence
+from contextlib import ExitStack
 from os import PathLike
 from pathlib import Path
 from typing import IO
@@ -8,6 +10,10 @@ from typing import IO
 import pandas as pd
 import pyarrow as pa
 from pyarrow import compute, csv
+
+from ppl_topics.data.ids import id_text
+from ppl_topics.io.columns import plain_name
+from ppl_topics.io.files import File, format_of
 
 _TRIGGER = "[=+@＝＋－＠-]"
 _FORMULA = rf"^(?:[\s\p{{Z}}\p{{C}}]*{_TRIGGER}|[\t\r])"
@@ -22,24 +28,38 @@ _ROWS_AT_ONCE = 50_000
 def write_csv(table: pd.DataFrame, target: str | PathLike[str] | IO[str]) -> None:
     """Write the columns, without the index, as UTF-8. Numbers read back exactly.
 
-    Text that a spreadsheet would run as a formula gets an apostrophe in front.
+    Text that a spreadsheet would run as a formula gets an apostrophe in front. A file that is not
+    plain ASCII starts with a byte order mark, without which Excel garbles accents.
     """
-    if isinstance(target, str | PathLike):
-        with Path(target).open("w", encoding="utf-8", newline="") as file:
-            write_csv(table, file)
-        return
     names = _inert(pd.Series(table.columns.map(str)))
     columns = [
         pa.array(column, from_pandas=True) if column.dtype.kind in "iuf" else _inert(column)
         for _, column in table.items()
     ]
-    _write_rows([names[i : i + 1] for i in range(len(names))], target)
-    _write_rows(columns, target)
+    with ExitStack() as stack:
+        if isinstance(target, str | PathLike):
+            texts = (each for each in (names, *columns) if pa.types.is_large_string(each.type))
+            is_ascii = all(
+                compute.all(compute.string_is_ascii(x), min_count=0).as_py() for x in texts
+            )
+            encoding = "utf-8" if is_ascii else "utf-8-sig"
+            target = stack.enter_context(Path(target).open("w", encoding=encoding, newline=""))
+        _write_rows([names[i : i + 1] for i in range(len(names))], target)
+        _write_rows(columns, target)
 
 
 def topic_columns(table: pd.DataFrame) -> pd.DataFrame:
     """The index as a column, then topic_0, topic_1, ..."""
     return table.add_prefix("topic_").reset_index()
+
+
+def read_back(path: str | PathLike[str], known: Sequence[str]) -> pd.DataFrame:
+    """A table as text, however a spreadsheet saved it. `known` names some of its columns."""
+    from ppl_topics.io.sources import read_table
+
+    file = File(path)
+    table = read_table(file, format_of(file), set(map(plain_name, known)))
+    return table.map(lambda cell: without_guards(id_text(cell)))
 
 
 def without_guards(text: str) -> str:

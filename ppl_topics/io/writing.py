@@ -1,5 +1,16 @@
-"""Writing files and folders so that a failure leaves earlier ones whole."""
+"""Writing files and folders, so that neither a failure nor a later run loses anything.
 
+A folder's files are replaced together. The new ones are written into a hidden subfolder, the old
+ones are moved aside, one rename marks the new ones as ready, and they are moved in. Whoever next
+holds the folder completes or undoes what a killed process left.
+
+The folder's ledger has a checksum of each file as it was written. A file that differs from its
+checksum holds somebody's work, so a copy of it is kept before it is replaced or removed.
+"""
+
+import hashlib
+import itertools
+import json
 import os
 import re
 import secrets
@@ -7,13 +18,18 @@ import shutil
 import signal
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any, Self
 
 from ppl_topics.errors import InputError
 
 SCRATCH = r"\.[0-9a-f]{8}-(.+)"  # the name of a scratch file, which holds its target's
+LEDGER = "ppl-topics.json"
+_WORK = ".ppl-topics-writing"
 
 
 def require_file(name: str, path: Path) -> None:
@@ -54,13 +70,84 @@ def prepare(scratch: Path, target: Path) -> None:
         scratch.chmod(target.stat().st_mode)
 
 
-# Replacing several files of a folder together, so that it never mixes two sets of them.
-#
-# The new files are written into a hidden subfolder. The old ones are then moved aside, one rename
-# marks the new ones as ready, and they are moved in. Whoever next holds the folder completes or
-# undoes what a killed process left.
+@dataclass
+class Ledger:
+    """What a folder remembers between runs."""
 
-_WORK = ".ppl-topics-writing"
+    checksums: dict[str, str] = field(default_factory=dict)  # by the file's name
+    choices: dict[str, Any] = field(default_factory=dict)  # about the page and the figures
+    origin: dict[str, str] = field(default_factory=dict)  # how its fit came about
+
+    @classmethod
+    def of(cls, folder: Path) -> Self:
+        """An empty one, which vouches for nothing, if the folder has none that can be read."""
+        try:
+            saved = json.loads((folder / LEDGER).read_bytes())
+            return cls(*(dict(saved[part]) for part in vars(cls())))
+        except (OSError, LookupError, TypeError, ValueError):
+            return cls()
+
+    def vouches_for(self, path: Path) -> bool:
+        return self.checksums.get(path.name) == _checksum(path)
+
+
+@dataclass
+class Update:
+    folder: Path
+    new: Path  # where to write the files
+    ledger: Ledger
+    outdated: set[str] = field(default_factory=set)  # these go, even if nothing replaces them
+    with_users_work: set[str] = field(default_factory=set)  # new files that take some of it over
+    warnings: list[str] = field(default_factory=list)
+
+
+@contextmanager
+def updating(folder: Path, done: Callable[[], None] = lambda: None) -> Iterator[Update]:
+    """Replace files of a folder together, keeping a copy of any that the user made or changed."""
+    outdated: set[str] = set()
+    with replacing_together(folder, lambda path: path.name in outdated, done) as new:
+        ledger = Ledger.of(folder)
+        yield (update := Update(folder, new, ledger, outdated))
+        written = {path.name: _checksum(path) for path in new.iterdir()}
+        theirs = [
+            name
+            for name in sorted({*written, *outdated})
+            if (folder / name).is_file()
+            and _checksum(folder / name) not in (ledger.checksums.get(name), written.get(name))
+        ]
+        if theirs:
+            (kept := new / _unused(folder, "kept-")).mkdir()
+            for name in theirs:
+                shutil.copyfile(folder / name, kept / name)
+            update.warnings.append(
+                f"The earlier {', '.join(theirs)} may hold work of yours, which is now in "
+                f"{folder / kept.name}."
+            )
+        staying = {name: x for name, x in ledger.checksums.items() if name not in outdated}
+        ledger.checksums = staying | written | dict.fromkeys(update.with_users_work, "")
+        (new / LEDGER).write_text(json.dumps(asdict(ledger), indent=1, sort_keys=True, default=str))
+    for warning in update.warnings:
+        warnings.warn(warning, stacklevel=4)
+
+
+def keep_copy(path: Path) -> None:
+    """For a single file that is about to be replaced, and is evidently not an earlier result."""
+    if path.is_file() and path.stat().st_size:
+        copy = path.with_name(_unused(path.parent, f"{path.stem}.kept-", path.suffix))
+        shutil.copy2(path, copy)
+        warnings.warn(
+            f"The earlier {path} may hold work of yours, which is now in {copy}.", stacklevel=4
+        )
+
+
+def _unused(folder: Path, start: str, end: str = "") -> str:
+    names = (f"{start}{number}{end}" for number in itertools.count(1))
+    return next(name for name in names if not os.path.lexists(folder / name))
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @contextmanager
@@ -92,7 +179,8 @@ def replacing_together(
             names = {path.name for path in new.iterdir()}
             for name in names:
                 require_file("The output", folder / name)
-                prepare(new / name, folder / name)
+                for file in [new / name] if (new / name).is_file() else (new / name).iterdir():
+                    prepare(file, folder / file.relative_to(new))
             with _uninterrupted():
                 for path in list(folder.iterdir()):
                     litter = re.fullmatch(SCRATCH, path.name)

@@ -1,33 +1,38 @@
-"""`write_results`: the folder that `ppl-topics fit` writes."""
+"""`write_results` and `write_report`: the folder that `ppl-topics fit` writes, and its page alone.
 
-import re
-from collections.abc import Sequence
+The folder outlasts any one run. It remembers the user's choices about the page, and for as long as
+it holds the same fit, their names for the topics and the columns that they added to its tables.
+`choices` go by the names of `write_results`'s options, and None among them is no new choice.
+"""
+
+import warnings
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
+from pandas.api.types import is_list_like
 
+from ppl_topics.data import DocumentNetwork
+from ppl_topics.data.ids import id_text
 from ppl_topics.errors import InputError
 from ppl_topics.io import writing
-from ppl_topics.io.spreadsheets import topic_columns, write_csv
+from ppl_topics.io.columns import column_named, plain_name
+from ppl_topics.io.spreadsheets import read_back, topic_columns, write_csv
 from ppl_topics.report import page, tables
 from ppl_topics.report.cautions import Caution, cautions
+from ppl_topics.report.documents import groupings
+from ppl_topics.report.summary import Summary
 from ppl_topics.results.rankings import by_document
-from ppl_topics.results.storage import archives
+from ppl_topics.results.storage import archives, findings
 from ppl_topics.results.storage.findings import Findings
 
 if TYPE_CHECKING:
     from ppl_topics.results.fit import Fit
 
-_OPENINGS = {f"{name}.csv": opening for name, opening in tables.OPENINGS.items()}
-FILES = (
-    page.NAME_IN_FOLDER,
-    *_OPENINGS,
-    "doc_topics.csv",
-    "topic_words.csv",
-    archives.NAME_IN_FOLDER,
-)
+_PAGE, _FIT = page.NAME_IN_FOLDER, archives.NAME_IN_FOLDER
+FILES = (_PAGE, *(f"{name}.csv" for name in tables.KEYS), _FIT)
 
 
 def write_results(
@@ -36,23 +41,58 @@ def write_results(
     *,
     by: Any = None,
     title: str | None = None,
-    authors: bool = True,
+    authors: bool | None = None,
 ) -> Path:
     """Write the tables, the report and the saved fit into a folder, all or none of them.
 
-    The options are those of `write_report`. Returns the folder.
+    The options are those of `write_report`. Files that you edited are kept in a subfolder. If the
+    folder holds this same fit with names that `fit` never had, it takes them. Returns the folder.
     """
     found, folder = page.findings_of(fit), Path(folder)
     require_replaceable(folder)
-    with writing.replacing_together(folder, is_table) as new:
-        write(found, new, page.Options(by, title, authors))
+    with writing.updating(folder) as update:
+        write(found, update, {"by": by, "title": title, "authors": authors})
     return folder
 
 
-def write(found: Findings, folder: Path, options: page.Options) -> list[Caution]:
-    """Every file, into an empty folder. Returns the fit's cautions."""
+def write_report(
+    fit: "Fit",
+    path: str | PathLike[str],
+    *,
+    by: Any = None,
+    title: str | None = None,
+    authors: bool | None = None,
+) -> Path:
+    """Write the report to a file, or as report.html into an existing folder. Returns its path.
+
+    An option that is left out stays as it was for the page that is replaced.
+
+    by: the metadata column, or list of them, to show the topics' shares by; `[]` for none. At
+        first it is "auto": the year, and columns with names such as venue or label.
+    title: the page's heading; "" for the usual one.
+    authors: whether the page holds the authors' names, as at first it does.
+    """
+    found, file = page.findings_of(fit), page.file_at(path)
+    choices = {"by": by, "title": title, "authors": authors}
+    if file.name == _PAGE and (file.parent / _FIT).is_file():
+        with writing.updating(file.parent) as update:
+            write_page(found, update, choices)
+    else:
+        write_alone(found, file, choices, keep=Path(path).is_dir())
+    return file
+
+
+def write(
+    found: Findings,
+    update: writing.Update,
+    choices: Mapping[str, Any],
+    inherited: Mapping[str, Any] = {},
+) -> list[Caution]:
+    """Every file of the folder. Returns the fit's cautions."""
     fit, record = found.summary, found.record
-    faults = cautions(fit, record.cautions)
+    update.outdated |= _earlier_results(update.folder)
+    is_same_fit = _keep_names(fit, update)
+    faults = write_page(found, update, choices, inherited)
     made = tables.tables(fit, faults) | {
         "doc_topics": topic_columns(by_document(fit.theta, fit.net.ids)),
         "topic_words": topic_columns(pd.DataFrame(fit.beta.T, fit.net.vocabulary.rename("word"))),
@@ -60,26 +100,145 @@ def write(found: Findings, folder: Path, options: page.Options) -> list[Caution]
     if record.changes:
         made["topic_changes"] = fit.named(record.changes)
     for name, table in made.items():
-        write_csv(table, folder / f"{name}.csv")
-    (folder / page.NAME_IN_FOLDER).write_bytes(page.render(fit, record, faults, options))
-    found.save(folder / archives.NAME_IN_FOLDER)
+        old = update.folder / f"{name}.csv"
+        if is_same_fit and old.is_file() and not update.ledger.vouches_for(old):
+            added = _added_columns(old, table, tables.KEYS[name])
+            if not added.empty:
+                table = pd.concat([table, added], axis=1)
+                update.with_users_work.add(old.name)
+        write_csv(table, update.new / old.name)
+    found.save(update.new / _FIT)
     return faults
 
 
-def is_table(path: Path) -> bool:
-    """Whether this is one of the tables that a fit may have, even after a spreadsheet saved it."""
-    if path.name not in _OPENINGS or not path.is_file():
+def write_page(
+    found: Findings,
+    update: writing.Update,
+    choices: Mapping[str, Any],
+    inherited: Mapping[str, Any] = {},
+) -> list[Caution]:
+    """The folder's own page. Its choices go into the ledger, so they outlast the page itself."""
+    before = remembered(update.folder) or inherited
+    update.ledger.choices = chosen(found.summary.net, choices, before)
+    return _write_page(found, update.new / _PAGE, update.ledger.choices)
+
+
+def write_alone(
+    found: Findings,
+    path: Path,
+    choices: Mapping[str, Any],
+    inherited: Mapping[str, Any] = {},
+    *,
+    keep: bool,
+) -> list[Caution]:
+    """A page outside a folder of results. With `keep`, a file that is no such page is kept."""
+    writing.require_file("The output", path)
+    before = _choices_in(path)
+    # The page's own choices lead, but authors stay out if either it or its folder left them out.
+    authors = all(each.get("authors", True) for each in (inherited, before))
+    choices = chosen(found.summary.net, choices, {**inherited, **_made(before), "authors": authors})
+    if keep and not before:
+        writing.keep_copy(path)
+    return _write_page(found, path, choices)
+
+
+def _write_page(found: Findings, path: Path, choices: Mapping[str, Any]) -> list[Caution]:
+    faults = cautions(found.summary, found.record.cautions)
+    options = page.Options(*(choices[name] for name in page.Options._fields))
+    page.write(page.render(found.summary, found.record, faults, options), path)
+    return faults
+
+
+def remembered(folder: Path) -> dict[str, Any]:
+    """The choices in force. A folder without a ledger has them in its page."""
+    return writing.Ledger.of(folder).choices or _choices_in(folder / _PAGE)
+
+
+def _choices_in(path: Path) -> dict[str, Any]:
+    options = page.Options.of_page(path) if path.is_file() else None
+    return options._asdict() if options else {}
+
+
+def _made(choices: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in choices.items() if value is not None}
+
+
+def chosen(
+    net: DocumentNetwork, asked: Mapping[str, Any], before: Mapping[str, Any] = {}
+) -> dict[str, Any]:
+    """The choices that are `asked` for now, and otherwise those from `before`."""
+    choices = page.Options()._asdict() | dict(before) | _made(asked)
+    if (by := choices["by"]) is not None:
+        by = list(by) if is_list_like(by) else [by]
+        if by in (["auto"], ["none"]) and not _has_column(net, by[0]):
+            by = None if by == ["auto"] else []
+        elif asked.get("by") is not None:
+            groupings(net, by)  # refuses an unknown column
+        elif gone := [name for name in by if not _has_column(net, name)]:
+            warnings.warn(
+                f"The page leaves out {gone[0]!r}, which these documents lack.", stacklevel=5
+            )
+            by = [name for name in by if name not in gone]
+    return choices | {
+        "by": by,
+        "title": choices["title"] or None,
+        "authors": bool(choices["authors"]),
+    }
+
+
+def _has_column(net: DocumentNetwork, name: Any) -> bool:
+    try:
+        return bool(groupings(net, [name]))
+    except InputError:
         return False
-    with path.open("rb") as file:
-        header = re.findall(rb"\w+", file.read(200).replace(b"\0", b""))
-    return b",".join(header).decode().startswith(_OPENINGS[path.name])
 
 
-def require_replaceable(folder: Path, known: Sequence[Path] = ()) -> None:
+def _keep_names(fit: Summary, update: writing.Update) -> bool:
+    """Take over the names of the folder's fit, or else keep that fit. Returns if it is the same."""
+    is_same, names = findings.compare(update.folder / _FIT, fit)
+    fit.names_seen |= fit.own_names.items()
+    unseen = {topic: name for topic, name in names.items() if (topic, name) not in fit.names_seen}
+    taken = {k: name for k, name in unseen.items() if is_same and k not in fit.own_names}
+    fit.rename(taken)
+    if taken != unseen:
+        update.ledger.checksums |= {_FIT: "", "topics.csv": ""}
+        update.warnings.append(
+            "Your names for the earlier fit's topics were not taken over. To go on with those "
+            "topics and names, start from the kept fit with --init."
+        )
+    return is_same
+
+
+def _added_columns(path: Path, table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """The columns that the user added to this file, in the rows of the table that replaces it."""
+    try:
+        theirs = read_back(path, keys)
+        theirs = theirs.set_index([column_named(theirs, key) for key in keys])
+    except InputError:
+        return pd.DataFrame()
+    ours = set(map(plain_name, table))
+    added = theirs.loc[~theirs.index.duplicated(), [plain_name(x) not in ours for x in theirs]]
+    return added.reindex(table[keys].map(id_text).set_index(keys).index).set_axis(table.index)
+
+
+def _earlier_results(folder: Path, names: Sequence[str] = FILES) -> set[str]:
+    """Those of these files that a run wrote, whether or not they were edited since."""
+    listed = writing.Ledger.of(folder).checksums
+    if _FIT not in listed and (folder / _FIT).is_file():  # from before there were ledgers
+        return set(names)
+    return {
+        name for name in names if name in listed or (name == _PAGE and _choices_in(folder / name))
+    }
+
+
+def require_replaceable(
+    folder: Path, further: Sequence[str] = (), known: Sequence[Path] = ()
+) -> None:
     """A user's own file may well be called topics.csv. Those in `known` may be replaced."""
-    for path in (folder / name for name in _OPENINGS):
-        if path.exists() and not is_table(path) and not any(map(path.samefile, known)):
+    names = [*FILES, *further]
+    for name in sorted(set(names) - _earlier_results(folder, names)):
+        if (path := folder / name).exists() and not any(map(path.samefile, known)):
             raise InputError(
-                f"{path} is not a table of an earlier fit, and would be overwritten; move it, or "
+                f"{path} is not from an earlier fit, and would be overwritten; move it, or "
                 "choose another folder."
             )

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,7 @@ import pandas as pd
 from ppl_topics.data.ids import id_text
 from ppl_topics.errors import InputError
 from ppl_topics.io.columns import column_named
-from ppl_topics.io.files import File, format_of
-from ppl_topics.io.spreadsheets import without_guards
+from ppl_topics.io.spreadsheets import read_back
 
 LONGEST = 200
 
@@ -88,7 +88,7 @@ def checked(given: Any, topics: int) -> dict[int, str]:
 
 def _pairs(given: Any, topics: int) -> Iterable[tuple[Any, Any]]:
     if isinstance(given, str | PathLike):
-        given = _read(File(given))
+        given = _read(given)
     if isinstance(given, pd.DataFrame):
         table = given.reset_index() if given.index.name == "topic" else given
         numbers, texts = (table[column_named(table, column)] for column in ("topic", "name"))
@@ -102,12 +102,10 @@ def _pairs(given: Any, topics: int) -> Iterable[tuple[Any, Any]]:
     return enumerate(given)
 
 
-def _read(file: File) -> pd.DataFrame:
-    from ppl_topics.io.sources import read_table
-
-    table = read_table(file, format_of(file), {"topic", "name"})
+def _read(path: str | PathLike[str]) -> pd.DataFrame:
+    table = read_back(path, ["topic", "name"])
     try:
-        columns = [column_named(table, column) for column in ("topic", "name")]
+        return table[[column_named(table, column) for column in ("topic", "name")]]
     except InputError as error:
-        raise InputError(f"{file.name} must have the columns topic and name. {error}") from None
-    return table[columns].map(lambda cell: without_guards(id_text(cell)))
+        message = f"{Path(path).name} must have the columns topic and name. {error}"
+        raise InputError(message) from None

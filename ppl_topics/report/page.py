@@ -42,34 +42,14 @@ class Options(NamedTuple):
     authors: bool = True
 
     @classmethod
-    def of_page(cls, path: Path) -> "Options":
-        """Those that a page was written with; the defaults if there is none."""
+    def of_page(cls, path: Path) -> "Options | None":
+        """Those that a page was written with; None if this is no such page."""
         try:
             with path.open(encoding="utf-8") as file:
                 found = re.findall(r'<meta name="options" content="([^"]*)"', file.read(_HEAD))
             return cls(*json.loads(html.unescape(found[0])))
         except (OSError, LookupError, TypeError, ValueError):
-            return cls()
-
-
-def write_report(
-    fit: "Fit",
-    path: str | PathLike[str],
-    *,
-    by: Any = None,
-    title: str | None = None,
-    authors: bool = True,
-) -> Path:
-    """Write the report to a file, or as report.html into an existing folder. Returns its path.
-
-    by: the metadata column, or list of them, to show the topics' shares by; `[]` for none. By
-        default, the year and columns with names such as venue or label.
-    authors: whether the page holds the authors' names.
-    """
-    summary, record, _ = findings_of(fit)
-    found, path = cautions.cautions(summary, record.cautions), file_at(path)
-    write(render(summary, record, found, Options(by, title, authors)), path)
-    return path
+            return None
 
 
 def findings_of(fit: "Fit") -> Findings:

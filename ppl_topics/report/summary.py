@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 from colorsys import hls_to_rgb
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,6 +54,8 @@ class Summary:
     net: DocumentNetwork
     theta: np.ndarray
     beta: np.ndarray
+    # Each (topic, name) that it has had. A folder gives back only names that were never seen here.
+    names_seen: set[tuple[int, str]] = field(default_factory=set, init=False)
 
     @property
     def topics(self) -> int:
@@ -133,9 +136,14 @@ class Summary:
         return [own.get(topic, name) for topic, name in enumerate(self.automatic_names)]
 
     def rename(self, given: Any) -> None:
-        """Topics that are not mentioned keep their names, and a blank restores the automatic."""
+        """Topics that are not mentioned keep their names, and a blank restores the automatic.
+
+        A row of a file that still has the automatic name was not edited, so it changes nothing.
+        """
         for topic, name in names.checked(given, self.topics).items():
-            self.topic_names[topic] = name or self.automatic_names[topic]
+            if not (isinstance(given, str | PathLike) and name == self.automatic_names[topic]):
+                self.topic_names[topic] = name or self.automatic_names[topic]
+                self.names_seen.add((topic, name))
 
     def named(self, columns: Mapping[str, Any]) -> pd.DataFrame:
         """A table whose first column is `topic`, with `name` put after that."""

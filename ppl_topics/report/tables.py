@@ -14,16 +14,18 @@ from ppl_topics.report.summary import Summary
 from ppl_topics.report.trends import membership
 
 TOP = 10
-# Name -> the columns that it starts with.
-OPENINGS = {
-    "topics": "topic,name,share,documents",
-    "top_documents": "topic,name,list,rank",
-    "top_authors": "topic,name,rank,author",
-    "top_sources": "topic,name,rank,source",
-    "trends": "topic,name,year,share,lower",
-    "topic_links": "topic,name,other_topic,other_name",
-    "leading_topics": "id,title,year,doi,topic,name",
-    "topic_changes": "topic,name,changed,change",
+# Each table that a folder may have -> the columns that tell its rows apart.
+KEYS = {
+    "topics": ["topic"],
+    "top_documents": ["topic", "list", "id"],
+    "top_authors": ["topic", "author"],
+    "top_sources": ["topic", "source"],
+    "trends": ["topic", "year"],
+    "topic_links": ["topic", "other_topic"],
+    "leading_topics": ["id"],
+    "topic_changes": ["topic"],
+    "doc_topics": ["id"],
+    "topic_words": ["word"],
 }
 
 

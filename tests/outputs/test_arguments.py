@@ -6,7 +6,7 @@ import pytest
 
 import ppl_topics as pt
 from ppl_topics import evaluation
-from ppl_topics.report.page import write_report
+from ppl_topics.report.folder import write_report
 
 
 @pytest.mark.parametrize(

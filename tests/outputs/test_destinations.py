@@ -6,7 +6,7 @@ import pytest
 
 import ppl_topics as pt
 from ppl_topics.io import writing
-from ppl_topics.report.page import write_report
+from ppl_topics.report.folder import write_report
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="This system has no named pipes.")
 WRITERS = [pt.Fit.save, pt.Fit.to_gexf, write_report]

@@ -35,7 +35,7 @@ def test_ordinary_ids_and_numbers_come_back_unchanged(tmp_path):
         read = pd.read_csv(tmp_path / "t.csv", dtype=str, keep_default_na=False)
         read = read.assign(share=read["share"].map(float), n=read["n"].map(int))
         pd.testing.assert_frame_equal(read, table, check_exact=True)
-        assert (tmp_path / "t.csv").read_bytes().startswith(b"id,share,n\n")
+        assert (tmp_path / "t.csv").read_bytes().startswith(b"\xef\xbb\xbfid,share,n\n")
 
 
 def test_missing_values_other_types_and_no_rows():

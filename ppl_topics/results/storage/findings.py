@@ -8,11 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ppl_topics.data import DocumentNetwork
+from ppl_topics.errors import InputError
+from ppl_topics.report import names
 from ppl_topics.report.cautions import Record
 from ppl_topics.report.summary import Summary
 from ppl_topics.results.storage import archives
 from ppl_topics.results.storage.archives import decode_network
 from ppl_topics.results.storage.values import decode
+
+_SAME_SHARE = 0.01  # two runs of one fit may differ by rounding, as with other threads
 
 
 class Findings(NamedTuple):
@@ -47,3 +51,18 @@ def read(path: str | PathLike[str]) -> Findings | None:
     return Findings(
         summary, record, lambda file: archives.write(file, saved | encode(summary, record), arrays)
     )
+
+
+def compare(path: Path, fit: Summary) -> tuple[bool, dict[int, str]]:
+    """Whether the fit saved here has the same documents and shares, and the user's names in it."""
+    try:
+        with archives.opened(path) as (saved, arrays):
+            theta = decode(saved["theta"], arrays)
+            is_same = (
+                theta.shape == fit.theta.shape
+                and saved["network"]["ids"] == fit.net.ids.tolist()
+                and np.allclose(theta, fit.theta, rtol=0, atol=_SAME_SHARE)
+            )
+            return is_same, names.checked(saved.get("names", {}), theta.shape[1])
+    except InputError:
+        return False, {}

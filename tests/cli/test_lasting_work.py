@@ -1,0 +1,150 @@
+"""What users chose, named or wrote in a folder of results outlasts later runs."""
+
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import ppl_topics as pt
+from ppl_topics.report.page import Options
+
+FIT = ("fit", "documents.csv", "--model", "lda", "--topics", 3, "--out", "out")
+CHOICES = ("--no-authors", "--report-by", "Year", "--title", "Ants")
+
+
+@pytest.fixture(autouse=True)
+def papers(corpus):
+    table = pd.read_csv("documents.csv", dtype=str)
+    table = table.assign(Year=2000 + table.index % 4, Authors="Zimmerwald, K.")
+    table.to_csv("documents.csv", index=False)
+
+
+def options(folder="out", name="report.html"):
+    found = Options.of_page(path := Path(folder, name))
+    assert ("Zimmerwald" in path.read_text("utf-8")) == found.authors
+    return tuple(found)
+
+
+def read(path):
+    return pd.read_csv(path, dtype=str, keep_default_na=False)
+
+
+def test_choices_about_the_page_last_until_each_is_changed(command):
+    command(*FIT, *CHOICES)
+    Path("names.csv").write_text("topic,name\n0,Ants\n")
+    Path("out/report.html").unlink()
+    for again in [("report", "out"), ("report", "out", "--names", "names.csv"), FIT]:
+        assert command(*again)[0] == 0
+        assert options() == (["Year"], "Ants", False)
+    pt.write_results(pt.load("out"), "out")
+    pt.write_report(pt.load("out"), "out", title="Bees")
+    command("report", "out", "--out", "copy.html", "--title", "Copy")
+    command(*FIT, "--init", "out", "--out", "next")
+    assert options() == options("next") == (["Year"], "Bees", False)
+    assert options(".", "copy.html") == (["Year"], "Copy", False)
+    for flags, expected in [
+        (["--title", ""], (["Year"], None, False)),
+        (["--report-by", "none"], ([], None, False)),
+        (["--report-by", "auto"], (None, None, False)),
+        (["--with-authors"], (None, None, True)),
+    ]:
+        command("report", "out", *flags)
+        assert options() == expected
+    assert not list(Path().glob("**/*kept*"))
+
+
+def test_a_remembered_column_that_has_gone_does_not_stop_a_fit(command):
+    command(*FIT, *CHOICES)
+    read("documents.csv").drop(columns="Year").to_csv("documents.csv", index=False)
+    status, _, messages = command(*FIT)
+    assert status == 0 and "leaves out 'Year'" in messages
+    assert options() == ([], "Ants", False)
+
+
+@pytest.mark.parametrize("name", ["report.html", "doc_topics.csv", "topic_words.csv"])
+def test_a_file_of_ones_own_is_refused_before_the_fit(command, name):
+    Path("out").mkdir()
+    Path("out", name).write_text("mine")
+    status, _, messages = command(*FIT)
+    assert status == 1 and name in messages
+    assert [path.read_text() for path in Path("out").iterdir()] == ["mine"]
+
+
+@pytest.mark.parametrize("has_ledger", [True, False])
+def test_every_edited_file_is_kept_when_another_fit_replaces_or_drops_it(command, has_ledger):
+    command(*FIT, *CHOICES)
+    ledger = Path("out/ppl-topics.json")
+    edited = {
+        path.name: path.read_bytes() + b"\n" for path in set(Path("out").iterdir()) - {ledger}
+    }
+    for name, content in edited.items():
+        Path("out", name).write_bytes(content)
+    if not has_ledger:
+        ledger.unlink()
+    read("documents.csv").drop(columns="Authors").to_csv("documents.csv", index=False)
+    status, _, messages = command(*FIT, "--topics", 2)
+    assert status == 0 and "kept-1" in messages and not Path("out/top_authors.csv").exists()
+    assert {path.name: path.read_bytes() for path in Path("out/kept-1").iterdir()} == edited
+    assert options() == (["Year"], "Ants", False)
+    assert "kept" not in command(*FIT)[2]
+
+
+def test_added_columns_and_names_stay_with_the_same_fit(command):
+    command(*FIT)
+    topics = read("out/topics.csv").assign(name=list("ABC"), notes=["é", "=1+1", ""])
+    topics[::-1].to_csv("out/topics.csv", sep=";", encoding="cp1252", index=False)
+    leading = read("out/leading_topics.csv").assign(checked=lambda table: "by " + table["id"])
+    leading.sort_values("topic").to_csv("out/leading_topics.csv", index=False)
+    for again in [("report", "out", "--names", "out/topics.csv"), FIT]:
+        assert command(*again)[0] == 0
+        found = read("out/topics.csv")[["name", "notes"]].to_numpy().tolist()
+        assert found == [["A", "é"], ["B", "'=1+1"], ["C", ""]]
+        assert read("out/leading_topics.csv")["checked"].equals(leading["checked"])
+    assert [path.name for path in Path("out").glob("kept*")] == ["kept-1"]
+    assert "--init" in command(*FIT, "--topics", 2)[2]
+    assert "notes" not in read("out/topics.csv") and "notes" in read("out/kept-2/topics.csv")
+    assert pt.load("out/kept-2").topic_names.tolist() == list("ABC")
+
+
+def test_python_keeps_a_folders_names_unless_the_user_removed_them():
+    net = pt.read_network("documents.csv")
+    first, second, third = (pt.fit(pt.models.lda, net, topics=3) for _ in range(3))
+    first.topic_names = {0: "Ants", 1: "Bees"}
+    pt.write_results(first, "out")
+    pt.write_results(second, "out")
+    assert pt.load("out").topic_names.tolist() == first.topic_names.tolist()
+    second.topic_names = {0: ""}
+    pt.write_results(second, "out")
+    assert pt.load("out").topic_names[0] != "Ants"
+    third.topic_names = {1: "Wasps"}
+    with pytest.warns(UserWarning, match="kept"):
+        pt.write_results(third, "out")
+    assert pt.load("out/kept-1").topic_names[1] == "Bees"
+
+
+def test_a_second_colleagues_file_leaves_the_firsts_names(command):
+    command(*FIT)
+    topics = read("out/topics.csv")
+    automatic = topics["name"].tolist()
+    Path("first.csv").write_text("topic,name\n0,Ants\n")
+    topics.assign(name=[automatic[0], "Bees", automatic[2]]).to_csv("second.csv", index=False)
+    messages = command("report", "out", "--names", "first.csv", "--names", "second.csv")[2]
+    assert pt.load("out").topic_names.tolist() == ["Ants", "Bees", automatic[2]]
+    assert f"second.csv renames topic 1 from {automatic[1]!r} to 'Bees'." in messages
+    assert messages.count("renames") == 2
+    assert "changes no name" in command("report", "out", "--names", "second.csv")[2]
+
+
+def test_the_other_commands_keep_what_they_did_not_write(command):
+    command(*FIT)
+    choose = "choose-topics", "documents.csv", "--candidates", "2,3", "--runs", 1, "--model", "lda"
+    for arguments, target, copy in [
+        (("transform", "out", "documents.csv", "--out", "a.csv"), "a.csv", "a.kept-1.csv"),
+        (("report", "out", "--out", "a.html"), "a.html", "a.kept-1.html"),
+        (("report", "out"), "out/report.html", "out/kept-1/report.html"),
+        ((*choose, "--out", "."), "topic_counts.csv", "kept-1/topic_counts.csv"),
+    ]:
+        Path(target).write_text("mine")
+        assert "kept-1" in command(*arguments)[2]
+        assert "kept-" not in command(*arguments)[2]
+        assert Path(copy).read_text() == "mine"
