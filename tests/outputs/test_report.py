@@ -52,7 +52,7 @@ def test_authors_can_be_kept_out_and_addresses_always_are(review, papers, tmp_pa
     assert "Brask" not in pt.write_report(review, tmp_path, authors=False).read_text("utf-8")
     net = pt.read_network(papers.assign(Authors="Brask, T.; me@example.org"), text="Abstract")
     posts = replace(review, problem=replace(review.problem, net=net))
-    page = pt.write_report(posts, tmp_path).read_text(encoding="utf-8")
+    page = pt.write_report(posts, tmp_path, authors=True).read_text(encoding="utf-8")
     assert "Brask" in page and "example.org" not in page
 
 
