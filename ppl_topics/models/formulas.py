@@ -1,10 +1,17 @@
-"""A design matrix from a formula, coded once so that new documents and minibatches agree."""
+"""A design matrix from a formula, coded once so that new documents and minibatches agree.
+
+A formula is saved with its fit, so it must never run code. Formulaic would pass each factor to
+`eval`. Here it only expands the terms and codes the categories; `Expression` works out the values.
+"""
 
 import ast
+import inspect
 import re
+import warnings
 from collections.abc import Container
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -13,17 +20,17 @@ import torch
 from torch import Tensor
 
 from ppl_topics.data import DocumentNetwork
+from ppl_topics.data.expressions import Expression
 from ppl_topics.data.ids import as_text
-from ppl_topics.errors import InputError
+from ppl_topics.errors import DataWarning, InputError
 from ppl_topics.io.columns import listed
 from ppl_topics.models import priors, tensors
 from ppl_topics.models.encodings import covariate, dates_in, in_years
 
 MOST_TERMS = 1000
-_CALLS = "C I Treatment bs cc cr s poly center scale log log1p log2 log10 exp sqrt"
-_SYNTAX = (ast.Expression, ast.Call, ast.keyword, ast.Name, ast.Load, ast.Constant, ast.List)
-_ARITHMETIC = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.operator, ast.unaryop, ast.cmpop)
-_QUOTED = re.compile(r"`([^`]*)`")
+MOST_DEGREE = 20
+_MOST_EXPANDED = 5 * MOST_TERMS  # before repeated and redundant terms are dropped
+_FUNCTIONS = ("C", "I", "Treatment", "bs", "cc", "cr", "s", "poly", "center", "scale")
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +69,7 @@ def design(net: DocumentNetwork, formula: str | None) -> Design:
     fitted = priors.default(f"design:{formula}", _remembered, net, formula)
     kind = torch.get_default_dtype(), torch.get_default_device()
     key = "design", formula, fitted["digest"], *kind
-    return tensors.cached(net, key, lambda: _design(net, formula, fitted["columns"]))
+    return tensors.cached(net, key, lambda: _design(net, formula, fitted))
 
 
 def checked_formula(formula: Any) -> str:
@@ -75,7 +82,8 @@ def checked_formula(formula: Any) -> str:
 def _remembered(net: DocumentNetwork, formula: str) -> dict[str, Any]:
     table = covariates(net, formula)
     digest = pd.util.hash_pandas_object(table.assign(**{"": 0}), index=False).sum()
-    return {"columns": {name: table[name].to_numpy() for name in table}, "digest": str(digest)}
+    columns = {name: table[name].to_numpy() for name in table}
+    return {"columns": columns, "digest": str(digest), "as_python": False}
 
 
 def covariates(net: DocumentNetwork, formula: str, text: Container[str] = ()) -> pd.DataFrame:
@@ -90,11 +98,16 @@ def covariates(net: DocumentNetwork, formula: str, text: Container[str] = ()) ->
         ):
             values = _years_if_dates(name, values)
         if pd.api.types.is_numeric_dtype(values):
-            is_whole = (values % 1 == 0).all() if values.dtype.kind == "f" else True
-            columns[name] = values.to_numpy(np.int64 if is_whole else float)
+            columns[name] = _whole_if_possible(values.to_numpy(float))
         else:
             columns[name] = as_text(values).to_numpy(object)
     return pd.DataFrame(columns, pd.RangeIndex(len(net)))
+
+
+def _whole_if_possible(numbers: np.ndarray) -> np.ndarray:
+    """So that a category is labelled 2010, not 2010.0."""
+    is_whole = (np.abs(numbers) < 2**53).all() and (numbers % 1 == 0).all()
+    return numbers.astype(np.int64) if is_whole else numbers
 
 
 def is_categorised(formula: str, name: str) -> bool:
@@ -116,65 +129,167 @@ def _years_if_dates(name: str, values: pd.Series) -> pd.Series:
     return values
 
 
-def _parsed(formula: str) -> Any:
-    from formulaic import Formula, SimpleFormula
-    from formulaic.errors import FormulaicError
-
-    try:
-        parsed = Formula(formula)
-    except (FormulaicError, SyntaxError) as error:
-        raise _unusable(formula, error) from None
-    if not isinstance(parsed, SimpleFormula):
-        raise InputError(f'Give only the terms, such as "year + venue", not {formula!r}.')
-    return parsed
-
-
 def variables(formula: str) -> list[str]:
-    """The columns that it names. A formula is saved with a fit, so it may hold no other code."""
-    names = []
-    for factor in (factor for term in _parsed(formula) for factor in term.factors):
-        if factor.eval_method.value == "lookup":
-            names.append(factor.expr)
-        elif factor.eval_method.value == "python":
-            names += _QUOTED.findall(factor.expr)
-            nodes = list(ast.walk(ast.parse(_QUOTED.sub("0", factor.expr), mode="eval")))
-            called = [node.func for node in nodes if isinstance(node, ast.Call)]
-            known = all(getattr(name, "id", None) in _CALLS.split() for name in called)
-            if not known or not all(isinstance(node, _SYNTAX + _ARITHMETIC) for node in nodes):
-                raise InputError(
-                    f"A formula may hold columns, arithmetic and {', '.join(_CALLS.split())}, but "
-                    f"not {factor.expr}: work that out as a column of the metadata."
-                )
-            names += [n.id for n in nodes if isinstance(n, ast.Name) and n not in called]
-    return list(dict.fromkeys(names))
+    """The columns that it names."""
+    _, factors = _parsed(formula)
+    return list(dict.fromkeys(name for factor in factors.values() for name in factor.columns))
 
 
-def _functions() -> dict[str, Any]:
-    """Beyond the fitted range a spline stays level."""
-    from formulaic.transforms import basis_spline, stateful_transform
+def _parsed(formula: str, as_python: bool = False) -> tuple[Any, dict[str, Expression]]:
+    """The terms, in which every factor is a plain name, and the expression for each name."""
+    from formulaic import SimpleFormula
+    from formulaic.errors import FormulaicError
+    from formulaic.parser import DefaultFormulaParser
+    from formulaic.parser.algos import tokenize
+    from formulaic.parser.types import Factor, Term
 
-    def bs(x: Any, df: int | None = None, _state: Any = None, **options: Any) -> Any:
-        return basis_spline(x, df, _state=_state, **{"extrapolation": "clip", **options})
+    aliases: dict[str, str] = {}  # by a factor's label
+    expressions: dict[str, Expression] = {}
 
-    def s(x: Any, df: int = 5, _state: Any = None) -> Any:
-        return bs(x, df, _state)
+    def outlined(token: Any) -> str:
+        """Formulaic's parser is given only numbers, operators, and f0, f1, ... for the factors."""
+        text, kind = token.token, token.kind.value
+        if kind == "name":
+            expression = Expression(ast.Name(text), as_python)
+        elif kind == "python":
+            expression = Expression.parse(text, _FUNCTIONS, as_python)
+        elif text == "in" or re.fullmatch(r"[-+*/:^()\[\]\d.]+", text):
+            return "%in%" if text == "in" else text
+        else:
+            raise InputError(f'Give only the terms, such as "year + venue", not {formula!r:.200}.')
+        expressions[label := str(expression)] = expression
+        return aliases.setdefault(label, f"f{len(aliases)}")
 
-    splines = {"bs": stateful_transform(bs), "s": stateful_transform(s)}
-    return {"sqrt": np.sqrt, "log1p": np.log1p, **splines}
+    def labelled(text: str) -> str:
+        labels = list(aliases)
+        return re.sub(r"\bf(\d+)\b", lambda alias: labels[int(alias[1])], text)
+
+    parser = DefaultFormulaParser()
+    try:
+        outline = " ".join(map(outlined, tokenize(formula)))
+    except (FormulaicError, RecursionError) as error:
+        raise _unusable(formula, error) from None
+    try:
+        _require_few_terms(formula, parser.get_ast(outline))
+        terms = [
+            Term(Factor(labelled(x.expr), eval_method=x.eval_method) for x in term.factors)
+            for term in parser.get_terms(outline).root
+        ]
+    except InputError:
+        raise
+    except Exception as error:  # formulaic raises many kinds for a malformed formula
+        raise _unusable(formula, labelled(str(error).partition("\n")[0])) from None
+    used = (factor.expr for term in terms for factor in term.factors)
+    return SimpleFormula(terms), {name: expressions[name] for name in used if name in expressions}
 
 
-def _design(net: DocumentNetwork, formula: str, columns: dict[str, np.ndarray]) -> Design:
+def _require_few_terms(formula: str, tree: Any) -> None:
+    """Counted before they are expanded, since a * b * c * ... doubles them with each factor."""
+    nodes, sizes = [tree], dict[int, int]()
+    for node in nodes:
+        nodes += getattr(node, "args", ())
+    for node in reversed(nodes):
+        parts = [sizes[id(part)] for part in getattr(node, "args", ())]
+        symbol = node.operator.symbol if parts else ""
+        if symbol in ("**", "^"):
+            size = max(parts[0], 2) ** min(int(node.args[1].token), 64)
+        else:
+            size = {"": 1, ":": prod(parts), "*": sum(parts) + prod(parts)}.get(symbol, sum(parts))
+        sizes[id(node)] = size
+        if size > _MOST_EXPANDED:
+            raise _too_wide(formula)
+
+
+def _too_wide(formula: str) -> InputError:
+    return InputError(
+        f"{formula!r:.200} expands past the limit of {MOST_TERMS:,} terms: use fewer "
+        "interactions, or pool rare values."
+    )
+
+
+class _Factors:
+    """Works out the factors' values. The first table fixes every knot, centre and scale."""
+
+    def __init__(self, formula: str, expressions: dict[str, Expression]) -> None:
+        self.formula, self.expressions = formula, expressions
+        self.states: dict[str, dict[str, Any]] = {}
+        self.widths: dict[str, int] = {}  # each factor's most columns
+
+    def of(self, table: pd.DataFrame) -> dict[str, Any]:
+        found, columns = {}, {name: table[name].to_numpy() for name in table}
+        for label, expression in self.expressions.items():
+            values = expression.evaluate(columns, partial(self._call, expression))
+            found[label] = pd.Series(values, table.index) if _is_plain(values) else values
+            self.widths[label] = _width(found[label], expression)
+            if sum(self.widths.values()) > _MOST_EXPANDED:
+                raise _too_wide(self.formula)
+        return found
+
+    def _call(self, expression: Expression, node: Any, x: Any, /, *more: Any, **named: Any) -> Any:
+        from formulaic.transforms import TRANSFORMS
+
+        name = node.func.id
+        for setting in (*more, *named.values()):
+            if isinstance(setting, np.ndarray) or np.size(setting) > MOST_TERMS:
+                raise ValueError(f"{name} takes one column, and then a few constants")
+        if name == "C" and np.asarray(x).dtype.kind == "f":
+            x = _whole_if_possible(x)
+        if name in ("C", "I", "Treatment"):
+            return TRANSFORMS[name](x, *more, **named)
+        function = TRANSFORMS["bs" if name == "s" else name]
+        if name in ("bs", "s"):  # beyond the fitted range a spline stays level
+            named = {
+                "extrapolation": "clip",
+                **({"df": 5} if name == "s" and not more else {}),
+            } | named
+        given = inspect.signature(function).bind(x, *more, **named).arguments
+        if (given.get("df") or 0) > MOST_TERMS or given.get("degree", 0) > MOST_DEGREE:
+            raise ValueError(f"df may be {MOST_TERMS:,} at most, and a degree {MOST_DEGREE}")
+        state = self.states.setdefault(ast.unparse(node), {})
+        return function(expression.numbers(x), *more, **named, _state=state)
+
+
+def _is_plain(values: Any) -> bool:
+    """One column or a constant, with none of formulaic's instructions for coding it."""
+    return np.isscalar(values) or (type(values) is np.ndarray and values.ndim < 2)
+
+
+def _width(values: Any, expression: Expression) -> int:
+    if isinstance(values, dict):  # a spline's columns
+        return len(values)
+    is_category = hasattr(values, "__formulaic_metadata__") and np.ndim(values) == 1
+    if is_category or np.asarray(values).dtype == object:
+        given = (len(getattr(node, "elts", ())) for node in ast.walk(expression.tree))  # levels=
+        return max(2, len(pd.unique(np.asarray(values))), *given)
+    return prod(np.shape(values)[1:])
+
+
+def _design(net: DocumentNetwork, formula: str, remembered: dict[str, Any]) -> Design:
+    columns = remembered["columns"]
     own = covariates(net, formula, [name for name, x in columns.items() if x.dtype.kind in "OU"])
     fitted = pd.DataFrame(columns) if columns else own
     for name in columns:
         _require_few_levels(formula, name, fitted[name])
-    options: Any = {"context": _functions(), "na_action": "ignore"}
+    # A fit from release 0.2 lacks the key, and keeps the meaning that its operators had.
+    parsed, expressions = _parsed(formula, remembered.get("as_python", True))
+    if any(isinstance(x, ast.BitXor) for each in expressions.values() for x in ast.walk(each.tree)):
+        text = f"This fit took ^ in {formula!r} for XOR, and still does. For a power, fit it again."
+        warnings.warn(text, DataWarning, stacklevel=2)
+    factors = _Factors(formula, expressions)
     try:
+        values = factors.of(fitted)
+        if (
+            sum(prod(factors.widths.get(x.expr, 1) for x in t.factors) for t in parsed)
+            > _MOST_EXPANDED
+        ):
+            raise _too_wide(formula)
         with np.errstate(all="ignore"):
-            whole = mine = _parsed(formula).get_model_matrix(fitted, **options)
+            whole = mine = parsed.get_model_matrix(fitted[[]], context=values, na_action="ignore")
             if not own.equals(fitted):
-                _require_known(net, own, fitted, whole.model_spec)
-                mine = whole.model_spec.get_model_matrix(own, context=options["context"])
+                values = factors.of(_like_fitted(net, own, fitted))
+            _require_known(net, values, whole.model_spec)
+            if not own.equals(fitted):
+                mine = whole.model_spec.get_model_matrix(own[[]], context=values)
     except InputError:
         raise
     except Exception as error:  # formulaic passes on whatever a term raises
@@ -206,31 +321,35 @@ def _require_few_levels(formula: str, name: str, values: pd.Series) -> None:
         )
 
 
-def _require_known(
-    net: DocumentNetwork, own: pd.DataFrame, fitted: pd.DataFrame, spec: Any
-) -> None:
-    """Formulaic would code an unknown category as the first one."""
-    categories = {
-        name
-        for factor, (kind, _) in spec.encoder_state.items()
-        if kind.value == "categorical"
-        for name in fitted
-        if factor == name or is_categorised(factor, name)
-    }
+def _like_fitted(net: DocumentNetwork, own: pd.DataFrame, fitted: pd.DataFrame) -> pd.DataFrame:
+    """New documents' columns as numbers where the fitted ones were, and otherwise as text."""
+    own = own.copy()
     for name in fitted:
         is_number = pd.api.types.is_numeric_dtype(fitted[name])
         own[name] = pd.to_numeric(own[name], errors="coerce") if is_number else as_text(own[name])
-        odd = ~own[name].isin(fitted[name]) if name in categories else own[name].isna()
-        if odd.any():
-            known = listed(sorted(set(fitted[name]))) if name in categories else "numbers"
+        if (odd := own[name].isna()).any():
             raise InputError(
                 f"{name!r} is {as_text(covariate(net, name))[odd.argmax()]!r} in the new document "
-                f"{net.ids[odd.argmax()]!r}, but the fit knows only {known}."
+                f"{net.ids[odd.argmax()]!r}, but the fit knows only numbers."
             )
+    return own
 
 
-def _unusable(formula: str, error: Exception) -> InputError:
+def _require_known(net: DocumentNetwork, values: dict[str, Any], spec: Any) -> None:
+    """Formulaic would code an unknown category as the first one."""
+    for label, (kind, state) in spec.encoder_state.items():
+        if kind.value == "categorical":
+            cells = pd.Series(np.asarray(values[label]))
+            if (odd := ~cells.isin(state["categories"])).any():
+                raise InputError(
+                    f"{label!r} is {as_text(cells)[odd.argmax()]!r} in the document "
+                    f"{net.ids[odd.argmax()]!r}, but the fit knows only "
+                    f"{listed(state['categories'])}."
+                )
+
+
+def _unusable(formula: str, error: Exception | str) -> InputError:
     cause = str(error).strip().partition("\n")[0].rstrip(".")
     if cause.startswith("Missing operator"):
         cause += ". Join terms with +, and write the spaces in a column's name as underscores"
-    return InputError(f"The formula {formula!r} cannot be used: {cause}.")
+    return InputError(f"The formula {formula!r:.200} cannot be used: {cause}.")
