@@ -15,12 +15,19 @@ from ppl_topics.errors import ConvergenceWarning, InputError, ModelError, name_o
 from ppl_topics.inference import METHODS, parts, potential_checks, shards
 from ppl_topics.inference.init.initialiser import Init, Initialiser, SampleInitialiser
 from ppl_topics.inference.method import Checkpoint, Estimate, Method
-from ppl_topics.inference.problem import CHOSEN_DEFAULTS, LinkSetting, LinkSettings, Model, Problem
+from ppl_topics.inference.problem import Model, Problem
 from ppl_topics.inference.sampling.sampler import Sampler
 from ppl_topics.inference.shards import run
 from ppl_topics.limits import check_fit_size
 from ppl_topics.models import hints
-from ppl_topics.models.settings import signature_of
+from ppl_topics.models.settings import (
+    WEIGHTS,
+    LinkSetting,
+    LinkSettings,
+    Settings,
+    arguments,
+    signature_of,
+)
 from ppl_topics.results.describing import summary_of
 from ppl_topics.results.fit import Fit
 from ppl_topics.results.storage import checkpoints
@@ -148,28 +155,26 @@ def fit(
     method = as_method(method)
     require_count("seed", seed, 0)
     seed = int(seed)
-    check_data(net, topics)
-    options, defaults = split_options(model, model_options)
-    options = hints.as_potentials(model, net, options)
     where = _device(device)
-    _require_modules_on(where, {"The model": model, **options})
-    bound = Problem(model, net, int(topics), options, defaults, _dtype(dtype), where, progress)
-    bound = replace(bound, outlined=stays_on_disk(net, method), for_posterior=method.is_posterior)
+    bound = bind(model, net, topics, model_options, _dtype(dtype))
+    _require_modules_on(where, {"The model": model, **bound.options})
+    bound = replace(bound, device=where, progress=progress, outlined=stays_on_disk(net, method))
     _check_size(bound, method)  # tracing the model already takes memory
     with bound.opened(seed) as problem:
+        require_options_used(problem)
         method = method.chosen(problem)
         _check_size(problem, method)
-        if method.integrates_rows or method.is_posterior != problem.for_posterior:
-            purpose = "integrated" if method.integrates_rows else "mode"
-            problem = problem.with_defaults_for("posterior" if method.is_posterior else purpose)
+        purpose = "integrated" if method.integrates_rows else "mode"
+        problem = problem.with_priors("posterior" if method.is_posterior else purpose)
         method.check(problem)
-        _check_link_options(problem, model_options)
         start = _warm_values(init, problem) if isinstance(init, Fit) else init
         job = Job(problem, method, "spectral" if start is None else start, seed, checkpoint)
-        if problem.unweighted:
-            chosen = _inherited_settings(init, problem) if isinstance(init, Fit) else {}
-            chosen = chosen or job.link_settings()
-            problem = problem.with_link_settings(chosen, sampling=isinstance(method, Sampler))
+        chosen = _inherited_settings(init, problem) if isinstance(init, Fit) else {}
+        if problem.unweighted and not chosen:
+            chosen = job.link_settings()
+        problem = problem.with_link_settings(chosen)
+        if isinstance(method, Sampler):
+            problem = problem.with_settings(problem.settings.for_sampling())
         with potential_checks.watching(problem, not method.is_posterior) as review:
             result = Fit.of(problem, method, review(job.run(problem)), seed)
     if isinstance(init, Fit):
@@ -205,24 +210,29 @@ def check_data(net: DocumentNetwork, topics: int) -> None:
         raise InputError("There are no words to fit: every document is empty.")
 
 
-def split_options(model: Model, given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The options to pass on, and those that every model has but this one does not name."""
+def bind(
+    model: Model, net: DocumentNetwork, topics: int, given: dict[str, Any], dtype: torch.dtype
+) -> Problem:
+    """The model with its data and options, once they are seen to fit together."""
+    check_data(net, topics)
     if not callable(model):
         raise InputError(f"The model must be a function such as pt.models.itopic, not {model!r}.")
     signature = signature_of(model)
-    names = list(signature.parameters)[2:]
-    takes_any = any(p.kind == p.VAR_KEYWORD for p in signature.parameters.values())
-    options = dict(given)
-    defaults = {name: options.pop(name, None) for name in CHOSEN_DEFAULTS if name not in names}
-    own = hints.own_options(model, options)
-    if not takes_any and (unknown := [name for name in own if name not in names]):
-        known = f"its options are {', '.join(names)}" if names else "it has none"
-        raise InputError(f"{name_of(model)} has no option {unknown[0]!r}; {known}.")
+    own = hints.own_options(model, arguments(model, given, Settings())[0])
+    if not any(each.kind == each.VAR_KEYWORD for each in signature.parameters.values()):
+        _require_known(model, [name for name in own if name not in list(signature.parameters)[2:]])
     try:
         signature.bind(None, None, **own)
     except TypeError as error:
         raise InputError(f"{name_of(model)}(net, topics, ...) cannot be called: {error}.") from None
-    return options, defaults
+    return Problem(model, net, int(topics), hints.as_potentials(model, net, given), dtype=dtype)
+
+
+def _require_known(model: Model, unknown: list[str]) -> None:
+    if unknown:
+        names = list(signature_of(model).parameters)[2:]
+        known = f"its options are {', '.join(names)}" if names else "it has none"
+        raise InputError(f"{name_of(model)} has no option {unknown[0]!r}; {known}.")
 
 
 def _check_size(problem: Problem, method: Method) -> None:
@@ -230,16 +240,20 @@ def _check_size(problem: Problem, method: Method) -> None:
     check_fit_size(len(problem.net), len(problem.net.vocabulary), problem.topics, copies=copies)
 
 
-def _check_link_options(problem: Problem, options: dict[str, Any]) -> None:
-    factors = problem.structure.links | problem.structure.other_links
+def require_options_used(problem: Problem) -> None:
+    """A setting that the model has no argument for must be one that its blocks ask for."""
+    found, passed = problem.structure, arguments(problem.model, problem.options, Settings())[0]
+    unused = [name for name in problem.options if name not in passed and name not in found.asked]
+    _require_known(problem.model, [name for name in unused if name not in WEIGHTS])
+    factors = found.links | found.other_links
     known = {*factors, *(factor.network for factor in factors.values())}
     for option in ("link_weight", "balance"):
-        if option in problem.chosen and problem.net.link_sets and not factors:
+        given = problem.options.get(option)
+        if given is not None and option not in passed and problem.net.link_sets and not factors:
             raise InputError(f"{name_of(problem.model)} has no link factor to give {option} to.")
-        given = options.get(option) if factors else None
-        if isinstance(given, Mapping) and (unknown := [n for n in given if n not in known]):
+        if factors and isinstance(given, Mapping) and (odd := [n for n in given if n not in known]):
             names = ", ".join(problem.net.link_sets)
-            raise InputError(f"{option} names {unknown[0]!r}, but the networks are: {names}.")
+            raise InputError(f"{option} names {odd[0]!r}, but the networks are: {names}.")
 
 
 def _dtype(dtype: Any) -> torch.dtype:
@@ -303,8 +317,10 @@ def _inherited_settings(earlier: Fit, problem: Problem) -> LinkSettings:
     before = earlier.problem
     same = before.model is problem.model and before.net is problem.net
     same = same and before.options.get("potential") is problem.options.get("potential")
-    known = dict(before.link_settings)
-    if not same or not known.keys() >= {*problem.unweighted}:
+    known = dict(before.settings.links)
+    if before.settings.embedding_weight is not None:
+        known[hints.SITE] = LinkSetting(before.settings.embedding_weight)
+    if not same or not problem.unweighted or not known.keys() >= {*problem.unweighted}:
         return {}
     if len(problem.net.link_sets) > 1 and not _on_same_networks(earlier, problem):
         return {}

@@ -11,10 +11,9 @@ from scipy import sparse
 
 from ppl_topics.data import DocumentNetwork
 from ppl_topics.errors import InputError, require_amount, require_count, require_share
-from ppl_topics.fitting import check_data, split_options
+from ppl_topics.fitting import bind, require_options_used
 from ppl_topics.inference.observed_words import ObservedWords
 from ppl_topics.inference.problem import Model, Point, Problem
-from ppl_topics.models import hints
 from ppl_topics.results.arviz import prior_points
 
 __all__ = ["Simulated", "from_prior", "planted", "prior_draws"]
@@ -131,12 +130,9 @@ def prior_draws(
 def _opened(
     model: Model, net: DocumentNetwork, topics: int, seed: int, given: dict[str, Any]
 ) -> Iterator[Problem]:
-    check_data(net, topics)
-    options, defaults = split_options(model, given)
-    options = hints.as_potentials(model, net, options)
-    bound = Problem(model, net, topics, options, defaults, torch.float64, for_posterior=True)
-    with bound.opened(seed) as problem:
-        yield problem
+    with bind(model, net, topics, given, torch.float64).opened(seed) as problem:
+        require_options_used(problem)
+        yield problem.with_priors("posterior")
 
 
 def _draws(problem: Problem, count: int, warmup: int) -> Iterator[Point]:

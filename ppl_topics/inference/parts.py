@@ -202,9 +202,7 @@ def _with_coded_columns(problem: Problem) -> Problem:
         name: replace(links, attributes={k: coded(v) for k, v in links.attributes.items()})
         for name, links in problem.net.link_sets.items()
     }
-    result = problem.on(problem.net._replace(link_sets=link_sets))
-    vars(result)["structure"] = problem.structure
-    return result
+    return problem.on(problem.net._replace(link_sets=link_sets)).with_structure(problem.structure)
 
 
 def _terms(problem: Problem, latents: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -229,8 +227,8 @@ class _Trial:
         rng: np.random.Generator,
     ) -> None:
         self.structure, self.latents = problem.structure, latents
-        self.problem = problem.on(pieces.piece(problem.net, rows, len(rows), len(rows)), rows)
-        vars(self.problem)["structure"] = self.structure  # parts ask only which sites have rows
+        sample = problem.on(pieces.piece(problem.net, rows, len(rows), len(rows)), rows)
+        self.problem = sample.with_structure(self.structure)  # parts ask only which sites have rows
         self.whole = _terms(self.problem, self.latents)
         cuts = np.unique([int(np.ceil(share * len(rows))) for share in _CUTS])
         self.groups = [np.sort(g) for g in np.split(rng.permutation(len(rows)), cuts) if len(g)]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -13,15 +13,21 @@ from torch import Tensor
 from ppl_topics.data import DocumentNetwork, pieces
 from ppl_topics.data.pieces import is_mapped
 from ppl_topics.inference import structure, tracing
-from ppl_topics.inference.structure import Latent, PerDocument, find_per_document, in_order, rows_of
-from ppl_topics.inference.tracing import Choices, DefaultsFor, DefaultsFrom, isolated
+from ppl_topics.inference.structure import (
+    Latent,
+    PerDocument,
+    Structure,
+    find_per_document,
+    in_order,
+    rows_of,
+)
+from ppl_topics.inference.tracing import Choices, DefaultsFrom, isolated
 from ppl_topics.models import hints
 from ppl_topics.models.hints import SITE
+from ppl_topics.models.priors import ByPurpose
+from ppl_topics.models.settings import LinkSetting, LinkSettings, Settings, arguments, signature_of
 
 Model = Callable[..., Any]
-
-CHOSEN_DEFAULTS = ("link_weight", "balance", "embedding_weight")  # options of every model
-_SAMPLED_WEIGHT = "sampled_link_weight"
 
 
 class Point(NamedTuple):
@@ -31,17 +37,6 @@ class Point(NamedTuple):
     params: dict[str, Tensor]
 
 
-class LinkSetting(NamedTuple):
-    """How much one link factor, or the embeddings, counts."""
-
-    weight: float | None
-    balance: float | None = None
-    sampled_weight: float | None = None  # for a sampler, which otherwise takes `weight`
-
-
-LinkSettings = Mapping[str, LinkSetting]  # by factor
-
-
 @dataclass(frozen=True, eq=False)
 class Problem:
     """Calling it runs the model, so it is itself a Pyro model. Trace it inside `opened`."""
@@ -49,24 +44,31 @@ class Problem:
     model: Model
     net: DocumentNetwork
     topics: int
-    options: Mapping[str, Any] = field(default_factory=dict)
-    defaults: dict[str, Any] = field(default_factory=dict)  # for what the model leaves unset
+    options: Mapping[str, Any] = field(default_factory=dict)  # as the user gave them
+    settings: Settings = field(default_factory=Settings)
+    # What `priors.default` has worked out from the fitted documents, such as a column's levels.
+    encodings: dict[str, Any] = field(default_factory=dict)
     dtype: torch.dtype = torch.float32
     device: torch.device = torch.device("cpu")  # noqa: RUF009  # immutable
     progress: bool | None = None
     outlined: bool = False  # whether to read the structure without reading all the data
     known_per_document: PerDocument | None = None  # from the whole network that was fitted
-    for_posterior: bool = False  # which rule gives a default concentration that is not yet recorded
+    known_structure: Structure | None = None  # see `with_structure`
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        with Choices(self.defaults, self.for_posterior):
-            return hints.run(self.model, self.net, self.topics, self.options)
+        passed, for_blocks = self._arguments
+        with Choices(self.encodings, for_blocks):
+            return hints.run(self.model, self.net, self.topics, passed)
+
+    @cached_property
+    def _arguments(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        return arguments(self.model, self.options, self.settings)
 
     @contextmanager
     def opened(self, seed: int = 0) -> Iterator["Problem"]:
         """A copy to work on in isolation. Modules get their parameter values back afterwards."""
         with isolated(seed, self.dtype, self.device):
-            problem = replace(self)
+            problem = self.with_structure(None)
             before = problem.params()
             try:
                 yield problem
@@ -74,7 +76,9 @@ class Problem:
                 problem.set_params(before)
 
     @cached_property
-    def structure(self) -> structure.Structure:
+    def structure(self) -> Structure:
+        if self.known_structure is not None:
+            return self.known_structure
         model: Model = self
         if self.outlined and is_mapped(self.net):
             outline = pieces.outline(self.net)
@@ -82,7 +86,7 @@ class Problem:
         run = structure.Inspection(model)
 
         def trace(net: DocumentNetwork, options: Mapping[str, Any]) -> tracing.Replay:
-            other = replace(self, net=net, options=options, defaults=dict(self.defaults))
+            other = replace(self, net=net, options=options, encodings=dict(self.encodings))
             return structure.Inspection(other)
 
         known = self.known_per_document or find_per_document(run, self.net, self.options, trace)
@@ -131,79 +135,67 @@ class Problem:
         return np.array([numbers], float)
 
     @property
-    def chosen(self) -> dict[str, Any]:
-        """The weights and balances that are filled in for the model, as options of `pt.fit`."""
-        return {name: x for name in CHOSEN_DEFAULTS if (x := self.defaults.get(name)) is not None}
+    def all_options(self) -> dict[str, Any]:
+        """The user's options, and the settings that were chosen for the others."""
+        return self.settings.filled_in(self.options)
 
     @property
     def unweighted(self) -> list[str]:
         """The factors whose weight is left to be chosen."""
         names = [name for name, factor in self.structure.links.items() if factor.weight is None]
-        embeds = SITE in self.structure.others and "embedding_weight" in self.defaults
-        return names + [SITE] * (embeds and self.defaults["embedding_weight"] is None)
+        asked = "embedding_weight" in self.structure.asked
+        return names + [SITE] * (asked and self._arguments[1].get("embedding_weight") is None)
 
-    @property
-    def link_settings(self) -> LinkSettings:
-        """What `with_link_settings` recorded."""
-        weights, balances, embedding = map(self.defaults.get, CHOSEN_DEFAULTS)
-        weights, balances = (x if isinstance(x, Mapping) else {} for x in (weights, balances))
-        sampled = self.defaults.get(_SAMPLED_WEIGHT, {})
-        found = {n: LinkSetting(x, balances.get(n), sampled.get(n)) for n, x in weights.items()}
-        return found | ({} if embedding is None else {SITE: LinkSetting(embedding)})
+    def with_priors(self, purpose: str) -> "Problem":
+        """With the unset priors chosen; concentrations by that rule of `ByPurpose`."""
+        priors, unset = dict(self.settings.priors), self
+        if priors:  # the blocks do not ask for what the model is given
+            unset = self.with_settings(replace(self.settings, priors={}))
+        for name, (rule, *inputs) in unset.structure.asked.items():
+            if rule is None or unset._arguments[1].get(name) is not None:
+                continue
+            if isinstance(rule, ByPurpose):
+                priors[name] = getattr(rule, purpose)(*inputs)
+            elif name not in priors:
+                priors[name] = rule(*inputs)
+        return self.with_settings(replace(self.settings, priors=priors))
 
-    def with_link_settings(self, settings: LinkSettings, sampling: bool = False) -> "Problem":
-        """The same problem and initial values, with these factors set; as for a sampler or not."""
-        problem = replace(self, defaults=dict(self.defaults))
-        if SITE in settings:
-            problem.defaults["embedding_weight"] = settings[SITE].weight
-        if settings.keys() & self.structure.links:
-            priors = [factor for factor in self.structure.links.values() if not factor.likelihood]
-            given = {f.name: settings.get(f.name, LinkSetting(f.weight, f.balance)) for f in priors}
-            for other in self.structure.other_links.values():  # or its network's name would match
-                weight = 1.0 if other.weight is None else other.weight
-                given[other.name] = LinkSetting(weight, other.balance)
-            problem.defaults["link_weight"] = {n: x.weight for n, x in given.items()}
-            problem.defaults["balance"] = {n: x.balance for n, x in given.items()}
-            problem.defaults[_SAMPLED_WEIGHT] = {
-                n: x.sampled_weight for n, x in given.items() if x.sampled_weight is not None
+    def with_link_settings(self, chosen: LinkSettings) -> "Problem":
+        """With these factors set. The others keep the weight that the model gives them."""
+        settings, found = self.settings, self.structure
+        if SITE in chosen:
+            settings = replace(settings, embedding_weight=chosen[SITE].weight)
+        is_left = "link_weight" in signature_of(self.model).parameters and found.other_links
+        if chosen.keys() & found.links or (is_left and self.options.get("link_weight") is None):
+            links = {
+                name: chosen.get(
+                    name, LinkSetting(1.0 if x.weight is None else x.weight, x.balance)
+                )
+                for name, x in (found.links | found.other_links).items()
+                if not x.likelihood
             }
-        if sampling:
-            problem = problem.with_sampled_weights()
-        with torch.random.fork_rng([]):  # a fit that is given these settings draws the same
-            links = replace(problem, known_per_document=self.per_document).structure.links
-        vars(problem)["structure"] = replace(self.structure, links=links)
-        return problem
+            settings = replace(settings, links=links)
+        return self.with_settings(settings)
 
-    def defaults_for(self, purpose: str) -> dict[str, Any]:
-        """The defaults, with unset concentrations chosen again by that rule of `ByPurpose`."""
-        initial = {name: site.initial for name, site in self.structure.latents.items()}
-        with torch.no_grad(), torch.random.fork_rng([]), DefaultsFor(purpose) as chosen:
-            tracing.replay(replace(self, for_posterior=False), initial)
-        return self.defaults | chosen.found
-
-    def with_sampled_weights(self) -> "Problem":
-        """The same problem with a sampler's link weights; itself if those are no different."""
-        weights, sampled = self.defaults.get("link_weight"), self.defaults.get(_SAMPLED_WEIGHT)
-        if not weights or not sampled or sampled.items() <= weights.items():
+    def with_settings(self, settings: Settings) -> "Problem":
+        """The model traced again under these settings. Its sites keep their initial values."""
+        if settings == self.settings:
             return self
-        return replace(self, defaults=self.defaults | {"link_weight": weights | sampled})
-
-    def with_defaults_for(self, purpose: str) -> "Problem":
-        """The same problem and initial values, with the `defaults_for` that purpose."""
-        problem = replace(self, defaults=self.defaults_for(purpose))
-        with torch.random.fork_rng([]):
-            again = replace(problem, known_per_document=self.per_document).structure.latents
+        problem, before = replace(self, settings=settings), self.structure.latents
+        with torch.random.fork_rng([]):  # so a fit that is given these settings draws the same
+            again = replace(self.on(self.net), settings=settings).structure
         latents = {
-            n: replace(again[n], initial=s.initial) for n, s in self.structure.latents.items()
+            n: replace(x, initial=before.get(n, x).initial) for n, x in again.latents.items()
         }
-        vars(problem)["structure"] = replace(self.structure, latents=latents)
-        return problem
+        return problem.with_structure(replace(again, latents=latents))
 
-    def with_latents(self, latents: "dict[str, Latent]") -> "Problem":
+    def with_structure(self, known: Structure | None) -> Self:
+        """A copy that takes this for its structure; with None, one that traces the model anew."""
+        return replace(self, known_structure=known)
+
+    def with_latents(self, latents: dict[str, Latent]) -> "Problem":
         """The problem as a method should see it. A site left out keeps its starting value."""
-        problem = replace(self)
-        vars(problem)["structure"] = replace(self.structure, latents=latents)
-        return problem
+        return self.with_structure(replace(self.structure, latents=latents))
 
     def raised(self, names: Collection[str]) -> "Problem":
         """One more pseudo-count in these sites' constant Dirichlet priors.
@@ -226,6 +218,5 @@ class Problem:
         """The same model on other documents: these rows of its own, or else all of them."""
         taken = {} if rows is None else self.per_document_options
         options = {name: rows_of(value, rows) for name, value in taken.items()}
-        return replace(
-            self, net=net, options={**self.options, **options}, known_per_document=self.per_document
-        )
+        untraced = replace(self, known_per_document=self.per_document, known_structure=None)
+        return replace(untraced, net=net, options={**self.options, **options})

@@ -160,8 +160,7 @@ class Shard(Problem):
         given = {field.name: getattr(whole, field.name) for field in fields(whole)}
         given["progress"] = whole.progress if group.rank == 0 else False
         shard = cls(**given, boundary=boundary, sharded=sharded)
-        vars(shard)["structure"] = replace(whole.structure, latents=latents)
-        return shard
+        return shard.with_structure(replace(whole.structure, latents=latents))
 
     def pooled(self, site: str, numbers: Sequence[float]) -> np.ndarray:
         if site not in self.sharded:

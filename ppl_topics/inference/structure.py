@@ -174,6 +174,7 @@ class Structure:
     subsampled: tuple[str, ...]  # plates
     draws_noise: bool  # whether the model used a random generator itself
     module_params: frozenset[str]  # parameters of modules that the blocks read from the store
+    asked: dict[str, tuple[Any, ...]]  # the settings that blocks asked for: a rule and its inputs
 
 
 def base_support(support: Any) -> Any:
@@ -218,6 +219,7 @@ class Inspection(Replay):
     def __init__(self, model: Callable[[], Any]) -> None:
         super().__init__({})
         self.module_params: set[str] = set()
+        self.asked: dict[str, tuple[Any, ...]] = {}
         self.draws_noise, self.generators = False, _generators()
         with self, torch.enable_grad():
             model()
@@ -233,6 +235,9 @@ class Inspection(Replay):
 
     def _pyro_links(self, msg: Site) -> None:
         msg["args"][0].most_chunks = 1  # some links show what a potential does
+
+    def _pyro_setting(self, msg: Site) -> None:
+        self.asked[msg["args"][0]] = msg["args"][1:] or (None,)
 
     def _pyro_module_param(self, msg: Site) -> None:
         self.module_params.add(msg["args"][0])
@@ -406,4 +411,5 @@ def read(
         subsampled=tuple(subsampled),
         draws_noise=run.draws_noise,
         module_params=frozenset(run.module_params),
+        asked=run.asked,
     )

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyro
@@ -20,9 +20,7 @@ from torch import Tensor
 from ppl_topics import _compat
 from ppl_topics.errors import InputError
 from ppl_topics.kernels import threads
-from ppl_topics.models.blocks import weight_for
 from ppl_topics.models.links import LinkTerm
-from ppl_topics.models.priors import ByPurpose
 
 
 class _Turn:
@@ -122,6 +120,8 @@ class DefaultsFrom(Messenger):
     def _pyro_default(self, msg: Any) -> None:
         msg["args"] = tuple(self.real if x is self.stand_in else x for x in msg["args"])
 
+    _pyro_setting = _pyro_default
+
 
 class SkipEmptyLinks(Messenger):
     """Spares a potential the call on no links, which is a large part of a small step."""
@@ -152,40 +152,42 @@ class SkipLinks(Messenger):
         msg["value"] = msg["args"][0].source.new_zeros(())
 
 
-class DefaultsFor(Messenger):
-    """Works out what one rule of `ByPurpose` gives for each default that has such rules."""
-
-    def __init__(self, purpose: str) -> None:
-        super().__init__()
-        self.purpose = purpose
-        self.found: dict[str, Any] = {}
-
-    def _pyro_default(self, msg: Any) -> None:
-        key, rule, *arguments = msg["args"]
-        if isinstance(rule, ByPurpose):
-            self.found[key] = getattr(rule, self.purpose)(*arguments)
-
-
 class Choices(Messenger):
-    """Fills in what a model leaves unset: link weights, and defaults, which it also records."""
+    """Answers blocks that ask for an unset setting, and keeps what `priors.default` works out."""
 
-    def __init__(self, defaults: dict[str, Any], for_posterior: bool = False) -> None:
+    def __init__(self, encodings: dict[str, Any], settings: Mapping[str, Any] = {}) -> None:
         super().__init__()
-        self.defaults, self.for_posterior = defaults, for_posterior
+        self.encodings, self.settings = encodings, settings
+
+    def _pyro_setting(self, msg: Any) -> None:
+        msg["value"] = self.settings.get(msg["args"][0])
 
     def _pyro_default(self, msg: Any) -> None:
-        key, rule, *arguments = msg["args"]
-        if self.for_posterior and isinstance(rule, ByPurpose):
-            msg["args"] = key, rule.posterior, *arguments
-        msg["value"] = self.defaults.get(key)
+        msg["value"] = self.encodings.get(msg["args"][0])
 
     def _pyro_post_default(self, msg: Any) -> None:
-        self.defaults[msg["args"][0]] = msg["value"]
+        self.encodings[msg["args"][0]] = msg["value"]
 
-    def _pyro_links(self, msg: Any) -> None:
-        term = msg["args"][0]
-        if term.weight is None:
-            term.weight = weight_for(self.defaults.get("link_weight"), term.name, term.network)
+
+class AtParams(Messenger):
+    """Runs a model in a fit's precision, with its parameters held at these values."""
+
+    def __init__(self, values: Mapping[str, Tensor], dtype: torch.dtype) -> None:
+        super().__init__()
+        self.values = {name: torch.nn.Parameter(x, False) for name, x in values.items()}
+        self.dtype = dtype
+
+    def __enter__(self) -> Self:
+        self.users_dtype = torch.get_default_dtype()
+        torch.set_default_dtype(self.dtype)
+        return super().__enter__()
+
+    def __exit__(self, *error: Any) -> None:
+        torch.set_default_dtype(self.users_dtype)
+        super().__exit__(*error)
+
+    def _pyro_param(self, msg: Any) -> None:
+        msg["value"], msg["stop"] = self.values.get(msg["name"]), True
 
 
 class Volumes(Messenger):

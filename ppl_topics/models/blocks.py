@@ -4,7 +4,7 @@ Every block has a plate of its own, named after its site, so a model's own plate
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyro
 from pyro.poutine.runtime import get_plates
@@ -33,10 +33,17 @@ from ppl_topics.models.priors import Concentration, default_alpha, default_eta
 from ppl_topics.models.responses import Response
 from ppl_topics.models.responses import glm as glm
 from ppl_topics.models.responses import steer as steer
-from ppl_topics.models.settings import signature_of
+from ppl_topics.models.settings import chosen, signature_of
 from ppl_topics.models.varying_words import varying
 
 LinkWeight = float | Tensor | Mapping[str, float] | None
+
+
+class IfBalanced(NamedTuple):
+    """The potential of a link factor that has a balance, and that of one without."""
+
+    then: Potential
+    otherwise: Potential
 
 
 def topic_words(
@@ -44,7 +51,7 @@ def topic_words(
 ) -> Tensor:
     """Each topic's word probabilities, [topics, words], with a Dirichlet(eta) prior."""
     if eta is None:
-        eta = priors.default("eta" if name == "beta" else f"{name}.eta", default_eta, net, topics)
+        eta = chosen("eta" if name == "beta" else f"{name}.eta", default_eta, net, topics)
     infer = priors.declared(("topic", "word"), {"word": net.vocabulary}, eta, "eta")
     eta = priors.by_label("eta", eta, net.vocabulary, axis=1)
     prior = priors.dirichlet("eta", eta, (topics, len(net.vocabulary)))
@@ -57,8 +64,7 @@ def doc_topics(
 ) -> Tensor:
     """Each document's topic proportions, [documents, topics], with a Dirichlet(alpha) prior."""
     if alpha is None:
-        key = "alpha" if name == "theta" else f"{name}.alpha"
-        alpha = priors.default(key, default_alpha, net, topics)
+        alpha = chosen("alpha" if name == "theta" else f"{name}.alpha", default_alpha, net, topics)
     infer = priors.declared(("document", "topic"), {"document": net.ids}, alpha, "alpha")
     alpha = priors.by_label("alpha", alpha, net.ids, axis=0)
     prior = priors.dirichlet("alpha", alpha, (len(net), topics))
@@ -114,15 +120,17 @@ def varying_words(
     group: str | Groups,
     *,
     tie: float | None = None,
+    eta: float | None = None,
     name: str = "words",
 ) -> Tensor:
     """As `words`, but each group has its own version of the topics' frequent words.
 
     group: a metadata column, or `periods`.
     tie: how many pseudo-words hold a group's version to beta; or a period's to its neighbours'.
+    eta: the concentration of the versions' Dirichlet prior. The groups share what it has above 1.
     """
     made = group if isinstance(group, Groups) else groups(net, group)
-    return observe(varying(net, theta, beta, made, tie, name), name=name)
+    return observe(varying(net, theta, beta, made, tie, eta, name), name=name)
 
 
 def words_from_logits(
@@ -157,7 +165,7 @@ def link_factor(
     name: str,
     net: DocumentNetwork,
     theta: Tensor,
-    potential: Potential | None = None,
+    potential: Potential | IfBalanced | None = None,
     *,
     weight: LinkWeight = None,
     balance: LinkWeight = None,
@@ -174,9 +182,15 @@ def link_factor(
     With several networks and none picked, each gets a factor "name:network", and `weight` and
     `balance` may be dicts.
     """
-    if balance is None:
-        balance = priors.default("balance", lambda: None)
-    _link_sites(name, net, theta, potential, weight, balance, network, likelihood=False)
+    if potential is None:
+        potential = IfBalanced(same_topic, otherwise=dirichlet)
+    either = potential if isinstance(potential, IfBalanced) else IfBalanced(potential, potential)
+    with registered(name, either.then):
+        for site, each in _link_sites(name, net, network, theta):
+            times = _setting("link_weight", weight, site, each)
+            less = _setting("balance", balance, site, each)
+            scorer = either.otherwise if less is None else either.then
+            _add(LinkTerm(site, net, each, theta, theta, scorer, times, balance=less))
 
 
 def observed_links(
@@ -192,36 +206,34 @@ def observed_links(
     A link of weight w is observed w times, and an undirected one counts once, not both ways.
     Absent links are unobserved.
     """
-    once = {each: 1.0 if links.directed else 0.5 for each, links in net.link_sets.items()}
-    _link_sites(name, net, zbar, log_probability, once, None, network, likelihood=True)
+    with registered(name, log_probability):
+        for site, each in _link_sites(name, net, network, zbar):
+            once = 1.0 if net.link_sets[each].directed else 0.5
+            _add(LinkTerm(site, net, each, zbar, zbar, log_probability, once, likelihood=True))
 
 
 def _link_sites(
-    name: str,
-    net: DocumentNetwork,
-    theta: Tensor,
-    potential: Potential | None,
-    weight: LinkWeight,
-    balance: LinkWeight,
-    network: str | None,
-    likelihood: bool,
-) -> None:
+    name: str, net: DocumentNetwork, network: str | None, like: Tensor
+) -> list[tuple[str, str]]:
+    """A site's name for each network. Without any links, the site is there and adds nothing."""
     if network is not None and network not in net.link_sets:
         known = ", ".join(net.link_sets) or "none"
         raise InputError(f"There is no network named {network!r}; the networks are: {known}.")
     networks = list(net.link_sets) if network is None else [network]
     if not networks:
-        pyro.factor(name, theta.new_zeros(()))
-    with registered(name, dirichlet if potential is None else potential):
-        for each in networks:
-            site = name if len(networks) == 1 else f"{name}:{each}"
-            times, less = weight_for(weight, site, each), weight_for(balance, site, each, "balance")
-            usual = dirichlet if less is None else same_topic
-            scorer = usual if potential is None else potential
-            term = LinkTerm(site, net, each, theta, theta, scorer, times, likelihood, less)
-            infer: Any = {"is_auxiliary": True, "network": each, "tunable": term.weight is None}
-            factor = Factor(evaluate(term), theta.dtype)
-            pyro.sample(site, factor, obs=factor.sample(), infer=infer)
+        pyro.factor(name, like.new_zeros(()))
+    return [(name if len(networks) == 1 else f"{name}:{each}", each) for each in networks]
+
+
+def _add(term: LinkTerm) -> None:
+    infer: Any = {"is_auxiliary": True, "network": term.network}
+    factor = Factor(evaluate(term), term.rows.dtype)
+    pyro.sample(term.name, factor, obs=factor.sample(), infer=infer)
+
+
+def _setting(option: str, given: LinkWeight, site: str, network: str) -> float | Tensor | None:
+    value = weight_for(given, site, network, option)
+    return weight_for(chosen(option), site, network, option) if value is None else value
 
 
 def node_factor(

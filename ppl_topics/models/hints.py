@@ -11,11 +11,11 @@ from torch import Tensor
 from ppl_topics.data import DocumentNetwork
 from ppl_topics.errors import InputError
 from ppl_topics.io.columns import column_named
-from ppl_topics.models import blocks, priors, tensors
+from ppl_topics.models import blocks, tensors
 from ppl_topics.models.likelihoods import WordLikelihood
 from ppl_topics.models.node_potentials import KnownTopics, SeedWords
 from ppl_topics.models.potentials import leading_topic
-from ppl_topics.models.settings import signature_of
+from ppl_topics.models.settings import chosen, signature_of
 
 SITE = "embeddings"
 
@@ -28,7 +28,7 @@ def observe_embeddings(net: DocumentNetwork, theta: Tensor, *, weight: float | N
     if net.embeddings is None:
         return
     if weight is None:
-        weight = priors.default("embedding_weight", lambda: None)
+        weight = chosen("embedding_weight")
     precision = blocks.weight_for(weight, SITE, SITE, "embedding_weight")
     vectors, known = tensors.embeddings(net, theta)
     shape = theta.shape[-1], vectors.shape[1]

@@ -21,6 +21,7 @@ from ppl_topics.models import distributions, priors, tensors
 from ppl_topics.models.distributions import Dirichlet, unexpanded
 from ppl_topics.models.links import Potential
 from ppl_topics.models.priors import Concentration
+from ppl_topics.models.settings import chosen
 
 _COEFFICIENT_SCALE = 10.0
 
@@ -32,7 +33,7 @@ def non_links(net: DocumentNetwork, topics: int, alpha: Concentration, rho: floa
     non-links, so with fewer its probability sits near 1 and the links barely shape the topics.
     """
     if rho is None:
-        rho = priors.default("rho", _default_rho, net, topics)
+        rho = chosen("rho", _default_rho, net, topics)
     require_amount("rho", rho, finite=True)
     shares = torch.full((topics,), 1 / topics)
     if alpha is not None and not isinstance(alpha, Real):

@@ -118,7 +118,7 @@ class LinkTerm:
     source: Tensor
     target: Tensor
     potential: Potential
-    weight: float | Tensor | None  # unset: 1, unless a handler chooses it
+    weight: float | Tensor | None  # None counts as 1
     likelihood: bool = False  # `potential` is then the log probability of an observed link
     balance: float | Tensor | None = None
 

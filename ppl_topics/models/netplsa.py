@@ -25,7 +25,12 @@ def netplsa(
 ) -> None:
     """PLSA weighted by 1 - lam, less lam times the links' squared distances (Eq 13).
 
-    With `lam` unset this is Eq 12, and `link_weight` stands for lam / (1 - lam).
+        (1 - lam) * (the log density of `plsa`) - lam * Σ_ij w_ij |θ_i - θ_j|² / 2
+
+    With `lam` unset this is Eq 12, and `link_weight` stands for lam / (1 - lam). With a `balance`,
+    which `pt.fit` chooses along with an unset weight, the links' term is as in `itopic`:
+
+        link_weight * (-Σ_ij w'_ij |θ_i - θ_j|² / 2 - balance * Σ_ij w'_ij * Σ_k vol_k²)
     """
     if lam is not None and not (isinstance(lam, Real | Tensor) and 0 <= float(lam) < 1):
         raise InputError(f"lam must be at least 0 and below 1, not {lam!r}.")

@@ -10,6 +10,10 @@ def plsa(
 ) -> None:
     """Independent documents with no prior on their proportions. Links are ignored.
 
+    With c the word counts, the log density is, up to a constant at `alpha=1`,
+
+        Σ_k log Dir(β_k | eta) + Σ_dw c_dw log Σ_k θ_dk β_kw
+
     The default `eta` keeps every word possible; `eta=1` is pure maximum likelihood.
     """
     beta = blocks.topic_words(net, topics, eta)

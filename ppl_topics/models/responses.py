@@ -22,6 +22,7 @@ from ppl_topics.kernels.counts import Counts
 from ppl_topics.models import priors, tensors
 from ppl_topics.models.distributions import documents
 from ppl_topics.models.likelihoods import WordMixture
+from ppl_topics.models.settings import chosen
 
 FAMILIES = ("gaussian", "binary", "categorical", "count")
 MOST_LABELS = 1000
@@ -200,7 +201,7 @@ def steer(
     It is a weighted ridge regression. With free weights, slight shifts of the topics would fit it.
     """
     if supervision is None:
-        supervision = priors.default("supervision", _usual_supervision, net)
+        supervision = chosen("supervision", _usual_supervision, net)
     require_amount("supervision", supervision, finite=True)
     if not (weight := supervision * priors.default("length", _mean_length, net)):
         return

@@ -20,6 +20,13 @@ def slda(
 ) -> None:
     """LDA with a regression of the metadata column `response` on each document's `zbar`.
 
+    It adds to the log density of `lda`, with N the mean length, y* the standardised response and
+    z_d the mean topic of document d's words given those words and β alone:
+
+        log p(b) + Σ_d log p(y_d | b · z_d) + log p(v) - supervision * N * Σ_d (y*_d - v · z_d)² / 2
+
+    The coefficients b and the steering weights v have normal priors.
+
     family: "gaussian", "binary", "categorical" or "count". Unless given, numbers are Gaussian and
         anything else is labels. A missing response is masked.
     supervision: how hard the response steers the topics; at 1 it weighs as much as the document's

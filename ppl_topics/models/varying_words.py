@@ -23,6 +23,7 @@ from ppl_topics.models import priors, tensors
 from ppl_topics.models.encodings import Groups
 from ppl_topics.models.likelihoods import WordLikelihood, WordMixture
 from ppl_topics.models.priors import default_eta
+from ppl_topics.models.settings import chosen
 
 _LEAST_MENTIONS = 4  # for each group
 _LEAST_WORDS = 100
@@ -80,18 +81,26 @@ Mixture = WordMixture | VaryingWords  # those with `kernel_arguments`
 
 
 def varying(
-    net: DocumentNetwork, theta: Tensor, beta: Tensor, groups: Groups, tie: float | None, name: str
+    net: DocumentNetwork,
+    theta: Tensor,
+    beta: Tensor,
+    groups: Groups,
+    tie: float | None,
+    eta: float | None,
+    name: str,
 ) -> VaryingWords:
     """Samples the site "NAME_by_group", and adds the factor "NAME_tie"."""
     count, topics, site = len(groups.labels), beta.shape[-2], f"{name}_by_group"
     words = priors.default(f"{site}.words", _frequent, net, count)
     size = _COPIES * beta.itemsize * count * topics * len(words)
     require_memory(size, f"Topics for each of the {count:,} values of {groups.column!r}")
-    eta = priors.default(f"{site}.eta", default_eta, net, topics)
+    prefix = "" if name == "words" else f"{name}."
+    if eta is None:
+        eta = chosen(f"{prefix}group_eta", default_eta, net, topics)
+    require_amount("group_eta", eta, finite=True)
     eta = 1 + (eta - 1) / count if eta > 1 else eta  # the groups share one smoothing
     if tie is None:
-        key = "tie" if name == "words" else f"{name}.tie"  # `fit.options` goes by this name
-        tie = priors.default(key, _usual_tie, net, topics, groups, len(words))
+        tie = chosen(f"{prefix}tie", _usual_tie, net, topics, groups, len(words))
     require_amount("tie", tie, finite=True)
 
     def declared() -> Any:

@@ -40,14 +40,14 @@ def run_cautions(fit: FittedState) -> list[Caution]:
 
 def _ignored(fit: FittedState) -> Iterator[tuple[str, str]]:
     """Each input whose weight was chosen to be 0, and the option that sets it."""
-    for site, (weight, balance, _) in fit.problem.link_settings.items():
+    for site, (weight, balance, _) in fit.problem.settings.links.items():
         if weight == 0 and balance is not None:
             network = site.partition(":")[2]
             yield (
                 "The links" + f" in {network!r}" * bool(network),
                 "link_weight (--link-weight), with balance=1 (--balance 1)",
             )
-    if fit.net.embeddings is not None and fit.problem.chosen.get("embedding_weight") == 0:
+    if fit.net.embeddings is not None and fit.problem.settings.embedding_weight == 0:
         yield "The embeddings", "embedding_weight (--option embedding_weight=)"
 
 

@@ -14,12 +14,13 @@ import torch
 from ppl_topics._terminal import printable
 from ppl_topics.errors import InputError, name_of
 from ppl_topics.inference.method import WithParams
+from ppl_topics.inference.tracing import AtParams, SkipLinks, is_scored
 from ppl_topics.report import cautions, changes, tables
 from ppl_topics.report.cautions import Caution
 from ppl_topics.results import exports, transform
 from ppl_topics.results.describing import headline, run_cautions, settings, summary_of
 from ppl_topics.results.rankings import by_document
-from ppl_topics.results.state import FittedState
+from ppl_topics.results.state import FittedState, Unsaved
 from ppl_topics.results.storage import findings, fits
 
 _MOST_TOPICS_SHOWN = 50
@@ -143,12 +144,29 @@ class Fit(FittedState):
 
     @property
     def values(self) -> dict[str, torch.Tensor]:
-        """The fitted value of every latent site and `pyro.param`, by name."""
-        values = dict(self.estimate.point.latents)
-        if self.estimate.point.params:
-            with self.opened():
-                values |= {name: x.detach().clone() for name, x in pyro.get_param_store().items()}
-        return {name: value.clone() for name, value in values.items()}
+        """The fitted value of every latent site, deterministic site and `pyro.param`, by name."""
+        point, others = self.estimate.point, {}
+        if point.params or not isinstance(self.problem.model, Unsaved):
+            others = self.memo("values", self._derived_values)
+        return {name: value.detach().clone() for name, value in (others | point.latents).items()}
+
+    def _derived_values(self) -> dict[str, torch.Tensor]:
+        with self.opened() as problem, SkipLinks(), torch.no_grad():
+            sites = problem.replay(self.estimate.point).sites
+            derived = {name: site["value"] for name, site in sites.items() if not is_scored(site)}
+            return {
+                n: x.clone() for n, x in (derived | dict(pyro.get_param_store().items())).items()
+            }
+
+    @cached_property
+    def model(self) -> Callable[..., Any]:
+        """Exactly what was fitted, as a Pyro model for stock `SVI` or `MCMC`. It takes no data.
+
+        Its `pyro.param` sites are held at their fitted values, apart from the parameter store.
+        """
+        with self.opened():
+            params = {name: x.detach().clone() for name, x in pyro.get_param_store().items()}
+        return AtParams(params, self.problem.dtype)(self.problem)
 
     @cached_property
     def guide(self) -> Callable[..., Any]:

@@ -214,7 +214,7 @@ def _sampler(method: Any) -> Sampler:
 
 def _sampled(fit: State, sampler: Sampler) -> State:
     with fit.opened() as fitted:
-        problem = replace(fitted, defaults=fitted.defaults_for("posterior"), for_posterior=True)
+        problem = fitted.with_priors("posterior")
         sampler.check(problem)
         sampled = _around(fit, _with_link_weights(fit, problem, sampler), sampler)
     if moved := moved_topics(fit, sampled):
@@ -239,7 +239,7 @@ def _with_link_weights(fit: FittedState, problem: Problem, sampler: Sampler) -> 
 
     Each sampler has its own trial, so its draws do not depend on what was sampled before.
     """
-    weaker = problem.with_sampled_weights()
+    weaker = problem.with_settings(problem.settings.for_sampling())
     if weaker is problem:
         return problem
     own = sampler if isinstance(sampler, Langevin) else Langevin()

@@ -1,6 +1,6 @@
 """What a fit found, as frozen data. Everything that is worked out from a fit takes this."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn, Self, TypeVar
@@ -14,7 +14,7 @@ from ppl_topics.data import DocumentNetwork
 from ppl_topics.errors import InputError, name_of
 from ppl_topics.inference import tracing
 from ppl_topics.inference.method import Estimate, Method, Starts
-from ppl_topics.inference.problem import CHOSEN_DEFAULTS, Point, Problem
+from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.structure import word_likelihoods
 from ppl_topics.io.columns import listed, plain_name
 from ppl_topics.models.likelihoods import WordMixture
@@ -140,8 +140,11 @@ class FittedState:
     @classmethod
     def of(cls, problem: Problem, method: Method, estimate: Estimate, seed: int) -> Self:
         theta, beta = map(as_table, estimate.tables or problem.tables(estimate.point))
-        problem = replace(problem, known_per_document=problem.per_document)
-        return cls(problem, method, estimate, seed, theta, beta)
+        # As a saved file lays them out. The layout decides the order of a sum, so its last bits.
+        point = Point(*({n: x.contiguous() for n, x in part.items()} for part in estimate.point))
+        arrays = {name: x.contiguous() for name, x in estimate.arrays.items()}
+        estimate = replace(estimate, point=point, arrays=arrays)
+        return cls(problem.on(problem.net), method, estimate, seed, theta, beta)
 
     @property
     def net(self) -> DocumentNetwork:
@@ -166,12 +169,9 @@ class FittedState:
     @property
     def options(self) -> dict[str, Any]:
         """The model's options, with what was chosen for it. Passing them back repeats the fit."""
-        problem = self.problem
-        accepted = signature_of(problem.model).parameters
-        options = {key: value for key, value in problem.defaults.items() if key in accepted}
-        options |= {k: v for k, v in problem.options.items() if v is not None or k not in options}
-        options = {k: x for k, x in options.items() if x is not None or k not in CHOSEN_DEFAULTS}
-        return options | {name: _shortest_form(x) for name, x in problem.chosen.items()}
+        problem, named = self.problem, signature_of(self.problem.model).parameters
+        own = {name: value for name, value in problem.encodings.items() if name in named}
+        return own | {name: x for name, x in problem.all_options.items() if x is not None}
 
     @property
     def prevalence(self) -> pd.Series:
@@ -234,13 +234,3 @@ class FittedState:
         if key not in self._memo:
             self._memo[key] = make()
         return self._memo[key]
-
-
-def _shortest_form(weights: Any) -> Any:
-    """Link weights by factor, as one number or by network where that loses nothing."""
-    if not isinstance(weights, Mapping):
-        return weights
-    if len(weights) == 1:
-        return next(iter(weights.values()))
-    by_network = {name.partition(":")[2] or name: weight for name, weight in weights.items()}
-    return by_network if len(by_network) == len(weights) else dict(weights)

@@ -166,7 +166,6 @@ def test_an_unset_weight_is_one_under_stock_pyro_and_chosen_by_fit():
     fit = pt.fit(model, NET, topics=4)
     site = pyro.poutine.trace(pyro.condition(model, fit.values)).get_trace(NET, 4).nodes["pull"]
     stock = site["fn"].log_prob(site["value"]).item()
-    assert site["infer"]["tunable"]
     plain = pt.fit(model, NET, topics=4, link_weight=2)
     assert plain.problem.shares(fit.estimate.point)["pull"] == pytest.approx(2 * stock, rel=1e-5)
     assert fit.options["link_weight"] > 0 < fit.options["balance"]

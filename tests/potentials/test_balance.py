@@ -9,6 +9,7 @@ from scipy import sparse
 
 import ppl_topics as pt
 from ppl_topics import blocks, potentials
+from ppl_topics.data import pieces
 from ppl_topics.inference.tracing import Volumes
 from ppl_topics.inference.vb.moments import DirichletMoments
 from ppl_topics.models.links import LinkTerm, chance_agreement
@@ -131,8 +132,8 @@ def test_the_parts_of_a_network_add_up_to_its_value_and_gradient():
         whole = total(NET, theta)
     parts = 0
     for first in (np.arange(30), np.arange(30, len(NET))):
-        rows = np.concatenate([first, pt.network.pieces.halo(NET, first)])
+        rows = np.concatenate([first, pieces.halo(NET, first)])
         with Volumes(lambda *_: volumes[0]):
-            parts += total(pt.network.pieces.piece(NET, rows, 0, len(first)), theta[rows])
+            parts += total(pieces.piece(NET, rows, 0, len(first)), theta[rows])
     torch.testing.assert_close(parts, whole)
     torch.testing.assert_close(*(torch.autograd.grad(x, theta) for x in (parts, whole)))

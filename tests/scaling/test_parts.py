@@ -20,9 +20,8 @@ def log_joint(model, latents):
 @pytest.mark.parametrize("name", zoo.splittable())
 def test_batches_average_to_the_whole_objective_and_its_gradient(name):
     model, options = zoo.splittable()[name]
-    with Problem(
-        model, zoo.network(), zoo.TOPICS, options, dtype=torch.float64
-    ).opened() as problem:
+    with Problem(model, zoo.network(), zoo.TOPICS, options, dtype=torch.float64).opened() as unset:
+        problem = unset.with_priors("mode")
         batches = Batches(parts.split(problem), 13, np.random.default_rng(5))
         latents = {}
         for site in problem.structure.latents.values():
@@ -46,7 +45,8 @@ def test_batches_average_to_the_whole_objective_and_its_gradient(name):
 )
 def test_a_batch_carries_no_more_than_the_model_reads(name, halo, words):
     model, options = zoo.splittable()[name]
-    with Problem(model, zoo.network(), zoo.TOPICS, options).opened() as problem:
+    with Problem(model, zoo.network(), zoo.TOPICS, options).opened() as unset:
+        problem = unset.with_priors("mode")
         part = Batches(parts.split(problem), 10, np.random.default_rng(0))[0]
         assert (len(part.rows) > 10) == halo
         assert (part.problem.net.counts[10:].nnz > 0) == words

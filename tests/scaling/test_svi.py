@@ -88,10 +88,12 @@ def training(problem, size, guide=None, optimiser=0.1):
 
 def test_the_batches_elbo_is_pyros_on_the_whole_network():
     options = {"lam": 0.7, "alpha": 2.0, "eta": 3.0}  # lam scales the priors too
-    with Problem(pt.models.netplsa, zoo.network(), 3, options).opened() as problem:
+    with Problem(pt.models.netplsa, zoo.network(), 3, options).opened() as unset:
+        problem = unset.with_priors("mode")
         run = training(problem, 45, optimiser=0.0)
         ours = [(run.step() + run.step()) / 2 for _ in range(40)]
-    with Problem(pt.models.netplsa, zoo.network(), 3, options).opened() as problem:
+    with Problem(pt.models.netplsa, zoo.network(), 3, options).opened() as unset:
+        problem = unset.with_priors("mode")
         run = training(problem, None)
         pyros = [-Trace_ELBO().loss(problem, run._guide) for _ in range(40)]
         assert elbo.negative_elbo(problem, run._guide).item() == pytest.approx(
@@ -118,7 +120,8 @@ def test_each_row_is_stepped_with_its_whole_gradient_halo_included():
 
     optimiser = pyro.optim.PyroOptim(Recording, {"lr": 0.0})
     for size in (None, 30):
-        with Problem(pt.models.itopic, zoo.network(), 3).opened() as problem:
+        with Problem(pt.models.itopic, zoo.network(), 3).opened() as unset:
+            problem = unset.with_priors("mode")
             run = training(problem, size, point_guide, optimiser)
             for _ in range(6):
                 run.step()
@@ -138,7 +141,8 @@ def test_a_step_touches_nothing_as_large_as_the_documents():
             return result
 
     net = pt.simulation.planted(5000, 3, 30, length=10, degree=2, seed=0).net
-    with Problem(pt.models.itopic, net, 3).opened() as problem:
+    with Problem(pt.models.itopic, net, 3).opened() as unset:
+        problem = unset.with_priors("mode")
         run = training(problem, 20)
         with Largest() as largest:
             run.step()

@@ -22,7 +22,7 @@ from ppl_topics.inference import probes, tracing
 from ppl_topics.inference.gradient_sites import match_tables
 from ppl_topics.inference.init.link_weights import Gains, choose_settings, link_gains
 from ppl_topics.inference.init.spectral import Start, spectral_start
-from ppl_topics.inference.problem import LinkSetting, LinkSettings, Point, Problem
+from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.structure import Latent
 from ppl_topics.kernels import cuda, mixture
 from ppl_topics.kernels.counts import Counts
@@ -31,6 +31,7 @@ from ppl_topics.kernels.simplex import FLOOR
 from ppl_topics.models import hints, priors, tensors
 from ppl_topics.models.distributions import unexpanded
 from ppl_topics.models.priors import is_giant
+from ppl_topics.models.settings import LinkSetting, LinkSettings
 
 _MOST_SEEDED = 0.25  # of the vocabulary; a preference about more words is no list of seeds
 
@@ -179,7 +180,10 @@ class Initialiser:
     def _spectral(self, number: int) -> Start:
         rng = np.random.default_rng([self.seed, number])
         counts, topics = self.problem.net.counts, self.problem.structure.topics
-        given, weight = self.problem.net.embeddings, self.problem.defaults.get("embedding_weight")
+        given, weight = (
+            self.problem.net.embeddings,
+            self.problem.all_options.get("embedding_weight"),
+        )
         vectors = None if given is None or weight == 0 else given.vectors
         return spectral_start(counts, self.networks, topics, rng, vectors)
 

@@ -8,6 +8,7 @@ A mode needs a pull that can hold a document against its words. As a prior that 
 itself, so for sampling a link counts for no more than its evidence.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -21,10 +22,11 @@ from ppl_topics.data.matrices import with_values
 from ppl_topics.inference import tracing
 from ppl_topics.inference.init import embedding
 from ppl_topics.inference.init.spectral import Evidence, log_odds, shares
-from ppl_topics.inference.problem import LinkSetting, LinkSettings, Problem
+from ppl_topics.inference.problem import Problem
 from ppl_topics.inference.tracing import SkipLinks
 from ppl_topics.kernels.links import chunks
 from ppl_topics.models.links import LinkTerm
+from ppl_topics.models.settings import LinkSetting, LinkSettings
 
 
 class Gains(NamedTuple):
@@ -46,11 +48,15 @@ def link_gains(problem: Problem) -> dict[str, Gains]:
     used = {name: factor for name, factor in structure.links.items() if factor.weight != 0}
     if not used:
         return {}
-    balances = {name: 1.0 if f.weight is None else f.balance for name, f in used.items()}
-    balanced = replace(problem, defaults=problem.defaults | {"balance": balances})
+    given = problem.options.get("balance")
+    unset = {name: 1.0 for name, factor in used.items() if factor.weight is None}
+    if unset and isinstance(given, Mapping | None):  # a balance may decide the potential
+        problem = replace(
+            problem, options={**problem.options, "balance": {**(given or {}), **unset}}
+        )
     leaves = {n: site.initial.clone().requires_grad_() for n, site in structure.latents.items()}
     with tracing.Replay(leaves) as run:  # a potential may sample sites of its own
-        SkipLinks()(balanced)()
+        SkipLinks()(problem)()
         return {name: _gains(run.terms[name]) for name in used}
 
 

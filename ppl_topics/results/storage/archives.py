@@ -21,7 +21,7 @@ from ppl_topics.limits import require_memory
 from ppl_topics.results.storage.values import Arrays, decode, encode
 
 FORMAT = "ppl-topics fit"
-VERSION = 2
+VERSION = 3
 NAME_IN_FOLDER = "fit.npz"
 
 

@@ -1,6 +1,7 @@
 """A fit as a manifest and plain arrays."""
 
 import inspect
+from dataclasses import asdict
 from os import PathLike
 from typing import Any
 
@@ -42,7 +43,8 @@ def _manifest(fit: FittedState, arrays: Arrays) -> dict[str, Any]:
         "model": encode(problem.model, arrays),
         "topics": problem.topics,
         "options": each(options),
-        "defaults": each(problem.defaults),
+        "chosen": asdict(problem.settings),
+        "encodings": each(problem.encodings),
         "dtype": str(problem.dtype).removeprefix("torch."),
         "seed": int(fit.seed),
         "method": method.name,

@@ -51,7 +51,7 @@ class Behaviour:
 def identity(problem: Problem, method: Method, init: Init, seed: int) -> dict[str, Any]:
     """All that decides where a fit ends, under the words for a difference in it."""
     settings, net = _settings(method), problem.net._replace(notes=[])
-    options = {**problem.chosen, "topics": problem.topics, **problem.options}
+    options = {"topics": problem.topics, **problem.options}
     return {
         DATA: _digest(lambda arrays: encode_network(net, arrays)),
         "another seed": int(seed),

@@ -13,7 +13,7 @@ from ppl_topics.inference import METHODS
 from ppl_topics.inference.method import Estimate, Method, Stop
 from ppl_topics.inference.problem import Model, Point, Problem
 from ppl_topics.models import hints
-from ppl_topics.models.settings import signature_of
+from ppl_topics.models.settings import LinkSetting, Settings, signature_of
 from ppl_topics.results.fit import Fit
 from ppl_topics.results.state import UnsavedMethod
 from ppl_topics.results.storage import archives, findings, migrations
@@ -38,6 +38,8 @@ def load(
     with archives.opened(path) as (manifest, arrays):
         if manifest["version"] == 1:
             manifest = migrations.fit_from_version_1(manifest)
+        if manifest["version"] <= 2:
+            manifest = migrations.fit_from_version_2(manifest)
         return _fit(manifest, arrays, model, method, model_options)
 
 
@@ -68,9 +70,9 @@ def _fit(
     model = decode(saved["model"], arrays, "model") if model is None else model
     _require_accepted(model, others)
     net = decode_network(saved["network"], arrays, tokenising)
-    problem = Problem(
-        model, net, int(saved["topics"]), options, each("defaults"), _DTYPES[saved["dtype"]]
-    )
+    links = {name: LinkSetting(*each) for name, each in saved["chosen"]["links"].items()}
+    chosen, dtype = Settings(**saved["chosen"] | {"links": links}), _DTYPES[saved["dtype"]]
+    problem = Problem(model, net, int(saved["topics"]), options, chosen, each("encodings"), dtype)
     stacked = each("restarts")
     estimate = Estimate(
         Point(each("latents"), each("params")),

@@ -1,12 +1,16 @@
 """Reading what earlier releases wrote."""
 
+import re
 from typing import Any
 
 from ppl_topics.inference.method import Saved, Stop
 from ppl_topics.inference.problem import Problem
+from ppl_topics.models.settings import PRIORS
 from ppl_topics.results.storage.identity import DATA, MODEL, difference
+from ppl_topics.results.storage.values import decode
 
 CHECKPOINT_1 = "ppl-topics checkpoint 1"
+_SAMPLED = "sampled_link_weight"
 
 
 def fit_from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
@@ -25,7 +29,7 @@ def fit_from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
         options = options | {"supervision": 0, "least_noise": 0.2}
     return saved | {
         "options": options,
-        "defaults": saved["defaults"] | {"link_weight": saved["link_weights"]},
+        "defaults": saved["defaults"] | {"link_weight": saved["link_weights"], _SAMPLED: None},
         "arrays": arrays,
         "draws": kinds["draws"],
         "sample_stats": kinds["sampler"],
@@ -33,6 +37,30 @@ def fit_from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
         "stop": stop.name,
         "own_method": False,
     }
+
+
+def fit_from_version_2(saved: dict[str, Any]) -> dict[str, Any]:
+    """Version 2 kept chosen settings, some given ones and the encodings in one dict."""
+    encodings, options, links = dict(saved["defaults"]), dict(saved["options"]), {}
+    by_factor = [encodings.pop(name, None) for name in ("link_weight", "balance", _SAMPLED)]
+    if _SAMPLED in saved["defaults"]:  # then the weights were chosen
+        weights, balances, sampled = (decode(each, {}) or {} for each in by_factor)
+        links = {name: [x, balances.get(name), sampled.get(name)] for name, x in weights.items()}
+    else:
+        given = zip(("link_weight", "balance"), by_factor, strict=False)
+        options |= {name: value for name, value in given if value is not None}
+    priors = {}
+    for old, value in saved["defaults"].items():
+        name = re.sub(r"^words\.(?=group)", "", old.replace("_by_group.eta", ".group_eta"))
+        if name == "own_topics.alpha" and saved["model"] == {"library": "author_topic"}:
+            name = "alpha"
+        if name.rpartition(".")[2] in PRIORS and isinstance(value, int | float):
+            priors[name] = value
+            if "library" in saved["model"]:  # a user's `priors.default` may have the same key
+                del encodings[old]
+    weight = encodings.pop("embedding_weight", None)
+    chosen = {"priors": priors, "links": links, "embedding_weight": weight}
+    return saved | {"options": options, "chosen": chosen, "encodings": encodings}
 
 
 def checkpoint_values(
