@@ -9,14 +9,14 @@ import torch
 import ppl_topics as pt
 from benchmarks.common import Row, main, network, seconds
 from benchmarks.structured import timed
-from ppl_topics.inference.svi import training
+from ppl_topics.inference import stochastic
 
 
 def bound(fit: pt.Fit, draws: int) -> float:
     """One measure for both guides: `vb`'s own history is a looser bound."""
     with fit.opened() as problem, torch.no_grad():
         return -float(
-            np.mean([training.negative_elbo(problem, fit.guide).item() for _ in range(draws)])
+            np.mean([stochastic.negative_elbo(problem, fit.guide).item() for _ in range(draws)])
         )
 
 

@@ -1,8 +1,12 @@
-"""Expectation maximisation: the posterior mode of any model, read off its trace."""
+"""Expectation maximisation: the posterior mode of any model, read off its trace.
+
+For a site on the simplex, x <- normalise(x * dlogp/dx) is the EM step, so autograd through the
+traced model stands in for the E-step. L-BFGS moves the other sites and the parameters.
+"""
 
 import math
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, Literal, NamedTuple
@@ -10,15 +14,14 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import torch
 from torch import Tensor
 
-from ppl_topics.errors import ModelError, require_amount, require_choice, require_count
-from ppl_topics.inference import driver, tracing
-from ppl_topics.inference.checks import require_deterministic, require_mode
-from ppl_topics.inference.driver import Stepper
+from ppl_topics.errors import ModelError
+from ppl_topics.inference import tracing
+from ppl_topics.inference.checks import require_mode
+from ppl_topics.inference.driver import Ascent, SteppedMethod, Stopping
 from ppl_topics.inference.gradient_sites import GradientSites
-from ppl_topics.inference.method import NOWHERE, Checkpoint, Estimate, Method, Starts, Stop
+from ppl_topics.inference.method import Estimate, Stop
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.structure import Latent
-from ppl_topics.inference.tracing import SkipEmptyLinks, fixed_neighbours
 from ppl_topics.kernels.simplex import simplex_passes
 from ppl_topics.models.distributions import log_normaliser, unexpanded
 
@@ -30,6 +33,10 @@ _RECOVERY = 0.9
 _MOST_DAMPING = 1e4
 # Under heavy links, long first steps freeze rows in a poorer mode.
 _FIRST_DAMPING = 4.0
+
+_MOST_MOMENTUM = 0.97
+_SMALLEST_STEP = 1e-5
+_STEP_REGROWTH = 1.2
 
 
 class Update(NamedTuple):
@@ -120,16 +127,6 @@ class SimplexSite:
         return step
 
 
-# One EM step at a time, for any model.
-#
-# For a site on the simplex, x <- normalise(x * dlogp/dx) is the EM step, so autograd through the
-# traced model stands in for the E-step.
-
-_MOST_MOMENTUM = 0.97
-_SMALLEST_STEP = 1e-5
-_STEP_REGROWTH = 1.2
-
-
 class State(NamedTuple):
     point: Point
     objective: float
@@ -137,7 +134,7 @@ class State(NamedTuple):
     updates: dict[str, Update]  # the moves that led here
 
 
-class EMStepper(Stepper):
+class EMStepper(Ascent):
     """A guarded run adds momentum and rejects any step that lowers the objective.
 
     An unguarded one takes the plain step, whatever follows. With a mask `new`, only those rows
@@ -176,6 +173,10 @@ class EMStepper(Stepper):
         return self.state.objective
 
     @property
+    def point(self) -> Point:
+        return self.state.point
+
+    @property
     def moves(self) -> tuple[float, float]:
         updates = self.state.updates.values()
         return (
@@ -192,10 +193,7 @@ class EMStepper(Stepper):
         return min([self.problem.tokens, *(u.mass for u in updates.values() if u.mass)])
 
     def estimate(self, history: list[float], stop: Stop) -> Estimate:
-        return Estimate(self.state.point, history, stop)
-
-    def runaway(self) -> str:
-        return self.gradient_sites.runaway(self.state.point)
+        return self.gradient_sites.reviewed(Estimate(self.point, history, stop))
 
     def pause_after(self, gain: float, enough: float, last_pause: int) -> int:
         return 0 if gain > enough or not self.sites else min(2 * last_pause + 1, 8)
@@ -291,7 +289,7 @@ class EMStepper(Stepper):
 
 
 @dataclass(frozen=True)
-class EM(Method):
+class EM(SteppedMethod):
     """Settings for `pt.fit(..., method=EM(...))`.
 
     neighbours: "exact" climbs the log joint and never lowers it. "fixed" is the paper's Eq 9–11,
@@ -308,34 +306,19 @@ class EM(Method):
     neighbours: Literal["exact", "fixed"] = "exact"
 
     name: ClassVar[str] = "em"
-    resumable: ClassVar[bool] = True
     shardable: ClassVar[bool] = True
 
-    def __post_init__(self) -> None:
-        require_count("max_iter", self.max_iter, 0)
-        require_count("restarts", self.restarts, 1)
-        require_amount("tol", self.tol)
-        require_choice("neighbours", self.neighbours, "exact", "fixed")
-
     def check(self, problem: Problem) -> None:
-        require_deterministic(problem)
+        super().check(problem)
         require_mode(problem)
 
-    def run(self, problem: Problem, starts: Starts, checkpoint: Checkpoint = NOWHERE) -> Estimate:
-        exact = self.neighbours == "exact"
-        stopping = driver.Stopping(self.max_iter, self.tol, None if exact else 10 * self.tol)
-        begin = partial(EMStepper, problem, guarded=exact)
-        with self.handler():
-            return driver.best_of(self.restarts, begin, starts, stopping, checkpoint)
+    @property
+    def stopping(self) -> Stopping:
+        move = None if self.neighbours == "exact" else 10 * self.tol
+        return Stopping(self.max_iter, self.tol, move)
 
-    def fold_in(self, problem: Problem, start: Estimate, new: Tensor) -> Estimate:
-        require_deterministic(problem)
-        with SkipEmptyLinks(), self.handler():
-            stepper = EMStepper(problem, start.point, guarded=self.neighbours == "exact", new=new)
-            return driver.run(stepper, driver.Stopping(0, self.tol).for_new_documents())
-
-    def handler(self) -> AbstractContextManager[Any]:
-        return nullcontext() if self.neighbours == "exact" else fixed_neighbours()
+    def stepper(self, problem: Problem, start: Estimate, new: Tensor | None) -> EMStepper:
+        return EMStepper(problem, start.point, guarded=self.neighbours == "exact", new=new)
 
 
 def warmed_up(problem: Problem, start: Point, steps: int) -> Estimate:
@@ -343,7 +326,7 @@ def warmed_up(problem: Problem, start: Point, steps: int) -> Estimate:
     sparse = [site for site in problem.structure.latents.values() if site.may_lack_mode]
     if steps and all(site.concentration is not None for site in sparse):
         raised = problem.raised([site.name for site in sparse])
-        with suppress(ModelError):  # a learned scale has no mode, like a learned concentration
+        with suppress(ModelError):  # there is still no mode, as where a scale is learned
             EM().check(raised)
             return EM(max_iter=steps).run(raised, lambda _: start)
-    return Estimate(start, [], Stop.UNFINISHED)
+    return Estimate(start)

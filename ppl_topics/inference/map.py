@@ -1,27 +1,59 @@
 """The posterior mode by stock Pyro: an `AutoDelta` guide under `SVI`."""
 
-import math
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
-import pyro
+import torch
 from pyro.infer import SVI, Trace_ELBO
 from pyro.infer.autoguide import AutoDelta, init_to_value
+from pyro.optim import PyroOptim
 from torch import Tensor
-from torch.optim import Adam
 
-from ppl_topics import _terminal
-from ppl_topics.errors import ModelError, require_amount
+from ppl_topics.errors import require_amount
+from ppl_topics.inference.driver import LoopState, SteppedMethod, Stopping
 from ppl_topics.inference.em import EM
-from ppl_topics.inference.method import Estimate, Method, Starts, Stop
+from ppl_topics.inference.method import Estimate, Stop
 from ppl_topics.inference.problem import Point, Problem
+from ppl_topics.inference.stochastic import PLATEAUS, PyroStepper
 
-_WINDOW = 50
-_PLATEAUS = 3
+_WINDOW = 50  # steps
+
+
+class MAPStepper(PyroStepper):
+    """`SVI.step` scores the values before it moves them, so the history's last entry is left for
+    `estimate` to fill in."""
+
+    labels = ("MAP", "log joint")
+
+    def __init__(self, problem: Problem, start: Point, learning_rate: float, rises: bool) -> None:
+        super().__init__(problem)
+        problem.set_params(start.params)
+        values = {name: value.contiguous().clone() for name, value in start.latents.items()}
+        self.guide = AutoDelta(problem, init_loc_fn=init_to_value(values=values))
+        self.guide()
+        self.optimiser = PyroOptim(torch.optim.Adam, {"lr": learning_rate, "betas": (0.9, 0.99)})
+        self.svi = SVI(problem, self.guide, self.optimiser, Trace_ELBO())
+        self.latest, self.rises = 0.0, rises
+
+    def advance(self, loop: LoopState, stopping: Stopping) -> Stop | None:
+        step = len(loop.history)
+        self.latest = self.require_finite(-self.svi.step(), step)
+        loop.history[-1:] = self.latest, self.latest
+        if step % _WINDOW == 0 and step > _WINDOW:
+            scored = loop.history[-2 * _WINDOW - 1 : -1]
+            change = max(scored[_WINDOW:]) - max(scored[:_WINDOW])
+            change = change if self.rises else abs(change)
+            if change < stopping.tol * _WINDOW * self.problem.tokens:
+                self.reach_plateau(step)
+        return Stop.CONVERGED if len(self.plateaus) == PLATEAUS else None
+
+    def estimate(self, history: list[float], stop: Stop) -> Estimate:
+        point = Point({n: x.detach() for n, x in self.guide().items()}, self.problem.params())
+        return Estimate(point, [*history[:-1], sum(self.problem.shares(point).values())], stop)
 
 
 @dataclass(frozen=True)
-class MAP(Method):
+class MAP(SteppedMethod):
     """Settings for `pt.fit(..., method=MAP(...))`.
 
     A plateau is 50 Adam steps that change the objective by under `tol` nats a word a step. Each
@@ -38,7 +70,7 @@ class MAP(Method):
 
     def __post_init__(self) -> None:
         require_amount("learning_rate", self.learning_rate, finite=True)
-        EM(self.max_iter, self.tol, neighbours=self.neighbours)  # checks the shared settings
+        super().__post_init__()
 
     def check(self, problem: Problem) -> None:
         EM().check(problem)
@@ -46,43 +78,5 @@ class MAP(Method):
     def fold_in(self, problem: Problem, start: Estimate, new: Tensor) -> Estimate:
         return EM(neighbours=self.neighbours).fold_in(problem, start, new)
 
-    def run(self, problem: Problem, starts: Starts) -> Estimate:
-        start = starts(0)
-        problem.set_params(start.params)
-        values = {name: value.contiguous().clone() for name, value in start.latents.items()}
-        guide = AutoDelta(problem, init_loc_fn=init_to_value(values=values))
-        estimate = Estimate(start, [], Stop.UNFINISHED, f"it reached max_iter={self.max_iter}")
-        with EM(neighbours=self.neighbours).handler():
-            guide()
-            try:
-                estimate.stop = Stop(self._train(problem, guide, estimate.history))
-            except KeyboardInterrupt:
-                estimate.stop = Stop.INTERRUPTED
-        estimate.point = Point({n: x.detach() for n, x in guide().items()}, problem.params())
-        estimate.history.append(sum(problem.shares(estimate.point).values()))
-        return estimate
-
-    def _train(self, problem: Problem, guide: AutoDelta, history: list[float]) -> bool:
-        plateaus = 0
-        schedule = pyro.optim.LambdaLR(  # type: ignore[attr-defined]
-            {
-                "optimizer": Adam,
-                "optim_args": {"lr": self.learning_rate, "betas": (0.9, 0.99)},
-                "lr_lambda": lambda _: 3.0**-plateaus,
-            }
-        )
-        svi = SVI(problem, guide, schedule, Trace_ELBO())
-        with _terminal.bar("MAP", None, problem.progress) as bar:
-            for step in range(1, self.max_iter + 1):
-                history.append(-svi.step())
-                if not math.isfinite(history[-1]):
-                    raise ModelError(f"The log joint became {history[-1]} at step {step} of MAP.")
-                bar.update()
-                if step % _WINDOW == 0 and step > _WINDOW:
-                    change = max(history[-_WINDOW:]) - max(history[-2 * _WINDOW : -_WINDOW])
-                    change = change if self.neighbours == "exact" else abs(change)
-                    plateaus += change < self.tol * _WINDOW * problem.tokens
-                    if plateaus == _PLATEAUS:
-                        return True
-                    schedule.step()
-        return False
+    def stepper(self, problem: Problem, start: Estimate, new: Tensor | None) -> MAPStepper:
+        return MAPStepper(problem, start.point, self.learning_rate, self.neighbours == "exact")

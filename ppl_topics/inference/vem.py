@@ -7,18 +7,18 @@ import torch
 from torch import Tensor
 
 from ppl_topics.errors import ModelError
-from ppl_topics.inference import checks, driver, tracing
-from ppl_topics.inference.checks import require_deterministic
-from ppl_topics.inference.em import EM, EMStepper
+from ppl_topics.inference import checks, tracing
+from ppl_topics.inference.driver import SteppedMethod
+from ppl_topics.inference.em import EMStepper
 from ppl_topics.inference.gradient_sites import GradientSites, MovingTerms
 from ppl_topics.inference.integrated_rows import DirichletRows, NormalRows, is_normal, mixtures_of
-from ppl_topics.inference.method import NOWHERE, Checkpoint, Estimate, Method, Starts, Stop
+from ppl_topics.inference.method import Estimate, Stop
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.structure import Latent, dirichlet_concentration
-from ppl_topics.inference.tracing import SkipEmptyLinks, SkipLinks
+from ppl_topics.inference.tracing import SkipLinks
 
-_PAUSE = 2
-# Of L-BFGS. The rows move on anyway, so an M-step is worth finishing only near the end.
+_PAUSE = 2  # EM steps between M-steps
+# L-BFGS steps in an M-step. The rows go on moving, so more pay only near the end.
 _STEPS, _LAST_STEPS = 1, 3
 
 Rows = NormalRows | DirichletRows
@@ -28,7 +28,7 @@ class _ExpectedTerms(MovingTerms):
     def __init__(self, rows: dict[str, Rows], problem: Problem) -> None:
         super().__init__(problem)
         self.rows, self.constant = rows, self.constant - rows.keys()
-        self.unwatched = set(rows)
+        self.integrated = set(rows)
 
     def score(self, site: tracing.Site) -> Tensor:
         rows = self.rows.get(site["name"])
@@ -76,7 +76,9 @@ class VEMStepper(EMStepper):
         for name, rows in self.rows.items():
             if isinstance(rows, DirichletRows):
                 latents[name] = rows.mean(latents[name])
-        return Estimate(Point(latents, self.state.point.params), history, stop)
+        return replace(
+            super().estimate(history, stop), point=Point(latents, self.state.point.params)
+        )
 
     def pause_after(self, gain: float, enough: float, last_pause: int) -> int:
         return _PAUSE if self.rows else super().pause_after(gain, enough, last_pause)
@@ -122,7 +124,7 @@ class VEMStepper(EMStepper):
 
 
 @dataclass(frozen=True)
-class VEM(Method):
+class VEM(SteppedMethod):
     """Settings for `pt.fit(..., method=VEM(...))`. They mean what `EM`'s do.
 
     A per-document site with a normal prior gets Laplace's approximation, with a full covariance
@@ -136,36 +138,28 @@ class VEM(Method):
 
     name: ClassVar[str] = "vem"
     integrates_rows: ClassVar[bool] = True
-    resumable: ClassVar[bool] = True
-
-    def __post_init__(self) -> None:
-        EM(self.max_iter, self.tol, self.restarts)  # checks the shared settings
 
     def check(self, problem: Problem) -> None:
-        require_deterministic(problem)
+        super().check(problem)
         if left := out_of_reach(problem):
             raise ModelError(
                 f"{left[0]!r} has no joint mode with what its prior learns, and is not a site that "
                 'vem can integrate out: use method="vb".'
             )
 
-    def run(self, problem: Problem, starts: Starts, checkpoint: Checkpoint = NOWHERE) -> Estimate:
-        raised = checks.below_one(problem)
-
-        def begin(start: Point) -> VEMStepper:
-            return _stepper(problem.raised(raised), start, None)
-
-        stopping = driver.Stopping(self.max_iter, self.tol)
-        best = driver.best_of(self.restarts, begin, starts, stopping, checkpoint)
-        return replace(best, arrays={f"{name}.raised": torch.ones(()) for name in raised})
-
-    def fold_in(self, problem: Problem, start: Estimate, new: Tensor) -> Estimate:
-        require_deterministic(problem)
+    def stepper(self, problem: Problem, start: Estimate, new: Tensor | None) -> VEMStepper:
         raised = [name for name in problem.structure.latents if f"{name}.raised" in start.arrays]
         problem = problem.raised({*raised, *checks.below_one(problem)})
-        with SkipEmptyLinks():
-            stepper = _stepper(problem, start.point, new)
-            return driver.run(stepper, driver.Stopping(0, self.tol).for_new_documents())
+        run, rows = checks.tracked_run(problem), {}
+        for name, site in problem.structure.latents.items():
+            if (new is None or site.per_document) and (kind := _kind(problem, site, run)):
+                rows[name] = kind(problem, site, new)
+        return VEMStepper(problem, start.point, rows, new)
+
+    def completed(self, problem: Problem, estimate: Estimate) -> Estimate:
+        """Records the sites whose concentrations were raised, as new documents' must be too."""
+        raised = {f"{name}.raised": torch.ones(()) for name in checks.below_one(problem)}
+        return replace(estimate, arrays=raised)
 
 
 def out_of_reach(problem: Problem) -> list[str]:
@@ -174,14 +168,6 @@ def out_of_reach(problem: Problem) -> list[str]:
         return checks.rescaled(problem)
     run, latents = checks.tracked_run(problem), problem.structure.latents
     return [name for name in collapsing if _kind(problem, latents[name], run) is None]
-
-
-def _stepper(problem: Problem, start: Point, new: Tensor | None) -> VEMStepper:
-    run, rows = checks.tracked_run(problem), {}
-    for name, site in problem.structure.latents.items():
-        if (new is None or site.per_document) and (kind := _kind(problem, site, run)):
-            rows[name] = kind(problem, site, new)
-    return VEMStepper(problem, start, rows, new)
 
 
 def _kind(problem: Problem, latent: Latent, run: tracing.Replay) -> type[Rows] | None:

@@ -13,7 +13,7 @@ import torch
 
 from ppl_topics._terminal import printable
 from ppl_topics.errors import InputError, name_of
-from ppl_topics.inference.method import WithParams
+from ppl_topics.inference.guides import WithParams
 from ppl_topics.inference.tracing import AtParams, SkipLinks, is_scored
 from ppl_topics.report import cautions, changes, tables
 from ppl_topics.report.cautions import Caution

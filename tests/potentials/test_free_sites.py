@@ -17,6 +17,7 @@ pytestmark = pytest.mark.filterwarnings("error::ppl_topics.ConvergenceWarning")
 TRUTH = pt.simulation.planted(90, 3, 40)
 NET = TRUTH.net
 NOISE = np.random.default_rng(0).normal(size=90)
+EXACT = torch.tensor(TRUTH.theta @ [1, -2, 3]).float()
 Y = torch.tensor(TRUTH.theta @ [1, -2, 3] + 0.5 * NOISE).float()
 
 
@@ -150,6 +151,22 @@ def funnel(theta):
     pyro.sample("effects", dist.Normal(0, spread).expand([20]).to_event(1))
 
 
+def small_funnel(theta):
+    pyro.sample(
+        "effects", dist.Normal(0, pyro.sample("x", dist.HalfNormal(1.0))).expand([3]).to_event(1)
+    )
+
+
+def sharpening(theta):
+    shared = 1 + pyro.param("x", torch.tensor(1.0), constraints.positive)
+    pyro.sample("shares", dist.Dirichlet(shared.expand(2, 3)).to_event(1))
+
+
+def exact_log_normal(theta):
+    mean, noise = theta @ pyro.param("w", torch.zeros(3)), pyro.param("x", torch.tensor(0.0)).exp()
+    pyro.sample("y", dist.LogNormal(mean, noise).to_event(1), obs=EXACT.exp())
+
+
 def strength(theta):
     weight = pyro.sample("x", dist.LogNormal(0.0, 1.0))
     blocks.link_factor("links", NET, theta, potentials.hellinger, weight=weight)
@@ -167,6 +184,9 @@ def concentration(theta):
         funnel,
         strength,
         concentration,
+        small_funnel,
+        sharpening,
+        exact_log_normal,
         lambda theta: pyro.sample("x", dist.Gamma(0.9, 1.0)),
         lambda theta: pyro.sample("x", dist.Beta(2.0, 0.5)),
         lambda theta: pyro.factor("reward", pyro.param("x", torch.tensor(0.0))),
@@ -191,10 +211,21 @@ def test_a_learned_concentration_below_1_has_no_mode():
 
 
 def test_a_noise_scale_that_creeps_to_zero_is_named():
-    exact = torch.tensor(TRUTH.theta @ [1, -2, 3]).float()
     # It is a warning or an error, by how far the climb gets; here warnings are raised too.
     with pytest.raises((pt.ConvergenceWarning, pt.ModelError), match=r"no maximum.*'noise'"):
-        pt.fit(lda_with(regression(exact)), NET, topics=3, method=EM(max_iter=120))
+        pt.fit(lda_with(regression(EXACT)), NET, topics=3, method=EM(max_iter=120))
+
+
+@pytest.mark.parametrize("floor", [0.05, 0.01])
+def test_a_floor_under_a_noise_scale_gives_it_a_maximum(floor):
+    def extra(theta):
+        noise = pyro.param("noise", torch.tensor(1.0), constraints.greater_than(floor))
+        mean = theta @ pyro.param("weights", torch.zeros(3))
+        pyro.sample("y", dist.Normal(mean, noise).to_event(1), obs=EXACT)
+
+    fit = pt.fit(lda_with(extra), NET, topics=3)
+    assert fit.converged
+    assert fit.values["noise"].item() == pytest.approx(floor, rel=0.01)
 
 
 def test_separating_weights_need_a_prior():

@@ -58,6 +58,7 @@ scheduled = pyro.optim.ExponentialLR(
         ("learned", EM(max_iter=12), {}),
         ("itopic", VB(restarts=2, max_iter=6, warm_up=2), {}),
         ("slda", VB(max_iter=6, warm_up=2), {}),
+        ("learned", MAP(max_iter=9), {}),
         ("learned", SVI(batch_size=30, max_iter=3), {}),
         ("lda", SVI(batch_size=30, max_iter=3, optimiser=scheduled), {}),
     ],
@@ -74,8 +75,8 @@ def test_a_fit_resumed_from_any_step_ends_in_the_same_bits(
 
 
 def test_svi_resumes_with_its_lowered_learning_rate(every_write, tmp_path, monkeypatch):
-    monkeypatch.setattr("ppl_topics.inference.svi.method._WINDOW_STEPS", (2, 2))
-    monkeypatch.setattr("ppl_topics.inference.svi.method._WINDOW_EPOCHS", 2)
+    monkeypatch.setattr("ppl_topics.inference.svi._WINDOW_STEPS", (2, 2))
+    monkeypatch.setattr("ppl_topics.inference.svi._WINDOW_EPOCHS", 2)
     method = SVI(batch_size=45, tol=1)
     unbroken = fit("lda", method=method, checkpoint=tmp_path / "first.npz")
     assert unbroken.converged
@@ -126,5 +127,5 @@ def test_a_file_that_is_no_checkpoint_is_not_overwritten(written, tmp_path):
         assert path.read_bytes() == content
     with pytest.raises(pt.InputError, match="is a folder"):
         fit(checkpoint=tmp_path)
-    with pytest.raises(pt.InputError, match="'map' cannot keep a checkpoint; these can: em"):
-        fit(method=MAP(), checkpoint=tmp_path / "new.npz")
+    with pytest.raises(pt.InputError, match="'nuts' cannot keep a checkpoint; these can: em"):
+        fit(method="nuts", checkpoint=tmp_path / "new.npz")

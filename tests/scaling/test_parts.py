@@ -7,8 +7,8 @@ import torch
 import ppl_topics as pt
 from ppl_topics.data import pieces
 from ppl_topics.inference import SVI, parts, tracing
+from ppl_topics.inference.minibatches import Batches
 from ppl_topics.inference.problem import Problem
-from ppl_topics.inference.svi.batches import Batches
 from tests.scaling import zoo
 
 
@@ -71,7 +71,7 @@ def test_a_model_that_cannot_be_split_is_refused(model, cause, sampled, monkeypa
 
 @pytest.mark.filterwarnings("ignore::ppl_topics.ConvergenceWarning")
 def test_by_default_such_a_model_takes_whole_steps(monkeypatch):
-    monkeypatch.setattr("ppl_topics.inference.svi.method._BATCH", 30)
+    monkeypatch.setattr("ppl_topics.inference.svi._BATCH", 30)
     fits = [
         pt.fit(zoo.balanced, zoo.network(), topics=3, method=SVI(max_iter=3, batch_size=size))
         for size in (None, 90)

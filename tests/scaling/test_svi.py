@@ -12,12 +12,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import ppl_topics as pt
-from ppl_topics.inference import SVI, parts
+from ppl_topics.inference import SVI, parts, stochastic
 from ppl_topics.inference.init.initialiser import Initialiser
+from ppl_topics.inference.minibatches import Batches
 from ppl_topics.inference.problem import Problem
-from ppl_topics.inference.svi import training as elbo
-from ppl_topics.inference.svi.batches import Batches
-from ppl_topics.inference.svi.training import Training
+from ppl_topics.inference.svi import SVIStepper
 from ppl_topics.models import blocks
 from ppl_topics.models.distributions import Dirichlet
 from tests.scaling import zoo
@@ -83,7 +82,7 @@ def test_minibatches_reach_a_posterior_known_in_closed_form():
 
 def training(problem, size, guide=None, optimiser=0.1):
     batches = size and Batches(parts.split(problem), size, np.random.default_rng(0))
-    return Training(problem, Initialiser(problem, "random", 0)(0), batches, guide, optimiser)
+    return SVIStepper(problem, Initialiser(problem, "random", 0)(0), batches, guide, optimiser)
 
 
 def test_the_batches_elbo_is_pyros_on_the_whole_network():
@@ -96,7 +95,7 @@ def test_the_batches_elbo_is_pyros_on_the_whole_network():
         problem = unset.with_priors("mode")
         run = training(problem, None)
         pyros = [-Trace_ELBO().loss(problem, run._guide) for _ in range(40)]
-        assert elbo.negative_elbo(problem, run._guide).item() == pytest.approx(
+        assert stochastic.negative_elbo(problem, run._guide).item() == pytest.approx(
             -np.mean(pyros), rel=0.02
         )
     error = math.hypot(np.std(ours), np.std(pyros)) / math.sqrt(40)

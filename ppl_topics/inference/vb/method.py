@@ -5,29 +5,22 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.distributions import biject_to, constraints
 
-from ppl_topics.errors import ModelError, require_amount, require_count
-from ppl_topics.inference import driver
-from ppl_topics.inference.checks import require_deterministic
-from ppl_topics.inference.driver import Stepper
+from ppl_topics.errors import ModelError, require_count
+from ppl_topics.inference import guides
+from ppl_topics.inference.driver import Ascent, SteppedMethod
 from ppl_topics.inference.em import warmed_up
+from ppl_topics.inference.gradient_sites import require_bounded
+from ppl_topics.inference.guides import Family, Guide
 from ppl_topics.inference.lbfgs import UnconstrainedVector
 from ppl_topics.inference.method import (
-    NOWHERE,
-    Checkpoint,
     Estimate,
-    Family,
-    Guide,
-    Method,
-    Starts,
     Stop,
 )
 from ppl_topics.inference.problem import Point, Problem
-from ppl_topics.inference.svi import families
 from ppl_topics.inference.vb.expectation import (
     Expectation,
     Factors,
@@ -47,7 +40,15 @@ from ppl_topics.inference.vb.factors import (
 from ppl_topics.limits import require_memory
 from ppl_topics.models.distributions import Dirichlet
 
-_PAIRS = 100
+_PAIRS = 100  # of draws, for the mean of a table
+
+_MOST_MOMENTUM = 0.9
+_SMALLEST_STEP = 1e-3
+_STEP_REGROWTH = 1.3
+_GRADIENT_STEPS = 3
+_THOROUGH_STEPS = 30
+_BYTES_A_DRAWN_NUMBER = 72  # with all that its gradient keeps
+_PAUSE = 5
 
 
 @torch.no_grad()
@@ -75,15 +76,6 @@ def mean_tables(
     return (theta / (2 * _PAIRS)).to(problem.dtype), (beta / (2 * _PAIRS)).to(problem.dtype)
 
 
-_MOST_MOMENTUM = 0.9
-_SMALLEST_STEP = 1e-3
-_STEP_REGROWTH = 1.3
-_GRADIENT_STEPS = 3
-_THOROUGH_STEPS = 30
-_BYTES_A_DRAWN_NUMBER = 72  # with all that its gradient keeps
-_PAUSE = 5
-
-
 class State(NamedTuple):
     values: dict[str, Tensor]  # concentrations, tilts and log scales
     point: Point  # the centres of the sites off the simplex, and the parameters
@@ -91,7 +83,7 @@ class State(NamedTuple):
     pulls: dict[str, Pull]
 
 
-class VBStepper(Stepper):
+class VBStepper(Ascent):
     """With a mask `new`, only those rows of the per-document sites move."""
 
     kept = ("coordinates", "sharpness", "vector.origin", "search", "size", "streak", "state")
@@ -254,15 +246,7 @@ class VBStepper(Stepper):
         start = evaluate(self.vector.read(old.point).clip(search.lower, search.upper))
         steps = _THOROUGH_STEPS if thorough else _GRADIENT_STEPS
         end, _ = search.minimise(evaluate, start, steps, enough, thorough)
-        escaped = (
-            search.blocked(end) & (np.abs(end.gradient) > 0.01) & (search.lower < search.upper)
-        )
-        if escaped.any():
-            raise ModelError(
-                f"The ELBO has no maximum: it keeps rising as "
-                f"{self.vector.name_at(int(escaped.argmax()))!r} runs to the edge of its support, "
-                "so bound it or give it a prior that vanishes there."
-            )
+        require_bounded(self.vector, search, evaluate, end)
         if end is not start:
             trial = self._evaluate(old.values, self.vector.write(old.point, end.x))
             self.state = trial if trial.elbo > old.elbo else old
@@ -270,7 +254,7 @@ class VBStepper(Stepper):
 
 
 @dataclass(frozen=True)
-class VB(Method):
+class VB(SteppedMethod):
     """Settings for `pt.fit(..., method=VB(...))`.
 
     Each simplex site gets a Dirichlet, any other site a transformed normal, and each `pyro.param`
@@ -292,39 +276,29 @@ class VB(Method):
     name: ClassVar[str] = "vb"
     copies: ClassVar[int] = 32
     is_posterior: ClassVar[bool] = True
-    resumable: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
-        for name, least in {"max_iter": 0, "restarts": 1, "draws": 2, "warm_up": 0}.items():
-            require_count(name, getattr(self, name), least)
-        require_amount("tol", self.tol)
+        super().__post_init__()
+        require_count("draws", self.draws, 2)
+        require_count("warm_up", self.warm_up, 0)
 
-    def check(self, problem: Problem) -> None:
-        require_deterministic(problem)
-
-    def run(self, problem: Problem, starts: Starts, checkpoint: Checkpoint = NOWHERE) -> Estimate:
-        def begin(start: Point) -> VBStepper:
-            warmed = warmed_up(problem, start, self.warm_up)
-            point = warmed.point
-            stepper = VBStepper(problem, _first_values(problem, point), point, self.draws)
-            stepper.interrupted = warmed.interrupted
-            return stepper
-
-        stopping = driver.Stopping(self.max_iter, self.tol)
-        best = driver.best_of(self.restarts, begin, starts, stopping, checkpoint)
-        return replace(best, tables=mean_tables(problem, best.point, best.arrays))
-
-    def fold_in(self, problem: Problem, start: Estimate, new: Tensor) -> Estimate:
+    def stepper(self, problem: Problem, start: Estimate, new: Tensor | None) -> VBStepper:
+        if new is None:
+            start = warmed_up(problem, start.point, self.warm_up)
         values = _first_values(problem, start.point)
-        for name, site in problem.structure.latents.items():
-            fitted = start.arrays[name if site.is_simplex else f"{name}.log_scale"].double()
-            if not site.per_document:
-                values[name] = fitted
-            elif site.is_simplex:
-                values[name][~new] = fitted[~new]
+        if new is not None:
+            for name, site in problem.structure.latents.items():
+                fitted = start.arrays[name if site.is_simplex else f"{name}.log_scale"].double()
+                if not site.per_document:
+                    values[name] = fitted
+                elif site.is_simplex:
+                    values[name][~new] = fitted[~new]
         stepper = VBStepper(problem, values, start.point, self.draws, new)
-        folded = driver.run(stepper, driver.Stopping(0, self.tol).for_new_documents())
-        return replace(folded, tables=mean_tables(problem, folded.point, folded.arrays))
+        stepper.interrupted = start.interrupted
+        return stepper
+
+    def completed(self, problem: Problem, estimate: Estimate) -> Estimate:
+        return replace(estimate, tables=mean_tables(problem, estimate.point, estimate.arrays))
 
     def guide(self, problem: Problem, estimate: Estimate) -> Callable[..., Any]:
         latents, arrays = problem.structure.latents, estimate.arrays
@@ -335,7 +309,7 @@ class VB(Method):
                 each[name] = Dirichlet, arguments
             else:
                 normal = {key: arrays[f"{name}.{key}"] for key in ("loc", "log_scale")}
-                each[name] = families.family(site, normal)
+                each[name] = guides.family(site, normal)
         return Guide(latents, each)
 
 
@@ -343,7 +317,7 @@ def _first_values(problem: Problem, point: Point) -> dict[str, Tensor]:
     lengths = torch.tensor(problem.net.counts.sum(axis=1), dtype=problem.dtype)
     values = {}
     for name, site in problem.structure.latents.items():
-        first = families.first_arguments(problem, site, point.latents, lengths)
+        first = guides.first_arguments(problem, site, point.latents, lengths)
         value = first["log_shares"].exp() if site.is_simplex else first["log_scale"]
         by_word = name == problem.structure.beta  # as the kernel stores it
         values[name] = (value.T.contiguous().T if by_word else value).double()

@@ -13,6 +13,7 @@ import torch
 
 from ppl_topics import _compat
 from ppl_topics.errors import InputError
+from ppl_topics.inference.driver import LoopState, state_dict
 from ppl_topics.inference.method import Checkpoint, Saved
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.io import writing
@@ -67,7 +68,8 @@ class CheckpointFile(Checkpoint):
         here = self.behaviour.at(Point(**saved["point"]))
         if difference({"here": manifest["behaviour"]}, {"here": here}):
             self._refuse("another model")
-        self.saved, self.link_settings = saved, manifest["link_settings"]
+        self.saved = _from_svi_2(saved) if "course" in saved else saved
+        self.link_settings = manifest["link_settings"]
         return None
 
     def _refuse(self, what: str) -> NoReturn:
@@ -87,3 +89,10 @@ class CheckpointFile(Checkpoint):
         archives.write(self.path, manifest, arrays)
         now = time.monotonic()
         self.next_write = now + max(LEAST_SECONDS, WORK_PER_WRITE * (now - began))
+
+
+def _from_svi_2(saved: Saved) -> Saved:
+    """In release 0.2, `svi` had a loop of its own, and so a layout of its own."""
+    history = saved["course"]["history"]
+    stepper = saved["training"] | saved["course"] | {"latest": history[-1]}
+    return {"point": saved["point"], ".current": [stepper, state_dict(LoopState(history))]}
