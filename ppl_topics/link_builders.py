@@ -18,9 +18,9 @@ from ppl_topics.data import DocumentNetwork, Links
 from ppl_topics.data.authors import authorship, lists_every_author, split_names
 from ppl_topics.data.embeddings import Embeddings
 from ppl_topics.data.matrices import checked_matrix, compact, entry_rows, kept_entries
-from ppl_topics.data.metadata import membership
+from ppl_topics.data.metadata import membership, metadata_column
 from ppl_topics.errors import InputError, require_count
-from ppl_topics.io.columns import cell_text, column_named, listed, name_words
+from ppl_topics.io.columns import cell_text, listed, name_words
 
 __all__ = [
     "PooledNetwork",
@@ -166,7 +166,7 @@ def _dot_products(members: sparse.csr_array, one: np.ndarray, other: np.ndarray)
 def role_column(net: DocumentNetwork, role: str, column: Any = None) -> pd.Series:
     """The metadata column that was named, or else the one that holds the authors or the venue."""
     if column is not None:
-        return net.metadata[column_named(net.metadata, column)]
+        return net.metadata[metadata_column(net, column)]
     if (values := net.column(role)) is None:
         raise InputError(
             f"No column of {role} was found; name one of the metadata's ({listed(net.metadata)})."

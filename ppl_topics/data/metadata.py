@@ -9,36 +9,91 @@ import pandas as pd
 from scipy import sparse
 
 from ppl_topics.data.authors import name_key
+from ppl_topics.data.dates import (
+    date_column,
+    date_parts,
+    holds_dates,
+    in_iso_form,
+    in_years,
+)
 from ppl_topics.data.ids import as_text, id_key, locate
 from ppl_topics.data.matrices import compact
 from ppl_topics.errors import DataWarning, InputError
-from ppl_topics.io.columns import odd_cells, plain_name, typed
+from ppl_topics.io.columns import (
+    column_named,
+    find_column,
+    name_words,
+    odd_cells,
+    plain_name,
+    typed,
+    ungrouped,
+)
+from ppl_topics.io.exports import usual_names
 
-_USUAL_NAMES = {
-    "authors": ("authors", "author"),
-    "author_ids": ("authorids", "authorsid", "authorid"),
-    "venue": ("venue", "conference", "journal"),
-    "citation_count": ("citationcount", "citedby", "citedbycount", "timescited", "tc"),
-    "type": ("documenttype", "dt"),
-}
-YEAR = r"(?<![\d.])(1[0-9]{3}|2[01][0-9]{2})(?!\d)"
+
+def _role_column(metadata: pd.DataFrame, columns: Mapping[str, Any], role: str) -> Any:
+    """The column that was read for this role, or else one that is named for it; or None."""
+    if role in columns and columns[role] is None:
+        return None
+    named = {plain_name(name): name for name in reversed(metadata.columns)}
+    names = [columns.get(role), *map(named.get, [plain_name(role), *usual_names(role)])]
+    found = next((name for name in names if np.isscalar(name) and name in metadata), None)
+    if found is None and role == "year":
+        return _role_column(metadata, columns, "date")
+    return date_column(metadata) if found is None and role == "date" else found
+
+
+def metadata_column(net: Any, name: Any) -> Any:
+    """The column of that name, or the one with that role: "venue" finds "Source title"."""
+    column = find_column(net.metadata, name)
+    if column is None and isinstance(name, str):
+        column = _role_column(net.metadata, net.columns, name)
+    return column_named(net.metadata, name) if column is None else column
 
 
 def role_values(metadata: pd.DataFrame, columns: Mapping[str, Any], role: str) -> pd.Series | None:
-    """The column that was read for this role, or else one that is named for it."""
-    usual = _USUAL_NAMES.get(role, (plain_name(role),))
-    if role in columns and columns[role] is None:
-        return None
-    names = [columns.get(role), *(name for name in metadata if plain_name(name) in usual)]
-    values = next((metadata[n] for n in names if np.isscalar(n) and n in metadata), None)
+    name = _role_column(metadata, columns, role)
+    values = None if name is None else metadata[name]
     if role == "doi":
         dois = as_text(metadata.index if values is None else values).map(id_key)
         dois = pd.Series(dois, metadata.index, name=role).where(dois.str.match(r"10\.\d+/"))
         return None if values is None and dois.isna().all() else dois
     if values is None or values.dtype.kind in "iuf" or role not in ("year", "citation_count"):
         return values
-    text = pd.Series(as_text(values), metadata.index, name=values.name)
-    return pd.to_numeric(text.str.extract(YEAR)[0] if role == "year" else text, errors="coerce")
+    cells = as_text(date_parts(values)[0]) if role == "year" else as_text(values).map(ungrouped)
+    return pd.to_numeric(pd.Series(cells, metadata.index, name=name), errors="coerce")
+
+
+def times_in(net: Any, name: Any) -> np.ndarray | None:
+    """A column of years or dates, in years with their fractions. None for any other column."""
+    if name is None:
+        return None
+    column = net.metadata[name]
+    is_time = name in map(net.columns.get, ("year", "date")) or "year" in name_words(name)
+    is_time = is_time or plain_name(name) in (*usual_names("year"), *usual_names("date"))
+    if column.dtype.kind in "iuf":
+        years = column.to_numpy(float, na_value=np.nan)
+        is_time = is_time and 2 * np.sum((years >= 1000) & (years < 2200)) > column.count()
+        return years if is_time else None
+    if not (is_time or holds_dates(column)):
+        return None
+    years = in_years(column)
+    return years if 2 * np.isfinite(years).sum() >= max((as_text(column) != "").sum(), 1) else None
+
+
+def time_column(net: Any) -> Any:
+    """The column that trends go by: the years, or the dates if the years are under three apart."""
+    year = _role_column(net.metadata, net.columns, "year")
+    years = times_in(net, year)
+    if years is not None and np.nanmax(years) - np.nanmin(years) >= 3:
+        return year
+    date = _role_column(net.metadata, net.columns, "date")
+    dates = times_in(net, date)
+    if dates is None or (
+        years is not None and (np.nan_to_num(dates // 1 - years // 1, nan=1)).any()
+    ):
+        return None if years is None else year
+    return date
 
 
 def matched_metadata(metadata: Any, ids: pd.Index) -> pd.DataFrame:
@@ -59,21 +114,37 @@ def matched_metadata(metadata: Any, ids: pd.Index) -> pd.DataFrame:
     return table.set_axis(ids)
 
 
-def typed_metadata(table: pd.DataFrame, mended: Container[Any] = ()) -> pd.DataFrame:
-    """Columns of numbers as numbers: those that are `mended`, even with a few odd cells."""
-    columns = {}
+def typed_metadata(
+    table: pd.DataFrame, mended: Container[Any] = (), *, date: Any = None, like: Any = None
+) -> pd.DataFrame:
+    """Numbers as numbers, even with a few odd cells in the `mended` columns; dates as 2021-03-31.
+
+    `date` is known to hold dates. A column is read as that of the network `like` was.
+    """
+    earlier = pd.DataFrame() if like is None else like.metadata
+    columns: dict[Any, pd.Series] = {}
     for name in table:
-        column = columns[name] = typed(table[name])
+        written = column = typed(table[name])
+        spare = f"{name} (as written)"
         if name in mended and (odd := odd_cells(column)) is not None:
-            columns[name] = typed(column.mask(odd))
-            columns[spare := f"{name} (as written)"] = column
+            column = typed(column.mask(odd))
             warnings.warn(
                 f"The column {name!r} holds numbers, so {odd.sum():,} other cells, such as "
-                f"{column[odd].iloc[0]!r:.40} for {odd.idxmax()!r}, count as missing; "
+                f"{written[odd].iloc[0]!r:.40} for {odd.idxmax()!r}, count as missing; "
                 f"{spare!r} keeps them.",
                 DataWarning,
                 stacklevel=4,
             )
+        if (before := find_column(earlier, name)) is not None:
+            is_date = as_text(earlier[before].dropna()[:100]).str.match(r"\d{4}-\d\d").any()
+            is_date = is_date and holds_dates(earlier[before])
+        else:
+            is_date = not str(name).endswith("(as written)") and holds_dates(column, name == date)
+        if is_date:
+            column = in_iso_form(column, earlier.get(f"{before} (as written)", ()))
+        columns[name] = column
+        if column is not written:
+            columns[spare] = written
     return pd.DataFrame(columns, index=table.index)
 
 

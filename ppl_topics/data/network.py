@@ -1,8 +1,9 @@
 """The data that every model is given."""
 
 import copy
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
@@ -40,6 +41,23 @@ class References:
         return self.cited[:, self.own]
 
 
+@dataclass(frozen=True, eq=False)
+class Screening:
+    """What was read, and each record that did not simply become a document. All is plain data."""
+
+    files: list[dict[str, Any]]  # each one's "file", "format" and number of "records"
+    decisions: list[list[Any]] = field(default_factory=list)  # the rows of `table`
+    where: str | None = None
+
+    def table(self) -> pd.DataFrame:
+        """The outcome is "merged", "kept apart", "notice" or "filtered".
+
+        `document` is the id of what the record was merged into, or of what it resembles.
+        """
+        names = ["file", "row", "id", "title", "year", "outcome", "document", "reason"]
+        return pd.DataFrame(self.decisions, columns=names)
+
+
 class DocumentNetwork:
     """Documents as word counts, with named sets of links between them.
 
@@ -60,6 +78,7 @@ class DocumentNetwork:
         references: References | None = None,
         embeddings: Embeddings | None = None,
         notes: Iterable[str] = (),
+        screening: Screening | None = None,
     ) -> None:
         self.counts = counts  # [documents, words]
         self.link_sets = link_sets
@@ -71,6 +90,7 @@ class DocumentNetwork:
         self.references = references
         self.embeddings = embeddings
         self.notes = list(notes)  # sentences on how the input was read
+        self.screening = screening
 
     @classmethod
     def from_texts(
@@ -110,7 +130,7 @@ class DocumentNetwork:
             counts = tokeniser.count_known(texts, vocabulary)
             if like is None and counts.nnz == 0:
                 raise InputError("No words are left: the texts hold none of the vocabulary.")
-        ids, metadata = _described(counts, ids, metadata)
+        ids, metadata = _described(counts, ids, metadata, like)
         link_sets, notes = as_link_sets(links, ids, directed), tokeniser.notes * (like is None)
         net = cls(counts, link_sets, ids, vocabulary, metadata, tokeniser, notes=notes)
         net.embeddings = as_embeddings(embeddings, ids, texts)
@@ -203,6 +223,26 @@ class DocumentNetwork:
         listed = [m for links in self.link_sets.values() if (m := links.as_listed()) is not None]
         return ones_off_diagonal(sum(listed[1:], listed[0])) if listed else None
 
+    def flow(self) -> dict[str, int]:
+        """How many records each step of reading left out, as a PRISMA flow diagram gives them.
+
+        `set_aside` were dropped later, by `subset`. Those `without_words` are among the included.
+        """
+        screening = self.screening or Screening([{"records": len(self)}])
+        outcomes = Counter(screening.table()["outcome"])
+        identified = sum(file["records"] for file in screening.files)
+        screened = identified - outcomes["merged"]
+        return {
+            "identified": identified,
+            "merged": outcomes["merged"],
+            "screened": screened,
+            "notices": outcomes["notice"],
+            "filtered": outcomes["filtered"],
+            "set_aside": screened - outcomes["notice"] - outcomes["filtered"] - len(self),
+            "included": len(self),
+            "without_words": int((np.diff(self.counts.indptr) == 0).sum()),
+        }
+
     def positions(self, ids: Any) -> np.ndarray:
         """The row of each id."""
         ids = ids if hasattr(ids, "__getitem__") or np.isscalar(ids) else list(ids)
@@ -294,8 +334,10 @@ class DocumentNetwork:
         return changed
 
 
-def _described(counts: sparse.csr_array, ids: Any, metadata: Any) -> tuple[pd.Index, pd.DataFrame]:
+def _described(
+    counts: sparse.csr_array, ids: Any, metadata: Any, like: Any = None
+) -> tuple[pd.Index, pd.DataFrame]:
     if counts.shape[0] == 0:
         raise InputError("There are no documents.")
     ids = checked_ids(ids, counts.shape[0])
-    return ids, typed_metadata(matched_metadata(metadata, ids))
+    return ids, typed_metadata(matched_metadata(metadata, ids), like=like)

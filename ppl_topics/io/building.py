@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from ppl_topics.data import DocumentNetwork
+from ppl_topics.data.dates import far
 from ppl_topics.data.embeddings import of_kept_records
 from ppl_topics.data.ids import checked_ids, id_key
-from ppl_topics.data.metadata import matched_metadata, typed_metadata
+from ppl_topics.data.metadata import matched_metadata, time_column, times_in, typed_metadata
 from ppl_topics.errors import InputError
 from ppl_topics.io.columns import cell_text, listed, plain_name
 from ppl_topics.io.duplicates import bearers_of, distinct_ids, first_rows, merged
@@ -100,8 +101,14 @@ def network_of(
     if not records.is_export:
         codes = [records.columns.get(r) for r in ("volume", "page", "accession", "author_ids")]
         mended.update(name for name in records.metadata if name not in codes)
-    net.metadata = typed_metadata(matched_metadata(records.metadata, ids), mended)
+    net.metadata = typed_metadata(
+        matched_metadata(records.metadata, ids), mended, like=options["like"]
+    )
     net.columns = records.columns
+    years = times_in(net, name := time_column(net))
+    if years is not None and (apart := far(years)).any():
+        named = listed(f"{year} in {id}" for id, year in net.metadata[name][apart].items())
+        notes.append(f"Trends and effects leave out years far from all the others: {named}.")
     if empty := int((np.diff(net.counts.indptr) == 0).sum()):
         notes.append(f"Documents with no words, which keep their rows: {empty:,}.")
     if any(role in every.fields for role in LINKING_ROLES):

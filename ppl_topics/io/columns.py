@@ -13,6 +13,10 @@ from ppl_topics.errors import InputError
 _ITEM = r"""'([^']*+)'|"([^"]*+)"|([^\s,'"\[\]]++)"""
 _PRINTED_LIST = re.compile(rf"\[\s*+(?:(?:{_ITEM})\s*+,?\s*+)*+\]")
 _PRINTED_OTHERWISE = re.compile(r"(?s)(?:c\(|\{|\((?='))(.*)[)}]")  # R's vector, a set, a tuple
+_NO_NUMBER = ["", "na", "n/a", "nan", "null", "none", "-", "#n/a", "#div/0!", "#value!", "#ref!"]
+_ODD_SHARE = 0.05
+_GROUP_MARKS = " '’\u00a0\u202f"
+_GROUPED = re.compile(rf"[1-9][0-9]{{0,2}}(?:[.,{_GROUP_MARKS}][0-9]{{3}})+")
 
 
 def is_list(cell: Any) -> bool:
@@ -37,11 +41,6 @@ def cell_text(cell: Any) -> str:
     return "; ".join(list_items(cell) or ()) if is_list(cell) else id_text(cell)
 
 
-_NO_NUMBER = ["", "na", "n/a", "nan", "null", "none", "-", "#n/a", "#div/0!", "#value!", "#ref!"]
-_ODD_SHARE = 0.05
-_GROUP_MARKS = " '’\u00a0\u202f"
-
-
 def plain_name(name: Any) -> str:
     """`Paper_Title`, `paperTitle` and ` PAPER TITLE` are all `papertitle`."""
     return re.sub(r"[\W_]+", "", str(name)).casefold()
@@ -53,15 +52,20 @@ def name_words(name: Any) -> set[str]:
     return set(re.findall(r"[^\W_]+", spaced.lower()))
 
 
-def column_named(columns: Iterable[Any], name: Any) -> Any:
-    """The column that the user means by `name`."""
+def find_column(columns: Iterable[Any], name: Any) -> Any:
+    """The column of that name, or else the only one that differs from it in case or punctuation."""
     columns = list(columns)
     if name in columns:
         return name
     matches = [column for column in columns if plain_name(column) == plain_name(name)]
-    if len(matches) != 1:
+    return matches[0] if len(matches) == 1 else None
+
+
+def column_named(columns: Iterable[Any], name: Any) -> Any:
+    """As `find_column`, for a column that must be there."""
+    if (column := find_column(columns := list(columns), name)) is None:
         raise InputError(f"There is no column {name!r}; the columns are {listed(columns)}.")
-    return matches[0]
+    return column
 
 
 def listed(names: Iterable[Any], most: int = 30) -> str:
@@ -88,6 +92,20 @@ def _read_numbers(cells: pd.Series, point: str) -> pd.Series | None:
     return cells.astype(float if cells.str.contains("[.eE]").any() else np.int64)
 
 
+def ungrouped(cell: Any) -> Any:
+    """13,235 and 13.235 are both 13235, where only a whole number can be meant."""
+    is_grouped = isinstance(cell, str) and _GROUPED.fullmatch(cell.strip())
+    return re.sub("[^0-9]", "", cell) if is_grouped else cell
+
+
+def _marks_thousands(cells: pd.Series, mark: str) -> bool:
+    """Whether the mark stands only in groups of three, among several numbers that are too small."""
+    marked = cells.str.contains(mark, regex=False)
+    small = cells.str.fullmatch("[0-9]{1,3}")
+    is_grouped = cells.str.fullmatch(_GROUPED.pattern)
+    return bool(small.sum() >= 3 and marked.any() and (small | marked & is_grouped).all())
+
+
 def odd_cells(column: pd.Series) -> pd.Series | None:
     """Where a column of text would be numbers but for a few cells, such as "in press"."""
     if pd.api.types.infer_dtype(column, skipna=True) != "string":
@@ -109,7 +127,7 @@ def typed(column: pd.Series, decimal_comma: bool = False) -> pd.Series:
     """Text as numbers if all of it is numbers, with blanks missing.
 
     Codes such as 007 stay text. So does a column where every comma could mark either thousands
-    or decimals (1,234), unless the caller knows that its file uses `decimal_comma`.
+    or decimals (1,234), unless the other cells tell, or the file is known to use `decimal_comma`.
     """
     kind = pd.api.types.infer_dtype(column, skipna=True)
     if kind in ("mixed", "mixed-integer") and all(map(pd.api.types.is_scalar, column)):
@@ -120,11 +138,15 @@ def typed(column: pd.Series, decimal_comma: bool = False) -> pd.Series:
     filled = cells[cells != ""]
     short = filled.str.len() <= 7
     cells = filled.drop(filled[short].index[filled[short].str.lower().isin(_NO_NUMBER)])
-    numbers = _read_numbers(cells, ".")
-    if numbers is None or cells.str.contains(",", regex=False).any():
-        with_comma = _read_numbers(cells, ",")
-        if with_comma is not None:
-            numbers = with_comma if numbers is None or decimal_comma else None
+    numbers, with_comma = _read_numbers(cells, "."), _read_numbers(cells, ",")
+    if numbers is None:
+        numbers = with_comma
+    elif with_comma is not None and not numbers.equals(with_comma):
+        has_comma = cells.str.contains(",", regex=False).any()
+        if decimal_comma and (has_comma or _marks_thousands(cells, ".")):
+            numbers = with_comma
+        elif has_comma and not _marks_thousands(cells, ","):
+            numbers = None
     if numbers is None or (cells.empty and not filled.empty):
         numbers = filled
     return numbers.reindex(range(len(column))).set_axis(column.index).rename(column.name)

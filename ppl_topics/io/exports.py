@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from ppl_topics.data.authors import Mention, mentions_in, parsed_name
-from ppl_topics.data.metadata import YEAR
+from ppl_topics.data.dates import YEAR
 from ppl_topics.io.columns import cell_text, is_list, plain_name
 from ppl_topics.io.markup import without_markup
 
@@ -278,6 +278,21 @@ EXPORTS = [
         },
     ),
 ]
+
+
+_USUAL_NAMES = {
+    "authors": ["author"],
+    "author_ids": ["authorsid", "authorid"],
+    "venue": ["conference", "journal"],
+    "citation_count": ["citedby", "citedbycount", "timescited", "tc"],
+    "type": ["documenttype", "dt"],
+    "year": ["year", "publicationyear", "pubyear", "py", "jahr", "année", "año"],
+    "date": ["date", "publicationdate", "published"],
+}
+
+
+def usual_names(role: str) -> list[str]:
+    return _USUAL_NAMES.get(role, [])
 
 
 def export_of(table: pd.DataFrame) -> Export | None:

@@ -17,7 +17,6 @@ from ppl_topics.data.links import named_forms
 from ppl_topics.errors import InputError
 from ppl_topics.io.building import network_of
 from ppl_topics.io.columns import plain_name
-from ppl_topics.io.counts import read_counts, read_words
 from ppl_topics.io.edge_lists import (
     graph_edges,
     is_graph,
@@ -29,7 +28,7 @@ from ppl_topics.io.edge_lists import (
 from ppl_topics.io.files import COUNT_FORMATS, GRAPH_FORMATS, File, format_of
 from ppl_topics.io.records import records_of
 from ppl_topics.io.roles import KNOWN_NAMES
-from ppl_topics.io.sources import read_table, sources_of
+from ppl_topics.io.sources import read_counts, read_table, read_words, sources_of
 
 
 def parts_of(form: Any) -> list[Any]:

@@ -8,7 +8,15 @@ import pandas as pd
 from ppl_topics.data.authors import lists_every_author
 from ppl_topics.data.ids import as_text, id_key
 from ppl_topics.errors import InputError
-from ppl_topics.io.columns import cell_text, column_named, is_list, listed, plain_name, typed
+from ppl_topics.io.columns import (
+    cell_text,
+    column_named,
+    is_list,
+    listed,
+    plain_name,
+    typed,
+    ungrouped,
+)
 from ppl_topics.io.exports import Export, export_of, tidied
 from ppl_topics.io.json_files import unnested
 from ppl_topics.io.markup import plain_line, without_markup, without_notices
@@ -53,6 +61,9 @@ def records_of(
     roles = find_roles(table, source, export, chosen)
     if export:
         table = tidied(table, export, roles, chosen)
+    for name in (roles[role] for role in ("year", "citation_count") if role in roles):
+        table = table.copy(deep=False)
+        table[name] = table[name].map(ungrouped)
     fields = _fields(table, roles, export is not None)
     id_roles: list[str] = [role for role in ("id", "doi", "accession") if role in roles]
     by_doi = not export and id_roles[:1] == ["doi"]

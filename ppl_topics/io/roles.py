@@ -8,7 +8,15 @@ import pandas as pd
 
 from ppl_topics.data.ids import id_key, id_text
 from ppl_topics.errors import InputError
-from ppl_topics.io.columns import cell_text, column_named, is_list, listed, name_words, plain_name
+from ppl_topics.io.columns import (
+    cell_text,
+    column_named,
+    is_list,
+    listed,
+    name_words,
+    plain_name,
+    ungrouped,
+)
 from ppl_topics.io.exports import EXPORTS, Export, columns_for
 
 _KIND = re.compile(r"^t[13]_")  # Reddit puts this before the id of a comment or of a post
@@ -146,12 +154,13 @@ def _candidates(table: pd.DataFrame, role: str, taken: list[Any]) -> list[Any]:
 def _counts_references(column: pd.Series, ids: pd.Series | None) -> bool:
     """Whether a column of lone numbers says how many works are cited, rather than which one."""
     cells = column.tolist()
-    texts = set(map(cell_text, cells))
-    if any(map(is_list, cells)) or not all(re.fullmatch(r"\d*(\.0)?", text) for text in texts):
+    name, texts = plain_name(column.name), set(map(cell_text, cells))
+    if any(map(is_list, cells)) or not all(re.fullmatch(r"\d*(\.0)?", ungrouped(t)) for t in texts):
         return False
-    name = plain_name(column.name)
     if ids is None or name == "citations":
         return True
+    if any(not text.isdigit() and ungrouped(text) != text for text in texts) and name != "cites":
+        return False  # 12,345 is two references
     return "" not in texts and (name == "cites" or not texts <= set(map(cell_text, ids.tolist())))
 
 

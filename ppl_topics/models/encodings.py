@@ -1,6 +1,7 @@
 """Metadata as groups and periods, coded once so that new documents and minibatches agree."""
 
 import shlex
+import warnings
 from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -10,9 +11,10 @@ import pandas as pd
 from scipy import sparse
 
 from ppl_topics.data import DocumentNetwork
+from ppl_topics.data.dates import far, in_years
 from ppl_topics.data.ids import as_text
-from ppl_topics.data.metadata import role_values
-from ppl_topics.errors import InputError, require_count
+from ppl_topics.data.metadata import metadata_column, role_values, times_in
+from ppl_topics.errors import DataWarning, InputError, require_count
 from ppl_topics.io.columns import column_named, listed, plain_name
 from ppl_topics.kernels.counts import Counts
 from ppl_topics.models import priors, tensors
@@ -21,14 +23,15 @@ from ppl_topics.models import priors, tensors
 def covariate(net: DocumentNetwork, name: str, *, complete: bool = True) -> pd.Series:
     """The column of that name, or the one with that role: "venue" finds "Source title".
 
-    Unless `complete` is false, a blank cell is refused.
+    A blank cell is refused, unless `complete` is false. Then a year far from all others is blank.
     """
-    require_one_name(name)
-    column = column_named(net.metadata.columns, priors.default(f"column:{name}", _find, net, name))
+    column = _column(net, name)
     values: Any = net.metadata[column]
     if plain_name(column) != plain_name(name):
         values = role_values(net.metadata, {name: column}, name)
-    if complete and (missing := blank(values)).any():
+    if not complete:
+        return values if (years := times_in(net, column)) is None else values.mask(far(years))
+    if (missing := blank(values)).any():
         raise InputError(
             f"{name!r} is missing for {missing.sum():,} of the documents, such as "
             f"{net.ids[missing.argmax()]!r}: fill it in, or leave those documents out, with "
@@ -42,21 +45,42 @@ def require_one_name(name: Any) -> None:
         raise InputError(f"Give the name of one metadata column, not a {type(name).__name__}.")
 
 
-def _find(net: DocumentNetwork, name: str) -> Any:
-    if not any(plain_name(column) == plain_name(name) for column in net.metadata):
-        values = net.column(name)
-        if values is not None and values.name in net.metadata:
-            return values.name
-    return column_named(net.metadata.columns, name)
+def _column(net: DocumentNetwork, name: str) -> Any:
+    require_one_name(name)
+    return column_named(net.metadata, priors.default(f"column:{name}", metadata_column, net, name))
 
 
-def dates_in(values: pd.Series | pd.Index) -> pd.DatetimeIndex:
-    """Dates, or text such as 2021-03-31 or 2021-03. Anything else is missing."""
-    return pd.to_datetime(as_text(values), errors="coerce", format="ISO8601", utc=True)
+def times(net: DocumentNetwork, name: str) -> np.ndarray | None:
+    """Years, or dates in years; None for any other column.
+
+    A model needs a time for each document, so one far from all the others counts as the nearest.
+    """
+    values = covariate(net, name).infer_objects()
+    if times_in(net, _column(net, name)) is None:
+        return None
+    years = values.to_numpy(float, copy=True) if values.dtype.kind in "iuf" else in_years(values)
+    if (unread := np.isnan(years)).any():
+        raise InputError(
+            f"{name!r} is mostly dates but holds {values[unread].iloc[0]!r:.40} for "
+            f"{net.ids[unread.argmax()]!r}: write it as 2021-03-31, or leave such documents out."
+        )
+    for year, nearest in priors.default(f"far:{name}", _nearest_years, name, years):
+        years[years == year] = nearest
+    return years
 
 
-def in_years(dates: pd.DatetimeIndex) -> np.ndarray:
-    return (dates.year + (dates.day_of_year - 1) / 366).to_numpy(float)
+def _nearest_years(name: str, years: np.ndarray) -> list[list[float]]:
+    """Each far year, and the one that stands in for it."""
+    apart = far(years)
+    distinct = np.unique(years[apart])
+    if apart.any():
+        warnings.warn(
+            f"In {name!r}, the model takes {listed(distinct.astype(int))} as the nearest of the "
+            "other years, from which they are far.",
+            DataWarning,
+            stacklevel=2,
+        )
+    return np.c_[distinct, distinct.clip(years[~apart].min(), years[~apart].max())].tolist()
 
 
 def blank(values: pd.Series) -> pd.Series:
@@ -135,31 +159,27 @@ def periods(net: DocumentNetwork, column: str, most: int = 6) -> Groups:
 
 def _times(net: DocumentNetwork, column: str) -> tuple[np.ndarray, pd.Index]:
     """As numbers, and as text to show."""
-    values = covariate(net, column).infer_objects()
-    if pd.api.types.is_numeric_dtype(values):
-        times, text = values.to_numpy(float), as_text(values)
-    elif (numbers := pd.to_numeric(text := as_text(values), errors="coerce")).notna().mean() > 0.5:
-        times = numbers.to_numpy(float)
-    else:
-        times = in_years(dates := dates_in(text))
-        text = dates.strftime("%Y-%m-%d").where(dates.notna(), text)
-    if not (known := np.isfinite(times)).all():
+    text = as_text(covariate(net, column))
+    if (numbers := times(net, column)) is None:
+        numbers = pd.to_numeric(text, errors="coerce").to_numpy(float)
+    if not (known := np.isfinite(numbers)).all():
         raise InputError(
             f"{column!r} must hold numbers, or dates such as 2021-03-31, but it is "
             f"{text[known.argmin()]!r:.40} for {net.ids[known.argmin()]!r}."
         )
-    return times, text
+    return numbers, text.str.replace(r"^(\d{4}-\d\d-\d\d).+", r"\1", regex=True)
 
 
 def _cut(net: DocumentNetwork, column: str, most: int) -> dict[str, Any]:
-    times, text = _times(net, column)
-    distinct, first, sizes = np.unique(times, return_index=True, return_counts=True)
-    codes = np.arange(len(distinct))
+    numbers, text = _times(net, column)
+    own = np.argsort(blank(covariate(net, column, complete=False)).to_numpy(), kind="stable")
+    distinct, first, sizes = np.unique(numbers[own], return_index=True, return_counts=True)
+    shown, codes = text[own[first]], np.arange(len(distinct))  # a far year names no period
     if len(distinct) > most:
-        codes = ((sizes.cumsum() - sizes / 2) * most / len(times)).astype(int)
+        codes = ((sizes.cumsum() - sizes / 2) * most / len(numbers)).astype(int)
     runs = np.split(np.arange(len(distinct)), np.flatnonzero(np.diff(codes)) + 1)
     return {
-        "labels": ["–".join(dict.fromkeys(text[first[run[[0, -1]]]])) for run in runs],
+        "labels": ["–".join(dict.fromkeys(shown[run[[0, -1]]])) for run in runs],
         "starts": [float(distinct[run[0]]) for run in runs],
         "middles": [float(np.average(distinct[run], weights=sizes[run])) for run in runs],
     }

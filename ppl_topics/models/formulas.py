@@ -25,7 +25,7 @@ from ppl_topics.data.ids import as_text
 from ppl_topics.errors import DataWarning, InputError
 from ppl_topics.io.columns import listed
 from ppl_topics.models import priors, tensors
-from ppl_topics.models.encodings import covariate, dates_in, in_years
+from ppl_topics.models.encodings import covariate, times
 
 MOST_TERMS = 1000
 MOST_DEGREE = 20
@@ -91,12 +91,9 @@ def covariates(net: DocumentNetwork, formula: str, text: Container[str] = ()) ->
     columns = {}
     for name in variables(formula):
         values = covariate(net, name).infer_objects()
-        if pd.api.types.is_datetime64_any_dtype(values):
-            values = pd.Series(in_years(pd.DatetimeIndex(values)))
-        elif not (
-            pd.api.types.is_numeric_dtype(values) or name in text or is_categorised(formula, name)
-        ):
-            values = _years_if_dates(name, values)
+        is_time = values.dtype.kind == "M" or not (name in text or is_categorised(formula, name))
+        if is_time and (years := times(net, name)) is not None:
+            values = pd.Series(years)
         if pd.api.types.is_numeric_dtype(values):
             columns[name] = _whole_if_possible(values.to_numpy(float))
         else:
@@ -113,20 +110,6 @@ def _whole_if_possible(numbers: np.ndarray) -> np.ndarray:
 def is_categorised(formula: str, name: str) -> bool:
     """Whether the formula asks for this column as categories."""
     return re.search(rf"\bC\(\s*`?{re.escape(name)}`?\s*[,)]", formula) is not None
-
-
-def _years_if_dates(name: str, values: pd.Series) -> pd.Series:
-    text = as_text(values)
-    if not text.str.match(r"\d{4}-\d\d").any():
-        return values
-    if (known := (dates := dates_in(text)).notna()).all():
-        return pd.Series(in_years(dates))
-    if text.str.match(r"\d{4}-\d\d-\d\d").mean() > 0.5:  # 2019-20 may be a season
-        raise InputError(
-            f"{name!r} is mostly dates but holds {text[known.argmin()]!r:.40}: write it as "
-            "2021-03-31, or leave such documents out."
-        )
-    return values
 
 
 def variables(formula: str) -> list[str]:

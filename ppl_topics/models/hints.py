@@ -9,8 +9,8 @@ from pyro.poutine.messenger import Messenger
 from torch import Tensor
 
 from ppl_topics.data import DocumentNetwork
+from ppl_topics.data.metadata import metadata_column
 from ppl_topics.errors import InputError
-from ppl_topics.io.columns import column_named
 from ppl_topics.models import blocks, tensors
 from ppl_topics.models.likelihoods import WordLikelihood
 from ppl_topics.models.node_potentials import KnownTopics, SeedWords
@@ -60,7 +60,7 @@ def as_potentials(
     for name in _added(model, options):
         value, kind = options[name], KINDS[name]
         if kind is KnownTopics and isinstance(value, str):
-            value = net.metadata[column_named(net.metadata.columns, value)]
+            value = net.metadata[metadata_column(net, value)]
         if value is not None:
             result[name] = hint = value if isinstance(value, kind) else kind(value)
             if kind is KnownTopics and not hint.labels.isin(net.ids).any():

@@ -15,8 +15,9 @@ from torch import Tensor
 
 from ppl_topics.data import DocumentNetwork
 from ppl_topics.data.ids import as_text
+from ppl_topics.data.metadata import metadata_column
 from ppl_topics.errors import InputError, require_amount
-from ppl_topics.io.columns import column_named, listed, typed
+from ppl_topics.io.columns import listed, typed
 from ppl_topics.kernels.assignments import mean_assignments
 from ppl_topics.kernels.counts import Counts
 from ppl_topics.models import priors, tensors
@@ -61,7 +62,7 @@ def positive(option: str, value: Any) -> float | None:
 
 
 def _column(net: DocumentNetwork, name: Any) -> pd.Series:
-    return net.metadata[column_named(net.metadata.columns, name)]
+    return net.metadata[metadata_column(net, name)]
 
 
 @effectful(type="response")

@@ -10,14 +10,27 @@ import pandas as pd
 from scipy import sparse
 
 from ppl_topics.data import DocumentNetwork
+from ppl_topics.data.dates import date_parts, far
 from ppl_topics.data.ids import as_text
 from ppl_topics.data.matrices import entry_rows
+from ppl_topics.data.metadata import metadata_column, time_column, times_in
 from ppl_topics.errors import InputError
-from ppl_topics.io.columns import column_named, plain_name
+from ppl_topics.io.columns import plain_name
 from ppl_topics.report.summary import Summary
 
 # A rarer word could be somebody's name or address, and says little about a document's subject.
 _LEAST_DOCUMENTS_OF_A_KEYWORD = 3
+MOST_CATEGORIES = 20
+_MOST_PERIODS = 80
+_QUANTILES = 10
+_DOCUMENTS_A_CATEGORY = 3
+# The page is shared, so a column goes into it unasked only if it says when a document appeared,
+# or is named for what kind of document it is.
+_KIND = re.compile(
+    r"venue|journal|conference|sourcetitle|(document|publication)?type|label|class|category"
+    r"|group|newsgroup|section|package|field|discipline|genre|language|country|region|party|rating"
+)
+ADDRESS = re.compile(r"@|://|\\|^[/~]")
 
 
 def typical(fit: Summary, n: int) -> list[np.ndarray]:
@@ -129,23 +142,6 @@ def _keywords(fit: Summary, rows: np.ndarray, n: int = 5) -> list[str]:
     return [", ".join([words[word] for word in row if word >= 0]) for row in chosen.tolist()]
 
 
-MOST_CATEGORIES = 20
-_MOST_PERIODS = 80
-_QUANTILES = 10
-_DOCUMENTS_A_CATEGORY = 3
-
-# The page is shared, so a column goes into it unasked only if its name says when a document
-# appeared or what kind it is.
-_TIME = re.compile(
-    r"(pub|publication|published|issue|cover)?(year|date)|py|published|jahr|ann[ée]e|año"
-)
-_KIND = re.compile(
-    r"venue|journal|conference|sourcetitle|(document|publication)?type|label|class|category"
-    r"|group|newsgroup|section|package|field|discipline|genre|language|country|region|party|rating"
-)
-ADDRESS = re.compile(r"@|://|\\|^[/~]")
-
-
 @dataclass(frozen=True)
 class Grouping:
     column: str
@@ -165,52 +161,46 @@ def groupings(net: DocumentNetwork, by: Any = None) -> list[Grouping]:
         names = by if isinstance(by, list | tuple) else [by]
         if names and net.metadata.columns.empty:
             raise InputError(f"There is no column {names[0]!r}: the documents have no metadata.")
-        return [_named(net, column_named(net.metadata.columns, name)) for name in names]
-    times = (_by_time(net.metadata[name]) for name in _columns(net, "year", _TIME))
-    found = [grouping for grouping in times if grouping and len(grouping.labels) > 1][:1]
-    for name in _columns(net, "venue", _KIND):
-        kinds = _by_value(net.metadata[name])
-        repeated = len(kinds.labels) > 1 and kinds.sizes.max() >= _DOCUMENTS_A_CATEGORY
-        if repeated and not any(map(ADDRESS.search, kinds.labels)):
-            found.append(kinds)
+        return [_named(net, metadata_column(net, name)) for name in names]
+    by_time = _by_time(net, time_column(net))
+    found = [by_time] if by_time and len(by_time.labels) > 1 else []
+    named = [name for name in net.metadata if _KIND.fullmatch(plain_name(name))]
+    for name in dict.fromkeys([net.columns.get("venue"), *named]):
+        if name in net.metadata:
+            kinds = _by_value(net.metadata[name])
+            repeated = len(kinds.labels) > 1 and kinds.sizes.max() >= _DOCUMENTS_A_CATEGORY
+            if repeated and not any(map(ADDRESS.search, kinds.labels)):
+                found.append(kinds)
     return found
 
 
-def _columns(net: DocumentNetwork, role: str, pattern: re.Pattern[str]) -> list[Any]:
-    named = [name for name in net.metadata if pattern.fullmatch(plain_name(name))]
-    return [name for name in dict.fromkeys([net.columns.get(role), *named]) if name in net.metadata]
-
-
 def _named(net: DocumentNetwork, name: Any) -> Grouping:
-    column = net.metadata[name]
-    is_time = column.dtype.kind == "M" or name in _columns(net, "year", _TIME)
-    is_time = is_time or re.search("year|date|time", plain_name(name)) is not None
-    grouping = (_by_time(column) if is_time else None) or _by_value(column)
+    grouping = _by_time(net, name) or _by_value(net.metadata[name])
     if not grouping.labels:
         raise InputError(f"The column {name!r} is empty.")
     return grouping
 
 
-def years_of(net: DocumentNetwork) -> np.ndarray | None:
-    """Each document's year, or NaN; None without a column of years or dates."""
-    dates = (_dates(net.metadata[name]) for name in _columns(net, "year", _TIME))
-    return next((found[0] for found in dates if found is not None), None)
+def times_of(net: DocumentNetwork, column: Any = None) -> np.ndarray | None:
+    """Each document's year, with its fraction if it has a date; None without either.
 
-
-def _dates(column: pd.Series) -> np.ndarray | None:
-    """Years and months, NaN where missing; None unless most of the filled cells have a year."""
-    codes, distinct = pd.factorize(as_text(column))
-    pattern = r"(?:^|[\s/.,-])(1[0-9]{3}|20[0-9]{2})(?:-(0[1-9]|1[0-2]))?(?:$|[\s/.,T-])"
-    dates = pd.Series(distinct).str.extract(pattern).astype(float).to_numpy()[codes].T
-    return dates if np.isfinite(dates[0]).sum() > (distinct != "")[codes].sum() / 2 else None
-
-
-def _by_time(column: pd.Series) -> Grouping | None:
-    """By year, by month if the dates span under three years, or by runs of years if many."""
-    if (dates := _dates(column)) is None:
+    It is NaN where it is missing, or far from all the others.
+    """
+    if (years := times_in(net, time_column(net) if column is None else column)) is None:
         return None
-    years, months = dates
-    known = ~np.isnan(years)
+    return np.where(far(years) | (years < 1000) | (years >= 2200), np.nan, years)
+
+
+def years_of(net: DocumentNetwork) -> np.ndarray | None:
+    """As `times_of`, in whole years."""
+    return None if (years := times_of(net)) is None else np.floor(years)
+
+
+def _by_time(net: DocumentNetwork, column: Any) -> Grouping | None:
+    """By year, by month if the dates span under three years, or by runs of years if many."""
+    if column is None or (years := times_of(net, column)) is None or np.isnan(years).all():
+        return None
+    years, months, known = np.floor(years), date_parts(net.metadata[column])[1], np.isfinite(years)
     first, last = int(years[known].min()), int(years[known].max())
     if last - first < 3 and not np.isnan(months[known]).any():
         steps = years * 12 + months - 1
@@ -222,7 +212,7 @@ def _by_time(column: pd.Series) -> Grouping | None:
         ends = [(step * width, step * width + width - 1) for step in span]
         labels = [f"{low}–{high}" if width > 1 else str(low) for low, high in ends]
     groups = np.where(known, steps - span.start, -1).astype(int)
-    return Grouping(str(column.name), labels, groups, ordered=True, is_time=True)
+    return Grouping(str(column), labels, groups, ordered=True, is_time=True)
 
 
 def _by_value(column: pd.Series) -> Grouping:

@@ -11,16 +11,17 @@ import torch
 from scipy import sparse, stats
 
 from ppl_topics.data import DocumentNetwork
+from ppl_topics.data.dates import in_years
 from ppl_topics.data.ids import as_text
 from ppl_topics.errors import DataWarning, InputError, require_share
 from ppl_topics.inference import Stop, tracing
 from ppl_topics.inference.sampling.convergence import MOST_ENTRY_RHAT
 from ppl_topics.inference.structure import find_tables, word_likelihoods
 from ppl_topics.inference.tracing import Choices, in_turn
-from ppl_topics.io.columns import listed, plain_name
+from ppl_topics.io.columns import find_column, listed
 from ppl_topics.kernels.communities import communities
 from ppl_topics.models import formulas
-from ppl_topics.models.encodings import blank, covariate, dates_in, in_years
+from ppl_topics.models.encodings import blank, covariate
 from ppl_topics.models.likelihoods import WordMixture
 from ppl_topics.results.posterior import Draw, Posterior, moved_topics, posterior_of, withheld
 from ppl_topics.results.state import FittedState
@@ -116,7 +117,7 @@ def _as_number(value: Any) -> Any:
         return int(text == "true")
     if pd.notna(number := pd.to_numeric(value if isinstance(value, Real) else text, "coerce")):
         return number
-    return in_years(dates_in(pd.Index([str(value)])))[0]
+    return in_years([str(value)])[0]
 
 
 class _Coding:
@@ -135,9 +136,8 @@ class _Coding:
             return formulas.design(net, self.formula)
 
     def column(self, name: Any) -> str:
-        for column in self.table:
-            if isinstance(name, str) and plain_name(column) == plain_name(name):
-                return str(column)
+        if isinstance(name, str) and (column := find_column(self.table, name)) is not None:
+            return str(column)
         raise InputError(f"{name!r} is not a column of the formula {self.formula!r}.")
 
     def mean_terms(self, name: str, value: Any) -> np.ndarray:

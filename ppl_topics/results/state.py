@@ -16,7 +16,7 @@ from ppl_topics.inference import tracing
 from ppl_topics.inference.method import Estimate, Method, Starts
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.structure import word_likelihoods
-from ppl_topics.io.columns import listed, plain_name
+from ppl_topics.io.columns import find_column, listed
 from ppl_topics.models.likelihoods import WordMixture
 from ppl_topics.models.settings import signature_of
 from ppl_topics.models.varying_words import VaryingWords
@@ -106,15 +106,15 @@ def top_words_by(
     grouped = {
         w.groups.column: (w, w.groups) for w in mixtures if isinstance(w, WordMixture) and w.groups
     }
-    for own, (words, groups) in grouped.items():
-        if plain_name(own) == plain_name(column):
-            theta, betas = as_table(words.theta), map(as_table, words.beta)
-            tables = [
-                rankings.top_words(words.net, theta[groups.codes == code], beta, n, relevance)
-                for code, beta in enumerate(betas)
-            ]
-            whole = pd.concat(tables, keys=groups.labels, names=[own]).swaplevel()
-            return whole.iloc[np.argsort(whole.index.get_level_values(0), kind="stable")]
+    if (own := find_column(grouped, column)) is not None:
+        words, groups = grouped[own]
+        theta, betas = as_table(words.theta), map(as_table, words.beta)
+        tables = [
+            rankings.top_words(words.net, theta[groups.codes == code], beta, n, relevance)
+            for code, beta in enumerate(betas)
+        ]
+        whole = pd.concat(tables, keys=groups.labels, names=[own]).swaplevel()
+        return whole.iloc[np.argsort(whole.index.get_level_values(0), kind="stable")]
     cure = f"they differ by {listed(grouped)}" if grouped else "fit dynamic, or stm with content="
     raise InputError(f"This fit's words do not differ by {column!r}: {cure}.")
 

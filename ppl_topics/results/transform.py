@@ -21,7 +21,7 @@ from ppl_topics.inference.method import Estimate, Stop
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.sampling.sampler import centre
 from ppl_topics.inference.tracing import ScaleLinks, Volumes, in_turn
-from ppl_topics.io.columns import plain_name
+from ppl_topics.io.columns import find_column
 from ppl_topics.kernels import layout
 from ppl_topics.models import tensors
 from ppl_topics.results import new_documents
@@ -62,8 +62,8 @@ def with_covariates(fit: FittedState, new: DocumentNetwork) -> DocumentNetwork:
     metadata: pd.DataFrame = new.metadata
     for column in fit.net.metadata.columns.difference(metadata.columns, sort=False):
         spare = metadata.columns.difference(fit.net.metadata.columns, sort=False)
-        if spellings := [name for name in spare if plain_name(name) == plain_name(column)]:
-            metadata = metadata.rename(columns={spellings[0]: column})
+        if (spelling := find_column(spare, column)) is not None:
+            metadata = metadata.rename(columns={spelling: column})
     for column in fit.memo(probes.covariates, find) if len(fit.net.metadata.columns) else ():
         if column not in metadata:
             raise InputError(

@@ -15,6 +15,7 @@ from scipy import sparse
 from ppl_topics.data import DocumentNetwork, Links, References, Tokeniser
 from ppl_topics.data.embeddings import Embeddings
 from ppl_topics.data.ids import is_missing
+from ppl_topics.data.network import Screening
 from ppl_topics.errors import InputError
 from ppl_topics.io import writing
 from ppl_topics.limits import require_memory
@@ -101,6 +102,7 @@ def encode_network(net: DocumentNetwork, arrays: Arrays) -> dict[str, Any]:
         "columns": net.columns,
         "references": references and [matrix(references.cited), encode(references.own, arrays)],
         "notes": net.notes,
+        "screening": net.screening and vars(net.screening),
         "embeddings": net.embeddings and encode(vars(net.embeddings), arrays),
     }
 
@@ -165,5 +167,6 @@ def decode_network(
         data["columns"],
         references=cited and References(matrix(cited[0], None), decode(cited[1], arrays)),
         notes=data["notes"],
+        screening=Screening(**data["screening"]) if data.get("screening") else None,
         embeddings=embedded and Embeddings(**decode(embedded, arrays)),
     )

@@ -1,0 +1,208 @@
+"""Dates as people write them, and years that lie far from all the others."""
+
+import re
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ppl_topics.data.authors import unaccented
+from ppl_topics.data.ids import as_text
+from ppl_topics.errors import DataWarning
+from ppl_topics.io.columns import name_words
+
+YEAR = re.compile(r"(?<!\d)(?<!\d\.)(1[0-9]{3}|2[01][0-9]{2})(?!\d)")
+_TIME_OF_DAY = r"(?i)T?\d{1,2}:\d\d(?::\d\d)?(?:[.,]\d+)?(?: ?[ap]\.?m\.?)?(?: ?[+-]\d\d:?\d\d)?"
+_LONGEST = 60  # characters
+# A month may be cut short to three letters. English, German, French, Spanish, Portuguese, Italian
+# and Dutch, without accents.
+_MONTHS = [
+    "january januar janvier enero janeiro gennaio januari",
+    "february februar fevrier febrero fevereiro febbraio februari",
+    "march marz mrz mars marzo marco maart mrt",
+    "april avril abril aprile",
+    "may mai mayo maio maggio mei",
+    "june juni juin junio junho giugno",
+    "july juli juillet julio julho luglio",
+    "august aout agosto augustus",
+    "september septembre septiembre setembro settembre",
+    "october oktober octobre octubre outubro ottobre",
+    "november novembre noviembre novembro",
+    "december dezember decembre diciembre dezembro dicembre",
+]
+_MONTH = {
+    name[:end]: month
+    for month, names in enumerate(_MONTHS, 1)
+    for name in names.split()
+    for end in range(3, len(name) + 1)
+}
+# Weekdays, ordinals, time zones and the like.
+_FILLER = re.compile(
+    r"(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?|st|nd|rd|th|er|of|at|de|z"
+    r"|utc|gmt|[a-z]{1,2}[sed]t|[年月日년월일]"
+)
+_NAMED_FOR_TIME = re.compile(
+    r"\w*(?:date|timestamp)|datetime|time|day|datum|fecha|utc|created|published|posted|issued"
+)
+_NOT_THE_DOCUMENTS = re.compile(
+    r"birth\w*|born|dob|death|died|written|query\w*|access\w*|export\w*"
+)
+# The range of numbers that stand for 1954 to 2064 or so, how many make a day, and day 0.
+_CLOCKS = [
+    (20_000, 60_000, 1, "1899-12-30"),  # Excel
+    (1e8, 3e9, 86_400, "1970-01-01"),  # Unix
+    (1e11, 3e12, 86_400_000, "1970-01-01"),
+]
+_NO_DATE = (np.nan, np.nan, np.nan, False)
+
+
+def _read(cell: str) -> tuple[float, float, float, bool]:
+    """The year, month and day as far as they are given, and whether the last two may be swapped."""
+    if len(cell) > _LONGEST:
+        return _NO_DATE
+    text = re.sub(r"^(\d{4})(\d\d)(\d\d)(?:t\d{4,6})?(?!\d)", r"\1-\2-\3", unaccented(cell))
+    numbers = re.findall(r"[0-9]+", text)
+    words = [word for word in re.findall(r"[^\W\d]+", text) if not _FILLER.fullmatch(word)]
+    if not numbers:
+        return _NO_DATE
+    if len(numbers) + bool(words) not in (2, 3) or not all(word in _MONTH for word in words):
+        year = YEAR.search(text)  # as in "Spring 2019"
+        return (int(year[1]), np.nan, np.nan, False) if year else _NO_DATE
+    year_first = len(numbers[0]) == 4
+    written = numbers.pop(0 if year_first else -1)
+    rest = [_MONTH[word] for word in words[:1]] + [int(number) for number in numbers]
+    if len(written) != 4 and (len(written) != 2 or not (words or len(rest) == 2)):
+        return _NO_DATE
+    whole = int(written) + (len(written) == 2) * (2000 if int(written) < 50 else 1900)
+    month, day = (*rest, np.nan)[:2]
+    if len(rest) == 1 and month > 12 and year_first:  # a span, such as 2019-20
+        return whole, np.nan, np.nan, False
+    return whole, month, day, len(rest) == 2 and not (year_first or words)
+
+
+def _parts(values: Any) -> tuple[np.ndarray, str]:
+    """[year, month, day] by cell, NaN where not given; and how doubtful dates were taken."""
+    codes, cells = pd.factorize(as_text(values).str.replace(_TIME_OF_DAY, " ", regex=True))
+    year, month, day, swappable = np.array([*map(_read, cells.tolist())], float).reshape(-1, 4).T
+    swappable = swappable > 0
+    day_first, month_first = (swappable & (month > 12)).sum(), (swappable & (day > 12)).sum()
+    doubtful = swappable & (month <= 12) & (day <= 12) & (month != day)
+    dotted = cells[swappable].str.contains(".", regex=False).all()  # only ever day first
+    # Monthly figures are dated on one day of each month.
+    is_day_first = day_first > month_first
+    if day_first == month_first:
+        is_day_first = dotted or len(set(month[swappable])) == 1 < len(set(year[swappable]))
+    doubt = ""
+    if doubtful.any() and bool(day_first) == bool(month_first) and not dotted:
+        order = "day first" if is_day_first else "month first"
+        doubt = f"such as {cells[doubtful.argmax()].strip()!r}, which were read {order}"
+    swapped = swappable & (month > 12) | doubtful & is_day_first
+    parts = np.array([year, np.where(swapped, day, month), np.where(swapped, month, day)])
+    parts[:, (parts[1] > 12) | (parts[2] > 31) | (parts < 1).any(axis=0)] = np.nan
+    parts[:, _days(parts).astype("M8[M]") != _days(parts, in_month=1).astype("M8[M]")] = np.nan
+    return parts[:, codes], doubt
+
+
+def _days(parts: np.ndarray, in_month: int | None = None) -> np.ndarray:
+    year, month, day = np.nan_to_num(parts, nan=1).astype(int)
+    first = (12 * (year - 1970) + month - 1).astype("M8[M]").astype("M8[D]")
+    return first + ((in_month or day) - 1)
+
+
+def date_parts(values: Any) -> np.ndarray:
+    """[3, cells]: the year, the month and the day, each NaN where it is not given."""
+    return _parts(values)[0]
+
+
+def in_years(values: Any) -> np.ndarray:
+    """Dates as years with a fraction, from 0 on 1 January. Anything else is NaN."""
+    days = _days(parts := date_parts(values))
+    return parts[0] + (days - days.astype("M8[Y]")).astype(int) / 366
+
+
+def is_named_for_time(name: Any) -> bool:
+    return any(map(_NAMED_FOR_TIME.fullmatch, name_words(name)))
+
+
+def _as_cells(column: pd.Series, is_date: bool) -> pd.Index:
+    """As text. Numbers count days or seconds only in a column that is known to hold dates."""
+    if is_date and column.dtype.kind in "iuf":
+        numbers = column.to_numpy(float, na_value=np.nan)
+        for low, high, a_day, start in _CLOCKS:
+            inside = (numbers > low) & (numbers < high)
+            if inside.sum() > 0.9 * np.isfinite(numbers).sum():
+                days = np.datetime64(start) + np.where(inside, numbers // a_day, 0).astype(int)
+                return as_text(column).where(~inside, days.astype(str))
+    return as_text(column)
+
+
+def holds_dates(column: pd.Series, is_date: bool = False) -> bool:
+    """Whether half of the filled cells give a month and a year. `is_date`: the user said so."""
+    filled = column.dropna()
+    is_date = is_date or is_named_for_time(column.name)
+    cells = _as_cells(filled.iloc[:: len(filled) // 200 + 1], is_date)
+    cells = cells[cells != ""]
+    year, month, _ = date_parts(cells.str[: 2 * _LONGEST])
+    dated = np.isfinite(month)
+    if cells.str.fullmatch(r"[-\d]\d*(\.\d+)?").all():  # other numbers, such as ids, may fit
+        compact = cells.str.fullmatch(r"(19|20)\d{6}")
+        return bool(dated.any()) and (compact.any() if is_date else compact.all() and dated.all())
+    is_version = cells.str.fullmatch(r"\d\.\d\d?\.\d\d?").any() and not is_date
+    seasons = {year for year, month in zip(year, month, strict=True) if month == (year + 1) % 100}
+    is_season = len(seasons) == len(set(cells[dated])) > 1  # such as 2010-11 and 2011-12
+    return 2 * dated.sum() >= max(len(cells), 1) and not is_version and not is_season
+
+
+def date_column(table: pd.DataFrame) -> Any:
+    """The column that says when the documents appeared, going by its values; or None."""
+    names = [n for n in table if not any(map(_NOT_THE_DOCUMENTS.fullmatch, name_words(n)))]
+    names.sort(key=lambda name: not re.search(r"(?i)creat|publi|post|sent|issue", str(name)))
+    return next((name for name in names if holds_dates(table[name])), None)
+
+
+def in_iso_form(column: pd.Series, earlier: Any = ()) -> pd.Series:
+    """A column of dates as 2021-03-31; itself, if it is so already. Other cells stay as they are.
+
+    The `earlier` cells of the same column help to tell the day from the month.
+    """
+    cells = _as_cells(column, is_date=True)
+    parts, doubt = _parts([*cells, *earlier])
+    if doubt:
+        warnings.warn(
+            f"Day and month cannot be told apart in dates of {column.name!r}, {doubt}. "
+            "If that is wrong, write them as 2021-03-31.",
+            DataWarning,
+            stacklevel=5,
+        )
+    parts = parts[:, : len(cells)]
+    dated = np.isfinite(parts[1])
+    if as_text(column)[dated].str.match(r"\d{4}-\d\d(?:-\d\d|$)").all():
+        return column
+    written = [
+        "-".join(f"{part:02.0f}" for part in date if part > 0) for date in parts.T[dated].tolist()
+    ]
+    rewritten = np.array(cells, object)
+    rewritten[dated] = written
+    return pd.Series(rewritten, column.index, name=column.name).replace("", np.nan).infer_objects()
+
+
+_FEWEST_YEARS = 10
+_FAR_SHARE = 0.01
+
+
+def far(years: np.ndarray) -> np.ndarray:
+    """Which years would sway a trend alone, as 1015 among 1990 to 2020 would.
+
+    They are at most 1% of the years (or one) at either end, beyond a gap that is longer than the
+    span of the rest, and than either ten years or five such spans and a year.
+    """
+    known = np.sort(years[np.isfinite(years)])
+    if len(known) < _FEWEST_YEARS:
+        return np.zeros(len(years), bool)
+    few = max(1, int(_FAR_SHARE * len(known)))
+    span = known[-few - 1] - known[few]
+    gaps = np.flatnonzero(np.diff(known) > max(span, min(10, 5 * span + 1)))
+    first = known[gaps[gaps < few].max(initial=-1) + 1]
+    last = known[gaps[gaps >= few].min(initial=len(known) - 1)]
+    return (years < first) | (years > last)
