@@ -1,5 +1,10 @@
 """Embeddings help where words are few, and are weighed, kept and asked for."""
 
+import json
+import shutil
+from dataclasses import replace
+from types import MappingProxyType
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +13,7 @@ from scipy import sparse
 
 import ppl_topics as pt
 from ppl_topics.cli import main
+from ppl_topics.data import embeddings
 from ppl_topics.metrics import nmi
 from tests.planted_clusters import planted_links, planted_words
 
@@ -124,13 +130,15 @@ def test_a_merged_record_takes_its_vector_with_it():
 
 def test_tokens_in_an_array_are_embedded_as_those_in_a_list(monkeypatch):
     class Lengths:
+        max_seq_length, default_prompt_name, prompts = None, None, MappingProxyType({})
+
         def encode(self, texts, **options):
             return np.array([[len(text)] for text in texts])
 
     monkeypatch.setattr("ppl_topics.data.embeddings._model", lambda name: Lengths())
     texts = [["red", "fox"], np.array(["red", "hen"])]
     net = pt.DocumentNetwork.from_texts(texts, embeddings="lengths")
-    assert net.embeddings.vectors.tolist() == [[7], [7]]
+    np.testing.assert_allclose(net.embeddings.vectors, [[7], [7]])
 
 
 def test_the_estimator_takes_them(fit):
@@ -141,11 +149,15 @@ def test_the_estimator_takes_them(fit):
     assert np.isfinite(model.score(COUNTS))
 
 
-def test_a_model_by_name_places_texts_that_share_no_word_with_the_fit(tmp_path):
+@pytest.fixture(scope="module")
+def model():
     try:
-        pt.DocumentNetwork.from_texts(["fox"], embeddings=MODEL)
+        return embeddings._model(MODEL)
     except pt.InputError as error:  # without the package, or offline
         pytest.skip(str(error))
+
+
+def test_a_model_by_name_places_texts_that_share_no_word_with_the_fit(model, tmp_path):
     kinds = [
         "cat dog horse sheep goat rabbit mouse wolf",
         "piano violin flute drum guitar harp cello trumpet",
@@ -159,3 +171,70 @@ def test_a_model_by_name_places_texts_that_share_no_word_with_the_fit(tmp_path):
     placed = fit.transform(["a donkey and a kitten", "a saxophone and a clarinet"])
     assert placed.to_numpy().argmax(1).tolist() == fit.theta[:2].argmax(1).tolist()
     assert nmi(np.arange(80) % 2, fit) == pytest.approx(1)
+
+
+OPENING = "This paper reports a study of the matter. " * 30
+ENDINGS = ["Voles dig burrows in peat. " * 60, "Banks raise interest rates. " * 60]
+
+
+def test_the_whole_of_a_long_text_counts(model):
+    texts = [*(OPENING + ending for ending in ENDINGS), "Rodents in a marsh", "Monetary policy", ""]
+    vectors = pt.DocumentNetwork.from_texts(texts, embeddings=MODEL).embeddings.vectors
+    cosines = vectors[:2] @ vectors[2:4].T
+    assert (cosines.diagonal() > cosines[::-1].diagonal() + 0.1).all()
+    np.testing.assert_allclose(np.linalg.norm(vectors, axis=1), [1, 1, 1, 1, 0], atol=1e-6)
+    np.testing.assert_allclose(vectors[2:4], model.encode(texts[2:4]), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "text", [OPENING * 9, "湿地的田鼠" * 400, "a " * 900 + "!?" * 900 + "\n\n b"]
+)
+def test_passages_lose_nothing_and_fit_the_model(model, text):
+    passages = embeddings._passages(model, text)
+    assert "".join("".join(passages).split()) == "".join(text.split())
+    assert max(map(len, model.tokenizer(passages)["input_ids"])) <= model.max_seq_length
+
+
+@pytest.mark.parametrize("whole_texts", [False, True])
+def test_new_texts_are_embedded_as_the_stored_ones_were(model, whole_texts, tmp_path):
+    net = pt.DocumentNetwork.from_texts([OPENING + ENDINGS[0]], embeddings=MODEL)
+    expected = net.embeddings.vectors if whole_texts else model.encode([OPENING + ENDINGS[0]])
+    net.embeddings = replace(net.embeddings)
+    if not whole_texts:  # release 0.2 stored no such entry
+        del vars(net.embeddings)["whole_texts"]
+    pt.write_network(net, tmp_path / "net")
+    like = pt.open_network(tmp_path / "net")
+    new = pt.DocumentNetwork.from_texts([OPENING + ENDINGS[0]], like=like)
+    np.testing.assert_allclose(new.embeddings.vectors, expected, atol=1e-6)
+
+
+def test_the_user_is_told_before_a_download(monkeypatch, capsys):
+    library = pytest.importorskip("sentence_transformers")
+    monkeypatch.setattr(library, "SentenceTransformer", lambda *a, **k: capsys.readouterr().err)
+    assert "'some/model'. Unless it is in your cache" in embeddings._model.__wrapped__("some/model")
+    monkeypatch.setattr(library, "__version__", "5.1.0")
+    with pytest.raises(pt.InputError, match="Upgrade sentence-transformers"):
+        embeddings._model.__wrapped__("some/model")
+
+
+@pytest.mark.parametrize("where", ["module", "weights"])
+def test_code_in_a_models_folder_is_not_run(model, where, tmp_path):
+    folder, mark = tmp_path / "model", tmp_path / "ran"
+
+    class Marking:
+        def __reduce__(self):
+            return shutil.copy, (__file__, str(mark))
+
+    model.save(str(folder), create_model_card=False)
+    if where == "module":
+        (folder / "own.py").write_text(f"open({str(mark)!r}, 'w')\nclass Own: ...")
+        module = {"idx": 0, "name": "0", "path": "", "type": "own.Own"}
+        (folder / "modules.json").write_text(json.dumps([module]))
+    else:
+        (folder / "model.safetensors").unlink()
+        torch.save({"weight": Marking()}, folder / "pytorch_model.bin")
+        settings = {"model_args": {"weights_only": False}}
+        (folder / "sentence_bert_config.json").write_text(json.dumps(settings))
+    with pytest.raises(pt.InputError, match=r"cannot be loaded: .* code"):
+        pt.DocumentNetwork.from_texts(["fox"], embeddings=folder)
+    assert not mark.exists()

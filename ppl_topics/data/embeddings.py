@@ -1,10 +1,14 @@
 """A vector for each document, from the user or from a sentence-transformers model."""
 
+import math
+import re
+import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from os import PathLike, fspath
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import numpy as np
@@ -20,6 +24,12 @@ from ppl_topics.io.columns import is_list
 class Embeddings:
     vectors: np.ndarray  # [documents, dimensions], float32; a row of zeros is a missing one
     model: str | None = None  # the name or folder that can embed new texts
+    whole_texts: bool = False  # release 0.2 embedded only the opening that the model can read
+
+    def __post_init__(self) -> None:
+        # A saved fit must not be able to name a file, which `as_embeddings` would then read.
+        if self.model is not None and not _names_model(self.model):
+            raise ValueError(f"{self.model!r} is not a model's name or folder")
 
     def subset(self, rows: Any) -> "Embeddings":
         return replace(self, vectors=self.vectors[rows])
@@ -28,8 +38,13 @@ class Embeddings:
         return replace(self, vectors=np.zeros((documents, self.vectors.shape[1]), np.float32))
 
 
-def as_embeddings(given: Any, ids: pd.Index, texts: Iterable[Any] | None) -> Embeddings | None:
-    """From rows in order or by id, a `.npy` file, or a model's name or folder."""
+def as_embeddings(
+    given: Any, ids: pd.Index, texts: Iterable[Any] | None, like: Embeddings | None = None
+) -> Embeddings | None:
+    """From rows in order or by id, a `.npy` file, or a model's name or folder.
+
+    Texts are embedded in the same way as those behind `like`.
+    """
     if given is None:
         return None
     if not _names_model(given):
@@ -43,7 +58,8 @@ def as_embeddings(given: Any, ids: pd.Index, texts: Iterable[Any] | None) -> Emb
             "here, give embeddings= an array."
         )
     name = fspath(folder.resolve() if folder.is_dir() else given)
-    return Embeddings(_encoded(name, texts), name)
+    whole_texts = like is None or like.model is None or like.whole_texts
+    return Embeddings(_encoded(name, texts, whole_texts), name, whole_texts)
 
 
 def of_kept_records(given: Any, kept: np.ndarray, records: int) -> Any:
@@ -126,18 +142,45 @@ def _checked(vectors: np.ndarray, ids: pd.Index) -> np.ndarray:
     return vectors
 
 
-def _encoded(name: str, texts: Iterable[Any]) -> np.ndarray:
+def _encoded(name: str, texts: Iterable[Any], whole_texts: bool) -> np.ndarray:
     """Unit vectors. A text may also be a list of tokens, or missing."""
     plain = [" ".join(map(str, x)) if is_list(x) else x for x in texts]
     plain = [text.strip() if isinstance(text, str) else "" for text in plain]
-    vectors = _model(name).encode(plain, normalize_embeddings=True, convert_to_numpy=True)
-    return np.where(np.array(list(map(bool, plain)))[:, None], vectors, 0).astype(np.float32)
+    model = _model(name)
+    split = [_passages(model, text) if whole_texts else [text] for text in plain]
+    passages = [passage for each in split for passage in each]
+    vectors = model.encode(passages, normalize_embeddings=True, convert_to_numpy=True)
+    by_text = np.split(vectors, np.cumsum([*map(len, split)])[:-1])
+    return np.array(list(map(_pooled, split, by_text)), np.float32)
+
+
+def _pooled(passages: list[str], vectors: np.ndarray) -> np.ndarray:
+    """Their mean direction, weighted by length. An empty text gets zeros, which mean missing."""
+    if len(passages) == 1:
+        return vectors[0] if passages[0] else np.zeros_like(vectors[0])
+    total = np.array([*map(len, passages)]) @ vectors
+    return total / np.linalg.norm(total)
+
+
+def _passages(model: Any, text: str) -> list[str]:
+    """The text in pieces that the model reads to their end, cut at spaces where it has them."""
+    most, prompt = model.max_seq_length, model.prompts.get(model.default_prompt_name) or ""
+    if most is None or len(text) < 2 or 2 * len((prompt + text).encode(errors="replace")) < most:
+        return [text]
+    tokens = len(model.tokenizer(prompt + text, verbose=False)["input_ids"])
+    if tokens <= most:
+        return [text]
+    # A tenth is left spare, since the tokens are not spread evenly.
+    width = -(-len(text) // math.ceil(1.1 * tokens / most))
+    pieces = re.findall(rf"(?s)\S.{{0,{width - 1}}}(?!\S)|\S{{1,{width}}}", text)
+    return [passage for piece in pieces for passage in _passages(model, piece)]
 
 
 @lru_cache(1)
 def _model(name: str) -> Any:
+    """Only its weights and settings are read, since a colleague's fit may name any model."""
     try:
-        from sentence_transformers import SentenceTransformer
+        import sentence_transformers
     except ImportError as error:
         raise InputError(
             f"Embedding with {name!r} needs the package sentence-transformers: install it, or "
@@ -145,9 +188,27 @@ def _model(name: str) -> Any:
         ) from error
     import torch
 
+    if int(sentence_transformers.__version__.partition(".")[0]) < 6:
+        raise InputError(
+            "Upgrade sentence-transformers to 6.0 or later: earlier releases run any code that "
+            "they find in a model's folder."
+        )
+    if not Path(name).is_dir():
+        if Path(name).is_absolute():
+            raise InputError(f"The embedding model's folder {name!r} is not on this machine.")
+        print(
+            f"Loading the embedding model {name!r}. Unless it is in your cache, it is downloaded "
+            "from Hugging Face. Your texts stay on this machine.",
+            file=sys.stderr,
+        )
+    # These override the model's own settings, which could ask for a pickle or for custom kernels.
+    safe = {"weights_only": True, "use_kernels": False, "attn_implementation": None}
     try:
         with torch.random.fork_rng([]):  # layers are filled at random before they are read
-            return SentenceTransformer(name)
-    except (OSError, ValueError) as error:
+            return sentence_transformers.SentenceTransformer(
+                name, trust_remote_code=False, model_kwargs=safe
+            )
+    except (OSError, ValueError, UnpicklingError) as error:
         cause = str(error).strip().partition("\n")[0]
+        cause = "its weights hold code" if isinstance(error, UnpicklingError) else cause
         raise InputError(f"The embedding model {name!r} cannot be loaded: {cause}") from error

@@ -133,7 +133,7 @@ class DocumentNetwork:
         ids, metadata = _described(counts, ids, metadata, like)
         link_sets, notes = as_link_sets(links, ids, directed), tokeniser.notes * (like is None)
         net = cls(counts, link_sets, ids, vocabulary, metadata, tokeniser, notes=notes)
-        net.embeddings = as_embeddings(embeddings, ids, texts)
+        net.embeddings = as_embeddings(embeddings, ids, texts, getattr(like, "embeddings", None))
         return net
 
     @classmethod
