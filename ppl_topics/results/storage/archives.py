@@ -1,6 +1,7 @@
 """The `.npz` archive of plain arrays and a JSON manifest, and a `DocumentNetwork` in that form."""
 
 import json
+import re
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -24,6 +25,8 @@ from ppl_topics.results.storage.values import Arrays, decode, encode
 FORMAT = "ppl-topics fit"
 VERSION = 3
 NAME_IN_FOLDER = "fit.npz"
+# pandas would open the file in a time zone such as "dateutil//path", and allocate for "U999999999".
+_SAFE_TYPE = re.compile(r"[A-Za-z]+\d{0,3}(\[(?!.*dateutil).*\])?")
 
 
 def file_at(path: str | PathLike[str], name: str = NAME_IN_FOLDER) -> Path:
@@ -56,6 +59,8 @@ def opened(path: str | PathLike[str]) -> Iterator[tuple[dict[str, Any], dict[str
                 f"{file} was saved by a newer ppl_topics (format {manifest['version']}; this one "
                 f"reads up to {VERSION}), so upgrade to open it."
             )
+        if not isinstance(manifest.get("names", {}), dict):  # text would be read as a file's path
+            raise ValueError("the topics' names are not a table")
         yield manifest, arrays
     except (InputError, PermissionError):
         raise
@@ -121,7 +126,7 @@ def _column(saved: dict[str, Any], arrays: Mapping[str, np.ndarray], ids: pd.Ind
     values = pd.Series(decode(saved["values"], arrays), ids)
     try:
         if "categories" not in saved:
-            return values.astype(saved["type"])
+            return values.astype(saved["type"]) if _SAFE_TYPE.fullmatch(saved["type"]) else values
         categories = pd.Index(decode(saved["categories"], arrays)).infer_objects()
         values = values.astype(categories.dtype) if categories.dtype.kind in "Mm" else values
         return values.astype(pd.CategoricalDtype(categories, saved["ordered"]))
@@ -141,6 +146,8 @@ def decode_network(
             tuple(parts), shape=(len(ids), shape[1] if columns is None else columns)
         )
         result.check_format(full_check=True)  # the kernels trust these indices
+        if (result.indptr[1:] < result.indptr[:-1]).any():  # SciPy skips this if the last is 0
+            raise ValueError("a row ends before it starts")
         result.sort_indices()
         return result
 

@@ -64,12 +64,18 @@ def _encode_container(value: Any, arrays: Arrays) -> dict[str, Any] | None:
     return {kind: items} if whole else None
 
 
+def _made(kind: Any, *arguments: Any) -> Any:
+    if not isinstance(kind, type):  # a decoded class is always one of the library's
+        raise ValueError("only a class may be called")
+    return kind(*arguments)
+
+
 _BUILDERS: dict[str, Any] = {
     "objects": lambda items: np.fromiter(items[1], object).reshape(items[0]),
-    "frame": lambda items: pd.DataFrame(*items),
-    "series": lambda items: pd.Series(*items),
+    "frame": lambda items: pd.DataFrame(*items[:3]),
+    "series": lambda items: pd.Series(*items[:2]),
     "dict": lambda items: dict(zip(*items, strict=True)),
-    "made": lambda items: items[0](*items[1:]),  # only a class of the library's is callable here
+    "made": lambda items: _made(*items),
     "list": list,
     "tuple": tuple,
     "set": set,
