@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-arviz-1 test-lowest lint benchmarks
+.PHONY: demo test test-arviz-1 test-lowest lint lint-js benchmarks
 
 demo: .venv/installed
 	$(BIN)/ppl-topics demo
@@ -32,10 +32,24 @@ test-lowest: .venv-lowest/installed
 		hypothesis pytest pytest-xdist
 	touch $@
 
-lint: .venv/installed-test
+lint: .venv/installed-test lint-js
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Node.js is needed only to check the report's JavaScript, so the rest works without it.
+NODE_MAJOR := $(shell command -v npm >/dev/null && node -p 'parseInt(process.versions.node)')
+ifeq ($(shell [ "0$(NODE_MAJOR)" -ge 20 ] && echo yes),yes)
+lint-js: node_modules/.installed
+	npm run --silent lint
+else
+lint-js:
+	@echo "The report's JavaScript was not linted: that needs npm and Node.js 20 or newer."
+endif
+
+node_modules/.installed: package.json package-lock.json
+	npm ci --loglevel error --ignore-scripts --no-audit --no-fund
+	touch $@
 
 benchmarks: .venv/installed-benchmarks
 	$(BIN)/python -m benchmarks --write

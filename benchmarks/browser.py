@@ -1,4 +1,4 @@
-"""Headless Chromium, for the report's benchmark and its tests. It opens local files only."""
+"""Headless browsers, for the report's benchmark and its tests. They open local files only."""
 
 import os
 import shutil
@@ -8,6 +8,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+_PROGRAMS = {"chromium": ["chromium", "chromium-browser"], "firefox": ["firefox-esr", "firefox"]}
+_DRIVERS = {"chromium": "chromedriver", "firefox": "geckodriver"}
 _FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
     "--disable-component-update --disable-sync --disable-dev-shm-usage --window-size=1360,900"
@@ -21,14 +23,14 @@ requestAnimationFrame(wait);
 """
 
 
-def _program() -> str | None:
-    return next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
+def _program(browser: str) -> str | None:
+    return next(filter(None, map(shutil.which, _PROGRAMS[browser])), None)
 
 
-def missing() -> str:
+def missing(browser: str = "chromium") -> str:
     """What must be installed first, if anything."""
-    if not (_program() and shutil.which("chromedriver")):
-        return "needs chromium and chromedriver on PATH"
+    if not (_program(browser) and shutil.which(_DRIVERS[browser])):
+        return f"needs {browser} and {_DRIVERS[browser]} on PATH"
     return "" if find_spec("selenium") else "needs selenium"
 
 
@@ -37,13 +39,29 @@ def chromium() -> Iterator[Any]:
     from selenium import webdriver
 
     options = webdriver.ChromeOptions()
-    options.binary_location = _program() or ""
+    options.binary_location = _program("chromium") or ""
     for flag in _FLAGS.split():
         options.add_argument(flag)
     if hasattr(os, "geteuid") and os.geteuid() == 0:
         options.add_argument("--no-sandbox")  # Chromium refuses to start as root otherwise
     options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
     with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
+        yield driver
+
+
+@contextmanager
+def firefox(downloads: Path) -> Iterator[Any]:
+    from selenium import webdriver
+
+    options = webdriver.FirefoxOptions()
+    options.binary_location = _program("firefox") or ""
+    for flag in ("--headless", "--width=1360", "--height=900"):
+        options.add_argument(flag)
+    options.set_preference("browser.download.folderList", 2)  # the folder below
+    options.set_preference("browser.download.dir", str(downloads))
+    options.set_preference("browser.download.alwaysOpenPanel", False)
+    service = webdriver.FirefoxService(shutil.which("geckodriver"))
+    with webdriver.Firefox(options, service) as driver:
         yield driver
 
 

@@ -1,6 +1,7 @@
 """Everything that goes into the page, as plain data. What is not here cannot leak from it."""
 
 import hashlib
+import re
 from base64 import b64encode
 from typing import Any, NamedTuple
 
@@ -9,17 +10,22 @@ import pandas as pd
 from scipy import sparse
 
 from ppl_topics import metrics
-from ppl_topics.data import DocumentNetwork, Links
+from ppl_topics.data.authors import Authorship, parsed_name
 from ppl_topics.data.matrices import kept_entries
-from ppl_topics.report import documents, layout, linking, summary, tables, trends
+from ppl_topics.report import cautions, documents, layout, linking, summary, tables, trends
 from ppl_topics.report.cautions import Record
 from ppl_topics.report.documents import ADDRESS, Grouping, groupings, years_of
 from ppl_topics.report.summary import NO_TOPIC, Summary, colour, ink
 
 MOST_PAIRS = 1_000_000
 _LONGEST_TITLE = 1000  # anything longer is a text
-# What joins two documents. These are the low bits of a pair's entry, as in data.js.
-_LINKED, _CITES, _CITED_BY, _KIND_BITS = 1, 2, 4, 3
+_WORDS = 15
+_MOST_TOPICS_IN_MATRIX = 100
+_MOST_PAIRS_OF_TOPICS = 5000
+# The low bits of a pair's entry say what joins the two documents, as in data.js. The bits above
+# `_LINKED` are for the single networks.
+_CITES, _CITED_BY, _LINKED, _KIND_BITS = 1, 2, 4, 12
+_MOST_NETWORKS = _KIND_BITS - 3
 
 
 def shortened(text: str, longest: int) -> str:
@@ -52,9 +58,12 @@ def of_documents(fit: Summary, chart: layout.Map, years: np.ndarray | None) -> d
     }
 
 
-def of_pairs(fit: Summary, rows: np.ndarray) -> dict[str, Any]:
+def of_pairs(fit: Summary, rows: np.ndarray, single: list[linking.Network]) -> dict[str, Any]:
     """Each two documents that a link or a citation joins, under the earlier one."""
     kinds = (fit.links > 0) * _LINKED
+    for place, network in enumerate(single, 1):
+        matrix = network.links.matrix
+        kinds = kinds + (matrix.maximum(matrix.T) > 0) * (_LINKED << place)
     if fit.citations is not None:
         kinds = kinds + _CITES * fit.citations + _CITED_BY * fit.citations.T
     kinds = sparse.csr_array(kinds)
@@ -86,13 +95,11 @@ def of_lists(starts: np.ndarray, items: np.ndarray, names: Any, rows: np.ndarray
     }
 
 
-_BUILT = {
-    "coupling": "they cite the same works",
-    "co-citation": "another document cites both",
-    "authors": "they share an author",
-    "words": "they use many of the same words",
-}
-_LINKS_LOOKED_AT = 200
+def of_authors(people: Authorship, rows: np.ndarray) -> dict[str, Any]:
+    """Each has a key for the search: the surname as one word, and then the given names."""
+    found = of_lists(*people.bylines, people.names, rows)
+    parsed = (parsed_name(re.sub(r" \([^()]*\)$", "", name)) for name in found["names"])
+    return found | {"keys": [" ".join([name.surname, *name.given]) for name in parsed]}
 
 
 class Figure(NamedTuple):
@@ -101,42 +108,15 @@ class Figure(NamedTuple):
     meaning: str
 
 
-def link_meaning(net: DocumentNetwork) -> str:
-    """What ends the sentence "A link joins two documents when"."""
-    meanings = (_meaning(net, name, links) for name, links in net.link_sets.items() if links.count)
-    return ", or when ".join(dict.fromkeys(meanings))
-
-
-def _meaning(net: DocumentNetwork, name: str, links: Links) -> str:
-    """A network that is only called "links" is known by what its ends have in common."""
-    if name in _BUILT:
-        return _BUILT[name]
-    step = links.matrix.nnz // _LINKS_LOOKED_AT + 1
-    one, other = links.sources[::step], links.matrix.indices[::step]
-    if net.references is not None and (cites := net.citations) is not None:
-        if (cites[one, other] + cites[other, one]).all():
-            return "one cites the other" if is_bibliography(net) else "one refers to the other"
-    elif links.as_listed() is None and (authors := net.authors):
-        members = sparse.csr_array(authors.members)
-        if (members[one] * members[other]).sum(axis=1).all():
-            return _BUILT["authors"]
-    given = "the list of links" if name == "links" else f"the list of links named {name!r}"
-    return f"{given} that came with them pairs them"
-
-
-def is_bibliography(net: DocumentNetwork) -> bool:
-    """Whether the directions are known to be citations, and not hyperlinks or replies."""
-    return net.references is not None and "references" in net.columns
-
-
 def figures(fit: Summary, record: Record, by_words: np.ndarray) -> list[Figure]:
     perplexity = record.perplexity
     found = [
         Figure(
             "Coherence",
             _number(fit.coherence.mean()),
-            "How often a topic's ten top words occur in the same documents (mean NPMI): 0 is "
-            "chance and 1 is always. Short texts and small collections score lower.",
+            "How often two of a topic's ten top words occur in the same document, on average: -1 "
+            "is never, 0 is chance and 1 is always. It is known as NPMI, for normalised "
+            "pointwise mutual information. Short texts and small collections score lower.",
         ),
         Figure(
             "Leading share",
@@ -157,34 +137,32 @@ def figures(fit: Summary, record: Record, by_words: np.ndarray) -> list[Figure]:
         return found
     alone = np.diff(fit.links.indptr) == 0
     share, chance = linking.agreement(fit, by_words)
+    kinds = " All kinds of link count." * (len(fit.net.link_sets) > 1)
     return [
         *found,
         Figure(
             "Modularity",
             _number(metrics.modularity(fit.net, fit.main)),
-            "How far links stay inside topics: 0 is chance, and above 0.3 is a clear division.",
+            "How far links stay inside topics: 0 is chance, and above 0.3 is a clear division."
+            + kinds,
         ),
         Figure(
             "Links that match the text",
             f"{share:.0%}",
             "These join documents that have the same topic by their words alone. Chance would "
-            f"give {chance:.0%}.",
+            f"give {chance:.0%}.{kinds}",
         ),
         Figure(
             "Without links",
             f"{alone.mean():.0%}",
-            f"{alone.sum():,} of the documents have no link, so their topics rest on their words.",
+            f"{alone.sum():,} of the documents have no link, so their topics rest on their words."
+            + kinds,
         ),
     ]
 
 
 def _number(value: float) -> str:
     return f"{value:.2f}" if np.isfinite(value) else "–"
-
-
-_WORDS = 15
-_MOST_TOPICS_IN_MATRIX = 100
-_MOST_PAIRS_OF_TOPICS = 5000
 
 
 def content(
@@ -207,8 +185,11 @@ def content(
     odd = linking.disagreements(fit, by_words=by_words)
     odd_rows = net.ids.get_indexer(odd.index)
     chart = layout.network_map(fit, np.concatenate([*typical, *cited, odd_rows]))
-    rows, counts = chart.rows, linking.link_counts(fit)
+    rows, networks = chart.rows, linking.networks(net)
+    single = networks[:_MOST_NETWORKS] if len(networks) > 1 else []
+    in_matrix = np.sort(np.argsort(-fit.sizes, kind="stable")[:_MOST_TOPICS_IN_MATRIX])
     odd.insert(0, "document", np.searchsorted(rows, odd_rows))
+    slopes = _trends(fit, years)
     by_topic = {
         "mark": marks,
         "centre": [
@@ -219,42 +200,43 @@ def content(
         "citations": [[] if citations is None else citations[each].tolist() for each in cited],
         "authors": _lists(tables.top_authors(fit, tables.TOP) if people else None, fit.topics),
         "sources": _lists(tables.top_sources(fit, tables.TOP) if sources else None, fit.topics),
-        "trend": _trends(fit, years),
-        **_about_topics(fit, counts),
+        "trend": slopes,
+        "trend_in_words": [each and _in_words(each) for each in slopes],
+        **_about_topics(fit),
     }
     return {
         "total": len(net),
-        "links": int(np.triu(counts).sum()),
-        "key": hashlib.sha256(fit.beta.tobytes() + ascii(fit.names).encode()).hexdigest()[:16],
+        # The browser keeps unsaved names under this, so it must not change with the names.
+        "key": hashlib.sha256(fit.beta.tobytes()).hexdigest()[:16],
         "untitled": net.titles is None,
-        "cites": is_bibliography(net),
+        "cites": linking.is_bibliography(net),
         "no_topic": NO_TOPIC,
         "topics": [
             dict(zip(by_topic, row, strict=True)) for row in zip(*by_topic.values(), strict=True)
         ],
         "documents": of_documents(fit, chart, years),
-        "authors": people and of_lists(*people.bylines, people.names, rows),
+        "authors": people and of_authors(people, rows),
         "sources": sources and of_lists(*_one_each(sources[0]), sources[1], rows),
-        "pairs": of_pairs(fit, rows),
+        "pairs": of_pairs(fit, rows, single),
         "lines": packed(chart.lines, "<u4"),
         "drawn": len(chart.lines),
         "all_drawn": 2 * len(chart.lines) == fit.links.nnz,
         "groupings": [_grouping(fit, group, rows, venue) for group in groups],
-        "matrix": _matrix(fit, counts) if counts.any() else None,
-        "topic_pairs": _topic_pairs(fit),
-        "disagreements": odd.round(3).to_dict("records"),
+        "in_matrix": in_matrix.tolist(),
+        "networks": [_network(fit, each, in_matrix) for each in [None, *single] if networks],
+        "disagreements": odd.round({"text_share": 3, "link_share": 6}).to_dict("records"),
         "history": record.history,
     }
 
 
-def _about_topics(fit: Summary, counts: np.ndarray) -> dict[str, Any]:
+def _about_topics(fit: Summary) -> dict[str, Any]:
     def pairs(found: summary.Words) -> list[list[tuple[str, float | None]]]:
         return [
             list(zip([shortened(word, 60) for word in row], _rounded(values, 5), strict=True))
             for row, values in zip(*found, strict=True)
         ]
 
-    numbers, links = range(fit.topics), counts.sum(axis=1)
+    numbers = range(fit.topics)
     return {
         "number": numbers,
         "name": fit.names,
@@ -266,7 +248,7 @@ def _about_topics(fit: Summary, counts: np.ndarray) -> dict[str, Any]:
         "share": _rounded(fit.shares, 5),
         "documents": fit.sizes.tolist(),
         "coherence": _rounded(fit.coherence),
-        "inside": _rounded(counts.diagonal() / np.where(links > 0, links, np.nan)),
+        "lift": _rounded(cautions.word_lift(fit.net.counts, fit.columns(fit.words))),
     }
 
 
@@ -285,7 +267,14 @@ def _one_each(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _trends(fit: Summary, years: np.ndarray | None) -> list[Any]:
     slopes = trends.slopes(fit.theta, years, links=fit.links)
-    return [None] * fit.topics if slopes is None else slopes.round(7).to_dict("records")
+    return [None] * fit.topics if slopes is None else slopes.round(9).to_dict("records")
+
+
+def _in_words(slope: dict[str, Any]) -> str:
+    """An interval may exclude 0 and the slope still fail the correction for the many topics."""
+    if slope["trend"] != "no clear trend" or slope["change_lower"] <= 0 <= slope["change_upper"]:
+        return str(slope["trend"])
+    return "perhaps rising" if slope["change_per_year"] > 0 else "perhaps falling"
 
 
 def _grouping(
@@ -306,16 +295,25 @@ def _grouping(
     }
 
 
-def _matrix(fit: Summary, counts: np.ndarray) -> dict[str, Any]:
-    shown = np.sort(np.argsort(-fit.sizes, kind="stable")[:_MOST_TOPICS_IN_MATRIX])
-    return {"topics": shown.tolist(), "counts": counts[np.ix_(shown, shown)].tolist()}
-
-
-def _topic_pairs(fit: Summary) -> list[dict[str, Any]]:
-    if (table := tables.topic_links(fit)) is None:
-        return []
-    table = table[table["topic"] != table["other_topic"]].drop(columns=["name", "other_name"])
-    return table.head(_MOST_PAIRS_OF_TOPICS).round(2).to_dict("records")
+def _network(fit: Summary, network: linking.Network | None, shown: np.ndarray) -> dict[str, Any]:
+    """How one network's links, or all of them, run between the topics."""
+    counts = linking.link_counts(fit, network.name if network else None)
+    one, other = np.nonzero(np.triu(counts, 1))
+    order = np.argsort(-counts[one, other], kind="stable")[:_MOST_PAIRS_OF_TOPICS]
+    at, totals = (one[order], other[order]), counts.sum(axis=1)
+    pairs = {"topic": at[0], "other_topic": at[1], "links": counts[at]}
+    pairs["expected"] = linking.expected_counts(counts)[at].round(2)
+    if fit.citations is not None:
+        cites = linking.between(fit.citations, fit.main, fit.topics)
+        pairs |= {"forward": cites[at], "backward": cites.T[at]}
+    return {
+        "label": network and shortened(network.label, 60),
+        "meaning": network and network.meaning,
+        "pairs": pd.DataFrame(pairs).to_dict("records"),
+        "linked_pairs": len(one),
+        "matrix": counts[np.ix_(shown, shown)].tolist(),
+        "inside": _rounded(counts.diagonal() / np.where(totals > 0, totals, np.nan)),
+    }
 
 
 def _rounded(values: np.ndarray, digits: int = 4) -> list[float | None]:

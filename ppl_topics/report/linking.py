@@ -1,9 +1,12 @@
-"""How the links run between topics, and where they go against the text."""
+"""What the links mean, how they run between topics, and where they go against the text."""
+
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ppl_topics.data import DocumentNetwork, Links
 from ppl_topics.data.matrices import entry_rows
 from ppl_topics.report.summary import Summary
 
@@ -11,6 +14,54 @@ _TEXT_STEPS = 30
 _CANDIDATES = 500  # documents whose words are shared out among the topics, for disagreements
 _LEAST_GAP = 0.25  # by which each side must favour its topic more than the other side does
 _WORDS_WORTH_HALF = 15
+_LINKS_LOOKED_AT = 200
+_BUILT = {
+    "coupling": ("coupling", "they cite the same works"),
+    "co-citation": ("co-citation", "another document cites both"),
+    "authors": ("shared-author", "they share an author"),
+    "words": ("shared-word", "they use many of the same words"),
+}
+
+
+class Network(NamedTuple):
+    name: str  # its key in `net.link_sets`
+    label: str  # stands before "links", as in "9 citation links"
+    meaning: str  # ends the sentence "A link joins two documents when"
+    links: Links
+
+
+def networks(net: DocumentNetwork) -> list[Network]:
+    """Each set of links that has any, described for a reader."""
+    found: list[Network] = []
+    for name, links in net.link_sets.items():
+        if links.count:
+            label, meaning = _BUILT.get(name) or _described(net, name, links)
+            is_users = name not in ("links", "citations", *_BUILT)
+            is_taken = any(label == each.label for each in found)
+            found.append(Network(name, name if is_users or is_taken else label, meaning, links))
+    return found
+
+
+def _described(net: DocumentNetwork, name: str, links: Links) -> tuple[str, str]:
+    """A network whose name says nothing is known by what its ends have in common."""
+    step = links.matrix.nnz // _LINKS_LOOKED_AT + 1
+    one, other = links.sources[::step], links.matrix.indices[::step]
+    if net.references is not None and (cites := net.citations) is not None:
+        if (cites[one, other] + cites[other, one]).all():
+            if is_bibliography(net):
+                return "citation", "one cites the other"
+            return "direct", "one refers to the other"
+    elif links.as_listed() is None and (authors := net.authors):
+        members = sparse.csr_array(authors.members)
+        if (members[one] * members[other]).sum(axis=1).all():
+            return _BUILT["authors"]
+    given = "the list of links" if name == "links" else f"the list of links named {name!r}"
+    return "listed", f"{given} that came with them pairs them"
+
+
+def is_bibliography(net: DocumentNetwork) -> bool:
+    """Whether the directions are known to be citations, and not hyperlinks or replies."""
+    return net.references is not None and "references" in net.columns
 
 
 def between(links: sparse.csr_array, labels: np.ndarray, topics: int) -> np.ndarray:
@@ -20,13 +71,18 @@ def between(links: sparse.csr_array, labels: np.ndarray, topics: int) -> np.ndar
     return np.bincount(cells, minlength=size * size).reshape(size, size)[:topics, :topics]
 
 
-def link_counts(fit: Summary) -> np.ndarray:
-    """[topics, topics], symmetric: the links that join two topics, whatever their weight."""
-    counts = between(fit.net.links, fit.main, fit.topics)
-    inside = counts.diagonal() // (1 if fit.net.directed else 2)
-    counts = counts + counts.T if fit.net.directed else counts.copy()
-    np.fill_diagonal(counts, inside)
-    return counts
+def link_counts(fit: Summary, network: str | None = None) -> np.ndarray:
+    """[topics, topics], symmetric: the links that join two topics, whatever their weight.
+
+    Those of the named network, or else of all added up, as in every other total of links.
+    """
+    total = np.zeros((fit.topics, fit.topics), np.int64)
+    for name, links in fit.net.link_sets.items():
+        if network in (None, name):
+            counts = between(links.matrix, fit.main, fit.topics)
+            total += counts + counts.T if links.directed else counts
+    np.fill_diagonal(total, total.diagonal() // 2)
+    return total
 
 
 def expected_counts(counts: np.ndarray) -> np.ndarray:
@@ -76,11 +132,14 @@ def text_shares(fit: Summary, rows: np.ndarray) -> np.ndarray:
 def disagreements(fit: Summary, n: int = 20, by_words: np.ndarray | None = None) -> pd.DataFrame:
     """The documents whose words most clearly favour one topic, and their neighbours another.
 
-    The rank is by the two gaps' product, discounted for few words or few links. `by_words` is
-    `topics_by_words(fit)`, if that is at hand.
+    `links` counts the neighbours, and `link_share` is the share of them that `link_topic` leads,
+    so a reader can count them again. The rank is by the two gaps' product, discounted for few
+    words or few links. `by_words` is `topics_by_words(fit)`, if that is at hand.
     """
     by_words = topics_by_words(fit) if by_words is None else by_words
-    around = row_shares(fit.links @ fit.theta)
+    neighbours = np.ones(fit.links.nnz), (entry_rows(fit.links), fit.main[fit.links.indices])
+    tally = sparse.csr_array(neighbours, (len(fit.net), fit.topics + 1))
+    around = row_shares(tally.toarray())[:, : fit.topics]
     degree, length = np.diff(fit.links.indptr), fit.net.counts.sum(axis=1)
     weight = degree / (degree + 2) * length / (length + _WORDS_WORTH_HALF)
     own = np.take_along_axis(around, np.minimum(by_words, fit.topics - 1)[:, None], axis=1)[:, 0]

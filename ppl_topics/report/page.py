@@ -18,7 +18,7 @@ from ppl_topics.errors import InputError
 from ppl_topics.io import writing
 from ppl_topics.report import cautions, linking
 from ppl_topics.report.cautions import Record
-from ppl_topics.report.content import content, figures, link_meaning
+from ppl_topics.report.content import content, figures
 from ppl_topics.report.summary import Summary
 from ppl_topics.results.storage import archives
 from ppl_topics.results.storage.findings import Findings
@@ -31,8 +31,9 @@ NAME_IN_FOLDER = "report.html"
 _ASSETS = Path(__file__).with_name("assets")
 _HEAD = 20_000  # characters
 _SCRIPTS = (
-    *("data", "search", "elements", "saving", "figures", "charts", "map-figure", "map"),
-    *("grids", "shares", "sections", "panel", "topic-view", "names", "address", "page"),
+    *("data", "people", "search", "elements", "saving", "figures", "charts", "map-labels"),
+    *("map-figure", "map", "grids", "shares", "links", "sections", "panel", "document-view"),
+    *("author-view", "topic-view", "names", "address", "page"),
 )
 
 
@@ -84,8 +85,7 @@ def render(
         title=options.title,
         options=json.dumps(options, default=str),
         record=record,
-        words=len(fit.net.vocabulary),
-        link_meaning=link_meaning(fit.net),
+        networks=linking.networks(fit.net),
         figures=figures(fit, record, by_words),
         cautions=found,
         verdict=cautions.verdict(found, fit.topics),

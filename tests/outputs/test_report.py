@@ -69,7 +69,7 @@ def test_the_opening_says_what_a_link_is_here(review, papers, tmp_path):
     pairs = pd.DataFrame({"source": papers["DOI"][:3].array, "target": papers["DOI"][90:93].array})
     for options, meaning in [
         ({}, "when one cites the other, and"),
-        ({"network": "citations,coupling"}, "the other, or when they cite the same works"),
+        ({"network": "citations,coupling"}, "414 citation links (one cites the other)"),
         ({"references": False}, "when they share an author"),
         ({"links": pairs}, "when the list of links"),
         ({"references": False, "authors": False}, "these have none"),
@@ -93,7 +93,7 @@ def test_a_large_collection_is_sampled_and_says_so(fit, tmp_path, monkeypatch):
     ids = np.array(data["documents"]["ids"])
     assert 40 < len(ids) < 75
     assert f"a sample of {len(ids)} documents" in (tmp_path / "report.html").read_text("utf-8")
-    assert data["matrix"] == whole["matrix"]
+    assert data["networks"] == whole["networks"] != []
     assert ids[data["disagreements"][0]["document"]] == "000"
     assert ids[data["topics"][0]["typical"]].astype(int).tolist() == whole["topics"][0]["typical"]
     ends = ids[np.frombuffer(b64decode(data["lines"]), "<u4")].astype(int).reshape(-1, 2)

@@ -105,6 +105,7 @@ def page(driver, tmp_path):
     driver.get_log("performance")
     page = Page(driver, tmp_path / "report.html")
     yield page
+    page.run("localStorage.clear()")
     assert driver.get_log("browser") == []
     events = [json.loads(entry["message"])["message"] for entry in driver.get_log("performance")]
     sent = [e["params"] for e in events if e["method"] == "Network.requestWillBeSent"]
@@ -221,7 +222,7 @@ def test_new_names_reach_the_saved_figures_and_tables_and_the_fit(page, review):
     columns = ["topic", "year", "share", "lower", "upper"]
     np.testing.assert_allclose(saved[columns], review.tables()["trends"][columns], atol=1e-5)
     assert f"'{name}" in saved["name"].tolist()
-    file, automatic = page.save("names.csv", "#renamed .save-names"), review.topic_names.tolist()
+    file, automatic = page.save("names.csv", "#save-names"), review.topic_names.tolist()
     page.open(review)
     assert set(page.texts("[data-name='1']")) == {name}
     page.click("#undo-names")

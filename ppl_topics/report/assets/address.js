@@ -1,6 +1,7 @@
 // The address says what the panel shows, so Back works and a view can be passed on.
-const leftAt = new Map(); // by entry of the history: how far the panel was opened and scrolled
+const leftAt = new Map(); // by entry of the history: the panel's lists and scroll, and the focus
 let entry = null;
+const newEntry = () => `${Date.now()} ${Math.random()}`;
 
 const partsOf = (hash) =>
   Object.fromEntries(
@@ -29,49 +30,66 @@ function show(parts) {
   } else if ("author" in parts) {
     const author = authors.names.indexOf(parts.author);
     either(author >= 0, () => showAuthor(author), "author", parts.author);
+  } else if ("source" in parts) {
+    const source = sources.names.indexOf(parts.source);
+    either(source >= 0, () => showSource(source), "source", parts.source);
+  } else if ("network" in parts && !networks.some((each) => each.label === parts.network)) {
+    showUnknown("kind of link called", parts.network);
   } else if ("pair" in parts) {
+    const network = networks.find((each) => each.label === (parts.network ?? null));
     const pair = parts.pair.split("-").map(numbered),
-      isPair = pair.length === 2 && pair.every(Boolean) && pair[0] !== pair[1];
+      isPair = network && pair.length === 2 && pair.every(Boolean) && pair[0] !== pair[1];
     either(
       isPair,
-      () => showPair(...pair.sort((one, other) => one.number - other.number)),
+      () => showPair(...pair.sort((one, other) => one.number - other.number), network),
       "pair of topics",
       parts.pair,
     );
   } else if (keys.length) showUnknown("part called", keys[0]);
   else if (query) showSearch(query);
-  else (showAll(), panel.classList.add("overview"));
+  else {
+    showAll();
+    panel.classList.add("overview");
+  }
 }
 
+// The panel's links are made anew for each view, so one of those is remembered by its position.
 function leave() {
-  const focus = [...panel.querySelectorAll("a")].indexOf(document.activeElement);
+  finishRenaming?.();
+  const active = document.activeElement;
   leftAt.set(entry, {
     sizes: growable().map((list) => list.children.length),
     top: panel.scrollTop,
-    focus,
+    position: [...panel.querySelectorAll("a")].indexOf(active),
+    link: active.closest("a, #marks"),
   });
 }
 
 function arrive() {
-  if (!history.state?.entry) history.replaceState({ entry: `${Date.now()} ${leftAt.size}` }, "");
+  const isFromOutside = !history.state?.entry; // the address was opened or typed
+  if (isFromOutside) history.replaceState({ entry: newEntry() }, "");
   entry = history.state.entry;
   show(partsOf(location.hash));
+  if (isFromOutside && !panel.classList.contains("overview")) revealPanel();
   const place = leftAt.get(entry);
   if (!place) return;
   growable().forEach((list, i) => list.growTo(place.sizes[i] ?? 0));
   panel.scrollTop = place.top;
-  panel.querySelectorAll("a")[place.focus]?.focus({ preventScroll: true });
+  (panel.querySelectorAll("a")[place.position] ?? place.link)?.focus({ preventScroll: true });
+}
+
+// On a phone the panel lies below the map, and from a later section it lies above.
+function revealPanel() {
+  const { top } = panel.getBoundingClientRect();
+  if (top < 0 || top > innerHeight / 2) panel.parentElement.scrollIntoView();
 }
 
 // Show another view. The search stays in the address unless `parts` has its own.
 function go(parts, replace = false) {
   const target = address({ ...parts, q: parts.q ?? searchBox.value.trim() });
+  if (target === (location.hash || "#all")) return;
   leave();
-  const state = {
-    entry: `${Date.now()} ${leftAt.size}`,
-    hasEarlier: !replace || history.state?.hasEarlier,
-  };
-  if (target === location.hash) return;
+  const state = { entry: newEntry(), hasEarlier: !replace || history.state?.hasEarlier };
   history[replace ? "replaceState" : "pushState"](state, "", target);
   arrive();
 }
@@ -93,12 +111,15 @@ function follow(event) {
   const link = event.target.closest("a[href^='#']");
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
+  link.focus({ preventScroll: true }); // Safari does not on a click
   const hash = link.getAttribute("href"),
     section = byId(hash.slice(1));
   if (section) {
     // The address keeps its view, and Back returns to this place.
+    leave();
+    entry = newEntry();
     history.pushState(
-      history.state,
+      { ...history.state, entry },
       "",
       panel.classList.contains("overview") ? hash : location.hash,
     );
@@ -107,13 +128,15 @@ function follow(event) {
     return;
   }
   go("start" in link.dataset ? { q: "" } : partsOf(hash));
-  const { top } = panel.getBoundingClientRect();
-  if (top < 0 || top > innerHeight - 200) panel.parentElement.scrollIntoView();
+  revealPanel();
   panel.focus({ preventScroll: true });
 }
 
 function startAddresses() {
-  addEventListener("popstate", () => (leave(), arrive()));
+  addEventListener("popstate", () => {
+    leave();
+    arrive();
+  });
   addEventListener("click", follow);
   searchBox.oninput = () =>
     go({ q: searchBox.value.trim() }, Object.keys(partsOf(location.hash)).join() === "q");

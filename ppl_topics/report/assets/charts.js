@@ -1,15 +1,15 @@
-// Charts with axes, and grids of shaded cells.
+// Charts with axes.
 function roundedUp(value) {
   const unit = 10 ** Math.floor(Math.log10(value || 1));
   return unit * [1, 2, 3, 4, 5, 6, 8, 10].find((step) => step * unit >= value * 0.9999);
 }
 
-// Rules at the given [height from 0 to 1, text], and texts along the bottom.
-function axes(width, height, rules, ticks) {
+// Rules at the given [height from 0 to 1, text], texts along the bottom, and the axes' titles.
+function axes(width, height, rules, ticks, [across, up]) {
   const left =
-    8 + largest(["100%", ...rules.map(([, text]) => text)].map((text) => textWidth(text, 11)));
+    22 + largest(["100%", ...rules.map(([, text]) => text)].map((text) => textWidth(text, 11)));
   const x = (share) => left + share * (width - left - 4),
-    y = (share) => height - 18 - share * (height - 28);
+    y = (share) => height - 33 - share * (height - 43);
   const within = (at, text) => Math.min(at, width - textWidth(text, 11) / 2);
   const node = svg(
     "g",
@@ -20,16 +20,18 @@ function axes(width, height, rules, ticks) {
     ]),
     ticks.map(([share, text]) => [
       rule(x(share), y(0), x(share), y(0) + 4),
-      label(Math.max(textWidth(text, 11) / 2, within(x(share), text)), height - 3, text, 11, {
+      label(Math.max(textWidth(text, 11) / 2, within(x(share), text)), y(0) + 15, text, 11, {
         "text-anchor": "middle",
       }),
     ]),
+    axisTitle(x(0.5), height - 3, across),
+    axisTitle(10, y(0.5), up, -90),
   );
   return { node, height, x, y };
 }
 
-function groupAxes({ labels }, width, height, top, written) {
-  const room = (width - 60) / (largest(labels.map((text) => textWidth(text, 11))) + 18);
+function groupAxes({ labels, column }, width, height, top, written, title) {
+  const room = (width - 74) / (largest(labels.map((text) => textWidth(text, 11))) + 18);
   const every = [1, 2, 5, 10, 20, 40].find((step) => labels.length / step <= room) ?? labels.length;
   const first = /^\d{4}$/.test(labels[0]) ? (every - (labels[0] % every)) % every : 0;
   const ticks = labels
@@ -40,6 +42,7 @@ function groupAxes({ labels }, width, height, top, written) {
     height,
     [0, 0.5, 1].map((share) => [share, written(share * top)]),
     ticks,
+    [column, title],
   );
 }
 
@@ -56,9 +59,18 @@ function scaleFor(grouping, shown) {
   return Math.min(1, roundedUp(largest(tops)));
 }
 
+const isCutOff = (upper, top) => upper > top * 1.0001;
+
 // A dot for each group's share, in a pale column that is its interval.
 function trendChart(grouping, topic, width, top = scaleFor(grouping, [topic])) {
-  const chart = groupAxes(grouping, width, 130, top, (share) => `${+(100 * share).toFixed(2)}%`),
+  const chart = groupAxes(
+      grouping,
+      width,
+      148,
+      top,
+      (share) => `${+(100 * share).toFixed(2)}%`,
+      "Mean share",
+    ),
     { x, y } = chart;
   const [mean, lower, upper] = ["mean", "lower", "upper"].map(
     (name) => grouping[name][topic.number],
@@ -84,7 +96,7 @@ function trendChart(grouping, topic, width, top = scaleFor(grouping, [topic])) {
           fill,
           opacity: 0.25,
         }),
-        upper[i] > top * 1.0001 &&
+        isCutOff(upper[i], top) &&
           svg("path", { d: `M${middle(i) - 3} ${y(1) - 1}h6l-3 -5z`, fill, opacity: 0.6 }),
       ];
     }),
@@ -96,25 +108,33 @@ function trendChart(grouping, topic, width, top = scaleFor(grouping, [topic])) {
   return chart;
 }
 
-function sizeChart(grouping, width) {
+// A column for each group. Its stack is rows of [topic, documents], from the bottom up.
+function sizeChart(
+  grouping,
+  width,
+  stacks = grouping.sizes.map((n) => [[NO_TOPIC, n]]),
+  height = 148,
+) {
   const top = 2 * Math.ceil(roundedUp(largest(grouping.sizes)) / 2),
-    n = grouping.sizes.length;
-  const chart = groupAxes(grouping, width, 130, top, number),
+    n = stacks.length;
+  const chart = groupAxes(grouping, width, height, top, number, "Documents"),
     { x, y } = chart,
-    step = x(1 / n) - x(0);
-  filled(
-    chart.node,
-    {},
-    grouping.sizes.map((size, i) =>
-      svg("rect", {
-        x: x(i / n) + 0.05 * step,
-        width: 0.9 * step,
-        y: y(size / top),
-        height: y(0) - y(size / top),
-        fill: data.no_topic,
-      }),
-    ),
-  );
+    wide = Math.min(0.9 * (x(1 / n) - x(0)), 36);
+  for (const [i, stack] of stacks.entries()) {
+    let reached = 0;
+    for (const [topic, size] of stack) {
+      reached += size;
+      chart.node.append(
+        svg("rect", {
+          x: x((i + 0.5) / n) - wide / 2,
+          width: wide,
+          y: y(reached / top),
+          height: y(0) - y(size / top),
+          fill: topic.colour,
+        }),
+      );
+    }
+  }
   return chart;
 }
 
@@ -128,9 +148,10 @@ function historyChart(width) {
     200,
     [0, 0.5, 1].map((share) => [share, number(low + share * range)]),
     [
-      [0, "start"],
-      [1, `step ${number(last)}`],
+      [0, "0"],
+      [1, number(last)],
     ],
+    ["Step", "Objective"],
   );
   const points = data.history.map(
     ([step, value]) => `${chart.x(step / last)},${chart.y((value - low) / range)}`,
@@ -144,49 +165,4 @@ function historyChart(width) {
     }),
   );
   return chart;
-}
-
-// A grid is { rows: topics, columns: topics or labels, cell(i, j): { text, heat from 0 to 1 } }.
-const heatColour = (heat) =>
-  heat === null ? "rgba(128,128,128,.16)" : `rgba(47,118,210,${(0.8 * heat).toFixed(2)})`;
-
-function gridFigure(title, caption, { rows, columns, cell }) {
-  const isMatrix = Boolean(columns[0].colour),
-    left = 250;
-  const step = isMatrix
-    ? 12 + largest(rows.map((_, i) => textWidth(cell(i, i).text, 11)).concat(18))
-    : 84;
-  const heads = beside(
-    columns.map((column) =>
-      isMatrix
-        ? { node: moved((step - chipWidth(column)) / 2, 0, chipShape(column)), height: 22 }
-        : paragraph(column, step - 8, 11, {
-            transform: `translate(${step / 2})`,
-            "text-anchor": "middle",
-          }),
-    ),
-    step,
-  );
-  const body = rows.map((topic, i) => {
-    const key = topicKey(topic, left - 8),
-      height = key.height + 6;
-    const cells = columns.map((_, j) => {
-      const { text, heat } = cell(i, j),
-        x = left + j * step;
-      return (
-        text && [
-          svg("rect", { x, width: step - 1, height: height - 1, fill: heatColour(heat) }),
-          label(x + step / 2, height / 2 + 4, text, 11, { "text-anchor": "middle" }),
-        ]
-      );
-    });
-    return { node: svg("g", {}, moved(0, 3, key.node), cells), height };
-  });
-  const width = Math.max(480, left + columns.length * step);
-  return sheet(
-    title,
-    caption,
-    width,
-    stacked([{ node: moved(left, 0, heads.node), height: heads.height + 2 }, ...body]),
-  );
 }

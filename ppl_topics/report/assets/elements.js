@@ -11,7 +11,12 @@ const html = (tag, attributes = {}, ...children) =>
   filled(document.createElement(tag), attributes, children);
 const svg = (tag, attributes = {}, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
-const refill = (element, ...children) => (element.replaceChildren(), filled(element, {}, children));
+
+function refill(element, ...children) {
+  element.replaceChildren();
+  return filled(element, {}, children);
+}
+
 const button = (text, onclick, attributes = {}) =>
   Object.assign(html("button", { type: "button", ...attributes }, text), { onclick });
 
@@ -20,11 +25,21 @@ const number = (value) => WHOLE.format(value);
 const counted = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 const percent = (share, digits = 0) => `${(100 * share).toFixed(digits)}%`;
 const largest = (values) => values.reduce((a, b) => Math.max(a, b ?? 0), 0);
+const sum = (values) => values.reduce((a, b) => a + b, 0);
+const clamped = (value, least, most) => Math.max(least, Math.min(most, value));
 const amount = (text) => html("span", { class: "amount" }, text);
 const note = (...parts) => html("p", { class: "note" }, parts);
 const facts = (...parts) => parts.flat().filter(Boolean).join(" · ");
 const paint = (topic, share) =>
   html("i", { style: `width:${percent(share, 1)};background:${topic.colour}` });
+
+// "link", "citation links" or "links of any kind": where there are several, a count says which.
+function linkNoun({ label }, count = 1) {
+  const noun = count === 1 ? "link" : "links";
+  return label ? `${label} ${noun}` : hasKinds ? `${noun} of any kind` : noun;
+}
+
+const countedLinks = (count, network) => `${number(count)} ${linkNoun(network, count)}`;
 
 // An address from its parts, such as { document: "10.1000/x", q: "maps" }.
 function address(parts) {
@@ -44,13 +59,16 @@ const topicName = (topic, tag = "span", attributes = {}) =>
     tag,
     { class: "topic", ...attributes },
     chip(topic),
-    html("bdi", { "data-name": topic.number }, topic.name),
+    html("bdi", { "data-name": topic.number, class: topic.isUnsaved ? "unsaved" : "" }, topic.name),
   );
 const topicLink = (topic) => topicName(topic, "a", { href: address({ topic: topic.number }) });
 const documentLink = (at) =>
   html("a", { href: address({ document: ids[at] }), dir: "auto" }, nameOf(at));
-const pairAddress = (one, other) =>
-  address({ pair: [one.number, other.number].sort((a, b) => a - b).join("-") });
+const pairAddress = (one, other, network) =>
+  address({
+    pair: [one.number, other.number].sort((a, b) => a - b).join("-"),
+    network: network?.label,
+  });
 const weakness = (topic) => topic.mark && html("span", { class: "mark" }, `weak: ${topic.mark}`);
 
 // Rows of [topic, value], with bars in proportion.
@@ -82,10 +100,22 @@ function topicList(
   );
 }
 
+const countedRow = (name, documents, href) =>
+  html(
+    "li",
+    {},
+    html(
+      "a",
+      { class: "item pair", href },
+      html("bdi", {}, name),
+      amount(counted(documents, "document")),
+    ),
+  );
+
 function standing(at) {
   if (citedAnywhere?.[at] >= 0) return `cited ${counted(citedAnywhere[at], "time")}`;
   if (citedHere?.[at]) return `${SAY.citedBy.toLowerCase()} ${number(citedHere[at])} here`;
-  return !citedHere && degrees[at] > 0 && counted(degrees[at], "link");
+  return !citedHere && degrees[at] > 0 && `linked with ${number(degrees[at])}`;
 }
 
 // The year, the source and the values of the other columns.
@@ -124,7 +154,7 @@ function documentItem(at, remark) {
   );
 }
 
-// Fills `list` with the first items, and returns a button that adds more.
+// Fills `list` with the first items, and returns a button that adds more. Paper gets a note.
 function growing(list, items, build, first, step = 25) {
   const more = button(
     "",
@@ -135,15 +165,17 @@ function growing(list, items, build, first, step = 25) {
         ?.focus(),
     { class: "more" },
   );
+  const leftOut = html("p", { class: "note paper left-out" });
   list.growTo = (size) => {
     const shown = list.children.length;
-    list.append(...items.slice(shown, size).map(build));
+    list.append(...items.slice(shown, size).map((item) => build(item)));
     more.textContent = `Show more (${number(items.length - list.children.length)} left)`;
-    more.hidden = list.children.length === items.length;
+    leftOut.textContent = `Only the first ${number(list.children.length)} of ${number(items.length)} are printed.`;
+    more.hidden = leftOut.hidden = list.children.length === items.length;
     return list.children[shown];
   };
   list.growTo(first);
-  return more;
+  return [more, leftOut];
 }
 
 function documentList(documents, first, remark) {

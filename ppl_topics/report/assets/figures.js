@@ -76,12 +76,27 @@ const chipShape = (topic) => [
 ];
 
 function topicKey(topic, width) {
-  const name = paragraph(topic.name, width - 34, 12);
+  const name = paragraph(topic.name, width - chipWidth(topic) - 10, 12);
   return {
     node: svg("g", {}, chipShape(topic), moved(chipWidth(topic) + 6, 1, name.node)),
     height: Math.max(18, name.height + 2),
   };
 }
+
+function legend(shownTopics, width, columns) {
+  const keys = shownTopics.map((topic) => topicKey(topic, width / columns - 10));
+  return beside(
+    inRuns(keys, Math.ceil(keys.length / columns) || 1).map((column) => stacked(column, 4)),
+    width / columns,
+  );
+}
+
+// An axis's title, centred on this point.
+const axisTitle = (x, y, text, angle = 0) =>
+  label(0, 0, text, 11, {
+    "text-anchor": "middle",
+    transform: `translate(${x} ${y}) rotate(${angle})`,
+  });
 
 // A whole figure, on white, with its title above and its caption below.
 function sheet(title, caption, width, ...parts) {
@@ -110,20 +125,18 @@ function sheet(title, caption, width, ...parts) {
 }
 
 // Rows of [a part that names it, value, colour].
-function bars(rows, left, width, written) {
+function bars(rows, left, width, written, title) {
   const longest = largest(rows.map(([, value]) => value)) || 1;
-  return stacked(
-    rows.map(([name, value, fill]) => {
-      const length = ((width - left - 50) * value) / longest;
-      const node = svg(
-        "g",
-        {},
-        name.node,
-        svg("rect", { x: left, y: 2, width: length, height: 14, fill }),
-        label(left + length + 5, 13, written(value), 11),
-      );
-      return { node, height: name.height };
-    }),
-    5,
-  );
+  const drawn = rows.map(([name, value, fill]) => {
+    const length = ((width - left - 50) * value) / longest;
+    const node = svg(
+      "g",
+      {},
+      name.node,
+      svg("rect", { x: left, y: 2, width: length, height: 14, fill }),
+      label(left + length + 5, 13, written(value), 11),
+    );
+    return { node, height: name.height };
+  });
+  return stacked([...drawn, { node: label(left, 13, title, 11), height: 16 }], 5);
 }

@@ -22,6 +22,7 @@ function cleared(canvas) {
 function circle(pen, at, r) {
   pen.beginPath();
   pen.arc(shown.X(at), shown.Y(at), r, 0, 2 * Math.PI);
+  return pen;
 }
 
 function line(pen, from, to) {
@@ -37,7 +38,7 @@ function draw() {
   shown = projection(stage.clientWidth, stage.clientHeight);
   const pen = cleared(picture);
   pen.lineWidth = 0.6;
-  pen.globalAlpha = lit ? lineAlpha / 2 : lineAlpha;
+  pen.globalAlpha = highlight.lit ? lineAlpha / 2 : lineAlpha;
   for (let i = 0; i < lines.length; i += 2) line(pen, lines[i], lines[i + 1]);
   eachLayer(shown, (colour, opacity, documents) => {
     [pen.fillStyle, pen.globalAlpha] = [colour, opacity];
@@ -45,24 +46,39 @@ function draw() {
       const r = shown.radius(at);
       // A square is far quicker, and as good at this size.
       if (r < 1.1) pen.fillRect(shown.X(at) - r, shown.Y(at) - r, 2 * r, 2 * r);
-      else (circle(pen, at, r), pen.fill());
+      else circle(pen, at, r).fill();
     }
   });
   marks.classList.toggle("zoomed", view.zoom > 1);
-  // The panel lists the same topics, so the keyboard passes these by.
-  refill(
-    filled(byId("labels"), { "font-family": FONT }, []),
-    mapLabels(shown, "var(--card)").map((node) =>
-      svg(
-        "a",
-        { href: address({ topic: node.dataset.label }), tabindex: -1 },
-        svg("title", {}, topics[node.dataset.label].name),
-        node,
-      ),
-    ),
-  );
+  const visible = view.zoom > 1 ? inView(shown, [...ids.keys()]).length : ids.length;
+  byId("part").hidden = visible === ids.length;
+  byId("part").textContent =
+    `Part of the map: ${number(visible)} of ${counted(ids.length, "document")}`;
+  drawLabels();
   mark(null);
-  stage.dataset.lit = lit ? lit.size : ids.length;
+  stage.dataset.lit = highlight.lit?.size ?? ids.length;
+}
+
+function drawLabels() {
+  const shining = highlight.lit && tallyOf([...highlight.lit]),
+    isFaint = (topic) => shining?.has(topic) === false;
+  const nameFor = (topic, labels) =>
+    !isFaint(topic) &&
+    (labels * 14000 < shown.width * shown.height || shining?.size === 1) &&
+    shortName(topic);
+  // The panel lists the same topics, so the keyboard passes these by.
+  const link = (box) =>
+    svg(
+      "a",
+      {
+        href: address({ topic: box.topic.number }),
+        tabindex: -1,
+        opacity: isFaint(box.topic) ? 0.45 : 1,
+      },
+      svg("title", {}, box.topic.name),
+      labelShape(box, "var(--card)"),
+    );
+  refill(byId("labels"), highlight.chosen === null && placedLabels(shown, nameFor, 20).map(link));
 }
 
 function redraw() {
@@ -73,15 +89,16 @@ function redraw() {
 // Ring the chosen document, with its links, and the one pointed at.
 function mark(pointed) {
   const pen = cleared(marks),
-    { X, Y } = shown;
+    { X, Y } = shown,
+    { lit, chosen } = highlight;
   pen.globalAlpha = 0.4;
   if (chosen !== null) for (const other of lit) line(pen, chosen, other);
   pen.globalAlpha = 1;
   pen.lineWidth = 2;
   for (const at of [chosen, pointed]) {
-    if (at !== null) (circle(pen, at, Math.max(3.5, shown.radius(at)) + 2.5), pen.stroke());
+    if (at !== null) circle(pen, at, Math.max(3.5, shown.radius(at)) + 2.5).stroke();
   }
-  tip.hidden = pointed === null;
+  tip.hidden = pointed === null || !shown.holds(X(pointed), Y(pointed));
   if (tip.hidden) return;
   tip.replaceChildren(chip(mainTopic(pointed)), " ", html("bdi", {}, nameOf(pointed)));
   const above = Y(pointed) - tip.offsetHeight - 14;
@@ -90,12 +107,26 @@ function mark(pointed) {
   tip.style.top = `${above > 0 ? above : Y(pointed) + 14}px`;
 }
 
-// Show these documents brightly, or all of them; `at` is the one whose links are drawn.
-function light(documents, at = null) {
-  lit = documents && new Set(documents);
-  chosen = at;
-  if (at !== null && view.zoom > 1 && !shown.holds(shown.X(at), shown.Y(at)))
-    [view.x, view.y] = places.subarray(2 * at, 2 * at + 2);
+// Moves a zoomed map, and widens it as far as needed, unless it already shows most of these.
+function bringIntoView(documents) {
+  const { width, height } = shown;
+  if (inView(projection(width, height), documents).length >= 0.75 * documents.length) return;
+  // Outliers are left out, or they would always call for the whole map.
+  const [xs, ys] = [0, 1].map((axis) => {
+    const sorted = Uint16Array.from(documents, (at) => places[2 * at + axis]).sort(),
+      skipped = Math.floor(sorted.length / 10);
+    return [sorted[skipped], sorted.at(-1 - skipped)];
+  });
+  const scale = 0.8 * Math.min(width / (xs[1] - xs[0]), height / (ys[1] - ys[0]));
+  [view.x, view.y] = [sum(xs) / 2, sum(ys) / 2];
+  zoom(Math.min(1, scale / projection(width, height).scale));
+}
+
+// Show these documents brightly, or all of them. `meaning` says in a caption which they are, and
+// `at` is the one whose links are drawn.
+function light(documents, meaning, at = null) {
+  Object.assign(highlight, { lit: documents && new Set(documents), meaning, chosen: at });
+  if (documents && view.zoom > 1) bringIntoView(at === null ? documents : [at]);
   redraw();
 }
 
@@ -104,24 +135,28 @@ function nearest({ offsetX, offsetY, pointerType }) {
     least = (pointerType === "touch" ? 20 : 12) ** 2;
   for (let at = 0; at < ids.length; at++) {
     const distance =
-      (shown.X(at) - offsetX) ** 2 + (shown.Y(at) - offsetY) ** 2 + (lit && !lit.has(at) ? 60 : 0);
+      (shown.X(at) - offsetX) ** 2 +
+      (shown.Y(at) - offsetY) ** 2 +
+      (highlight.lit?.has(at) === false ? 60 : 0);
     if (distance < least) [found, least] = [at, distance];
   }
   return found;
 }
 
 function pan(dx, dy) {
+  if (view.zoom === 1) return; // the whole map stays whole
   const { scale } = projection(shown.width, shown.height);
-  view.x = Math.max(0, Math.min(extent[0], view.x - dx / scale));
-  view.y = Math.max(0, Math.min(extent[1], view.y - dy / scale));
+  view.x = clamped(view.x - dx / scale, 0, extent[0]);
+  view.y = clamped(view.y - dy / scale, 0, extent[1]);
   redraw();
 }
 
 function zoom(factor, x = shown.width / 2, y = shown.height / 2) {
-  factor = Math.max(1, Math.min(MOST_ZOOM, view.zoom * factor)) / view.zoom;
+  factor = clamped(view.zoom * factor, 1, MOST_ZOOM) / view.zoom;
   view.zoom *= factor;
   pan((shown.width / 2 - x) * (factor - 1), (shown.height / 2 - y) * (factor - 1));
   if (view.zoom < 1.001) Object.assign(view, { zoom: 1, x: extent[0] / 2, y: extent[1] / 2 });
+  redraw();
 }
 
 const KEYS = {
@@ -136,10 +171,19 @@ const KEYS = {
 };
 
 function startMap() {
-  byId("map-buttons").append(saveButtons("map", { figure: mapFigure }));
+  byId("labels").setAttribute("font-family", FONT);
+  forPrint.set("map", () =>
+    refill(
+      byId("printed-map"),
+      html("div", { class: "portrait" }, mapFigure(shown)),
+      html("div", { class: "landscape" }, mapFigure(shown, 540)),
+    ),
+  );
+  byId("map-buttons").append(saveButtons("map", { figure: () => mapFigure(shown) }));
   let grip = null,
     travelled = 0;
   marks.onpointerdown = (event) => {
+    if (event.button) return; // a menu opens, and the release is never reported
     [grip, travelled] = [event, 0];
     marks.setPointerCapture(event.pointerId);
   };
@@ -160,7 +204,9 @@ function startMap() {
   marks.onpointerleave = () => mark(null);
   marks.onclick = (event) => {
     const at = nearest(event);
-    if (travelled < 5) go(at === null ? {} : { document: ids[at] });
+    if (travelled >= 5) return;
+    go(at === null ? {} : { document: ids[at] });
+    if (at !== null) revealPanel();
   };
   marks.onkeydown = (event) => {
     if (!KEYS[event.key] || event.ctrlKey || event.metaKey || event.altKey) return;
@@ -174,7 +220,7 @@ function startMap() {
       event.preventDefault();
       const { left, top } = stage.getBoundingClientRect();
       zoom(
-        Math.exp(-Math.max(-40, Math.min(40, event.deltaY)) / 100),
+        Math.exp(-clamped(event.deltaY, -40, 40) / 100),
         event.clientX - left,
         event.clientY - top,
       );

@@ -5,7 +5,7 @@ function setDark(dark) {
 }
 
 addEventListener("keydown", (event) => {
-  if (event.key === "/" && event.target !== searchBox) {
+  if (event.key === "/" && event.target !== searchBox && !event.ctrlKey && !event.metaKey) {
     event.preventDefault();
     searchBox.focus();
   } else if (event.key === "Escape") go({ q: "" });
@@ -17,20 +17,32 @@ panel.onpointerover = panel.onpointerleave = (event) => {
 };
 
 // Paper has another width than the screen, so it gets drawings and tables of its own.
-const preparePrint = () => forPrint.forEach((prepare) => prepare());
+function preparePrint() {
+  finishRenaming?.();
+  forPrint.forEach((prepare) => prepare());
+}
+
 addEventListener("beforeprint", preparePrint);
 matchMedia("print").onchange = ({ matches }) => (matches ? preparePrint() : redraw());
 
-const prefersDark = matchMedia("screen and (prefers-color-scheme: dark)"),
+// The reader's choice of theme is kept only while it differs from the system's.
+const THEME = "ppl-topics dark",
+  prefersDark = matchMedia("screen and (prefers-color-scheme: dark)"),
   onScreen = matchMedia("screen");
-let wasDark = prefersDark.matches;
+let isSystemDark = prefersDark.matches;
 prefersDark.onchange = () => {
-  if (onScreen.matches && prefersDark.matches !== wasDark) setDark((wasDark = prefersDark.matches));
+  if (!onScreen.matches || prefersDark.matches === isSystemDark) return;
+  isSystemDark = prefersDark.matches;
+  setDark(recalled(THEME) ?? isSystemDark);
 };
-byId("theme").onclick = () => setDark(!document.documentElement.classList.contains("dark"));
-setDark(wasDark);
+byId("theme").onclick = () => {
+  const dark = !document.documentElement.classList.contains("dark");
+  remember(THEME, dark === isSystemDark ? null : dark);
+  setDark(dark);
+};
+setDark(recalled(THEME) ?? isSystemDark);
 startMap();
 startNames();
-startAddresses();
 showSections();
+startAddresses();
 byId(location.hash.slice(1))?.scrollIntoView();

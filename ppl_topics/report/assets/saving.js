@@ -1,4 +1,26 @@
-// Saving tables as CSV, and figures as SVG or PNG. Nothing leaves the reader's computer.
+// Saving tables, figures and the reader's choices. Nothing leaves the reader's computer.
+
+// Some browsers keep nothing for a local file. `remember` says whether this one did.
+function remember(key, value) {
+  try {
+    if (value === null) localStorage.removeItem(key);
+    else localStorage.setItem(key, JSON.stringify(value));
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+function recalled(key) {
+  try {
+    return JSON.parse(localStorage.getItem(key));
+  } catch {
+    return null;
+  }
+}
+
+const fileName = (text) => folded(text).replaceAll(" ", "_");
+
 function download(name, blob) {
   const link = html("a", { href: URL.createObjectURL(blob), download: name });
   link.click();
@@ -19,8 +41,8 @@ function csvCell(value) {
 function saveTable(name, rows) {
   const table = [Object.keys(rows[0] ?? {}), ...rows.map(Object.values)];
   const text = table.map((row) => `${row.map(csvCell).join(",")}\n`).join("");
-  const mark = /[^\0-\x7f]/.test(text) ? "\ufeff" : ""; // or Excel would garble accents
-  download(`${name}.csv`, new Blob([mark, text], { type: "text/csv" }));
+  // Without the byte order mark, Excel would garble accents.
+  download(`${name}.csv`, new Blob(["\ufeff", text], { type: "text/csv" }));
 }
 
 const asXml = (figure) =>
@@ -35,7 +57,12 @@ async function savePng(name, figure) {
     src: `data:image/svg+xml,${encodeURIComponent(asXml(figure))}`,
   });
   await image.decode();
-  const scale = Math.min(3, 8000 / Math.max(image.width, image.height));
+  // Safari on a phone draws nothing on a canvas of over 4096² pixels.
+  const scale = Math.min(
+    3,
+    8000 / Math.max(image.width, image.height),
+    4000 / Math.sqrt(image.width * image.height),
+  );
   const canvas = html("canvas", {
     width: Math.round(scale * image.width),
     height: Math.round(scale * image.height),
@@ -63,16 +90,22 @@ function saveButtons(name, { figure, table, lead = "Save as" }) {
   );
 }
 
-const topicCells = (topic) => ({ topic: topic.number, name: topic.name });
+const topicCells = (topic) => ({ topic: topic === NO_TOPIC ? "" : topic.number, name: topic.name });
+
+const documentCells = (at) => ({
+  id: ids[at],
+  ...(!data.untitled && { title: untitled[at] ? "" : titles[at] }),
+});
 
 const documentRow = (at) => ({
-  id: ids[at],
-  title: untitled[at] ? "" : titles[at],
+  ...documentCells(at),
   ...(data.authors && { authors: authorsOf(at).map(asSigned).join("; ") }),
   ...(years && { year: years[at] || "" }),
   ...(data.sources && { source: sourceOf(at) }),
-  doi: doiOf(at),
+  ...(hasDois && { doi: doiOf(at) }),
   ...topicCells(mainTopic(at)),
-  share: mainShare(at),
-  ...((citedAnywhere || citedHere) && { citations: citationsOf(at) }),
+  share: mainTopic(at) === NO_TOPIC ? "" : mainShare(at),
+  ...((citedAnywhere || citedHere) && {
+    [data.cites || citedAnywhere ? "citations" : "linked_from"]: citationsOf(at),
+  }),
 });

@@ -35,50 +35,69 @@ function documentWithId(id) {
   return at >= 0 || !doi ? at : ids.findIndex((_, each) => doiOf(each).toLowerCase() === doi);
 }
 
-let index;
-function indexed() {
-  const names = authors.names.map(folded),
-    plainTitles = titles.map(folded);
+// English plurals and their singulars. A wrong guess is seldom a word, and so finds nothing.
+const ENDINGS = [
+  ["s", ""],
+  ["es", ""],
+  ["ies", "y"],
+  ["ices", "ex"],
+  ["ices", "ix"],
+  ["ses", "sis"],
+  ["ves", "f"],
+  ["a", "um"],
+  ["a", "on"],
+  ["i", "us"],
+  ["men", "man"],
+  ["ren", ""],
+];
+
+// What stands for a term in a folded text: the start of a word, or its plural or singular whole.
+function formsOf(term) {
+  const others = ENDINGS.flatMap(([plural, singular]) => [
+    [plural, singular],
+    [singular, plural],
+  ])
+    .filter(([from]) => from && term.endsWith(from) && term.length > from.length + 2)
+    .map(([from, to]) => ` ${term.slice(0, -from.length)}${to} `);
+  return [UNSPACED.test(term) ? term : ` ${term}`, ...others];
+}
+
+const index = {};
+function buildIndex() {
+  index.authors = authors.names.map((name) => folded(asSigned(name)));
+  index.surnames = namesOfAuthors().map(({ surname }) => withoutUmlauts(surname));
+  index.sources = sources.names.map((name) => ` ${folded(name.replaceAll("&", " and "))} `);
+  index.titles = titles.map(folded);
   const others = (at) => [
     folded(`${ids[at]} ${data.documents.dois?.[at] ?? ""}`),
     years?.[at] || "",
-    ...authors.of(at).map((author) => names[author]),
+    ...authors.of(at).map((author) => index.authors[author]),
   ];
-  return {
-    names,
-    plainTitles,
-    texts: ids.map((_, at) => ` ${plainTitles[at]} ${others(at).join(" ")} `),
-  };
-}
-
-// "Jeffrey Heer" is "Heer, J." and "Heer, JM", and "J. Heer" is "Heer, Jeffrey".
-function isAuthor(name, terms) {
-  if (!terms.some((term) => term.length > 1 && name.includes(term))) return false;
-  const parts = name.split(" "),
-    whole = terms.filter((term) => term.length > 1 && parts.includes(term));
-  const initials = parts.filter((part) => part.length < 3 && !whole.includes(part)).join("");
-  const fits = (term) => parts.some((part) => part.startsWith(term)) || initials.includes(term[0]);
-  const first = terms.find((term) => !whole.includes(term));
-  const isMiddleInitial = (term) =>
-    term.length === 1 && terms.length > 2 && (term !== first || whole.length > 1);
-  return whole.length > 0 && terms.every((term) => fits(term) || isMiddleInitial(term));
+  index.texts = ids.map((_, at) => ` ${index.titles[at]} ${others(at).join(" ")} `);
 }
 
 function search(query) {
-  index ??= indexed();
+  if (!index.texts) buildIndex();
   const doi = doiIn(query),
-    phrase = folded(doi ?? query.replace(/\set al\b/i, "")),
-    terms = phrase.split(" ").filter(Boolean);
-  const starts = terms.map((term) => (UNSPACED.test(term) ? term : ` ${term}`));
-  const holdsAll = (text) => starts.every((start) => text.includes(start));
-  const people = new Set(
-    [...index.names.keys()].filter((author) => isAuthor(index.names[author], terms)),
-  );
-  const isTheirs = (at) => people.size > 0 && authors.of(at).some((author) => people.has(author));
-  const tight = terms.join("");
-  const hits = (at) => starts.filter((start) => index.texts[at].includes(start)).length;
+    typed = query.replace(/,?\set al\b\.?/i, ""),
+    phrase = folded(doi ?? typed),
+    terms = phrase.split(" ").filter(Boolean),
+    forms = terms.map(formsOf);
+  const hits = (text) => forms.filter((each) => each.some((form) => text.includes(form))).length;
+  const holdsAll = (text) =>
+    terms.length > 0 && forms.every((each) => each.some((form) => text.includes(form)));
+  const people = terms.length && !doi ? authorsMatching(typed) : new Map();
+  const authorFit = (at) => (people.size ? largest(authors.of(at).map((a) => people.get(a))) : 0);
+
+  // A journal's words are in all its papers, so they count only for its whole name or as a last resort.
+  const wholeName = ` ${folded(query.replaceAll("&", " and "))} `,
+    sourceText = (at) => index.sources[sources.of(at)[0]] ?? "";
+  const journals = [...index.sources.keys()]
+    .filter((source) => holdsAll(index.sources[source]))
+    .sort((one, other) => index.sources[one].length - index.sources[other].length);
 
   // Each test is tried only if those before it find nothing.
+  const tight = terms.join("");
   const tests = !terms.length
     ? [(at) => `${titles[at]} ${ids[at]}`.includes(query)]
     : doi
@@ -88,22 +107,22 @@ function search(query) {
           (at) => doiOf(at) && isAddressOf(doi, doiOf(at)),
         ]
       : [
-          (at) => holdsAll(index.texts[at]) || isTheirs(at),
+          (at) => holdsAll(index.texts[at]) || authorFit(at) || sourceText(at) === wholeName,
+          (at) => holdsAll(index.texts[at] + sourceText(at)),
           (at) => index.texts[at].replaceAll(" ", "").includes(tight),
         ];
   let found = [];
   for (const test of tests) if (!found.length) found = documentsWhere(test);
   const isNear = !found.length && !doi && terms.length > 2;
-  if (isNear) found = documentsWhere((at) => hits(at) >= 0.6 * terms.length);
+  if (isNear) found = documentsWhere((at) => hits(index.texts[at]) >= 0.6 * terms.length);
 
-  const closeness = (at) =>
-    isNear
-      ? hits(at)
-      : ids[at] === query || index.plainTitles[at] === phrase
-        ? 3
-        : isTheirs(at) || ` ${index.plainTitles[at]} `.includes(` ${phrase} `)
-          ? 2
-          : Number(index.texts[at].includes(` ${phrase}`));
+  // The very title comes first, then the authors who fit best, then the words as they were typed.
+  const closeness = (at) => {
+    if (isNear) return hits(index.texts[at]);
+    if (ids[at] === query || index.titles[at] === phrase) return Number.MAX_VALUE;
+    const inTitle = ` ${index.titles[at]} `.includes(` ${phrase} `);
+    return Math.max(authorFit(at), inTitle ? 2 : Number(index.texts[at].includes(` ${phrase}`)));
+  };
   const ranks = new Map(found.map((at) => [at, closeness(at)]));
   const wordsOf = (topic) => [
     topic.name,
@@ -114,9 +133,8 @@ function search(query) {
     documents: found.sort(
       (one, other) => ranks.get(other) - ranks.get(one) || byStanding(one, other),
     ),
-    authors: [...people],
-    topics: topics.filter(
-      (topic) => terms.length && holdsAll(` ${folded(wordsOf(topic).join(" "))}`),
-    ),
+    authors: [...people.keys()],
+    sources: journals,
+    topics: topics.filter((topic) => holdsAll(` ${folded(wordsOf(topic).join(" "))} `)),
   };
 }

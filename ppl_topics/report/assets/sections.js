@@ -1,95 +1,4 @@
-// The sections below the map: the topics, the links and the checks.
-const pairTopics = (pair) => [topics[pair.topic], topics[pair.other_topic]];
-const pairRow = ({ topic, other_topic, ...counts }) => ({
-  ...topicCells(topics[topic]),
-  other_topic,
-  other_name: topics[other_topic].name,
-  ...counts,
-});
-
-function showLinks() {
-  const pairs = data.topic_pairs,
-    { counts } = data.matrix,
-    rows = data.matrix.topics.map((k) => topics[k]);
-  refill(
-    byId("pairs"),
-    !pairs.length
-      ? html("p", {}, "No link joins two different topics.")
-      : [
-          saveButtons("topic_links", { table: () => pairs.map(pairRow) }),
-          rowsTable(
-            ["Topic", "Other topic", "Links#", "By chance#", "Bridges#"],
-            pairs,
-            (pair) => [
-              ...pairTopics(pair).map(topicLink),
-              html("b", {}, number(pair.links)),
-              pair.expected < 1 ? "<1" : number(pair.expected),
-              html(
-                "a",
-                { class: "action", href: pairAddress(...pairTopics(pair)) },
-                "Open documents",
-              ),
-            ],
-            10,
-          ),
-        ],
-  );
-  const top = pairs[0]?.links ?? 1;
-  const cell = (i, j) => ({
-    text: counts[i][j] ? number(counts[i][j]) : "",
-    heat: i === j ? null : (counts[i][j] / top) ** 0.7,
-    href: i === j ? address({ topic: rows[i].number }) : pairAddress(rows[i], rows[j]),
-  });
-  const grid = { rows, columns: rows, cell };
-  const caption =
-    "The number of links between each two topics; darker cells have more. " +
-    "Grey cells are the links inside a topic. " +
-    "A document counts for its leading topic.";
-  const table = () =>
-    rows.flatMap((one, i) =>
-      rows.map((other, j) =>
-        pairRow({ topic: one.number, other_topic: other.number, links: counts[i][j] }),
-      ),
-    );
-  refill(
-    byId("matrix"),
-    note(caption, html("span", { class: "screen" }, " A cell opens the documents behind it.")),
-    saveButtons("link_matrix", {
-      figure: () => gridFigure("Links between topics", caption, grid),
-      table,
-    }),
-    gridView("matrix", grid, 15),
-  );
-}
-
-function showDisagreements() {
-  const side = (topic, share) =>
-    html("div", { class: "pair" }, topicLink(topics[topic]), amount(percent(share)));
-  const table = () =>
-    data.disagreements.map(({ document, ...row }) => ({
-      id: ids[document],
-      title: titles[document],
-      ...row,
-      text_name: topics[row.text_topic].name,
-      link_name: topics[row.link_topic].name,
-    }));
-  refill(
-    byId("disagreeing"),
-    saveButtons("disagreements", { table }),
-    rowsTable(
-      ["Document", "Its words say", "Its links say", "Links#"],
-      data.disagreements,
-      (row) => [
-        documentLink(row.document),
-        side(row.text_topic, row.text_share),
-        side(row.link_topic, row.link_share),
-        number(row.links),
-      ],
-      10,
-    ),
-  );
-}
-
+// The sections below the map: the topics and the checks.
 const topicRows = () =>
   topics.map((topic) => ({
     ...topicCells(topic),
@@ -100,7 +9,9 @@ const topicRows = () =>
       .map(([word]) => word)
       .join(", "),
     coherence: topic.coherence,
-    ...(data.matrix && { links_inside: topic.inside }),
+    ...Object.fromEntries(
+      networks.map((each) => [`${columnOf(each)}_inside`, each.inside[topic.number]]),
+    ),
     ...topic.trend,
     caution: topic.mark,
   }));
@@ -109,36 +20,44 @@ const byShare = [...topics].sort((one, other) => other.share - one.share);
 const sharesFigure = () =>
   sheet(
     "Topics",
-    "Each topic's mean share of a document.",
+    `How much of the average document each topic takes, over ${counted(data.total, "document")}.`,
     720,
     bars(
       byShare.map((topic) => [topicKey(topic, 320), topic.share, topic.colour]),
       330,
       720,
       (share) => percent(share, 1),
+      "Mean share of a document",
     ),
   );
 
-function showChecks() {
-  const heads = [
-    "Topic",
-    "Check",
-    "Leads in#",
-    "Coherence#",
-    ...(data.matrix ? ["Links inside#"] : []),
+// Two rare words may never meet by mere chance. Coherence counts that as -1, and the check does not.
+function checkOf(topic) {
+  if (topic.mark) return weakness(topic);
+  if (topics.length === 1) return "not checked";
+  if (!(topic.coherence < 0)) return "passed";
+  return [
+    "unclear",
+    note(
+      "Some of its top words never meet, which pulls coherence below 0. On average they meet " +
+        `${topic.lift.toFixed(1)} times as often as by chance, so it is not marked weak.`,
+    ),
   ];
+}
+
+function showChecks() {
+  const heads = ["Leads in", "Coherence", ...networks.map((each) => `${headOf(each)} inside`)];
+  const inside = (share) => (share === null ? "–" : percent(share));
   refill(
     byId("checks"),
     saveButtons("topic_checks", { table: topicRows }),
-    rowsTable(heads, topics, (topic) =>
-      [
-        topicLink(topic),
-        weakness(topic) || "passed",
-        number(topic.documents),
-        topic.coherence?.toFixed(2) ?? "–",
-        topic.inside === null ? "–" : percent(topic.inside),
-      ].slice(0, heads.length),
-    ),
+    rowsTable(["Topic", "Check", ...heads.map((head) => `${head}#`)], topics, (topic) => [
+      topicLink(topic),
+      checkOf(topic),
+      number(topic.documents),
+      topic.coherence?.toFixed(2) ?? "–",
+      ...networks.map((each) => inside(each.inside[topic.number])),
+    ]),
   );
   if (!byId("history")) return;
   const width = Math.min(560, innerWidth - 54),
@@ -158,8 +77,7 @@ function showSections() {
   );
   for (const grouping of groupings) showShares(grouping);
   if (byId("slopes")) showSlopes();
-  if (data.matrix) showLinks();
+  if (networks.length) startLinks();
   if (byId("disagreeing")) showDisagreements();
   showChecks();
-  forPrint.set("map", () => refill(byId("printed-map"), mapFigure()));
 }

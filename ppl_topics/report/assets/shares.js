@@ -1,10 +1,31 @@
 // The topics' shares by year and by other columns.
 const CHART_WIDTH = 300;
-const INTERVALS =
-  "A dot is the topic's mean share of those documents. " +
-  "Its pale column is the 95% interval, where the share " +
-  "would probably lie among many more such documents. " +
-  "An arrow means that the interval goes on above the chart.";
+
+// `top` is the scale that the charts share, if they do.
+function trendCaption(grouping, shownTopics, top) {
+  const hasArrow = (topic) =>
+    isCutOff(largest(grouping.upper[topic.number]), top ?? scaleFor(grouping, [topic]));
+  const scales = top ? " All charts have one scale." : " Each chart has its own scale.";
+  return (
+    "A dot is the topic's mean share of those documents. Its pale column is the 95% interval, " +
+    "where the share would probably lie among many more such documents." +
+    (shownTopics.some(hasArrow)
+      ? " An arrow means that the interval goes on above the chart."
+      : "") +
+    (shownTopics.length > 1 ? scales : "") +
+    leftOutOf(grouping)
+  );
+}
+
+function leftOutOf({ sizes, ordered, column }) {
+  const left = data.total - sum(sizes);
+  return left
+    ? ` Left out: ${counted(left, "document")} whose ${column} is ${ordered ? "missing or out of range" : "missing or rare"}.`
+    : "";
+}
+
+const groupColumn = ({ is_time, labels }) =>
+  !is_time ? "group" : labels.every((text) => /^\d{4}$/.test(text)) ? "year" : "period";
 
 const inline = (part, width, name) =>
   svg(
@@ -18,11 +39,17 @@ const inline = (part, width, name) =>
     },
     part.node,
   );
-const points = (change) => `${change < 0 ? "−" : "+"}${Math.abs(100 * change).toFixed(2)}`;
+
+// In percentage points, with as many digits as show which side of 0 it is on.
+function points(change) {
+  const size = Math.abs(100 * change),
+    digits = clamped(-Math.floor(Math.log10(size || 1)), 2, 7);
+  return `${change < 0 ? "−" : "+"}${size.toFixed(digits)}`;
+}
+
+const ARROWS = { rising: "↑", falling: "↓" };
 const trendMark = ({ trend }) =>
-  trend &&
-  trend.trend !== "no clear trend" &&
-  html("span", { class: "trend" }, trend.trend === "rising" ? "↑ rising" : "↓ falling");
+  ARROWS[trend?.trend] && html("span", { class: "trend" }, `${ARROWS[trend.trend]} ${trend.trend}`);
 
 // A chart whose values are read by pointing, by touch or with the arrow keys.
 function readable(grouping, chart, width, reading) {
@@ -32,7 +59,7 @@ function readable(grouping, chart, width, reading) {
     cursor = rule(0, chart.y(1), 0, chart.y(0));
   let at = n - 1;
   const read = (i) => {
-    at = Math.max(0, Math.min(n - 1, i));
+    at = clamped(i, 0, n - 1);
     const value = grouping.sizes[at] ? reading(at) : "no documents";
     readout.textContent = `${grouping.labels[at]}: ${value}`;
     filled(
@@ -81,10 +108,9 @@ function trendFigure(grouping, chosenTopics, top) {
       2,
     ),
   );
-  const scales = across > 1 && !top ? " Each chart has its own scale." : "";
   return sheet(
     `Share of a document, by ${grouping.column}`,
-    INTERVALS + scales,
+    trendCaption(grouping, chosenTopics, top),
     across * (width + 20) - 20,
     stacked(rows, 16),
   );
@@ -95,7 +121,7 @@ const shareRows = (grouping, chosenTopics) =>
     grouping.labels
       .map((group, i) => ({
         ...topicCells(topic),
-        [grouping.is_time && /^\d{4}$/.test(group) ? "year" : "group"]: group,
+        [groupColumn(grouping)]: group,
         share: grouping.mean[topic.number][i],
         ...(grouping.ordered && {
           lower: grouping.lower[topic.number][i],
@@ -109,11 +135,7 @@ const shareRows = (grouping, chosenTopics) =>
 function showShares(grouping, sameScale = false) {
   const { column, labels, sizes, ordered, mean } = grouping,
     place = byId(`by-${groupings.indexOf(grouping)}`);
-  const left = data.total - sizes.reduce((a, b) => a + b, 0),
-    name = grouping.is_time ? "trends" : `shares_by_${folded(column).replaceAll(" ", "_")}`;
-  const leftOut =
-    left > 0 &&
-    ` Left out: ${counted(left, "document")} with a missing${ordered ? "" : " or rarer"} value.`;
+  const name = grouping.is_time ? "trends" : `shares_by_${fileName(column)}`;
   const table = () => shareRows(grouping, topics);
   if (!ordered) {
     const top = largest(mean.map(largest)) || 1,
@@ -122,16 +144,16 @@ function showShares(grouping, sameScale = false) {
       text: mean[i][j] < 0.005 ? "<1%" : percent(mean[i][j]),
       heat: mean[i][j] / top,
     });
-    const grid = { rows: topics, columns, cell };
+    const grid = { rows: topics, columns, across: column, cell };
     const caption =
-      "Each column divides its documents among the topics, so it adds up to 100%. " +
-      "The number of documents is in brackets.";
+      "Each column divides its documents among the topics, so it adds up to 100% but for " +
+      `rounding. The number of documents is in brackets.${leftOutOf(grouping)}`;
     const figure = () => gridFigure(`Share of a document, by ${column}`, caption, grid);
     return refill(
       place,
-      note(caption, leftOut),
+      note(caption),
       saveButtons(name, { figure, table }),
-      gridView(place, grid, 6),
+      gridView(place, grid, { portrait: 6, landscape: 10 }),
     );
   }
   const top = sameScale ? scaleFor(grouping, topics) : undefined;
@@ -144,9 +166,7 @@ function showShares(grouping, sameScale = false) {
   return refill(
     place,
     note(
-      INTERVALS,
-      sameScale ? " All charts have one scale." : " Each chart has its own scale.",
-      leftOut,
+      trendCaption(grouping, topics, top),
       html("span", { class: "screen" }, " Point at a chart or touch it to read its values."),
     ),
     filled(saveButtons(name, { figure: () => trendFigure(grouping, topics, top), table }), {}, [
@@ -182,7 +202,7 @@ function showSlopes() {
     }),
     rowsTable(["Topic", "Trend", "Points a year#", "95% interval#"], order, (topic) => [
       topicLink(topic),
-      trendMark(topic) || topic.trend.trend,
+      trendMark(topic) || topic.trend_in_words,
       points(topic.trend.change_per_year),
       `${points(topic.trend.change_lower)} to ${points(topic.trend.change_upper)}`,
     ]),

@@ -1,19 +1,9 @@
 // One topic in the panel.
 // Rows of [name, documents].
-function namesPart(title, kind, topic, rows, link) {
+function namesPart(title, kind, topic, rows) {
   const table = () =>
     rows.map(([name, documents]) => ({ ...topicCells(topic), [kind]: name, documents }));
-  const row = ([name, count]) =>
-    html(
-      "li",
-      {},
-      html(
-        link ? "a" : "div",
-        { class: "item pair", ...(link && { href: link(name) }) },
-        html("bdi", {}, name),
-        amount(counted(count, "document")),
-      ),
-    );
+  const row = ([name, count]) => countedRow(name, count, address({ [kind]: name }));
   return (
     rows.length > 0 &&
     html(
@@ -32,12 +22,14 @@ function wordsPart(topic) {
       "Frequent here, and more so than elsewhere. Each has this share of the topic's words.",
       topic.words,
       1,
+      "Share of the topic's words",
     ],
     [
       "Distinctive words",
       "Seldom used elsewhere. The topic has this share of each word's uses.",
       topic.distinctive,
       0,
+      "Share of the word's uses",
     ],
   ];
   const column = ([title, meaning, words, digits]) =>
@@ -60,7 +52,7 @@ function wordsPart(topic) {
         ),
       ),
     );
-  const drawn = ([title, , words, digits]) =>
+  const drawn = ([title, , words, digits, axis]) =>
     stacked(
       [
         paragraph(title, 300, 13, { "font-weight": 700 }),
@@ -69,6 +61,7 @@ function wordsPart(topic) {
           125,
           310,
           (value) => percent(value, digits),
+          axis,
         ),
       ],
       6,
@@ -86,14 +79,29 @@ function wordsPart(topic) {
   ];
 }
 
+function linksPart(topic, network) {
+  const rows = network.pairs
+    .filter((pair) => pairTopics(pair).includes(topic))
+    .slice(0, 5)
+    .map((pair) => [pairTopics(pair).find((each) => each !== topic), pair.links]);
+  return (
+    rows.length > 0 && [
+      part(
+        `${headOf(network)} to other topics`,
+        `${percent(network.inside[topic.number])} of its ${linkNoun(network, 2)} stay inside it. ` +
+          "Each row opens the documents behind its links.",
+      ),
+      topicList(rows, (count) => counted(count, "link"), {
+        target: (other) => pairAddress(topic, other, network),
+      }),
+    ]
+  );
+}
+
 function showTopic(topic) {
   const overTime = groupings.find((grouping) => grouping.ordered),
     file = `topic_${topic.number}`;
   const own = [...members.get(topic)].sort(byStanding);
-  const linked = data.topic_pairs
-    .filter((pair) => pairTopics(pair).includes(topic))
-    .slice(0, 5)
-    .map((pair) => [pairTopics(pair).find((each) => each !== topic), pair.links]);
   const counts = citedAnywhere
     ? "By the database's own count of citations."
     : "Counted among these documents only.";
@@ -112,7 +120,7 @@ function showTopic(topic) {
     documentsPart(
       SAY.mostCited,
       `Of the documents that it leads. ${counts}`,
-      `${file}_most_cited`,
+      `${file}_${fileName(SAY.mostCited)}`,
       topic.cited,
       5,
     ),
@@ -135,20 +143,9 @@ function showTopic(topic) {
       ),
       trendView(overTime, topic, 340),
     ],
-    namesPart("Authors with the most documents here", "author", topic, topic.authors, (author) =>
-      address({ author }),
-    ),
-    namesPart("Journals and conferences", "source", topic, topic.sources),
-    linked.length > 0 && [
-      part(
-        "Links to other topics",
-        `${percent(topic.inside)} of its links stay inside it. ` +
-          `Each row opens the documents behind its links.`,
-      ),
-      topicList(linked, (count) => counted(count, "link"), {
-        target: (other) => pairAddress(topic, other),
-      }),
-    ],
+    namesPart("Authors with the most documents here", "author", topic, topic.authors),
+    namesPart(SAY.sources, "source", topic, topic.sources),
+    singleNetworks.map((network) => linksPart(topic, network)),
     documentsPart(
       `All that it leads${inSample} (${number(own.length)})`,
       "",
@@ -156,5 +153,5 @@ function showTopic(topic) {
       own,
     ),
   );
-  light(own);
+  light(own, `the documents that topic ${topic.number} leads`);
 }
