@@ -261,17 +261,15 @@ def _design(net: DocumentNetwork, formula: str, remembered: dict[str, Any]) -> D
     factors = _Factors(formula, expressions)
     try:
         values = factors.of(fitted)
-        if (
-            sum(prod(factors.widths.get(x.expr, 1) for x in t.factors) for t in parsed)
-            > _MOST_EXPANDED
-        ):
+        widths = (prod(factors.widths.get(x.expr, 1) for x in term.factors) for term in parsed)
+        if sum(widths) > _MOST_EXPANDED:
             raise _too_wide(formula)
         with np.errstate(all="ignore"):
             whole = mine = parsed.get_model_matrix(fitted[[]], context=values, na_action="ignore")
-            if not own.equals(fitted):
+            if is_new := not own.equals(fitted):
                 values = factors.of(_like_fitted(net, own, fitted))
             _require_known(net, values, whole.model_spec)
-            if not own.equals(fitted):
+            if is_new:
                 mine = whole.model_spec.get_model_matrix(own[[]], context=values)
     except InputError:
         raise
