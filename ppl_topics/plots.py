@@ -1,10 +1,17 @@
-"""The report's plots in matplotlib. Each takes a fit, and returns its axes or its figure."""
+"""The report's plots in matplotlib. Each takes a fit, and returns its axes or its figure.
 
-from collections.abc import Iterable, Iterator
+Sizes go with `rcParams["font.size"]`: at 8 points, a figure is as wide as a printed page's text.
+"""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
 from textwrap import wrap
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from matplotlib import font_manager
 from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
@@ -14,11 +21,19 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from ppl_topics._terminal import printable
 from ppl_topics.errors import InputError
-from ppl_topics.report import documents, layout, linking, trends
-from ppl_topics.report.documents import groupings
-from ppl_topics.report.summary import NO_TOPIC, colour, distinctive_word_list, top_word_list
-from ppl_topics.results.describing import summary_of
-from ppl_topics.results.fit import Fit
+from ppl_topics.io.columns import plain_name
+from ppl_topics.report import documents, layout, linking, tables, trends
+from ppl_topics.report.documents import Grouping, groupings
+from ppl_topics.report.summary import (
+    NO_TOPIC,
+    Summary,
+    colour,
+    distinctive_word_list,
+    top_word_list,
+)
+
+if TYPE_CHECKING:
+    from ppl_topics.results.fit import Fit
 
 __all__ = [
     "disagreements",
@@ -30,122 +45,157 @@ __all__ = [
     "words",
 ]
 
+_PAGE_WIDTH, _LINE_HEIGHT = 8.8, 0.16  # in inches, at a font size of 10
 _PANELS_A_ROW = 4
+_PANEL_LINE = 26  # characters
 _MOST_TOPICS_WITH_COUNTS = 30
-_PANEL_LINE = 30  # characters
+_MOST_DOTS_AS_SHAPES = 10_000  # more would make a PDF or SVG file slow to open
+_FOR_PRINT: Any = {
+    "font.size": 8,
+    "savefig.dpi": 300,
+    "savefig.bbox": "tight",
+    "pdf.fonttype": 42,  # TrueType, since many publishers refuse Type 3
+    "svg.fonttype": "none",  # text stays text, and can be edited
+    "svg.hashsalt": "",  # with the dates left out, the same figure is the same file
+}
+_UNDATED = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
 
 
-def shares(fit: Fit, *, ax: Axes | None = None) -> Axes:
+def shares(fit: "Fit | Summary", *, ax: Axes | None = None) -> Axes:
     """Each topic's mean share of a document."""
-    ax = _axes(ax, 7, 1 + 0.28 * fit.topics)
-    _bars(ax, _names(fit), fit.prevalence, [colour(topic) for topic in range(fit.topics)])
-    ax.set_xlabel("mean share of a document")
+    fit = _summary(fit)
+    names = _names(fit)
+    ax = _axes(ax, 7, 0.8 + _height(names))
+    _bars(ax, names, fit.shares, [colour(topic) for topic in range(fit.topics)])
+    ax.set(xlabel="mean share of a document", ylabel="topic")
     return ax
 
 
 def words(
-    fit: Fit, n: int = 10, *, distinctive: bool = False, topics: Iterable[int] | None = None
+    fit: "Fit | Summary",
+    n: int = 10,
+    *,
+    distinctive: bool = False,
+    topics: Iterable[int] | None = None,
 ) -> Figure:
     """A panel for each topic: p(word | topic), or p(topic | word) of its distinctive words."""
-    found = (distinctive_word_list if distinctive else top_word_list)(summary_of(fit), n)
-    names = _names(fit, _PANEL_LINE)
-    figure, panels = _panels(fit, topics, 0.7 + 0.19 * found.words.shape[1])
+    fit = _summary(fit)
+    found = (distinctive_word_list if distinctive else top_word_list)(fit, n)
+    figure, panels = _panels(fit, topics, 0.4 + _LINE_HEIGHT * found.words.shape[1], "right")
     for topic, ax in panels:
-        _bars(
-            ax,
-            [_plain(word, 24) for word in found.words[topic]],
-            found.values[topic],
-            colour(topic),
-        )
-        ax.set_title(names[topic], loc="right", fontsize="small")
+        labels = [_plain(word, 24) for word in found.words[topic]]
+        _bars(ax, labels, found.values[topic], colour(topic))
     meaning = "share of the word's uses" if distinctive else "share of the topic's words"
     figure.supxlabel(meaning, fontsize="medium")
     return figure
 
 
-def network_map(fit: Fit, *, ax: Axes | None = None) -> Axes:
+def network_map(fit: "Fit | Summary", *, ax: Axes | None = None) -> Axes:
     """The documents, placed by their links and coloured by their largest topic."""
-    summary = summary_of(fit)
-    chart, ax = layout.network_map(summary), _axes(ax, 11, 6.5)
-    lines = chart.places[chart.lines]
+    fit = _summary(fit)
+    chart, names = layout.network_map(fit), _names(fit, 36)
+    ax = _axes(ax, _PAGE_WIDTH, max(5.5, 0.7 * _height(names)))
+    lines, as_image = chart.places[chart.lines], len(chart.rows) > _MOST_DOTS_AS_SHAPES
     faint = min(0.4, 4.5 / max(len(lines), 1) ** 0.5)
-    ax.add_collection(LineCollection(list(lines), colors="0.3", linewidths=0.4, alpha=faint))
+    style: dict[str, Any] = {"colors": "0.3", "linewidths": 0.3, "alpha": faint}
+    ax.add_collection(LineCollection(list(lines), rasterized=as_image, **style))
     palette = np.array([*map(colour, range(fit.topics)), NO_TOPIC])
-    size = np.clip(25_000 / len(chart.rows), 0.5, 60)
+    size, colours = np.clip(10_000 / len(chart.rows), 0.3, 30), palette[fit.main[chart.rows]]
     across, down = chart.places.T
-    ax.scatter(across, down, size, palette[summary.main[chart.rows]], linewidths=0, zorder=3)
+    ax.scatter(across, down, size, colours, linewidths=0, zorder=3, rasterized=as_image)
     for topic, (x, y) in chart.centres.items():
         box = {"boxstyle": "round,pad=0.2", "fc": "white", "ec": colour(topic), "alpha": 0.85}
-        ax.text(x, y, str(topic), ha="center", va="center", size=8, c="0.1", bbox=box, zorder=4)
+        ax.text(x, y, str(topic), ha="center", va="center", c="0.1", bbox=box, zorder=4)
     dots = [Line2D([], [], marker="o", linestyle="", color=each) for each in palette[:-1]]
-    key = {"ncols": -(-fit.topics // 30), "fontsize": "small", "frameon": False}
-    ax.legend(dots, _names(fit), loc="center left", bbox_to_anchor=(1, 0.5), **key)
-    if len(chart.rows) < len(fit.net):
-        ax.set_title(f"a sample of {len(chart.rows):,} documents", fontsize="medium")
+    key = {"title": "leading topic", "alignment": "left", "fontsize": "small", "frameon": False}
+    ax.legend(dots, names, loc="center left", bbox_to_anchor=(1, 0.5), **key)
+    sample = "a sample of " * (len(chart.rows) < len(fit.net))
+    caption = f"Dots: {sample}{len(chart.rows):,} documents."
+    if len(lines):
+        sample = "a sample of the " * (2 * len(lines) < fit.links.nnz)
+        caption += f" Lines: {sample}{_links_meant(fit)}."
+    ax.set_title(_wrapped(caption, 90), loc="left", fontsize="small")
     ax.set_aspect("equal")
     ax.invert_yaxis()  # as on the page
     ax.set_axis_off()
     return ax
 
 
-def topic_links(fit: Fit, *, ax: Axes | None = None) -> Axes:
+def topic_links(fit: "Fit | Summary", *, ax: Axes | None = None) -> Axes:
     """The number of links that join each two topics. Those within a topic are left pale."""
-    _require_links(fit)
-    side = min(3 + 0.25 * fit.topics, 16)
-    ax = _axes(ax, side + 3, side)
-    counts = linking.link_counts(summary_of(fit))
+    _require_links(fit := _summary(fit))
+    names, counts = _names(fit, 40), linking.link_counts(fit)
+    ax = _axes(ax, max(_PAGE_WIDTH, 4 + 0.25 * min(fit.topics, 60)), 1.5 + _height(names))
     across = np.where(np.eye(fit.topics), np.nan, counts)
-    _heat(ax, across, _names(fit), list(map(str, range(fit.topics))), "links", None)
+    numbers = list(map(str, range(fit.topics)))
+    _heat(ax, across, names, numbers, _wrapped(_links_meant(fit), 40), None)
     dark = np.nan_to_num(across) > 0.6 * np.nan_to_num(across).max()
     for row, column in np.argwhere(counts) if fit.topics <= _MOST_TOPICS_WITH_COUNTS else ():
         ink = "0.5" if row == column else "white" if dark[row, column] else "0.1"
-        ax.text(column, row, str(counts[row, column]), ha="center", va="center", size=6, c=ink)
+        count = str(counts[row, column])
+        ax.text(column, row, count, ha="center", va="center", size="x-small", c=ink)
     ax.set_xlabel("topic at the other end")
     return ax
 
 
-def prevalence(fit: Fit, by: Any = None, *, topics: Iterable[int] | None = None) -> Figure:
+def prevalence(
+    fit: "Fit | Summary", by: Any = None, *, topics: Iterable[int] | None = None
+) -> Figure:
     """The topics' mean shares by a metadata column; by default, the report's first.
 
-    Over years or another ordered column, thin lines show the 95% intervals.
+    Over years or another ordered column, thin lines show the 95% intervals. Years with few
+    documents are pooled with their neighbours.
     """
-    found = groupings(fit.net, by)
-    if not found:
+    fit = _summary(fit)
+    if not (found := groupings(fit.net, by)):
         raise InputError("The documents have no year or venue, so name a metadata column in by=.")
-    group, labels = found[0], [_plain(label, 24) for label in found[0].labels]
-    names = _names(fit, _PANEL_LINE) if group.ordered else _names(fit)
-    links = summary_of(fit).links if group.ordered else None
-    means, lower, upper = trends.shares(fit.theta, group.codes, len(labels), links=links)
-    if group.ordered:
-        figure, panels = _panels(fit, topics, 2)
-        ticks = np.unique(np.linspace(0, len(labels) - 1, 3).astype(int))
-        for topic, ax in panels:
-            places = range(len(labels))
-            ax.bar(places, np.nan_to_num(means[:, topic]), color=colour(topic))
-            ax.vlines(places, lower[:, topic], upper[:, topic], color="0.2", lw=0.6)
-            ax.set_xticks(ticks, [labels[tick] for tick in ticks], fontsize="small")
-            ax.yaxis.set_major_formatter(_percent)
-            ax.set_title(names[topic], loc="left", fontsize="small")
-    else:
-        chosen = _chosen(fit, topics)
-        figure, ax = _figure(5 + 0.35 * len(labels), 2 + 0.28 * len(chosen))
-        _heat(ax, means.T[chosen], [names[k] for k in chosen], labels, "mean share of a document")
-        plt.setp(ax.get_xticklabels(), rotation=45, ha="right", rotation_mode="anchor")
-    figure.supxlabel(_plain(group.column), fontsize="medium")
+    if (group := found[0]).ordered:
+        return _shares_in_order(fit, group, topics)
+    means = trends.shares(fit.theta, group.codes, len(group.labels)).mean
+    chosen, names = _chosen(fit, topics), _names(fit, 40)
+    names = [names[topic] for topic in chosen]
+    labels = [_wrapped(f"{x} ({n:,})", 45) for x, n in zip(group.labels, group.sizes, strict=True)]
+    longest = max(len(line) for label in labels for line in label.splitlines())
+    figure, ax = _figure(4.2 + max(_height(labels), 1.5), 1.3 + _height(names) + 0.07 * longest)
+    _heat(ax, means.T[chosen], names, labels, "mean share of a document")
+    ax.tick_params("x", labelrotation=90, labelsize="small")
+    ax.set_xlabel(f"{_plain(group.column, 60)} (documents)")
     return figure
 
 
-def disagreements(fit: Fit, n: int = 10, *, ax: Axes | None = None) -> Axes:
+def _shares_in_order(fit: Summary, group: Grouping, topics: Iterable[int] | None) -> Figure:
+    """A bar for each step, or a wider and paler one across each run of pooled steps."""
+    codes, ends = group.codes, np.repeat(np.arange(len(group.labels))[:, None], 2, axis=1)
+    title = _plain(group.column, 60)
+    if group.is_time and ((group.sizes > 0) & (group.sizes < tables.FEW_DOCUMENTS)).any():
+        codes, ends = tables.pooled(codes)
+        title += f" (pale bars pool periods with under {tables.FEW_DOCUMENTS} documents)"
+    means, lower, upper = trends.shares(fit.theta, codes, len(ends), links=fit.links)
+    places, widths = ends.mean(axis=1), np.ptp(ends, axis=1) + 0.8
+    ticks = np.unique(np.linspace(0, len(group.labels) - 1, 3).astype(int))
+    figure, panels = _panels(fit, topics, 1.5, "left", sharey=True)
+    for topic, ax in panels:
+        fills = [colour(topic) + ("80" if width > 1 else "") for width in widths]
+        ax.bar(places, np.nan_to_num(means[:, topic]), widths, color=fills)
+        ax.vlines(places, lower[:, topic], upper[:, topic], color="0.2", lw=0.5)
+        ax.set_xticks(ticks, [_wrapped(group.labels[tick], 10) for tick in ticks], fontsize="small")
+        ax.yaxis.set_major_formatter(_percent)
+    figure.supxlabel(title, fontsize="medium")
+    figure.supylabel("mean share of a document,\nwith its 95% interval", size="medium", ma="center")
+    return figure
+
+
+def disagreements(fit: "Fit | Summary", n: int = 10, *, ax: Axes | None = None) -> Axes:
     """The documents whose words favour one topic and whose neighbours favour another."""
-    _require_links(fit)
-    found = linking.disagreements(summary_of(fit), n)
+    _require_links(fit := _summary(fit))
+    found = linking.disagreements(fit, n)
     ax, rows = _axes(ax, 12, 1.2 + 0.4 * len(found)), range(len(found))
     names = _names(fit, 24)
     for side, sign in (("text", -1), ("link", 1)):
         topics = found[f"{side}_topic"]
         bars = ax.barh(rows, sign * found[f"{side}_share"], color=[colour(k) for k in topics])
         ax.bar_label(bars, [names[topic] for topic in topics], padding=3, fontsize="x-small")
-    titles = documents.titles(summary_of(fit), fit.net.ids.get_indexer(found.index))[0]
+    titles = documents.titles(fit, fit.net.ids.get_indexer(found.index))[0]
     ax.set_yticks(
         rows, [_plain(title or id, 55) for title, id in zip(titles, found.index, strict=True)]
     )
@@ -155,7 +205,7 @@ def disagreements(fit: Fit, n: int = 10, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def history(fit: Fit, *, ax: Axes | None = None) -> Axes:
+def history(fit: "Fit", *, ax: Axes | None = None) -> Axes:
     """The objective at each step."""
     ax = _axes(ax, 6, 3.2)
     ax.plot(fit.history, color=colour(0))
@@ -164,28 +214,89 @@ def history(fit: Fit, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def save_for_print(fit: Summary, by: Any, formats: Sequence[str], start: Path) -> None:
+    """A review's figures, in each of these formats, as files whose paths begin with `start`."""
+    groups = groupings(fit.net, by)
+    plots: dict[str, Callable[[Summary], Any]] = {"shares": shares, "words": words}
+    plots["map"] = network_map
+    if fit.links.nnz:
+        plots["topic_links"] = topic_links
+    for group in groups:
+        plots[f"by_{plain_name(group.column)[:60]}"] = partial(prevalence, by=group.column)
+    texts = [*fit.names, *fit.words.flat, *(x for g in groups for x in (g.column, *g.labels))]
+    fonts = {"font.family": _fonts_for(set(printable("".join(texts), " ")))}
+    with plt.rc_context(_FOR_PRINT | fonts), plt.ioff(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        for name, plot in plots.items():
+            figure = plot(fit).figure
+            try:
+                for kind in formats:
+                    figure.savefig(f"{start}{name}.{kind}", metadata=_UNDATED.get(kind))
+            finally:
+                plt.close(figure)
+
+
+def _fonts_for(characters: set[str]) -> list[str]:
+    """The usual families, and then installed ones for the characters that those lack."""
+    usual = font_manager.findfont(font_manager.FontProperties())
+    families = list(plt.rcParams["font.family"])
+    missing = set(map(ord, characters)) - font_manager.get_font(usual).get_charmap().keys()
+    for font in sorted(font_manager.fontManager.ttflist, key=lambda font: font.name):
+        # The Last Resort font has a placeholder for every character.
+        if missing and "Last Resort" not in font.name and Path(font.fname).is_file():
+            covered = missing & font_manager.get_font(font.fname).get_charmap().keys()
+            families += [font.name] * bool(covered)
+            missing -= covered
+    if missing:
+        warnings.warn(
+            f"No installed font has {chr(min(missing))!r}, so figures in PDF or PNG show boxes for "
+            "such characters. SVG leaves the font to the reader's computer.",
+            stacklevel=2,
+        )
+    return families
+
+
+def _summary(fit: "Fit | Summary") -> Summary:
+    if isinstance(fit, Summary):
+        return fit
+    from ppl_topics.results.describing import summary_of  # needs torch, which a Summary does not
+
+    return summary_of(fit)
+
+
 def _plain(text: str, longest: int = 40) -> str:
     """Between two dollar signs, matplotlib would read mathematics."""
     short = printable(text[:longest], " ") + "…" * (len(text) > longest)
     return short.replace("$", r"\$")
 
 
+def _wrapped(text: str, width: int) -> str:
+    return "\n".join(_plain(line, width) for line in wrap(text, width, max_lines=12))
+
+
 def _percent(share: float, _: Any) -> str:
     return f"{100 * share:g}%"
 
 
-def _names(fit: Fit, width: int = 60) -> list[str]:
-    """Whole, on lines of this many characters."""
-    names = (f"{topic}: {name}" for topic, name in enumerate(summary_of(fit).names))
-    return ["\n".join(_plain(line, width) for line in wrap(name, width)) for name in names]
+def _names(fit: Summary, width: int = 60) -> list[str]:
+    return [_wrapped(f"{topic}: {name}", width) for topic, name in enumerate(fit.names)]
 
 
-def _require_links(fit: Fit) -> None:
+def _height(labels: list[str]) -> float:
+    """Of equal rows that each have room for the tallest of these labels."""
+    return len(labels) * (0.08 + _LINE_HEIGHT * max(label.count("\n") + 1 for label in labels))
+
+
+def _links_meant(fit: Summary) -> str:
+    return " and ".join(network.label for network in linking.networks(fit.net)) + " links"
+
+
+def _require_links(fit: Summary) -> None:
     if not fit.net.links.nnz:
         raise InputError("This plot needs links, and the fitted documents have none.")
 
 
-def _chosen(fit: Fit, topics: Iterable[int] | None) -> list[int]:
+def _chosen(fit: Summary, topics: Iterable[int] | None) -> list[int]:
     topics = range(fit.topics) if topics is None else topics
     chosen = list(topics) if isinstance(topics, Iterable) else []
     if not chosen or any(topic not in range(fit.topics) for topic in chosen):
@@ -194,7 +305,9 @@ def _chosen(fit: Fit, topics: Iterable[int] | None) -> list[int]:
 
 
 def _figure(width: float, height: float, *grid: int, **options: Any) -> tuple[Figure, Any]:
-    figure, axes = plt.subplots(*grid, figsize=(width, height), layout="constrained", **options)
+    scale = plt.rcParams["font.size"] / 10
+    size = scale * width, scale * height
+    figure, axes = plt.subplots(*grid, figsize=size, layout="constrained", **options)
     for ax in figure.axes:
         ax.spines[["top", "right"]].set_visible(False)
     return figure, axes
@@ -205,12 +318,19 @@ def _axes(ax: Axes | None, width: float, height: float) -> Axes:
 
 
 def _panels(
-    fit: Fit, topics: Iterable[int] | None, height: float
+    fit: Summary, topics: Iterable[int] | None, height: float, side: str, **options: Any
 ) -> tuple[Figure, Iterator[tuple[int, Axes]]]:
-    chosen = _chosen(fit, topics)
+    """One for each chosen topic, with its name above it on that `side`."""
+    chosen, names = _chosen(fit, topics), _names(fit, _PANEL_LINE)
     columns = min(len(chosen), _PANELS_A_ROW)
-    rows = -(-len(chosen) // columns)
-    figure, axes = _figure(2.8 * columns, 0.3 + height * rows, rows, columns, squeeze=False)
+    rows = [[names[k] for k in chosen[at : at + columns]] for at in range(0, len(chosen), columns)]
+    size = (
+        0.6 + (_PAGE_WIDTH - 0.6) * columns / _PANELS_A_ROW,
+        0.3 + sum(height + _height(row) / len(row) for row in rows),
+    )
+    figure, axes = _figure(*size, len(rows), columns, squeeze=False, **options)
+    for topic, ax in zip(chosen, axes.flat, strict=False):
+        ax.set_title(names[topic], loc=side, fontsize="small", weight="bold")
     for spare in axes.flat[len(chosen) :]:
         spare.remove()
     return figure, zip(chosen, axes.flat, strict=False)
@@ -231,8 +351,9 @@ def _heat(
     meaning: str,
     written: Any = _percent,
 ) -> None:
-    image = ax.imshow(values, cmap="Blues", vmin=0, aspect="auto")
+    image = ax.imshow(values, cmap="Blues", vmin=0, aspect="auto", interpolation="none")
     size = "medium" if len(rows) <= 40 else "x-small"
     ax.set_yticks(range(len(rows)), rows, fontsize=size)
     ax.set_xticks(range(len(columns)), columns, fontsize=size, rotation=90 * (len(columns) > 25))
+    ax.set_ylabel("topic")
     ax.figure.colorbar(image, ax=ax, format=written and FuncFormatter(written), label=meaning)

@@ -180,7 +180,7 @@ def replacing_together(
             for name in names:
                 require_file("The output", folder / name)
                 for file in [new / name] if (new / name).is_file() else (new / name).iterdir():
-                    prepare(file, folder / file.relative_to(new))
+                    prepare(file, folder / file.name)
             with _uninterrupted():
                 for path in list(folder.iterdir()):
                     litter = re.fullmatch(SCRATCH, path.name)

@@ -14,6 +14,7 @@ from ppl_topics.report.summary import Summary
 from ppl_topics.report.trends import membership
 
 TOP = 10
+FEW_DOCUMENTS = 10  # a year with fewer is pooled with its neighbours
 # Each table that a folder may have -> the columns that tell its rows apart.
 KEYS = {
     "topics": ["topic"],
@@ -21,6 +22,7 @@ KEYS = {
     "top_authors": ["topic", "author"],
     "top_sources": ["topic", "source"],
     "trends": ["topic", "year"],
+    "trends_pooled": ["topic", "first_year"],
     "topic_links": ["topic", "other_topic"],
     "leading_topics": ["id"],
     "topic_changes": ["topic"],
@@ -43,6 +45,7 @@ def tables(
         "top_authors": top_authors(fit, top),
         "top_sources": top_sources(fit, top),
         "trends": _trends(fit, years, level),
+        "trends_pooled": _pooled_trends(fit, years, level),
         "topic_links": topic_links(fit),
         "leading_topics": _leading_topics(fit, about),
     }
@@ -139,24 +142,60 @@ def _ranked(
     return fit.named(dict(pd.concat(parts, ignore_index=True).items()))
 
 
+def pooled(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Join neighbouring steps of time until each run has `FEW_DOCUMENTS`. A code of -1 is no step.
+
+    Returns each document's run, and each run's first and last step that has documents.
+    """
+    steps, sizes = np.unique(codes[codes >= 0], return_counts=True)
+    runs = [[index] for index in range(len(steps))]
+    while len(runs) > 1 and min(totals := [sizes[run].sum() for run in runs]) < FEW_DOCUMENTS:
+        smallest = int(np.argmin(totals))
+        neighbours = [at for at in (smallest - 1, smallest + 1) if 0 <= at < len(runs)]
+        first = min(smallest, min(neighbours, key=totals.__getitem__))
+        runs[first] += runs.pop(first + 1)
+    ends = steps[[[run[0], run[-1]] for run in runs]]
+    return np.searchsorted(ends[:, 0], codes, "right") - 1, ends
+
+
 def _trends(fit: Summary, years: np.ndarray | None, level: float) -> pd.DataFrame | None:
     if years is None:
         return None
     codes, distinct = pd.factorize(years, sort=True)
-    found = trends.shares(fit.theta, codes, len(distinct), level, fit.links)
-    led = np.zeros((fit.topics + 1, len(distinct)), int)
+    table = _shares_over_time(fit, codes, {"year": distinct}, "documents_in_year", level)
+    if (slopes := trends.slopes(fit.theta, years, level, fit.links)) is not None:
+        table["trend"] = slopes["trend"].to_numpy()[table["topic"]]
+    return table
+
+
+def _pooled_trends(fit: Summary, years: np.ndarray | None, level: float) -> pd.DataFrame | None:
+    """None if every year has documents enough."""
+    if years is None:
+        return None
+    codes, distinct = pd.factorize(years, sort=True)
+    runs, ends = pooled(codes)
+    if len(ends) == len(distinct):
+        return None
+    periods = {"first_year": distinct[ends[:, 0]], "last_year": distinct[ends[:, 1]]}
+    return _shares_over_time(fit, runs, periods, "documents_in_period", level)
+
+
+def _shares_over_time(
+    fit: Summary, codes: np.ndarray, periods: dict[str, np.ndarray], total: str, level: float
+) -> pd.DataFrame:
+    count = codes.max() + 1
+    found = trends.shares(fit.theta, codes, count, level, fit.links)
+    led = np.zeros((fit.topics + 1, count), int)
     np.add.at(led, (fit.main[codes >= 0], codes[codes >= 0]), 1)
     columns = {
-        "topic": np.repeat(np.arange(fit.topics), len(distinct)),
-        "year": np.tile(distinct.astype(int), fit.topics),
+        "topic": np.repeat(np.arange(fit.topics), count),
+        **{name: np.tile(years.astype(int), fit.topics) for name, years in periods.items()},
         "share": found.mean.T.ravel(),
         "lower": found.lower.T.ravel(),
         "upper": found.upper.T.ravel(),
         "documents": led[:-1].ravel(),
-        "documents_in_year": np.tile(led.sum(axis=0), fit.topics),
+        total: np.tile(led.sum(axis=0), fit.topics),
     }
-    if (slopes := trends.slopes(fit.theta, years, level, fit.links)) is not None:
-        columns["trend"] = slopes["trend"].to_numpy()[columns["topic"]]
     return fit.named(columns)
 
 

@@ -8,18 +8,25 @@ import numpy as np
 import pandas as pd
 from matplotlib import pyplot as plt
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 _INCHES_PER_TOPIC = 0.3
+_COLUMNS = 4
+_TITLE_WIDTH = 30  # characters
+_TITLES = {
+    "modularity": "Modularity Q ↑",
+    "perplexity": "Held-out perplexity ↓",
+    "gain": "Held-out gain, nats a word ↑",
+    "coherence": "NPMI coherence ↑",
+    "stability": "Stability ↑",
+}
 
 
 def plot_coefficients(table: pd.DataFrame, ax: Any = None) -> Any:
     """Draw a table from `Fit.coefficients`: a row of dots for each topic, named by its words."""
     if ax is None:
-        from matplotlib import pyplot
-
         size = 8, 1.2 + _INCHES_PER_TOPIC * len(table)
-        _, ax = pyplot.subplots(figsize=size, layout="constrained")
+        _, ax = plt.subplots(figsize=size, layout="constrained")
     single = list(table.columns) == ["coefficient", "expected", "words"]
     values, rows = table.iloc[:, : 1 if single else -1], np.arange(len(table))
     markers = np.resize(np.repeat(list("os^Dv"), 10), values.shape[1])  # colours repeat after ten
@@ -35,14 +42,8 @@ def plot_coefficients(table: pd.DataFrame, ax: Any = None) -> Any:
     return ax
 
 
-_COLUMNS = 4
-_TITLE_WIDTH = 30  # characters
-
-
 def plot_effects(table: pd.DataFrame, names: pd.Series, is_curve: bool) -> Any:
     """A figure with a panel for each topic's curve, or else for each term."""
-    from matplotlib.ticker import PercentFormatter
-
     if is_curve:
         panels = _panels(table.groupby("topic"), (2.9, 2.2), sharex=True, sharey=True)
         for ax, topic, rows in panels:
@@ -54,7 +55,8 @@ def plot_effects(table: pd.DataFrame, names: pd.Series, is_curve: bool) -> Any:
         ax.figure.supylabel("share of a document", fontsize=10)
         return ax.figure
     terms = table[(table["term"] != "Intercept") | (table["term"].nunique() == 1)]
-    height = 1 + 0.28 * table["topic"].nunique()
+    lines = max(_label(topic, names, 40).count("\n") for topic in table["topic"].unique())
+    height = 1 + (0.28 + 0.15 * lines) * table["topic"].nunique()
     for ax, term, rows in _panels(terms.groupby("term", sort=False), (3, height), 2.5, sharey=True):
         places = np.arange(len(rows))
         ax.axvline(0, color="0.6", linewidth=0.8)
@@ -69,16 +71,14 @@ def plot_effects(table: pd.DataFrame, names: pd.Series, is_curve: bool) -> Any:
 
 
 def _label(topic: Any, names: pd.Series, width: int) -> str:
-    return textwrap.shorten(f"{topic}: {names[topic]}", width, placeholder="…")
+    return textwrap.fill(f"{topic}: {names[topic]}", width)
 
 
 def _panels(groups: Any, size: tuple[float, float], margin: float = 0.5, **options: Any) -> Any:
-    from matplotlib import pyplot
-
     columns = min(_COLUMNS, len(groups))
     rows = -(-len(groups) // columns)
     inches = margin + size[0] * columns, 0.4 + size[1] * rows
-    _, axes = pyplot.subplots(
+    _, axes = plt.subplots(
         rows, columns, figsize=inches, layout="constrained", squeeze=False, **options
     )
     for above, spare in zip(
@@ -98,18 +98,9 @@ def _curve(ax: Any, rows: pd.DataFrame) -> None:
     places = np.arange(len(rows))
     ax.vlines(places, rows["lower"], rows["upper"])
     ax.plot(places, rows["estimate"], "o", markersize=4)
-    labels = [textwrap.shorten(str(x), _TITLE_WIDTH, placeholder="…") for x in values]
+    labels = [textwrap.fill(str(x), _TITLE_WIDTH) for x in values]
     ax.set_xticks(places, labels, rotation=45, ha="right", parse_math=False)
     ax.set_xlim(-0.5, len(rows) - 0.5)
-
-
-_TITLES = {
-    "modularity": "Modularity Q ↑",
-    "perplexity": "Held-out perplexity ↓",
-    "gain": "Held-out gain, nats a word ↑",
-    "coherence": "NPMI coherence ↑",
-    "stability": "Stability ↑",
-}
 
 
 def topic_choice(table: pd.DataFrame, best: int, criterion: str) -> Figure:
