@@ -16,10 +16,13 @@ if TYPE_CHECKING:
     from ppl_topics.report.cautions import Caution
     from ppl_topics.results.fit import Fit
     from ppl_topics.results.storage.findings import Findings
+    from ppl_topics.selection.topic_count import TopicChoice
 
 
 def add_page(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("the report (the folder remembers each choice)")
+    group = parser.add_argument_group(
+        "the report and the figures (the folder remembers each choice)"
+    )
     group.add_argument("--title", help='the page\'s heading; "" for the usual one')
     about = "show the topics' shares by this column; may repeat; auto (year, venue, ...) or none"
     group.add_argument("--report-by", action="append", metavar="COLUMN", help=about)
@@ -31,10 +34,17 @@ def add_page(parser: argparse.ArgumentParser) -> None:
         either.add_argument(
             flag, dest="page_authors", action="store_const", const=shown, help=about
         )
+    about = "also write the figures for print: any of pdf,svg,png; or none"
+    group.add_argument("--figures", metavar="FORMATS", help=about)
 
 
 def _choices(args: argparse.Namespace) -> dict[str, Any]:
-    return {"by": args.report_by, "title": args.title, "authors": args.page_authors}
+    return {
+        "by": args.report_by,
+        "title": args.title,
+        "authors": args.page_authors,
+        "figures": args.figures,
+    }
 
 
 def _say_cautions(cautions: Sequence["Caution"], topics: int) -> None:
@@ -48,13 +58,13 @@ def _say_cautions(cautions: Sequence["Caution"], topics: int) -> None:
 def publish(
     fit: "Fit",
     args: argparse.Namespace,
-    notes: Sequence[str] = (),
+    choice: "TopicChoice | None" = None,
     earlier: "Fit | None" = None,
     tables: Mapping[str, Any] = {},
 ) -> None:
     """Write the results and any further `tables`, all or none, and print the topics."""
     from ppl_topics.io.spreadsheets import write_csv
-    from ppl_topics.report import folder
+    from ppl_topics.report import folder, methods
     from ppl_topics.results import describing
     from ppl_topics.results.fit import as_text
 
@@ -62,7 +72,13 @@ def publish(
         raise KeyboardInterrupt
     if not is_main_process():
         return
+    notes, count = [], "We set that number ourselves."
+    if choice:
+        notes, count = [choice.message], methods.of_the_count(choice.criterion, choice.message)
+    elif earlier:
+        count = "It started from the topics of an earlier fit, and kept their number."
     found = describing.findings_of(fit, notes, earlier)
+    origin = {"command": methods.command_line(args.typed), "count": count}
 
     def announce() -> None:
         show("\n".join([as_text(fit, fit.topics, ()), *found.record.notes[len(notes) :]]))
@@ -71,10 +87,11 @@ def publish(
 
     with writing.updating(args.out, announce) as update:
         inherited = folder.remembered(Path(args.init)) if earlier else {}
-        cautions = folder.write(found, update, _choices(args), inherited)
+        cautions = folder.write(found, update, _choices(args), origin, inherited)
         for name, table in tables.items():
             write_csv(table, update.new / name)
-        written = [name for name in (*folder.FILES, *tables) if (update.new / name).exists()]
+        names = {path.name for path in update.new.iterdir()}
+        written = [name for name in folder.FILES if name in names] + sorted(names - {*folder.FILES})
 
 
 def add_fit(commands: Any) -> None:
@@ -105,7 +122,7 @@ def run_fit(args: argparse.Namespace) -> None:
         raise InputError(f"--checkpoint cannot be {args.checkpoint}, which is one of the results.")
     model = user_code.model(args.model)
     options = arguments.fit_options(args) | {"checkpoint": args.checkpoint}
-    topics, notes = args.topics, []
+    topics, choice = args.topics, None
     if earlier := _earlier_fit(args.init):
         if topics not in (None, earlier.topics):
             raise InputError(
@@ -119,7 +136,7 @@ def run_fit(args: argparse.Namespace) -> None:
 
         say("Choosing the number of topics...")
         choice = suggest_topics(net, seed=args.seed)
-        topics, notes = choice.best, [choice.message]
+        topics = choice.best
         say(f"{choice.message} --topics sets another number.")
         say(f"Fitting {topics} topic{'s' * (topics > 1)}...")
     result = fit(model, net, topics=topics, **options)
@@ -127,7 +144,7 @@ def run_fit(args: argparse.Namespace) -> None:
         result.topic_names = earlier.topic_names
         if earlier.model_name != result.model_name:
             say(f"The earlier fit was of {earlier.model_name}; this is of {result.model_name}.")
-    publish(result, args, notes, earlier)
+    publish(result, args, choice, earlier)
 
 
 def _earlier_fit(init: str | None) -> "Fit | None":
@@ -145,7 +162,7 @@ def _earlier_fit(init: str | None) -> "Fit | None":
 
 
 def add_report(commands: Any) -> None:
-    about = "name a saved fit's topics, or write its report again with another title or columns"
+    about = "name a saved fit's topics, write its report with other choices, or its figures"
     parser = commands.add_parser("report", help=about, description=about)
     parser.add_argument("fit", type=Path, help="the folder that `fit` wrote, or a saved fit")
     about = "a table of topic and name, for the fit, its tables and its page; may repeat"
@@ -171,6 +188,8 @@ def run_report(args: argparse.Namespace) -> None:
     arguments.require_not_input(out, [saved, *args.names])
     is_folder = saved.name == NAME_IN_FOLDER
     is_own_page = is_folder and out.resolve() == page.file_at(home).resolve()
+    if args.figures and not is_folder:
+        raise InputError(f"--figures needs a folder of results, and {saved} is a fit on its own.")
     written: list[str] = []
 
     def announce() -> None:
@@ -180,17 +199,21 @@ def run_report(args: argparse.Namespace) -> None:
         say(f"Wrote {' and '.join(written)}.")
 
     # The fit is read while its folder is held, so that no other fit can come in between.
-    if is_folder and (is_own_page or args.names):
+    if is_folder and (is_own_page or args.names or args.figures):
         with writing.updating(home, announce if is_own_page else lambda: None) as update:
             found = _findings(saved, choices)
             renamed = _rename(found, args.names)
+            for_folder = choices if is_own_page else {"figures": args.figures}
             if args.names:
                 folder.require_replaceable(home, known=args.names)
-                cautions = folder.write(found, update, choices if is_own_page else {})
+                cautions = folder.write(found, update, for_folder, {})
                 written.append(f"the tables, the page and {saved.name} in {home}")
             else:
-                cautions = folder.write_page(found, update, choices)
-                written.append(str(out))
+                cautions = folder.write_page(found, update, for_folder)
+                folder.write_figures(found.summary, update)
+                written.append(str(page.file_at(home)))
+            if update.ledger.choices["figures"]:
+                written.append("the figures")
         if is_own_page:
             return
     else:

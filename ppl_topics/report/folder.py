@@ -20,7 +20,7 @@ from ppl_topics.errors import InputError
 from ppl_topics.io import writing
 from ppl_topics.io.columns import column_named, plain_name
 from ppl_topics.io.spreadsheets import read_back, topic_columns, write_csv
-from ppl_topics.report import page, tables
+from ppl_topics.report import methods, page, tables
 from ppl_topics.report.cautions import Caution, cautions
 from ppl_topics.report.documents import groupings
 from ppl_topics.report.summary import Summary
@@ -30,9 +30,12 @@ from ppl_topics.results.storage.findings import Findings
 
 if TYPE_CHECKING:
     from ppl_topics.results.fit import Fit
+    from ppl_topics.selection.topic_count import TopicChoice
 
 _PAGE, _FIT = page.NAME_IN_FOLDER, archives.NAME_IN_FOLDER
-FILES = (_PAGE, *(f"{name}.csv" for name in tables.KEYS), _FIT)
+_METHODS, _FIGURE = "methods.md", "figure_"
+_FORMATS = ("pdf", "svg", "png")
+FILES = (_PAGE, _METHODS, *(f"{name}.csv" for name in tables.KEYS), _FIT)
 
 
 def write_results(
@@ -42,16 +45,26 @@ def write_results(
     by: Any = None,
     title: str | None = None,
     authors: bool | None = None,
+    figures: str | Sequence[str] | None = None,
+    choice: "TopicChoice | None" = None,
 ) -> Path:
-    """Write the tables, the report and the saved fit into a folder, all or none of them.
+    """Write the tables, the report, the methods and the saved fit into a folder, all or none.
 
-    The options are those of `write_report`. Files that you edited are kept in a subfolder. If the
-    folder holds this same fit with names that `fit` never had, it takes them. Returns the folder.
+    Files that you edited are kept in a subfolder. If the folder holds this same fit with names that
+    `fit` never had, it takes them. Returns the folder.
+
+    by, title, authors: as in `write_report`. The folder remembers them, and `figures` too.
+    figures: "pdf", "svg", "png" or a list of them, to write the figures for print; `[]` for none.
+    choice: what `suggest_topics` or `choose_topics` returned, for the methods to say so.
     """
     found, folder = page.findings_of(fit), Path(folder)
+    if choice is not None and getattr(choice, "best", None) != fit.topics:
+        raise InputError(f"choice must be the TopicChoice that gave the fit's {fit.topics} topics.")
     require_replaceable(folder)
+    choices = {"by": by, "title": title, "authors": authors, "figures": figures}
+    origin = {"count": methods.of_the_count(choice.criterion, choice.message)} if choice else {}
     with writing.updating(folder) as update:
-        write(found, update, {"by": by, "title": title, "authors": authors})
+        write(found, update, choices, origin)
     return folder
 
 
@@ -86,22 +99,30 @@ def write(
     found: Findings,
     update: writing.Update,
     choices: Mapping[str, Any],
+    origin: Mapping[str, str],
     inherited: Mapping[str, Any] = {},
 ) -> list[Caution]:
-    """Every file of the folder. Returns the fit's cautions."""
+    """Every file of the folder. `origin` is for the methods. Returns the fit's cautions."""
     fit, record = found.summary, found.record
     update.outdated |= _earlier_results(update.folder)
     is_same_fit = _keep_names(fit, update)
     faults = write_page(found, update, choices, inherited)
+    write_figures(fit, update)
+    ledger = update.ledger
+    ledger.origin = {**(ledger.origin if is_same_fit else {}), **origin}
+    text = methods.methods(fit, record, faults, ledger.origin)
+    (update.new / _METHODS).write_bytes(text.encode(errors="replace"))
     made = tables.tables(fit, faults) | {
         "doc_topics": topic_columns(by_document(fit.theta, fit.net.ids)),
         "topic_words": topic_columns(pd.DataFrame(fit.beta.T, fit.net.vocabulary.rename("word"))),
     }
+    if screened := tables.screening_tables(fit.net):
+        made |= screened | {"flow": methods.flow(fit.net)}
     if record.changes:
         made["topic_changes"] = fit.named(record.changes)
     for name, table in made.items():
         old = update.folder / f"{name}.csv"
-        if is_same_fit and old.is_file() and not update.ledger.vouches_for(old):
+        if is_same_fit and old.is_file() and not ledger.vouches_for(old):
             added = _added_columns(old, table, tables.KEYS[name])
             if not added.empty:
                 table = pd.concat([table, added], axis=1)
@@ -121,6 +142,16 @@ def write_page(
     before = remembered(update.folder) or inherited
     update.ledger.choices = chosen(found.summary.net, choices, before)
     return _write_page(found, update.new / _PAGE, update.ledger.choices)
+
+
+def write_figures(fit: Summary, update: writing.Update) -> None:
+    """In the formats that the folder has been asked for, if any. They follow the page's choices."""
+    choices = update.ledger.choices
+    update.outdated |= {name for name in update.ledger.checksums if name.startswith(_FIGURE)}
+    if choices["figures"]:
+        from ppl_topics import plots
+
+        plots.save_for_print(fit, choices["by"], choices["figures"], update.new / _FIGURE)
 
 
 def write_alone(
@@ -181,9 +212,18 @@ def chosen(
             by = [name for name in by if name not in gone]
     return choices | {
         "by": by,
+        "figures": _formats(choices.get("figures") or []),
         "title": choices["title"] or None,
         "authors": bool(choices["authors"]),
     }
+
+
+def _formats(given: Any) -> list[str]:
+    parts = given if is_list_like(given) else str(given).split(",")
+    formats = [part for part in (str(each).strip().lower() for each in parts) if part != "none"]
+    if not set(formats) <= set(_FORMATS):
+        raise InputError(f"Figures are written as {', '.join(_FORMATS)} or none, not {given!r}.")
+    return formats
 
 
 def _has_column(net: DocumentNetwork, name: Any) -> bool:

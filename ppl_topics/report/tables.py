@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ppl_topics.data import DocumentNetwork
 from ppl_topics.errors import require_count, require_share
 from ppl_topics.report import cautions, documents, linking, trends
 from ppl_topics.report.documents import years_of
@@ -26,8 +27,17 @@ KEYS = {
     "topic_links": ["topic", "other_topic"],
     "leading_topics": ["id"],
     "topic_changes": ["topic"],
+    "duplicates": ["file", "row"],
+    "excluded": ["file", "row"],
+    "flow": ["step"],
     "doc_topics": ["id"],
     "topic_words": ["word"],
+}
+# Among notes or web pages, a link's direction is no citation.
+_WITHOUT_CITATIONS = {
+    "cited_in_collection": "linked_from",
+    "cites_other": "links_to_other",
+    "cited_by_other": "linked_from_other",
 }
 
 
@@ -49,7 +59,34 @@ def tables(
         "topic_links": topic_links(fit),
         "leading_topics": _leading_topics(fit, about),
     }
-    return {name: table for name, table in made.items() if table is not None}
+    return {name: _worded(fit, table) for name, table in made.items() if table is not None}
+
+
+def _worded(fit: Summary, table: pd.DataFrame) -> pd.DataFrame:
+    """For documents that are not papers: without a word of citations, or blank years and DOIs."""
+    if linking.is_bibliography(fit.net):
+        return table
+    table = table.rename(columns=_WITHOUT_CITATIONS)
+    if documents.cited_anywhere(fit.net) is None:  # so `citations` counts links too
+        table = table.drop(columns="linked_from", errors="ignore")
+        table = table.rename(columns={"citations": "linked_from"})
+        table = table.replace({"list": {"most cited": "most linked to"}})
+    known = {"year": years_of(fit.net), "doi": fit.net.column("doi")}
+    return table.drop(columns=[name for name, x in known.items() if x is None], errors="ignore")
+
+
+def screening_tables(net: DocumentNetwork) -> dict[str, pd.DataFrame]:
+    """The records that were merged or nearly so, and any that were left out."""
+    if net.screening is None:
+        return {}
+    table = net.screening.table()
+    if not linking.is_bibliography(net) and years_of(net) is None:
+        table = table.drop(columns="year")
+    is_duplicate = table["outcome"].isin(["merged", "kept apart"])
+    made = {"duplicates": table[is_duplicate]}
+    if not is_duplicate.all():
+        made["excluded"] = table[~is_duplicate].drop(columns="document")
+    return made
 
 
 def _topics(
@@ -200,7 +237,10 @@ def _shares_over_time(
 
 
 def topic_links(fit: Summary) -> pd.DataFrame | None:
-    """Each linked pair of topics once, the most linked first, and then each topic with itself."""
+    """Each linked pair of topics once, the most linked first, and then each topic with itself.
+
+    With several networks, `links` and `expected` add them up, and each has a column of its own.
+    """
     if not fit.net.links.nnz:
         return None
     counts = linking.link_counts(fit)
@@ -212,8 +252,11 @@ def topic_links(fit: Summary) -> pd.DataFrame | None:
         "other_topic": other,
         "other_name": np.array(fit.names, object)[other],
         "links": counts[one, other],
-        "expected": linking.expected_counts(counts)[one, other],
     }
+    if len(networks := linking.networks(fit.net)) > 1:
+        for each in networks:
+            columns[f"{each.label}_links"] = linking.link_counts(fit, each.name)[one, other]
+    columns["expected"] = linking.expected_counts(counts)[one, other]
     if fit.citations is not None:
         cites = linking.between(fit.citations, fit.main, fit.topics)
         columns |= {"cites_other": cites[one, other], "cited_by_other": cites[other, one]}

@@ -1,0 +1,295 @@
+"""`methods.md`: what was done, as a paragraph for a paper, with the counts of a flow diagram."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ppl_topics._terminal import printable
+from ppl_topics.data import DocumentNetwork, languages
+from ppl_topics.report import linking, tables, trends
+from ppl_topics.report.cautions import Caution, Record, verdict
+from ppl_topics.report.documents import years_of
+from ppl_topics.report.summary import TOP_WORDS, Summary
+
+_MODELS = {
+    "itopic": "a model based on iTopicModel (Sun et al., 2009)",
+    "lda": "latent Dirichlet allocation (Blei et al., 2003), which does not use links",
+    "plsa": "probabilistic latent semantic analysis (Hofmann, 1999), which does not use links",
+    "netplsa": "NetPLSA (Mei et al., 2008)",
+    "rtm": "the relational topic model (Chang & Blei, 2009)",
+    "slda": "a supervised topic model (Blei & McAuliffe, 2007)",
+    "stm": "a model based on the structural topic model (Roberts et al., 2016)",
+    "author_topic": "a model based on the author-topic model (Rosen-Zvi et al., 2004)",
+    "dynamic": "a model based on the dynamic topic model (Blei & Lafferty, 2006)",
+}
+_METHODS = {
+    "em": "expectation maximisation",
+    "vem": "variational expectation maximisation",
+    "map": "gradient-based maximisation of the posterior density",
+    "vb": "variational Bayes",
+    "svi": "stochastic variational inference",
+    "langevin": "Langevin sampling",
+    "nuts": "the No-U-Turn sampler",
+}
+_LINK_SOURCES = {"coupling": "; Kessler, 1963", "co-citation": "; Small, 1973"}
+_REFERENCES = {
+    "Bingham et al., 2019": "Bingham, E., Chen, J. P., Jankowiak, M., et al. (2019). Pyro: Deep "
+    "universal probabilistic programming. *Journal of Machine Learning Research*, 20(28), 1–6.",
+    "Blei & Lafferty, 2006": "Blei, D. M., & Lafferty, J. D. (2006). Dynamic topic models. "
+    "*International Conference on Machine Learning*, 113–120.",
+    "Blei & McAuliffe, 2007": "Blei, D. M., & McAuliffe, J. D. (2007). Supervised topic models. "
+    "*Advances in Neural Information Processing Systems*, 20, 121–128.",
+    "Blei et al., 2003": "Blei, D. M., Ng, A. Y., & Jordan, M. I. (2003). Latent Dirichlet "
+    "allocation. *Journal of Machine Learning Research*, 3, 993–1022.",
+    "Bouma, 2009": "Bouma, G. (2009). Normalized (pointwise) mutual information in collocation "
+    "extraction. *Proceedings of the Biennial GSCL Conference*, 31–40.",
+    "Chang & Blei, 2009": "Chang, J., & Blei, D. M. (2009). Relational topic models for document "
+    "networks. *International Conference on Artificial Intelligence and Statistics*, 81–88.",
+    "Hofmann, 1999": "Hofmann, T. (1999). Probabilistic latent semantic indexing. *ACM SIGIR "
+    "Conference on Research and Development in Information Retrieval*, 50–57.",
+    "Holm, 1979": "Holm, S. (1979). A simple sequentially rejective multiple test procedure. "
+    "*Scandinavian Journal of Statistics*, 6(2), 65–70.",
+    "Kessler, 1963": "Kessler, M. M. (1963). Bibliographic coupling between scientific papers. "
+    "*American Documentation*, 14(1), 10–25.",
+    "Korn & Graubard, 1998": "Korn, E. L., & Graubard, B. I. (1998). Confidence intervals for "
+    "proportions with small expected number of positive counts estimated from survey data. "
+    "*Survey Methodology*, 24(2), 193–201.",
+    "Mei et al., 2008": "Mei, Q., Cai, D., Zhang, D., & Zhai, C. (2008). Topic modeling with "
+    "network regularization. *International Conference on World Wide Web*, 101–110.",
+    "Roberts et al., 2016": "Roberts, M. E., Stewart, B. M., & Airoldi, E. M. (2016). A model of "
+    "text for experimentation in the social sciences. *Journal of the American Statistical "
+    "Association*, 111(515), 988–1003.",
+    "Rosen-Zvi et al., 2004": "Rosen-Zvi, M., Griffiths, T., Steyvers, M., & Smyth, P. (2004). The "
+    "author-topic model for authors and documents. *Conference on Uncertainty in Artificial "
+    "Intelligence*, 487–494.",
+    "Small, 1973": "Small, H. (1973). Co-citation in the scientific literature: A new measure of "
+    "the relationship between two documents. *Journal of the American Society for Information "
+    "Science*, 24(4), 265–269.",
+    "Sun et al., 2009": "Sun, Y., Han, J., Gao, J., & Yu, Y. (2009). iTopicModel: Information "
+    "network-integrated topic modeling. *IEEE International Conference on Data Mining*, 493–502.",
+}
+_STEPS = {
+    "identified": "Records identified",
+    "merged": "Duplicate records merged",
+    "screened": "Records screened",
+    "notices": "Excluded as errata or retraction notices",
+    "filtered": "Excluded by the filter",
+    "set_aside": "Excluded after reading",
+    "included": "Documents included",
+}
+_MOST_FILES_NAMED = 8
+
+
+def methods(
+    fit: Summary, record: Record, found: Sequence[Caution], origin: Mapping[str, str]
+) -> str:
+    """`origin` may hold the `command` that made the fit, and a sentence on its `count` of topics."""
+    sentences = [
+        *_of_the_records(fit.net),
+        *_of_the_words(fit.net),
+        *_of_the_links(fit.net),
+        *_of_the_model(fit, record, origin.get("count")),
+        *_of_the_results(fit, record),
+    ]
+    paragraph = " ".join(sentences)
+    counts = [f"| {_escaped(step)} | {count:,} |" for step, count in flow(fit.net).to_numpy()]
+    checks = [f"- {_escaped(str(caution))}" for caution in found]
+    parts = [
+        *("# Methods", paragraph),
+        *("## References", *(x for cited, x in _REFERENCES.items() if cited in paragraph)),
+        *("## Records at each step", "\n".join(["| Step | Records |", "|---|--:|", *counts])),
+        *("## Checks of the fit", verdict(found, fit.topics), "\n".join(checks)),
+        *("## To repeat it", _repetition(origin.get("command"))),
+    ]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def flow(net: DocumentNetwork) -> pd.DataFrame:
+    """The boxes of a PRISMA flow diagram. Each total is the one before it, less what lies between."""
+    counts, files = net.flow(), net.screening.files if net.screening else []
+    rows = [(f"Records in {file['file']}", file["records"]) for file in files]
+    rows += [(label, counts[step]) for step, label in _STEPS.items() if files or step == "included"]
+    return pd.DataFrame(rows, columns=["step", "records"])
+
+
+def of_the_count(criterion: str, message: str) -> str:
+    """How the number of topics was chosen, from a `TopicChoice`."""
+    if criterion == "gain":
+        return (
+            "To find the number of topics, we fitted latent Dirichlet allocation (Blei et al., 2003) "
+            f"at a range of numbers, and scored each on held-out words. We {message[0].lower()}{message[1:]}"
+        )
+    return f"To find the number of topics, we compared fits with several numbers. {message}"
+
+
+def command_line(arguments: Sequence[str]) -> str:
+    """The command as it was typed. A shell spells out `~`, which would give away the user's name."""
+    if sys.platform == "win32":
+        return subprocess.list2cmdline(["ppl-topics", *arguments])
+    home = f"{Path.home()}{os.sep}"
+    quoted = (
+        f"~/{shlex.quote(each.removeprefix(home))}" if each.startswith(home) else shlex.quote(each)
+        for each in arguments
+    )
+    return " ".join(["ppl-topics", *quoted])
+
+
+def _of_the_records(net: DocumentNetwork) -> Iterator[str]:
+    counts, included = net.flow(), _counted(len(net), "document")
+    if (years := years_of(net)) is not None and np.isfinite(years).any():
+        span = dict.fromkeys(f"{end(years):.0f}" for end in (np.nanmin, np.nanmax))
+        included += f", from {' to '.join(span)}"
+    if (screening := net.screening) is None:
+        yield f"We analysed {included}."
+        return
+    sources = [
+        f"{file['format'] or _code(file['file'])}, {file['records']:,}" for file in screening.files
+    ]
+    each = f" ({'; '.join(sources)})" * (len(sources) <= _MOST_FILES_NAMED)
+    yield f"We read {_counted(counts['identified'], 'record')} from {_counted(len(sources), 'source')}{each}."
+    if counts["merged"]:
+        table = screening.table()
+        reasons = table.loc[table["outcome"] == "merged", "reason"].value_counts()
+        why = "; ".join(f"{_escaped(reason)}, {count:,}" for reason, count in reasons.items())
+        yield f"Merging {_counted(counts['merged'], 'duplicate')} ({why}) left {counts['screened']:,}."
+    excluded = {
+        "notices": "as errata or retraction notices",
+        "filtered": f"for not meeting the condition {_code(screening.where or '')}",
+        "set_aside": "after reading",
+    }
+    if parts := [f"{counts[step]:,} {why}" for step, why in excluded.items() if counts[step]]:
+        yield f"We excluded {_listed(parts)}."
+    yield f"The analysis covers {included}."
+
+
+def _of_the_words(net: DocumentNetwork) -> Iterator[str]:
+    if columns := [_code(str(name)) for name in np.ravel(net.columns.get("text", []))]:
+        yield f"The text was taken from {_listed(columns)}."
+    if net.tokeniser is not None and (steps := list(_word_steps(net.tokeniser.to_json()))):
+        yield f"We {_listed(steps)}."
+    without = net.flow()["without_words"]
+    yield (
+        f"There were {net.counts.sum():,.0f} occurrences of {len(net.vocabulary):,} distinct terms"
+        + f", and {_counted(without, 'document')} had none" * bool(without)
+        + "."
+    )
+    if net.embeddings is not None:
+        yield "Each document also had an embedding vector."
+
+
+def _word_steps(options: dict[str, Any]) -> Iterator[str]:
+    """What was done to the words. An option that has no phrase here is given as it is."""
+    language = _listed(languages.NAMES[code] for code in options.pop("language") or ["en"])
+    options.pop("usual_stop_words", None)
+    if stop_words := options.pop("stop_words"):
+        if isinstance(stop_words, list):
+            yield f"removed {_counted(len(stop_words), 'stop word')} of our choosing"
+        else:
+            named = language if stop_words == "auto" else stop_words.title()
+            yield f"removed {named} stop words"
+    if extra := options.pop("extra_stop_words", None):
+        yield f"removed {_counted(len(extra), 'further word')}"
+    for option, step in [
+        ("keep_markup", "dropped markup and web addresses"),
+        ("keep_numbers", "dropped bare numbers"),
+        ("keep_plurals", "merged plurals with their singulars"),
+    ]:
+        if not options.pop(option):
+            yield step
+    if phrases := options.pop("phrases", None):
+        yield f"counted {_counted(len(phrases), 'phrase')} as single terms"
+    if thesaurus := options.pop("thesaurus", None):
+        yield f"applied a thesaurus of {_counted(len(thesaurus), 'term')}"
+    for option, side in [("min_df", "fewer"), ("max_df", "more")]:
+        if (limit := options.pop(option, None)) is not None:
+            amount = f"{limit:,}" if isinstance(limit, int) else f"{100 * limit:g}% of the"
+            yield f"dropped terms found in {side} than {amount} documents"
+    if most := options.pop("max_features", None):
+        yield f"kept the {most:,} commonest terms"
+    for option, value in options.items():
+        name = value["function"] if isinstance(value, dict) else repr(value)
+        yield f"set {_code(f'{option}={name}')}"
+
+
+def _of_the_links(net: DocumentNetwork) -> Iterator[str]:
+    kinds = [
+        f"when {_escaped(each.meaning)} ({_counted(each.links.count, f'{_escaped(each.label)} link')}"
+        f"{_LINK_SOURCES.get(each.name, '')})"
+        for each in linking.networks(net)
+    ]
+    yield f"Two documents were linked {', or '.join(kinds)}." if kinds else "There were no links."
+
+
+def _of_the_model(fit: Summary, record: Record, count: str | None) -> Iterator[str]:
+    model = _MODELS.get(record.model, f"our own model, {_code(record.model)}")
+    method = _METHODS.get(record.method, record.method and _code(record.method))
+    software = f"ppl_topics {_escaped(record.version)}".strip()
+    yield f"Using {software}, which is built on Pyro (Bingham et al., 2019), we fitted {model}."
+    yield (
+        f"It had {_counted(fit.topics, 'topic')}"
+        + f", and was estimated by {method}" * bool(method)
+        + f", with the settings {_code(record.settings)}."
+    )
+    if count:
+        yield _escaped(count)
+
+
+def _of_the_results(fit: Summary, record: Record) -> Iterator[str]:
+    if np.isfinite(coherence := fit.coherence.mean()):
+        yield (
+            f"The topics' mean coherence, as the NPMI of their {TOP_WORDS} top words (Bouma, 2009), "
+            f"was {coherence:.2f}."
+        )
+    if named := len(fit.own_names):
+        yield f"We named {named} of the topics ourselves."
+    yield "In counts of documents, each belongs to the topic with the largest share in it."
+    if (years := years_of(fit.net)) is not None and np.nanmin(years) < np.nanmax(years):
+        yield (
+            f"Shares by year have {trends.LEVEL:.0%} intervals (Korn & Graubard, 1998). A topic is "
+            "called rising or falling if its linear trend is significant at the "
+            f"{1 - trends.LEVEL:.0%} level after correction for the number of topics (Holm, 1979)."
+        )
+        if len(tables.pooled(codes := pd.factorize(years, sort=True)[0])[1]) <= codes.max():
+            yield f"Figures pool years with fewer than {tables.FEW_DOCUMENTS} documents."
+
+
+def _repetition(command: str | None) -> str:
+    if command is None:
+        return (
+            "No command was recorded for this fit. `fit = pt.load(FOLDER)` opens it, with its "
+            "documents in `fit.net` and its settings in `fit.options`, `fit.method` and `fit.seed`."
+        )
+    fence = "``" + _backticks(command)
+    return f"{fence}sh\n{command}\n{fence}"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _listed(items: Iterable[str]) -> str:
+    *first, last = items
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def _escaped(text: str) -> str:
+    """Users' text stays text when the file is rendered."""
+    return re.sub(r"[\\`*_\[\]<>&|~$]", r"\\\g<0>", printable(text, " "))
+
+
+def _code(text: str) -> str:
+    marks, pad = _backticks(text), " " * ("`" in text)
+    return f"{marks}{pad}{printable(text, ' ')}{pad}{marks}"
+
+
+def _backticks(text: str) -> str:
+    """A run of them that is longer than any in the text."""
+    return "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
