@@ -91,7 +91,7 @@ _MOST_FILES_NAMED = 8
 def methods(
     fit: Summary, record: Record, found: Sequence[Caution], origin: Mapping[str, str]
 ) -> str:
-    """`origin` may hold the `command` that made the fit, and a sentence on its `count` of topics."""
+    """`origin` may hold the `command` that made the fit, and how its `count` was chosen."""
     sentences = [
         *_of_the_records(fit.net),
         *_of_the_words(fit.net),
@@ -113,7 +113,7 @@ def methods(
 
 
 def flow(net: DocumentNetwork) -> pd.DataFrame:
-    """The boxes of a PRISMA flow diagram. Each total is the one before it, less what lies between."""
+    """The boxes of a PRISMA flow diagram. Each total is the last, less the rows between."""
     counts, files = net.flow(), net.screening.files if net.screening else []
     rows = [(f"Records in {file['file']}", file["records"]) for file in files]
     rows += [(label, counts[step]) for step, label in _STEPS.items() if files or step == "included"]
@@ -122,16 +122,17 @@ def flow(net: DocumentNetwork) -> pd.DataFrame:
 
 def of_the_count(criterion: str, message: str) -> str:
     """How the number of topics was chosen, from a `TopicChoice`."""
-    if criterion == "gain":
-        return (
-            "To find the number of topics, we fitted latent Dirichlet allocation (Blei et al., 2003) "
-            f"at a range of numbers, and scored each on held-out words. We {message[0].lower()}{message[1:]}"
-        )
-    return f"To find the number of topics, we compared fits with several numbers. {message}"
+    if criterion != "gain":
+        return f"To find that number, we compared fits with several numbers. {message}"
+    return (
+        "To find that number, we fitted latent Dirichlet allocation (Blei et al., 2003) with "
+        "several numbers of topics, and scored each on held-out words. "
+        f"We {message[0].lower()}{message[1:]}"
+    )
 
 
 def command_line(arguments: Sequence[str]) -> str:
-    """The command as it was typed. A shell spells out `~`, which would give away the user's name."""
+    """As it was typed. A shell spells out `~`, which would give away the user's name."""
     if sys.platform == "win32":
         return subprocess.list2cmdline(["ppl-topics", *arguments])
     home = f"{Path.home()}{os.sep}"
@@ -154,12 +155,13 @@ def _of_the_records(net: DocumentNetwork) -> Iterator[str]:
         f"{file['format'] or _code(file['file'])}, {file['records']:,}" for file in screening.files
     ]
     each = f" ({'; '.join(sources)})" * (len(sources) <= _MOST_FILES_NAMED)
-    yield f"We read {_counted(counts['identified'], 'record')} from {_counted(len(sources), 'source')}{each}."
+    records = _counted(counts["identified"], "record")
+    yield f"We read {records} from {_counted(len(sources), 'source')}{each}."
     if counts["merged"]:
-        table = screening.table()
+        table, merged = screening.table(), _counted(counts["merged"], "duplicate")
         reasons = table.loc[table["outcome"] == "merged", "reason"].value_counts()
         why = "; ".join(f"{_escaped(reason)}, {count:,}" for reason, count in reasons.items())
-        yield f"Merging {_counted(counts['merged'], 'duplicate')} ({why}) left {counts['screened']:,}."
+        yield f"Merging {merged} ({why}) left {counts['screened']:,}."
     excluded = {
         "notices": "as errata or retraction notices",
         "filtered": f"for not meeting the condition {_code(screening.where or '')}",
@@ -220,12 +222,11 @@ def _word_steps(options: dict[str, Any]) -> Iterator[str]:
 
 
 def _of_the_links(net: DocumentNetwork) -> Iterator[str]:
-    kinds = [
-        f"when {_escaped(each.meaning)} ({_counted(each.links.count, f'{_escaped(each.label)} link')}"
-        f"{_LINK_SOURCES.get(each.name, '')})"
-        for each in linking.networks(net)
-    ]
-    yield f"Two documents were linked {', or '.join(kinds)}." if kinds else "There were no links."
+    kinds = []
+    for name, label, meaning, links in linking.networks(net):
+        count = _counted(links.count, f"{_escaped(label)} link")
+        kinds.append(f"when {_escaped(meaning)} ({count}{_LINK_SOURCES.get(name, '')})")
+    yield f"Two documents are linked {', or '.join(kinds)}." if kinds else "There were no links."
 
 
 def _of_the_model(fit: Summary, record: Record, count: str | None) -> Iterator[str]:
@@ -233,11 +234,9 @@ def _of_the_model(fit: Summary, record: Record, count: str | None) -> Iterator[s
     method = _METHODS.get(record.method, record.method and _code(record.method))
     software = f"ppl_topics {_escaped(record.version)}".strip()
     yield f"Using {software}, which is built on Pyro (Bingham et al., 2019), we fitted {model}."
-    yield (
-        f"It had {_counted(fit.topics, 'topic')}"
-        + f", and was estimated by {method}" * bool(method)
-        + f", with the settings {_code(record.settings)}."
-    )
+    by_method = f" by {method}" * bool(method)
+    yield f"It was estimated{by_method} with the settings {_code(record.settings)}."
+    yield f"It has {_counted(fit.topics, 'topic')}."
     if count:
         yield _escaped(count)
 
@@ -245,8 +244,8 @@ def _of_the_model(fit: Summary, record: Record, count: str | None) -> Iterator[s
 def _of_the_results(fit: Summary, record: Record) -> Iterator[str]:
     if np.isfinite(coherence := fit.coherence.mean()):
         yield (
-            f"The topics' mean coherence, as the NPMI of their {TOP_WORDS} top words (Bouma, 2009), "
-            f"was {coherence:.2f}."
+            f"The topics' mean coherence, as the NPMI of their {TOP_WORDS} top words "
+            f"(Bouma, 2009), was {coherence:.2f}."
         )
     if named := len(fit.own_names):
         yield f"We named {named} of the topics ourselves."
