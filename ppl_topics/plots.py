@@ -6,6 +6,7 @@ Sizes go with `rcParams["font.size"]`: at 8 points, a figure is as wide as a pri
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from textwrap import wrap
 from typing import TYPE_CHECKING, Any
@@ -45,7 +46,7 @@ __all__ = [
     "words",
 ]
 
-_PAGE_WIDTH, _LINE_HEIGHT = 8.8, 0.16  # in inches, at a font size of 10
+_PAGE_WIDTH, _LINE_HEIGHT = 8.6, 0.16  # in inches, at a font size of 10
 _PANELS_A_ROW = 4
 _PANEL_LINE = 26  # characters
 _MOST_TOPICS_WITH_COUNTS = 30
@@ -134,7 +135,7 @@ def topic_links(fit: "Fit | Summary", *, ax: Axes | None = None) -> Axes:
         ink = "0.5" if row == column else "white" if dark[row, column] else "0.1"
         count = str(counts[row, column])
         ax.text(column, row, count, ha="center", va="center", size="x-small", c=ink)
-    ax.set_xlabel("topic at the other end")
+    ax.set_xlabel("topic at the other end (grey: links within a topic)")
     return ax
 
 
@@ -283,8 +284,10 @@ def _names(fit: Summary, width: int = 60) -> list[str]:
 
 
 def _height(labels: list[str]) -> float:
-    """Of equal rows that each have room for the tallest of these labels."""
-    return len(labels) * (0.08 + _LINE_HEIGHT * max(label.count("\n") + 1 for label in labels))
+    """Of equal rows in which no two neighbouring labels touch."""
+    lines = [label.count("\n") + 1 for label in labels]
+    most = max(map(sum, pairwise([1, *lines]))) / 2
+    return len(labels) * (0.08 + _LINE_HEIGHT * most)
 
 
 def _links_meant(fit: Summary) -> str:
@@ -326,7 +329,7 @@ def _panels(
     rows = [[names[k] for k in chosen[at : at + columns]] for at in range(0, len(chosen), columns)]
     size = (
         0.6 + (_PAGE_WIDTH - 0.6) * columns / _PANELS_A_ROW,
-        0.3 + sum(height + _height(row) / len(row) for row in rows),
+        0.3 + sum(height + _LINE_HEIGHT * max(x.count("\n") + 1 for x in row) for row in rows),
     )
     figure, axes = _figure(*size, len(rows), columns, squeeze=False, **options)
     for topic, ax in zip(chosen, axes.flat, strict=False):

@@ -1,5 +1,6 @@
 """The tables of a review, against pandas on the bibliography itself."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy import sparse, stats
 
 import ppl_topics as pt
 from ppl_topics.report import trends
+from ppl_topics.report.tables import pooled
 
 
 @pytest.fixture
@@ -143,3 +145,45 @@ def test_what_is_not_known_is_left_out_or_blank(fit, truth):
     assert bare["topics"]["documents"].sum() == 149
     with pytest.raises(pt.InputError, match="level"):
         fit.tables(level=95)
+
+
+def test_years_with_few_documents_are_pooled(review, known):
+    table = review.tables()["trends_pooled"].query("topic == 0")
+    assert known["Year"].value_counts().min() < 10 <= table["documents_in_period"].min()
+    for row in table.itertuples():
+        inside = known["Year"].between(row.first_year, row.last_year).to_numpy()
+        assert row.share == pytest.approx(review.theta[inside, 0].mean())
+    assert table["documents_in_period"].sum() == len(known)
+
+
+def test_pooling_keeps_the_order_and_never_joins_two_full_years():
+    for rng in np.random.default_rng(0).spawn(100):
+        sizes = rng.choice([0, 1, 4, 10, 50], 8) + np.eye(8, dtype=int)[3]
+        codes = rng.permutation(np.repeat(np.arange(-1, 8), [3, *sizes]))
+        runs, ends = pooled(codes)
+        known = codes >= 0
+        assert (runs[~known] == -1).all() and (np.diff(ends.ravel()) >= 0).all()
+        assert ((ends[runs, 0] <= codes) & (codes <= ends[runs, 1]))[known].all()
+        assert np.bincount(runs[known]).min() >= min(10, sizes.sum())
+        assert all((sizes[first : last + 1] >= 10).sum() <= 1 for first, last in ends)
+
+
+def test_each_network_has_its_own_count_of_links(review, papers):
+    net = pt.read_network(papers, text="Abstract", network="citations,coupling")
+    totals = over(review, net).tables()["topic_links"].filter(like="links").sum()
+    citations, coupling = (links.count for links in net.link_sets.values())
+    assert totals.to_dict() == {
+        "links": citations + coupling,
+        "citation_links": citations,
+        "coupling_links": coupling,
+    }
+
+
+def test_no_file_for_linked_notes_speaks_of_citations_years_or_dois(papers, tmp_path):
+    notes = pd.DataFrame({"id": [f"n{row}" for row in range(150)], "text": papers["Abstract"]})
+    links = pd.DataFrame({"source": notes["id"][3:].array, "target": notes["id"][:-3].array})
+    fit = pt.fit(pt.models.lda, pt.read_network(notes, links), topics=3)
+    folder = pt.write_results(fit, tmp_path)
+    for path in [*folder.glob("*.csv"), folder / "methods.md"]:
+        assert not re.search(r"(?i)\bcit|_cit|year|doi", path.read_text("utf-8")), path.name
+    assert pd.read_csv(folder / "topics.csv")["linked_from"].sum() == 147

@@ -36,6 +36,7 @@ def test_ordinary_ids_and_numbers_come_back_unchanged(tmp_path):
         read = read.assign(share=read["share"].map(float), n=read["n"].map(int))
         pd.testing.assert_frame_equal(read, table, check_exact=True)
         assert (tmp_path / "t.csv").read_bytes().startswith(b"\xef\xbb\xbfid,share,n\n")
+        assert pd.read_csv(tmp_path / "t.csv").columns[0] == "id"
 
 
 def test_missing_values_other_types_and_no_rows():
