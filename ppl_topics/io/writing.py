@@ -39,6 +39,11 @@ def require_file(name: str, path: Path) -> None:
         raise InputError(f"{name} must name a file, and {path} is {kind}.")
 
 
+def is_plain_file(path: Path) -> bool:
+    """A link in a colleague's folder may lead to a private file, which must not be copied in."""
+    return path.is_file() and not path.is_symlink()
+
+
 def behind_links(path: Path) -> Path:
     return Path(os.path.realpath(path)) if path.is_symlink() else path
 
@@ -111,8 +116,9 @@ def updating(folder: Path, done: Callable[[], None] = lambda: None) -> Iterator[
         written = {path.name: _checksum(path) for path in new.iterdir()}
         theirs = [
             name
-            for name in sorted({*written, *outdated})
-            if (folder / name).is_file()
+            for name in sorted(path.name for path in folder.iterdir())
+            if name in {*written, *outdated}
+            and is_plain_file(folder / name)
             and _checksum(folder / name) not in (ledger.checksums.get(name), written.get(name))
         ]
         if theirs:
@@ -199,7 +205,8 @@ def _settle(folder: Path) -> None:
         return
     with _uninterrupted():
         is_ready = (work / "ready").is_dir()
-        for path in work.glob("ready/*" if is_ready else "old/*"):
+        waiting = work / ("ready" if is_ready else "old")
+        for path in () if waiting.is_symlink() else waiting.glob("*"):
             path.replace(folder / path.name)
         shutil.rmtree(work / "old", ignore_errors=True)  # first, or it could be put back later
         shutil.rmtree(work)

@@ -122,7 +122,7 @@ def write(
         made["topic_changes"] = fit.named(record.changes)
     for name, table in made.items():
         old = update.folder / f"{name}.csv"
-        if is_same_fit and old.is_file() and not ledger.vouches_for(old):
+        if is_same_fit and writing.is_plain_file(old) and not ledger.vouches_for(old):
             added = _added_columns(old, table, tables.KEYS[name])
             if not added.empty:
                 table = pd.concat([table, added], axis=1)
@@ -235,6 +235,8 @@ def _has_column(net: DocumentNetwork, name: Any) -> bool:
 
 def _keep_names(fit: Summary, update: writing.Update) -> bool:
     """Take over the names of the folder's fit, or else keep that fit. Returns if it is the same."""
+    if not writing.is_plain_file(update.folder / _FIT):
+        return False
     is_same, names = findings.compare(update.folder / _FIT, fit)
     fit.names_seen |= fit.own_names.items()
     unseen = {topic: name for topic, name in names.items() if (topic, name) not in fit.names_seen}

@@ -1,5 +1,6 @@
 """What users chose, named or wrote in a folder of results outlasts later runs."""
 
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -148,3 +149,16 @@ def test_the_other_commands_keep_what_they_did_not_write(command):
         assert "kept-1" in command(*arguments)[2]
         assert "kept-" not in command(*arguments)[2]
         assert Path(copy).read_text() == "mine"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Links need special rights there.")
+def test_links_in_a_folder_bring_nothing_into_it(command):
+    command(*FIT)
+    Path("private").mkdir()
+    Path("private/notes.csv").write_text("topic,notes\n0,secret\n")
+    Path("out/topics.csv").unlink()
+    Path("out/topics.csv").symlink_to("../private/notes.csv")
+    Path("out/.ppl-topics-writing").mkdir()
+    Path("out/.ppl-topics-writing/ready").symlink_to("../../private")
+    assert command(*FIT)[0] == 0 and "secret" in Path("private/notes.csv").read_text()
+    assert not any(b"secret" in path.read_bytes() for path in Path("out").rglob("*.*"))

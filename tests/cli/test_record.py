@@ -17,7 +17,7 @@ SEARCH = ("first search.csv", "it's `second`.csv")
 
 @pytest.fixture
 def searches(corpus):
-    """Two exports of 60 papers that share 30. Two are errata, and 20 others are from before 2002."""
+    """Two exports of 60 papers that share 30. Two are errata, and 20 are from before 2002."""
     texts = pd.read_csv("documents.csv")["text"]
     papers = pd.DataFrame(
         {
