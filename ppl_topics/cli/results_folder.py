@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ppl_topics._terminal import is_main_process
+from ppl_topics._version import __version__
 from ppl_topics.cli import arguments, printing, user_code
 from ppl_topics.cli.arguments import add_input, network
 from ppl_topics.cli.printing import say, say_written, show
@@ -78,7 +79,7 @@ def publish(
     elif earlier:
         count = "It started from the topics of an earlier fit, and kept their number."
     found = describing.findings_of(fit, notes, earlier)
-    origin = {"command": methods.command_line(args.typed), "count": count}
+    origin = {"command": methods.command_line(args.typed), "count": count, "version": __version__}
 
     def announce() -> None:
         show("\n".join([as_text(fit, fit.topics, ()), *found.record.notes[len(notes) :]]))

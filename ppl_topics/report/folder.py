@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from pandas.api.types import is_list_like
 
+from ppl_topics._version import __version__
 from ppl_topics.data import DocumentNetwork
 from ppl_topics.data.ids import id_text
 from ppl_topics.errors import InputError
@@ -109,7 +110,7 @@ def write(
     faults = write_page(found, update, choices, inherited)
     write_figures(fit, update)
     ledger = update.ledger
-    ledger.origin = {**(ledger.origin if is_same_fit else {}), **origin}
+    ledger.origin = {**(ledger.origin if is_same_fit else {"version": __version__}), **origin}
     text = methods.methods(fit, record, faults, ledger.origin)
     (update.new / _METHODS).write_bytes(text.encode(errors="replace"))
     made = tables.tables(fit, faults) | {

@@ -91,12 +91,12 @@ _MOST_FILES_NAMED = 8
 def methods(
     fit: Summary, record: Record, found: Sequence[Caution], origin: Mapping[str, str]
 ) -> str:
-    """`origin` may hold the `command` that made the fit, and how its `count` was chosen."""
+    """`origin` may hold the fit's `command` and `version`, and how its `count` was chosen."""
     sentences = [
         *_of_the_records(fit.net),
         *_of_the_words(fit.net),
         *_of_the_links(fit.net),
-        *_of_the_model(fit, record, origin.get("count")),
+        *_of_the_model(fit, record, origin),
         *_of_the_results(fit, record),
     ]
     paragraph = " ".join(sentences)
@@ -229,15 +229,15 @@ def _of_the_links(net: DocumentNetwork) -> Iterator[str]:
     yield f"Two documents are linked {', or '.join(kinds)}." if kinds else "There were no links."
 
 
-def _of_the_model(fit: Summary, record: Record, count: str | None) -> Iterator[str]:
+def _of_the_model(fit: Summary, record: Record, origin: Mapping[str, str]) -> Iterator[str]:
     model = _MODELS.get(record.model, f"our own model, {_code(record.model)}")
-    method = _METHODS.get(record.method, record.method and _code(record.method))
-    software = f"ppl_topics {_escaped(record.version)}".strip()
+    method = record.headline.removeprefix(f"{record.model} by ").partition(":")[0]
+    software = f"ppl_topics {_escaped(origin.get('version', ''))}".strip()
     yield f"Using {software}, which is built on Pyro (Bingham et al., 2019), we fitted {model}."
-    by_method = f" by {method}" * bool(method)
-    yield f"It was estimated{by_method} with the settings {_code(record.settings)}."
+    method = _METHODS.get(method, _code(method))
+    yield f"It was estimated by {method}, with the settings {_code(record.settings)}."
     yield f"It has {_counted(fit.topics, 'topic')}."
-    if count:
+    if count := origin.get("count"):
         yield _escaped(count)
 
 

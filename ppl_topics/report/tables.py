@@ -10,7 +10,7 @@ from scipy import sparse
 from ppl_topics.data import DocumentNetwork
 from ppl_topics.errors import require_count, require_share
 from ppl_topics.report import cautions, documents, linking, trends
-from ppl_topics.report.documents import years_of
+from ppl_topics.report.documents import times_of, years_of
 from ppl_topics.report.summary import Summary
 from ppl_topics.report.trends import membership
 
@@ -48,9 +48,9 @@ def tables(
     require_count("top", top, 1)
     require_share("level", level)
     years = years_of(fit.net)
-    about = _about_documents(fit, years)
+    about = _about_documents(fit)
     made = {
-        "topics": _topics(fit, found, years, level),
+        "topics": _topics(fit, found, level),
         "top_documents": _top_documents(fit, about, top),
         "top_authors": top_authors(fit, top),
         "top_sources": top_sources(fit, top),
@@ -71,8 +71,8 @@ def _worded(fit: Summary, table: pd.DataFrame) -> pd.DataFrame:
         table = table.drop(columns="linked_from", errors="ignore")
         table = table.rename(columns={"citations": "linked_from"})
         table = table.replace({"list": {"most cited": "most linked to"}})
-    known = {"year": years_of(fit.net), "doi": fit.net.column("doi")}
-    return table.drop(columns=[name for name, x in known.items() if x is None], errors="ignore")
+    blank = [role for role in ("year", "doi") if fit.net.column(role) is None]
+    return table.drop(columns=blank, errors="ignore") if "id" in table else table
 
 
 def screening_tables(net: DocumentNetwork) -> dict[str, pd.DataFrame]:
@@ -89,9 +89,7 @@ def screening_tables(net: DocumentNetwork) -> dict[str, pd.DataFrame]:
     return made
 
 
-def _topics(
-    fit: Summary, found: Sequence[cautions.Caution], years: np.ndarray | None, level: float
-) -> pd.DataFrame:
+def _topics(fit: Summary, found: Sequence[cautions.Caution], level: float) -> pd.DataFrame:
     columns: dict[str, Any] = {
         "topic": np.arange(fit.topics),
         "share": fit.shares,
@@ -101,19 +99,19 @@ def _topics(
     }
     if (counts := documents.citation_counts(fit)) is not None:
         columns["citations"] = [int(counts[rows].sum()) for rows in fit.members]
-    if (slopes := trends.slopes(fit.theta, years, level, fit.links)) is not None:
+    if (slopes := trends.slopes(fit.theta, times_of(fit.net), level, fit.links)) is not None:
         columns |= dict(slopes.items())
     return fit.named(columns | {"caution": cautions.marks(found, fit.topics)})
 
 
-def _about_documents(fit: Summary, years: np.ndarray | None) -> pd.DataFrame:
-    """The first four columns are always there, and blank if they are not known."""
+def _about_documents(fit: Summary) -> pd.DataFrame:
+    """The first four columns are blank if they are not known."""
     net, sources = fit.net, documents.sources(fit.net)
-    titles, dois = net.titles, documents.dois(net)
+    titles, dois, years = net.titles, documents.dois(net), net.column("year")
     columns = {
         "id": net.ids,
         "title": "" if titles is None else titles.array,
-        "year": _whole(np.full(len(net), np.nan) if years is None else years),
+        "year": _whole(np.full(len(net), np.nan) if years is None else years.astype(float)),
         "doi": "" if dois is None else dois.array,
         "source": sources and np.append(sources[1].to_numpy(object), "")[sources[0]],
         "citations": documents.citation_counts(fit),
@@ -200,7 +198,7 @@ def _trends(fit: Summary, years: np.ndarray | None, level: float) -> pd.DataFram
         return None
     codes, distinct = pd.factorize(years, sort=True)
     table = _shares_over_time(fit, codes, {"year": distinct}, "documents_in_year", level)
-    if (slopes := trends.slopes(fit.theta, years, level, fit.links)) is not None:
+    if (slopes := trends.slopes(fit.theta, times_of(fit.net), level, fit.links)) is not None:
         table["trend"] = slopes["trend"].to_numpy()[table["topic"]]
     return table
 
