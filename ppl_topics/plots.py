@@ -46,9 +46,9 @@ __all__ = [
     "words",
 ]
 
-_PAGE_WIDTH, _LINE_HEIGHT = 8.6, 0.16  # in inches, at a font size of 10
+_PAGE_WIDTH, _LINE_HEIGHT, _CHARACTER_WIDTH = 8.6, 0.16, 0.08  # in inches, at a font size of 10
 _PANELS_A_ROW = 4
-_PANEL_LINE = 26  # characters
+_PANEL_LINE, _LONGEST_WORD = 26, 40  # characters
 _MOST_TOPICS_WITH_COUNTS = 30
 _MOST_DOTS_AS_SHAPES = 10_000  # more would make a PDF or SVG file slow to open
 _FOR_PRINT: Any = {
@@ -82,10 +82,12 @@ def words(
     """A panel for each topic: p(word | topic), or p(topic | word) of its distinctive words."""
     fit = _summary(fit)
     found = (distinctive_word_list if distinctive else top_word_list)(fit, n)
-    figure, panels = _panels(fit, topics, 0.4 + _LINE_HEIGHT * found.words.shape[1], "right")
+    labels = [[_plain(word, _LONGEST_WORD) for word in row] for row in found.words]
+    longest = max(len(label) for row in labels for label in row)
+    size = 0.7 + _CHARACTER_WIDTH * longest, 0.4 + _LINE_HEIGHT * found.words.shape[1]
+    figure, panels = _panels(fit, topics, size, "right")
     for topic, ax in panels:
-        labels = [_plain(word, 24) for word in found.words[topic]]
-        _bars(ax, labels, found.values[topic], colour(topic))
+        _bars(ax, labels[topic], found.values[topic], colour(topic))
     meaning = "share of the word's uses" if distinctive else "share of the topic's words"
     figure.supxlabel(meaning, fontsize="medium")
     return figure
@@ -157,7 +159,9 @@ def prevalence(
     names = [names[topic] for topic in chosen]
     labels = [_wrapped(f"{x} ({n:,})", 45) for x, n in zip(group.labels, group.sizes, strict=True)]
     longest = max(len(line) for label in labels for line in label.splitlines())
-    figure, ax = _figure(4.2 + max(_height(labels), 1.5), 1.3 + _height(names) + 0.07 * longest)
+    figure, ax = _figure(
+        4.2 + max(_height(labels), 1.5), 1.3 + _height(names) + _CHARACTER_WIDTH * longest
+    )
     _heat(ax, means.T[chosen], names, labels, "mean share of a document")
     ax.tick_params("x", labelrotation=90, labelsize="small")
     ax.set_xlabel(f"{_plain(group.column, 60)} (documents)")
@@ -174,7 +178,7 @@ def _shares_in_order(fit: Summary, group: Grouping, topics: Iterable[int] | None
     means, lower, upper = trends.shares(fit.theta, codes, len(ends), links=fit.links)
     places, widths = ends.mean(axis=1), np.ptp(ends, axis=1) + 0.8
     ticks = np.unique(np.linspace(0, len(group.labels) - 1, 3).astype(int))
-    figure, panels = _panels(fit, topics, 1.5, "left", sharey=True)
+    figure, panels = _panels(fit, topics, (2, 1.5), "left", sharey=True)
     for topic, ax in panels:
         fills = [colour(topic) + ("80" if width > 1 else "") for width in widths]
         ax.bar(places, np.nan_to_num(means[:, topic]), widths, color=fills)
@@ -321,14 +325,20 @@ def _axes(ax: Axes | None, width: float, height: float) -> Axes:
 
 
 def _panels(
-    fit: Summary, topics: Iterable[int] | None, height: float, side: str, **options: Any
+    fit: Summary,
+    topics: Iterable[int] | None,
+    least: tuple[float, float],
+    side: str,
+    **options: Any,
 ) -> tuple[Figure, Iterator[tuple[int, Axes]]]:
-    """One for each chosen topic, with its name above it on that `side`."""
+    """One for each chosen topic, of at `least` this size, with its name on that `side`."""
     chosen, names = _chosen(fit, topics), _names(fit, _PANEL_LINE)
-    columns = min(len(chosen), _PANELS_A_ROW)
+    width, height = least
+    a_row = min(_PANELS_A_ROW, int(_PAGE_WIDTH / width))
+    columns = min(len(chosen), a_row)
     rows = [[names[k] for k in chosen[at : at + columns]] for at in range(0, len(chosen), columns)]
     size = (
-        0.6 + (_PAGE_WIDTH - 0.6) * columns / _PANELS_A_ROW,
+        0.6 + (_PAGE_WIDTH - 0.6) * columns / a_row,
         0.3 + sum(height + _LINE_HEIGHT * max(x.count("\n") + 1 for x in row) for row in rows),
     )
     figure, axes = _figure(*size, len(rows), columns, squeeze=False, **options)

@@ -71,7 +71,7 @@ def _worded(fit: Summary, table: pd.DataFrame) -> pd.DataFrame:
         table = table.drop(columns="linked_from", errors="ignore")
         table = table.rename(columns={"citations": "linked_from"})
         table = table.replace({"list": {"most cited": "most linked to"}})
-    blank = [role for role in ("year", "doi") if fit.net.column(role) is None]
+    blank = ["year"] * (_own_years(fit.net) is None) + ["doi"] * (fit.net.column("doi") is None)
     return table.drop(columns=blank, errors="ignore") if "id" in table else table
 
 
@@ -80,7 +80,7 @@ def screening_tables(net: DocumentNetwork) -> dict[str, pd.DataFrame]:
     if net.screening is None:
         return {}
     table = net.screening.table()
-    if not linking.is_bibliography(net) and years_of(net) is None:
+    if not linking.is_bibliography(net) and _own_years(net) is None:
         table = table.drop(columns="year")
     is_duplicate = table["outcome"].isin(["merged", "kept apart"])
     made = {"duplicates": table[is_duplicate]}
@@ -107,17 +107,23 @@ def _topics(fit: Summary, found: Sequence[cautions.Caution], level: float) -> pd
 def _about_documents(fit: Summary) -> pd.DataFrame:
     """The first four columns are blank if they are not known."""
     net, sources = fit.net, documents.sources(fit.net)
-    titles, dois, years = net.titles, documents.dois(net), net.column("year")
+    titles, dois, years = net.titles, documents.dois(net), _own_years(net)
     columns = {
         "id": net.ids,
         "title": "" if titles is None else titles.array,
-        "year": _whole(np.full(len(net), np.nan) if years is None else years.astype(float)),
+        "year": _whole(np.full(len(net), np.nan) if years is None else years),
         "doi": "" if dois is None else dois.array,
         "source": sources and np.append(sources[1].to_numpy(object), "")[sources[0]],
         "citations": documents.citation_counts(fit),
         "cited_in_collection": documents.cited_here(fit),
     }
     return pd.DataFrame({name: values for name, values in columns.items() if values is not None})
+
+
+def _own_years(net: DocumentNetwork) -> np.ndarray | None:
+    """With those that trends leave out for being far from the others."""
+    years = net.column("year")
+    return years_of(net) if years is None else np.floor(years.to_numpy(float, na_value=np.nan))
 
 
 def _top_documents(fit: Summary, about: pd.DataFrame, top: int) -> pd.DataFrame:
@@ -262,4 +268,4 @@ def topic_links(fit: Summary) -> pd.DataFrame | None:
 
 
 def _whole(values: np.ndarray) -> Any:
-    return pd.array(values, dtype="Int64")
+    return pd.array(np.where(np.abs(values) < 2**53, values, np.nan), dtype="Int64")
