@@ -199,9 +199,7 @@ def test_passages_lose_nothing_and_fit_the_model(model, text):
 def test_new_texts_are_embedded_as_the_stored_ones_were(model, whole_texts, tmp_path):
     net = pt.DocumentNetwork.from_texts([OPENING + ENDINGS[0]], embeddings=MODEL)
     expected = net.embeddings.vectors if whole_texts else model.encode([OPENING + ENDINGS[0]])
-    net.embeddings = replace(net.embeddings)
-    if not whole_texts:  # release 0.2 stored no such entry
-        del vars(net.embeddings)["whole_texts"]
+    net.embeddings = replace(net.embeddings, whole_texts=whole_texts)  # false: as 0.2 stored it
     pt.write_network(net, tmp_path / "net")
     like = pt.open_network(tmp_path / "net")
     new = pt.DocumentNetwork.from_texts([OPENING + ENDINGS[0]], like=like)

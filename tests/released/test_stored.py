@@ -10,6 +10,7 @@ import pytest
 
 import ppl_topics as pt
 from ppl_topics.cli import main
+from ppl_topics.results.storage.archives import encode_network
 from tests.released import cases_1, cases_2
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppl_topics.errors.ConvergenceWarning")
@@ -76,6 +77,14 @@ def test_a_second_checkpoint_resumes_to_where_it_did(name, tmp_path):
     fit = pt.fit(pt.models.itopic, load(2, "lda").net, topics=2, method=method, checkpoint=path)
     then = json.loads((FOLDERS[2] / "resumed.json").read_text())[name]
     np.testing.assert_allclose(fit.theta, then, atol=0.02)
+
+
+def test_a_loaded_network_keeps_the_description_that_checkpoints_digest():
+    with np.load(FOLDERS[2] / "embeddings.npz") as stored:
+        then = json.loads(stored["manifest"].tobytes())["network"]
+    now = encode_network(load(2, "embeddings").net, {})
+    assert now.keys() == then.keys()
+    assert now["embeddings"]["dict"][0] == then["embeddings"]["dict"][0]
 
 
 def test_the_results_folder_opens_and_is_written_again(tmp_path):
