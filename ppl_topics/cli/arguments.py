@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 _COLUMN_FLAGS = (
     *("id", "text", "references", "authors", "source", "target", "weight"),
+    *("year", "date", "venue", "title_column", "where", "keep_notices"),
     *("network", "format", "encoding", "embeddings"),
 )
 _WORD_FLAGS = (
@@ -43,8 +44,16 @@ _WORD_FLAGS = (
 def add_columns(parser: argparse.ArgumentParser) -> Any:
     group = parser.add_argument_group("reading (columns and formats are found unless given)")
     group.add_argument("--links", type=Path, metavar="FILE", help="a list of links")
-    group.add_argument("--id", metavar="COLUMN", help="the documents' ids")
+    group.add_argument("--id", metavar="COLUMN", help="the documents' ids; none numbers the rows")
     group.add_argument("--text", metavar="COLUMN", action="append", help="their text; may repeat")
+    for flag, about in [
+        ("--title-column", "their titles"),
+        ("--year", "their years"),
+        ("--date", "their dates"),
+        ("--venue", "their journals or conferences"),
+    ]:
+        group.add_argument(flag, metavar="COLUMN", help=about)
+    group.add_argument("--where", metavar="CONDITION", help='keep only these, as in "year >= 2010"')
     group.add_argument("--format", help="the documents' file format")
     group.add_argument("--encoding", help="if not UTF-8, UTF-16 or Windows-1252")
     about = "a sentence-transformers model's name or folder, or a .npy file of vectors"
@@ -62,6 +71,8 @@ def add_input(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--authors", metavar="COLUMN", help="link by shared authors in this column")
     for name in ("source", "target", "weight"):
         group.add_argument(f"--{name}", metavar="COLUMN", help=f"each link's {name}")
+    about = "keep errata and retraction notices"
+    group.add_argument("--keep-notices", action="store_true", default=None, help=about)
     about = "leave out documents with nothing in this column; may repeat"
     group.add_argument("--skip-blank", metavar="COLUMN", action="append", help=about)
     _add_words(parser.add_argument_group("words"))
@@ -97,6 +108,10 @@ def network(args: argparse.Namespace, like: "DocumentNetwork | None" = None) -> 
     options = given(args, _COLUMN_FLAGS + _WORD_FLAGS)
     if options.get("stop_words", "").lower() == "none":
         options["stop_words"] = None
+    if options.get("id") == "none":
+        options["id"] = False
+    if "title_column" in options:  # --title is the page's
+        options["title"] = options.pop("title_column")
     documents = args.documents[0] if len(args.documents) == 1 else args.documents
     if like is None and isinstance(documents, Path) and holds_network(documents):
         if options or args.links or args.directed:

@@ -66,12 +66,13 @@ def _read(cell: str) -> tuple[float, float, float, bool]:
     words = [word for word in re.findall(r"[^\W\d]+", text) if not _FILLER.fullmatch(word)]
     if not numbers:
         return _NO_DATE
-    if len(numbers) + bool(words) not in (2, 3) or not all(word in _MONTH for word in words):
-        year = YEAR.search(text)  # as in "Spring 2019"
+    is_one = len(numbers) + bool(words) in (2, 3) and sum(len(n) > 2 for n in numbers) < 2
+    if not (is_one and all(word in _MONTH for word in words)):
+        year = YEAR.search(text)  # as in "Spring 2019" and "2019 Dec-2020 Jan"
         return (int(year[1]), np.nan, np.nan, False) if year else _NO_DATE
     year_first = len(numbers[0]) == 4
     written = numbers.pop(0 if year_first else -1)
-    rest = [_MONTH[word] for word in words[:1]] + [int(number) for number in numbers]
+    rest = [_MONTH[word] for word in words[:1]] + [int(number) or np.nan for number in numbers]
     if len(written) != 4 and (len(written) != 2 or not (words or len(rest) == 2)):
         return _NO_DATE
     whole = int(written) + (len(written) == 2) * (2000 if int(written) < 50 else 1900)
@@ -99,7 +100,7 @@ def _parts(values: Any) -> tuple[np.ndarray, str]:
         doubt = f"such as {cells[doubtful.argmax()].strip()!r}, which were read {order}"
     swapped = swappable & (month > 12) | doubtful & is_day_first
     parts = np.array([year, np.where(swapped, day, month), np.where(swapped, month, day)])
-    parts[:, (parts[1] > 12) | (parts[2] > 31) | (parts < 1).any(axis=0)] = np.nan
+    parts[:, (parts[1] > 12) | (parts[2] > 31) | (year < 1)] = np.nan
     parts[:, _days(parts).astype("M8[M]") != _days(parts, in_month=1).astype("M8[M]")] = np.nan
     return parts[:, codes], doubt
 

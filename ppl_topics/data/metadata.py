@@ -1,6 +1,8 @@
 """The documents' other columns, and the groups that they put documents in."""
 
+import re
 import warnings
+from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
@@ -19,7 +21,9 @@ from ppl_topics.data.dates import (
 from ppl_topics.data.ids import as_text, id_key, locate
 from ppl_topics.data.matrices import compact
 from ppl_topics.errors import DataWarning, InputError
+from ppl_topics.io.citations import venue_words
 from ppl_topics.io.columns import (
+    cell_text,
     column_named,
     find_column,
     name_words,
@@ -29,6 +33,8 @@ from ppl_topics.io.columns import (
     ungrouped,
 )
 from ppl_topics.io.exports import usual_names
+
+_MOST_COMPARED = 50  # journals with the same initials
 
 
 def _role_column(metadata: pd.DataFrame, columns: Mapping[str, Any], role: str) -> Any:
@@ -146,6 +152,53 @@ def typed_metadata(
         if column is not written:
             columns[spare] = written
     return pd.DataFrame(columns, index=table.index)
+
+
+def one_spelling(cells: Iterable[Any], *, are_journals: bool = True) -> list[str]:
+    """Each name as it is best spelled: databases differ in capitals, brackets and abbreviations."""
+    names = [cell_text(cell) for cell in cells]
+    counts = Counter(filter(None, names))
+    keys = {name: venue_words(name) or (name,) for name in counts}
+    whole = _whole_titles(keys) if are_journals else {}
+    best = {}
+    for name in sorted(counts, key=lambda name: (not name.isupper(), counts[name], name)):
+        best[keys[name]] = name
+    return [best[whole.get(keys[name], keys[name])] if name else "" for name in names]
+
+
+def _whole_titles(words: dict[str, tuple[str, ...]]) -> dict[tuple[str, ...], tuple[str, ...]]:
+    """A journal's words -> those of the one other title that it abbreviates or adds a place to."""
+    by_initials = defaultdict(list)
+    for title in sorted(known := set(words.values())):
+        by_initials["".join(word[0] for word in title)].append(title)
+    found = {}
+    for name, own in words.items():
+        bare = venue_words(re.sub(r" [(\[][^\d()\[\]]*[)\]]$| : .*", "", name)) or own
+        alike = by_initials.get("".join(word[0] for word in bare), [])[:_MOST_COMPARED]
+        fuller = [title for title in alike if _is_short_for(bare, title)]
+        fuller = [a for a in fuller if not any(_is_short_for(a, b) for b in fuller)]
+        if len(fuller) == 1 and not re.search(r"(?i) (?:of|and|for|on|&) ", name):
+            found[own] = fuller[0]
+        elif bare != own and bare in known:
+            found[own] = bare
+    return found
+
+
+def _is_short_for(short: tuple[str, ...], long: tuple[str, ...]) -> bool:
+    """As "J Appl Phys" is. "Physical Review A" is not short for "Physical Review Applied"."""
+    pairs = list(zip(short, long, strict=True))
+    cut = max(len(whole) - len(word) for word, whole in pairs)
+    is_series = len(short[-1]) == 1 < len(long[-1]) and short[-1] != "j"
+    fits = all(
+        b.startswith(a) or (len(a) == 4 and a[-1] == b[-1] and a[:3] == b[:3]) for a, b in pairs
+    )
+    return (
+        len(pairs) > 1
+        and cut > 2
+        and fits
+        and not is_series
+        and not re.search(r"\d", "".join(a for a, b in pairs if a != b))
+    )
 
 
 def membership(lists: Iterable[Iterable[str]]) -> tuple[sparse.csr_array, pd.Index]:

@@ -1,26 +1,33 @@
 """From the records of all the files to a network without links."""
 
-from collections import Counter
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ppl_topics.data import DocumentNetwork
+from ppl_topics.data import DocumentNetwork, expressions
 from ppl_topics.data.dates import far
 from ppl_topics.data.embeddings import of_kept_records
 from ppl_topics.data.ids import checked_ids, id_key
-from ppl_topics.data.metadata import matched_metadata, time_column, times_in, typed_metadata
+from ppl_topics.data.metadata import (
+    matched_metadata,
+    one_spelling,
+    role_values,
+    time_column,
+    times_in,
+    typed_metadata,
+)
+from ppl_topics.data.network import Screening
 from ppl_topics.errors import InputError
-from ppl_topics.io.columns import cell_text, listed, plain_name
-from ppl_topics.io.duplicates import bearers_of, distinct_ids, first_rows, merged
+from ppl_topics.io.columns import cell_text, find_column, listed, plain_name
+from ppl_topics.io.duplicates import Duplicates, bearers_of, distinct_ids, merged, repeated_id
 from ppl_topics.io.records import LINKING_ROLES, SHARED_ROLES, Records
 from ppl_topics.io.works import cited_earlier, resolve
 
 
 def joined(parts: list[Records]) -> Records:
-    """One after another. Columns of the same role or name line up under their first name."""
+    """One after another. Columns of the same role or name line up under one name."""
     if len(parts) == 1:
         return parts[0]
     for part in parts:
@@ -34,22 +41,21 @@ def joined(parts: list[Records]) -> Records:
         lacking = next(part for part in parts if not part.has_ids).fields["source"].iloc[0]
         raise InputError(f"Some of the files have an id column, and {lacking} does not.")
     columns: dict[str, Any] = {}
-    for part in parts:
-        columns = {**part.columns, **columns}
-    shared = [role for role in SHARED_ROLES if columns.get(role)]
     spellings: dict[str, str] = {}
+    for part in sorted(parts, key=lambda part: (not part.is_export, list(part.metadata))):
+        columns = {**part.columns, **columns}
+        spellings = {plain_name(name): name for name in part.metadata} | spellings
+    shared = [role for role in SHARED_ROLES if columns.get(role)]
     tables = []
     for part in parts:
         names = {part.columns[role]: columns[role] for role in shared if part.columns.get(role)}
         taken = set(map(plain_name, names.values()))
         for name in part.metadata:
             if name not in names and plain_name(name) not in taken:
-                names[name] = spellings.setdefault(plain_name(name), name)
+                names[name] = spellings[plain_name(name)]
         table = part.metadata[[n for n in part.metadata if n in names]].rename(columns=names)
         tables.append(table.loc[:, ~table.columns.duplicated()].astype(object))
     metadata = pd.concat(tables, ignore_index=True)
-    for name in filter(None, map(columns.get, ("venue", "type"))):
-        metadata[name] = _one_spelling(metadata[name].tolist())
     return Records(
         pd.concat([part.fields for part in parts], ignore_index=True).fillna(""),
         metadata,
@@ -57,66 +63,149 @@ def joined(parts: list[Records]) -> Records:
         all(part.bibliographic for part in parts),
         any(part.is_export for part in parts),
         parts[0].has_ids,
+        [file for part in parts for file in part.files],
     )
 
 
-def _one_spelling(cells: list[Any]) -> pd.Series:
-    """Web of Science writes a journal in capitals, and with & for "and"."""
-    counts = Counter(map(cell_text, cells))
-    keys = {name: plain_name(name.replace("&", "and")) for name in counts}
-    best = {keys[n]: n for n in sorted(counts, key=lambda name: (not name.isupper(), counts[name]))}
-    return pd.Series([best[keys[cell_text(cell)]] for cell in cells], dtype=object)
+class Built(NamedTuple):
+    net: DocumentNetwork  # without links
+    ids: pd.Index  # of its documents and of those that were left out, which links may name
+    aliases: dict[str, str]  # other ids that they go by, such as DOIs
 
 
 def network_of(
-    parts: list[Records], options: dict[str, Any], notes: list[str]
-) -> tuple[DocumentNetwork, dict[str, str]]:
-    """The documents without links, and the other ids (such as DOIs) that they go by."""
+    parts: list[Records],
+    options: dict[str, Any],
+    where: str | None,
+    keep_notices: bool,
+    notes: list[str],
+) -> Built:
     for part in parts:
-        if part.has_ids and not part.bibliographic and len(parts) > 1:
-            checked_ids(part.fields["id"], len(part.fields))
+        if part.has_ids and not part.bibliographic:
+            _require_distinct(
+                pd.Index(part.fields["id"]), f"it is in two rows of {part.files[0]['file']}"
+            )
     every = joined(parts)
     if not every.has_ids:
         every.fields["id"] = pd.Series(map(str, range(len(every.fields))), dtype=object)
-    first = list(range(len(every.fields)))
     titled = every.bibliographic and "title" in every.fields
-    repeats = titled and every.fields["id"].map(id_key).duplicated().any()
-    if every.is_export or repeats or len(parts) > 1:
-        first = first_rows(every)
-    records = merged(every, first)
-    if duplicates := len(first) - len(records.fields):
-        notes.append(f"Merged {duplicates:,} duplicate records into others.")
+    duplicates = Duplicates(every, search=titled or every.is_export or len(parts) > 1)
+    records = merged(every, duplicates.works)
+    if count := len(every.fields) - len(records.fields):
+        notes.append(f"Merged {count:,} duplicate records into others.")
     names, sharing = distinct_ids(records.fields) if titled else (records.fields["id"], 0)
     if sharing:
         notes.append(f"Kept apart {sharing:,} different papers that share a DOI or another id.")
+    if records.bibliographic:
+        _require_distinct(pd.Index(map(id_key, names)), "DOIs are the same in any case")
     ids = checked_ids(names, len(records.fields))
-    if records.bibliographic and (twice := pd.Index(map(id_key, ids)).duplicated()).any():
-        raise InputError(f"Duplicate id {ids[twice][0]!r}: DOIs are the same in any case.")
-    kept, documents = np.unique(first, return_inverse=True)
-    options = options | {"embeddings": of_kept_records(options.get("embeddings"), kept, len(first))}
-    net = DocumentNetwork.from_texts(records.fields["text"].tolist(), ids=ids, **options)
-    notes += net.notes
-    # An export's volumes, pages and the like are codes, however many of them are numbers.
-    mended = {records.columns.get(role) for role in ("year", "citation_count")}
-    if not records.is_export:
-        codes = [records.columns.get(r) for r in ("volume", "page", "accession", "author_ids")]
-        mended.update(name for name in records.metadata if name not in codes)
-    net.metadata = typed_metadata(
-        matched_metadata(records.metadata, ids), mended, like=options["like"]
-    )
-    net.columns = records.columns
-    years = times_in(net, name := time_column(net))
-    if years is not None and (apart := far(years)).any():
-        named = listed(f"{year} in {id}" for id, year in net.metadata[name][apart].items())
-        notes.append(f"Trends and effects leave out years far from all the others: {named}.")
-    if empty := int((np.diff(net.counts.indptr) == 0).sum()):
-        notes.append(f"Documents with no words, which keep their rows: {empty:,}.")
+    documents = np.empty(len(every.fields), int)
+    for document, rows in enumerate(duplicates.works):
+        documents[rows] = document
+    metadata = _metadata(records, ids, options["like"])
+    left_out = _left_out(records, metadata, where, keep_notices, notes)
+    kept = np.setdiff1d(np.arange(len(ids)), list(left_out))
+    best = np.array([rows[0] for rows in duplicates.works])
+    embeddings = of_kept_records(options["embeddings"], best[kept], len(documents))
+    texts = records.fields["text"].iloc[kept].tolist()
+    net = DocumentNetwork.from_texts(texts, ids=ids[kept], **options | {"embeddings": embeddings})
+    net.metadata, net.columns = metadata.iloc[kept], records.columns
+    outcomes = {best[document]: outcome for document, outcome in left_out.items()}
+    decisions = _decisions(every.fields, duplicates, ids[documents].tolist(), outcomes)
+    net.screening = Screening(every.files, decisions, where)
+    notes += net.notes + _notes_on(net)
     if any(role in every.fields for role in LINKING_ROLES):
         net.references = resolve(every.fields, documents)
         if options["like"] is not None:
             earlier = cited_earlier(every.fields, ids[documents], options["like"])
             net.references = replace(net.references, earlier=earlier)
+        if left_out:
+            net.references = net.references.subset(kept, net.ids)
     if "doi" not in every.fields and not every.is_export:
-        return net, {}
+        return Built(net, ids, {})
     bearers = bearers_of(every.fields, ids[documents].tolist())
-    return net, {alias: min(found) for alias, found in bearers.items() if len(found) == 1}
+    return Built(
+        net, ids, {alias: min(found) for alias, found in bearers.items() if len(found) == 1}
+    )
+
+
+def _require_distinct(ids: pd.Index, cause: str) -> None:
+    if (twice := ids.duplicated() & (ids != "")).any():
+        raise repeated_id(ids[twice][0], cause)
+
+
+def _metadata(records: Records, ids: pd.Index, like: Any) -> pd.DataFrame:
+    table, columns = matched_metadata(records.metadata, ids), records.columns
+    for role in ("venue", "type") if records.bibliographic or len(records.files) > 1 else ():
+        if columns.get(role):
+            table[columns[role]] = one_spelling(table[columns[role]], are_journals=role == "venue")
+    # An export's volumes, pages and the like are codes, however many of them are numbers.
+    mended = {columns.get(role) for role in ("year", "citation_count")}
+    if not records.is_export:
+        codes = [columns.get(role) for role in ("volume", "page", "accession", "author_ids")]
+        mended.update(name for name in table if name not in codes)
+    return typed_metadata(table, mended, date=columns.get("date"), like=like)
+
+
+def _left_out(
+    records: Records,
+    metadata: pd.DataFrame,
+    where: str | None,
+    keep_notices: bool,
+    notes: list[str],
+) -> dict[int, tuple[str, str]]:
+    """A document's number -> the outcome that leaves it out, and the reason."""
+    reasons = [] if keep_notices else records.fields["notice"]
+    found = {number: ("notice", reason) for number, reason in enumerate(reasons) if reason}
+    if notices := len(found):
+        notes.append(
+            f"Errata and retraction notices that were left out: {notices:,}; "
+            "keep_notices=True (--keep-notices) keeps them."
+        )
+    if where is not None:
+        table = metadata.copy(deep=False)
+        values = {role: role_values(metadata, records.columns, role) for role in SHARED_ROLES}
+        for role, column in (values | {"id": metadata.index}).items():
+            if column is not None:
+                table[find_column(metadata, role) or role] = column
+        for number in np.flatnonzero(~expressions.where(table, where)).tolist():
+            found.setdefault(number, ("filtered", f"not {where}"))
+        notes.append(f"Records that fail {where!r}, and were left out: {len(found) - notices:,}.")
+    if len(found) == len(metadata):
+        raise InputError(f"No record is left. {' '.join(notes[-1 - bool(notices and where) :])}")
+    return found
+
+
+def _decisions(
+    fields: pd.DataFrame,
+    duplicates: Duplicates,
+    ids: list[str],
+    left_out: dict[int, tuple[str, str]],
+) -> list[list[Any]]:
+    """The rows of `Screening.table`. `ids` has the document's for each record."""
+    found = [
+        (row, "merged", ids[row], duplicates.reasons[row])
+        for work in duplicates.works
+        for row in work[1:]
+    ]
+    found += [(row, outcome, "", reason) for row, (outcome, reason) in left_out.items()]
+    for row, (other, reason) in duplicates.near().items():
+        if row not in left_out and other not in left_out:
+            found.append((row, "kept apart", ids[other], reason))
+    cells = fields.reindex(columns=["source", "row", "id", "title", "year"], fill_value="")
+    records = cells.to_numpy(object)
+    for row, outcome, *_ in found:
+        if outcome != "merged":
+            records[row, 2] = ids[row]
+    return [[*records[row], *decision] for row, *decision in sorted(found)]
+
+
+def _notes_on(net: DocumentNetwork) -> list[str]:
+    notes = []
+    years = times_in(net, name := time_column(net))
+    if years is not None and (apart := far(years)).any():
+        named = ", ".join(f"{year} ({id})" for id, year in net.metadata[name][apart][:10].items())
+        notes.append(f"Trends and effects leave out years far from all the others: {named}.")
+    if empty := net.flow()["without_words"]:
+        notes.append(f"Documents with no words, which keep their rows: {empty:,}.")
+    return notes

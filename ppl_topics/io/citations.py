@@ -43,10 +43,18 @@ class Citation(NamedTuple):
 
     def has_venue_of(self, other: "Citation") -> bool:
         """Whether one could abbreviate the other, as "J APPL PHYS" does."""
-        short, long = sorted([self.venue, other.venue], key=len)
-        if not short or (len(short) == 1 < len(long)):  # Science is not Science Advances
-            return False
-        return all(_abbreviates(*sorted(pair, key=len)) for pair in zip(short, long, strict=False))
+        return _are_alike(self.venue, other.venue)
+
+
+def is_abbreviation(one: str, other: str) -> bool:
+    return _are_alike(venue_words(one), venue_words(other))
+
+
+def _are_alike(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
+    short, long = sorted([one, other], key=len)
+    if not short or (len(short) == 1 < len(long)):  # Science is not Science Advances
+        return False
+    return all(_abbreviates(*sorted(pair, key=len)) for pair in zip(short, long, strict=False))
 
 
 def differ(one: str, other: str) -> bool:

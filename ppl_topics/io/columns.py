@@ -41,6 +41,10 @@ def cell_text(cell: Any) -> str:
     return "; ".join(list_items(cell) or ()) if is_list(cell) else id_text(cell)
 
 
+def is_filled(cell: Any) -> bool:
+    return bool(len(cell) if is_list(cell) else id_text(cell))
+
+
 def plain_name(name: Any) -> str:
     """`Paper_Title`, `paperTitle` and ` PAPER TITLE` are all `papertitle`."""
     return re.sub(r"[\W_]+", "", str(name)).casefold()

@@ -15,26 +15,45 @@ from ppl_topics.io.citations import DISTINCTIVE_TITLE, differ, first_author, fir
 from ppl_topics.io.columns import cell_text
 from ppl_topics.io.exports import ids_cell, names_cell, with_ids
 from ppl_topics.io.records import Records
+from ppl_topics.io.roles import ID_ROLES
 
 _SHARED_WORDS = 0.7  # of the shorter title, for two titles to be one
 _MOST_COMPARED = 10  # different works under one id
 
 
 class _Row(NamedTuple):
-    id: str
-    text: Any
     doi: str
     title: str
     year: str
     authors: str
     volume: str
     page: str
+    number: str  # its numbering's name, a line break and its number
+    notice: str
+    text: Any
     database: str
+    id: str
+
+
+class _Group(NamedTuple):
+    """The rows that describe one work, and what they say of it."""
+
+    rows: list[int]
+    marks: dict[str, set[str]]
+
+    def difference(self, other: "_Group") -> str:
+        """What both know, and disagree about."""
+        shared = (name for name in self.marks if name in other.marks)
+        name = next((name for name in shared if not self.marks[name] & other.marks[name]), "")
+        return name.partition("\n")[0]
+
+    def likeness(self, other: "_Group") -> int:
+        return len(self.marks.keys() & other.marks.keys())
 
 
 def _aliases_of(fields: pd.DataFrame) -> list[list[str]]:
     """For each row, the ids it goes by."""
-    roles = [role for role in ("id", "doi", "accession") if role in fields]
+    roles = [role for role in ID_ROLES if role in fields]
     return [[id_key(name) for name in row if name] for row in fields[roles].to_numpy().tolist()]
 
 
@@ -49,75 +68,142 @@ def bearers_of(fields: pd.DataFrame, documents: Iterable[Any]) -> dict[str, set[
 
 def _is_same_work(one: _Row, other: _Row) -> bool:
     """Whether two records with one id agree. Meeting abstracts, for one, often share a DOI."""
-    if differ(id_key(one.doi), id_key(other.doi)):
+    other_page = differ(first_page(one.page), first_page(other.page))
+    if other_page and one.database == other.database and differ(one.number, other.number):
         return False
     if not (one.title and other.title) or folded(one.title) == folded(other.title):
         return True
     words = sorted((set(re.findall(r"\w+", unaccented(r.title))) for r in (one, other)), key=len)
     # One database may have added a subtitle since; and a key such as Wang2020 proves little.
     if one.database == other.database or not (one.doi and other.doi):
-        return words[0] <= words[1] and not differ(first_page(one.page), first_page(other.page))
+        return words[0] <= words[1] and not other_page
     authors = [first_author(row.authors)[0] for row in (one, other)]
     alike = len(words[0] & words[1]) >= _SHARED_WORDS * len(words[0])
     return alike or "" != authors[0] == authors[1]  # one database may translate the title
 
 
-def first_rows(records: Records) -> list[int]:
-    """For each row, the first row that describes the same work."""
-    table = records.fields.reindex(columns=_Row._fields, fill_value="")
-    rows = [_Row(*cells) for cells in table.to_numpy().tolist()]
-    first = list(range(len(rows)))
-    dois = [id_key(row.doi) for row in rows]
-    pages = [first_page(row.page) for row in rows]
-    volumes = [folded(row.volume) for row in rows]
-    seen: dict[Any, list[int]] = defaultdict(list)
+def _marks(row: _Row) -> dict[str, set[str]]:
+    numbering, _, number = row.number.partition("\n")
+    marks = {
+        "DOI": id_key(row.doi),
+        "year": row.year,
+        "first author": first_author(row.authors)[0],
+        "volume": folded(row.volume),
+        "first page": first_page(row.page),
+        f"id in the same database\n{numbering}": number,
+        "type": "notice" if row.notice else "paper",
+    }
+    return {name: {value} for name, value in marks.items() if value}
 
-    def root(number: int) -> int:
-        while first[number] != number:
-            first[number] = first[first[number]]
-            number = first[number]
-        return number
 
-    def agree(key: Any, earlier: int, number: int) -> bool:
-        if isinstance(key, tuple):  # namesakes, such as a conference paper and its journal version
-            one, other = root(earlier), root(number)
-            return not any(differ(m[one], m[other]) for m in (dois, volumes, pages))
-        if records.bibliographic:
-            return _is_same_work(rows[earlier], rows[number])
-        if cell_text(rows[earlier].text) != cell_text(rows[number].text):
-            raise InputError(f"Duplicate id {key!r}: the files give it two different texts.")
-        return True
+def _rank(row: _Row, is_unnamed: bool) -> tuple[Any, ...]:
+    """The fullest records come first. Only what a record says counts, never where it stands."""
+    cells = [cell_text(cell) for cell in row]
+    by_doi = bool(row.doi) and row.id == row.doi
+    return is_unnamed, not by_doi, row.title.isupper(), cells.count(""), cells
 
-    for number, (row, names) in enumerate(zip(rows, _aliases_of(records.fields), strict=True)):
-        keys: list[Any] = list(dict.fromkeys(names)) if records.bibliographic else [row.id]
-        if records.bibliographic and row.year and (title := folded(row.title)):
-            work = (title, row.year, first_author(row.authors)[0])
-            if len(title) >= DISTINCTIVE_TITLE:
-                keys.append(work)
-            elif volumes[number] and pages[number]:
-                keys.append((*work, volumes[number], pages[number]))
-        for key in keys:
-            same = next((n for n in seen[key][:_MOST_COMPARED] if agree(key, n, number)), None)
-            if same is None:
-                seen[key].append(number)
+
+class Duplicates:
+    """Which records are one work. The order of files and rows makes no difference."""
+
+    def __init__(self, records: Records, search: bool = True) -> None:
+        fields = records.fields
+        table = fields.reindex(columns=_Row._fields, fill_value="")
+        self._rows = rows = [_Row(*cells) for cells in table.to_numpy().tolist()] if search else []
+        self._groups = [_Group([n], _marks(rows[n]) if search else {}) for n in range(len(fields))]
+        self.reasons: dict[int, str] = {}  # why a row is in a group with others
+        self.order = list(range(len(rows)))
+        if search:
+            unnamed = (fields["id"] == fields["source"] + ":" + fields["row"].astype(str)).tolist()
+            self.order.sort(key=lambda n: _rank(rows[n], unnamed[n]))
+            self._join_by_id(_aliases_of(fields), records.bibliographic)
+        if search and records.bibliographic:
+            self._join_by_title()
+        # Each work, where its first record stands.
+        self.works = list({id(group): group.rows for group in self._groups}.values())
+        for work in (work for work in self.works if len(work) > 1):
+            rest = {n: sorted(map(cell_text, records.metadata.iloc[n])) for n in work}
+            work.sort(key=lambda n: (_rank(rows[n], unnamed[n]), rest[n]))
+
+    def _join(self, one: int, other: int, reason: str) -> None:
+        small, large = sorted((self._groups[n] for n in (one, other)), key=lambda g: len(g.rows))
+        if small is not large:
+            large.rows.extend(small.rows)
+            for name, values in small.marks.items():
+                large.marks.setdefault(name, set()).update(values)
+            for row in small.rows:
+                self._groups[row] = large
+            for row in (one, other):
+                self.reasons.setdefault(row, reason)
+
+    def _join_by_id(self, aliases: list[list[str]], are_papers: bool) -> None:
+        def agree(earlier: int, number: int) -> bool:
+            one, other = self._rows[earlier], self._rows[number]
+            if not are_papers and cell_text(one.text) != cell_text(other.text):
+                raise repeated_id(one.id, "the files give it two different texts")
+            difference = self._groups[earlier].difference(self._groups[number])
+            return not are_papers or (difference != "DOI" and _is_same_work(one, other))
+
+        seen: dict[Any, list[int]] = defaultdict(list)
+        for number in self.order:
+            for key in dict.fromkeys(aliases[number]) if are_papers else [self._rows[number].id]:
+                same = next((n for n in seen[key][:_MOST_COMPARED] if agree(n, number)), None)
+                if same is None:
+                    seen[key].append(number)
+                else:
+                    self._join(same, number, "same DOI" if key.startswith("10.") else "same id")
+
+    def _join_by_title(self) -> None:
+        """Namesakes, such as a conference paper and its journal version, differ in some mark."""
+        seen: dict[Any, list[int]] = defaultdict(list)
+        for number in self.order:
+            row, own = self._rows[number], self._groups[number]
+            title, place = folded(row.title), (folded(row.volume), first_page(row.page))
+            is_distinctive = len(title) >= DISTINCTIVE_TITLE
+            if not (row.year and title and (is_distinctive or all(place))):
+                continue
+            earlier = seen[title, row.year, first_author(row.authors)[0], is_distinctive or place]
+            fitting = [n for n in earlier[:_MOST_COMPARED] if not own.difference(self._groups[n])]
+            if fitting:
+                best = max(fitting, key=lambda n: own.likeness(self._groups[n]))
+                self._join(best, number, "same title, year and first author")
             else:
-                low, high = sorted([root(same), root(number)])
-                first[high], dois[low] = low, dois[low] or dois[high]
-    return [root(number) for number in range(len(rows))]
+                earlier.append(number)
+
+    def near(self) -> dict[int, tuple[int, str]]:
+        """A work's best row -> that of another work that it resembles, and how they differ."""
+        first: dict[str, _Group] = {}
+        found: dict[int, tuple[int, str]] = {}
+        for number in self.order:
+            row, own = self._rows[number], self._groups[number]
+            title = folded(row.title)
+            shared = {"DOI": id_key(row.doi), "title": title * (len(title) >= DISTINCTIVE_TITLE)}
+            for name, key in shared.items():
+                if key and (other := first.setdefault(key, own)) is not own:
+                    difference = own.difference(other) if name == "title" else "title or page"
+                    reason = f"same {name}, but " + (
+                        f"another {difference}" if difference else "too little else is known"
+                    )
+                    found.setdefault(own.rows[0], (other.rows[0], reason))
+        return found
 
 
-def merged(records: Records, first: list[int]) -> Records:
-    """Each work keeps its first row, with gaps filled from its others.
+def repeated_id(id: str, cause: str) -> InputError:
+    return InputError(
+        f"Duplicate id {id!r}: {cause}. Remove one of the rows, name another column with id= "
+        "(--id), or number the rows with id=False (--id none)."
+    )
+
+
+def merged(records: Records, works: list[list[int]]) -> Records:
+    """Each work keeps its best row, with gaps filled from its others.
 
     It has the longest text, the highest citation count and all the ids of its authors.
     """
-    others = defaultdict(list)
-    for row, kept in enumerate(first):
-        if row != kept:
-            others[kept].append(row)
+    others = {rows[0]: rows[1:] for rows in works if len(rows) > 1}
     if not others:
         return records
-    keep = [row for row, kept in enumerate(first) if row == kept]
+    keep = [rows[0] for rows in works]
 
     def combined(table: pd.DataFrame, names: dict[str, Any]) -> pd.DataFrame:
         columns = {name: table[name].tolist() for name in table}
@@ -168,9 +254,11 @@ def distinct_ids(fields: pd.DataFrame) -> tuple[list[str], int]:
     """Works that share an id go by their accession numbers, or are numbered; and how many do."""
     ids = fields["id"].tolist()
     shared = pd.Index([id_key(id) for id in ids]).duplicated(keep=False).nonzero()[0].tolist()
-    accessions = fields.get("accession", pd.Series("", fields.index)).tolist()
+    table = fields.reindex(columns=["accession", "key", "title", "year", "page"], fill_value="")
+    cells = table.to_numpy().tolist()
+    accessions = [accession or key for accession, key, *_ in cells]
     uses, numbers = Counter([*ids, *accessions]), Counter[str]()
-    for row in shared:
+    for row in sorted(shared, key=lambda row: (cells[row], cell_text(fields["text"].iat[row]))):
         numbers[key := id_key(ids[row])] += 1
         own = accessions[row] and uses[accessions[row]] == 1
         ids[row] = accessions[row] if own else f"{ids[row]} ({numbers[key]})"

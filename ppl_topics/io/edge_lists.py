@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterable
 from typing import Any
 from xml.etree import ElementTree
-from xml.parsers import expat
 
 import numpy as np
 import pandas as pd
@@ -16,30 +15,11 @@ from ppl_topics.data.ids import factorised, id_text, locate
 from ppl_topics.errors import InputError
 from ppl_topics.io.columns import column_named, listed, name_words, plain_name, typed
 from ppl_topics.io.delimited import read_grid, with_header
-from ppl_topics.io.files import GRAPH_FORMATS, File, format_of, parsing
+from ppl_topics.io.files import GRAPH_FORMATS, File, check_xml, format_of, parsing
 from ppl_topics.io.json_files import read_json, records_table
 from ppl_topics.io.workbooks import read_parquet, read_sheet
 
 _GEXF = "http://www.gexf.net/1.2draft"
-
-
-def _check_xml(file: File) -> None:
-    depth = 0
-
-    def step(change: int) -> None:
-        nonlocal depth
-        depth += change
-        if depth > limits.MAX_NESTING:
-            raise limits.too_deep(file.name)
-
-    def refuse_entity(*_: Any) -> None:
-        raise InputError(f"{file.name} declares XML entities, which can expand without limit.")
-
-    parser = expat.ParserCreate()
-    parser.StartElementHandler = lambda *_: step(1)
-    parser.EndElementHandler = lambda *_: step(-1)
-    parser.EntityDeclHandler = refuse_entity
-    parser.Parse(file.data, True)
 
 
 def _plain_gexf(data: bytes) -> bytes:
@@ -74,9 +54,8 @@ def _plain_gexf(data: bytes) -> bytes:
 def read_graph(file: File, format: str) -> Any:
     import networkx as nx
 
-    limits.require_memory(20 * len(file.data), f"Reading {file.name}")
     with parsing(file.name, "GraphML" if format == "graphml" else "GEXF"):
-        _check_xml(file)
+        check_xml(file)
         if format == "graphml":
             graph = nx.read_graphml(io.BytesIO(file.data))
         else:

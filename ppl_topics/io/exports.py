@@ -1,322 +1,229 @@
-"""Bibliographic exports: how each is recognised, what its columns are called, and its cells."""
+"""What each format calls its fields, how an export is recognised, and how its cells are tidied."""
 
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import pandas as pd
 
 from ppl_topics.data.authors import Mention, mentions_in, parsed_name
-from ppl_topics.data.dates import YEAR
-from ppl_topics.io.columns import cell_text, is_list, plain_name
+from ppl_topics.data.dates import date_parts
+from ppl_topics.data.ids import as_text, id_key
+from ppl_topics.io.citations import dois_in
+from ppl_topics.io.columns import cell_text, is_filled, is_list, plain_name, ungrouped
 from ppl_topics.io.markup import without_markup
+
+_ORCID = re.compile(r"(?:.*orcid\.org/)?(\d{4})-?(\d{4})-?(\d{4})-?(\d{3}[\dX])")
+_MOST_COMPARED = 200  # authors of one paper
 
 
 @dataclass(frozen=True)
 class Export:
     name: str
-    signs: list[set[str]]  # a table with all the plain column names of one set is this export
-    columns: dict[str, str]  # role -> plain column names; each fills the blanks of those before
+    signs: str = ""  # a table with all the plain names between two commas is this export
     id_scheme: str = "orcid"  # whose ids its authors have
 
 
-EXPORTS = [
-    Export(
-        "Scopus",
-        [{"eid", "title"}, {"authorsid", "title"}, {"sourcetitle", "title", "citedby"}],
-        {
-            "id": "id",
-            "accession": "eid",
-            "doi": "doi",
-            "title": "title",
-            "abstract": "abstract",
-            "keywords": "authorkeywords",
-            "authors": "authorfullnames authors",
-            "author_ids": "authorsid authorids",
-            "year": "year",
-            "venue": "sourcetitle",
-            "cited_venue": "abbreviatedsourcetitle",
-            "volume": "volume",
-            "page": "pagestart",
-            "article": "artno",
-            "citation_count": "citedby",
-            "type": "documenttype",
-            "references": "references",
-        },
-        "scopus",
-    ),
-    Export(
-        "Web of Science",
-        [
-            *({"pt", "ti"}, {"ut", "ti"}, {"au", "ti", "py"}),
-            *({"utuniquewosid", "articletitle"}, {"publicationtype", "articletitle", "authors"}),
-        ],
-        {
-            "accession": "ut utuniquewosid",
-            "doi": "di doi",
-            "title": "ti articletitle",
-            "abstract": "ab abstract",
-            "keywords": "de authorkeywords",
-            "authors": "af authorfullnames au authors",
-            "orcids": "oi orcids",
-            "researcher_ids": "ri researcherids",
-            "cited_name": "au authors",
-            "year": "py publicationyear ey ea earlyaccessdate",
-            "venue": "so sourcetitle",
-            "cited_venue": "j9 journalabbreviation",
-            "volume": "vl volume",
-            "page": "bp startpage",
-            "article": "ar articlenumber",
-            "citation_count": "tc timescitedwoscore z9 timescitedalldatabases",
-            "type": "dt documenttype",
-            "references": "cr citedreferences",
-        },
-    ),
-    Export(
-        "OpenAlex",
-        [
-            {"id", "displayname", "publicationyear"},
-            {"id", "referencedworks"},
-            {"id", "authorships"},
-            {"id", "authorshipsauthordisplayname"},
-            {"workid", "title", "author"},
-            {"workid", "title", "citationcount"},
-            {"title", "author", "citationcount", "openaccess"},
-            {"title", "author", "citationcount", "authorids"},
-        ],
-        {
-            "id": "id workid",
-            "doi": "doi idsdoi",
-            "title": "title displayname",
-            "abstract": "abstract",
-            "authors": "authorshipsauthordisplayname authorships authorshipsrawauthorname author "
-            "authornames",
-            "author_ids": "authorshipsauthorid authorids",
-            "year": "publicationyear year publicationdate",
-            "venue": "primarylocationsourcedisplayname hostvenuedisplayname source "
-            "primarylocationdisplayname",
-            "volume": "bibliovolume",
-            "page": "bibliofirstpage",
-            "citation_count": "citedbycount citationcount",
-            "type": "type",
-            "references": "referencedworks",
-        },
-        "openalex",
-    ),
-    Export(
-        "Semantic Scholar",
-        [{"paperid", "title"}, {"corpusid", "title"}],
-        {
-            "id": "paperid corpusid",
-            "doi": "externalidsdoi doi",
-            "title": "title",
-            "abstract": "abstract",
-            "authors": "authors",
-            "author_ids": "authorids",
-            "year": "year publicationdate",
-            "venue": "venue journalname",
-            "volume": "journalvolume",
-            "page": "journalpages",
-            "citation_count": "citationcount",
-            "type": "publicationtypes",
-            "references": "references",
-            "cited_by": "citations",
-        },
-        "semanticscholar",
-    ),
-    Export(
-        "Lens",
-        [{"lensid", "title"}],
-        {
-            "accession": "lensid",
-            "doi": "doi",
-            "title": "title",
-            "abstract": "abstract",
-            "keywords": "keywords",
-            "authors": "authors",
-            "year": "publicationyear yearpublished datepublished",
-            "venue": "sourcetitle",
-            "volume": "volume",
-            "page": "startpage",
-            "citation_count": "citingworkscount scholarlycitationscount",
-            "type": "publicationtype",
-            "references": "references",
-        },
-    ),
-    Export(
-        "Dimensions",
-        [
-            {"publicationid", "title", "pubyear"},
-            {"publicationid", "title", "dimensionsurl"},
-            {"id", "title", "referenceids"},
-        ],
-        {
-            "id": "id",
-            "accession": "publicationid",
-            "doi": "doi",
-            "title": "title",
-            "abstract": "abstract",
-            "authors": "authors",
-            "author_ids": "authorids",
-            "year": "pubyear year publicationdate",
-            "venue": "sourcetitle sourcetitleanthologytitle anthologytitle journaltitle",
-            "volume": "volume",
-            "page": "pagination pages",
-            "citation_count": "timescited",
-            "type": "publicationtype type",
-            "references": "citedreferences referenceids",
-        },
-        "dimensions",
-    ),
-    Export(
-        "Zotero",
-        [{"key", "itemtype", "title"}, {"abstractnote", "title"}],
-        {
-            "accession": "key",
-            "doi": "doi",
-            "title": "title",
-            "abstract": "abstractnote",
-            "keywords": "manualtags",
-            "authors": "author",
-            "year": "publicationyear date",
-            "venue": "publicationtitle conferencename",
-            "cited_venue": "journalabbreviation",
-            "volume": "volume",
-            "page": "pages",
-            "type": "itemtype",
-        },
-    ),
-    Export(
-        "Crossref or CSL",
-        [
-            *({"title", "issueddateparts"}, {"title", "publisheddateparts"}),
-            *({"title", "containertitle"}, {"title", "isreferencedbycount"}),
-            {"doi", "title", "reference"},
-        ],
-        {
-            "accession": "id",
-            "doi": "doi",
-            "title": "title",
-            "abstract": "abstract",
-            "keywords": "keyword",
-            "authors": "author",
-            "author_ids": "authorids",
-            "year": "issueddateparts publisheddateparts publishedprintdateparts "
-            "publishedonlinedateparts issuedraw year",
-            "venue": "containertitle",
-            "cited_venue": "shortcontainertitle",
-            "volume": "volume",
-            "page": "page",
-            "article": "articlenumber",
-            "citation_count": "isreferencedbycount",
-            "type": "type",
-            "references": "reference",
-        },
-    ),
-    Export(
-        "PubMed",
-        [{"pmid", "title", "journalbook"}],
-        {
-            "accession": "pmid",
-            "doi": "doi",
-            "title": "ti title bti tt",
-            "abstract": "ab abstract oab",
-            "keywords": "ot",
-            "authors": "au authors",
-            "author_ids": "auid",
-            "year": "publicationyear dp dep",
-            "venue": "jt journalbook ta bti",
-            "cited_venue": "ta",
-            "volume": "vi",
-            "page": "pg",
-            "type": "pt",
-        },
-    ),
-    Export(
-        "RIS",
-        [],
-        {
-            "accession": "scopuseid an id",
-            "doi": "do linkeddoi",
-            "title": "ti t1 ct bt",
-            "abstract": "ab n2",
-            "keywords": "kw",
-            "authors": "au a1",
-            "year": "py y1 da c6",
-            "venue": "t2 jf jo c3 ja j2 bt",
-            "cited_venue": "j9 j2 ja",
-            "volume": "vl",
-            "page": "sp",
-            "article": "c7",
-            "citation_count": "citationcount",
-            "type": "m3 ty",
-            "references": "cr",
-        },
-    ),
-    Export(
-        "BibTeX",
-        [],
-        {
-            "accession": "uniqueid scopuseid key",
-            "doi": "doi linkeddoi",
-            "title": "title",
-            "abstract": "abstract",
-            "keywords": "authorkeywords keywords",
-            "authors": "author",
-            "orcids": "orcidnumbers",
-            "researcher_ids": "researcheridnumbers",
-            "year": "year date earlyaccessdate",
-            "venue": "journal journaltitle booktitle",
-            "cited_venue": "journaliso abbrevsourcetitle",
-            "volume": "volume",
-            "page": "pages",
-            "article": "articlenumber artnumber",
-            "citation_count": "timescited citationcount",
-            "type": "documenttype type entrytype",
-            "references": "citedreferences references",
-        },
-    ),
-]
+SCOPUS = Export("Scopus", "eid title, authorsid title, sourcetitle title citedby", "scopus")
+WOS = Export(
+    "Web of Science",
+    "pt ti, ut ti, au ti py, utuniquewosid articletitle, publicationtype articletitle authors",
+)
+OPENALEX = Export(
+    "OpenAlex",
+    "id displayname publicationyear, id referencedworks, id authorships, "
+    "id authorshipsauthordisplayname, workid title author, workid title citationcount, "
+    "title author citationcount openaccess, title author citationcount authorids",
+    "openalex",
+)
+SCHOLAR = Export("Semantic Scholar", "paperid title, corpusid title", "semanticscholar")
+LENS = Export("Lens", "lensid title")
+DIMENSIONS = Export(
+    "Dimensions",
+    "publicationid title pubyear, publicationid title dimensionsurl, id title referenceids",
+    "dimensions",
+)
+ZOTERO = Export("Zotero", "key itemtype title, abstractnote title")
+CSL = Export(
+    "Crossref or CSL",
+    "title issueddateparts, title publisheddateparts, title containertitle, title issuedraw, "
+    "title issuedliteral, id type title issued, title isreferencedbycount, doi title reference",
+)
+PUBMED = Export("PubMed", "pmid title journalbook")
+SPRINGER = Export("Springer", "itemtitle itemdoi")
+RIS, BIBTEX = Export("RIS"), Export("BibTeX")
+EXPORTS = [SCOPUS, WOS, OPENALEX, SCHOLAR, LENS, DIMENSIONS, ZOTERO, CSL, PUBMED, SPRINGER]
 
-
-_USUAL_NAMES = {
-    "authors": ["author"],
-    "author_ids": ["authorsid", "authorid"],
-    "venue": ["conference", "journal"],
-    "citation_count": ["citedby", "citedbycount", "timescited", "tc"],
-    "type": ["documenttype", "dt"],
-    "year": ["year", "publicationyear", "pubyear", "py", "jahr", "année", "año"],
-    "date": ["date", "publicationdate", "published"],
+ANY, TABLE = "any format", "a table that is no export"
+# Role -> format -> plain names, the best first. In an export, its own names come before those of
+# any format, and each column fills the blanks of those before it. In another table, two columns
+# whose names no comma parts are equally likely.
+FIELDS: dict[str, dict[Export | str, str]] = {
+    "doi": {
+        ANY: "doi, paperdoi articledoi documentdoi itemdoi idsdoi externalidsdoi, linkeddoi",
+        WOS: "di",
+        RIS: "do",
+    },
+    "id": {
+        TABLE: "id, docid documentid paperid articleid nodeid recordid, key identifier uid",
+        SCOPUS: "id",
+        OPENALEX: "id workid",
+        SCHOLAR: "paperid corpusid",
+        DIMENSIONS: "id",
+    },
+    # A database's number for a record, and a reference manager's. Only the first tells works apart.
+    "accession": {
+        TABLE: "pmid, pubmedid, lensid, arxivid",
+        SCOPUS: "eid",
+        WOS: "ut utuniquewosid",
+        LENS: "lensid",
+        DIMENSIONS: "publicationid",
+        PUBMED: "pmid",
+        RIS: "scopuseid an",
+        BIBTEX: "uniqueid scopuseid",
+    },
+    "key": {ZOTERO: "key", CSL: "id", RIS: "id", BIBTEX: "key"},
+    "text": {TABLE: "text"},
+    "title": {
+        ANY: "title, papertitle articletitle documenttitle itemtitle",
+        TABLE: "headline",
+        WOS: "ti",
+        OPENALEX: "title displayname",
+        PUBMED: "ti bti tt",
+        RIS: "ti t1 ct bt",
+    },
+    "subtitle": {ANY: "subtitle"},
+    "abstract": {
+        ANY: "abstract, abstractnote",
+        TABLE: "body selftext content contents fulltext texts summary description",
+        WOS: "ab",
+        PUBMED: "ab oab",
+        RIS: "ab n2",
+    },
+    "keywords": {
+        TABLE: "keywords, authorkeywords",
+        SCOPUS: "authorkeywords",
+        WOS: "de authorkeywords",
+        LENS: "keywords",
+        ZOTERO: "manualtags",
+        CSL: "keyword",
+        PUBMED: "ot",
+        RIS: "kw",
+        BIBTEX: "authorkeywords keywords",
+    },
+    "references": {
+        ANY: "references, citedreferences referencedworks referenceids",
+        TABLE: "refs outlinks outcitations, cites citations",
+        WOS: "cr",
+        CSL: "reference",
+        PUBMED: "cr",
+        RIS: "cr",
+    },
+    "cited_by": {SCHOLAR: "citations"},
+    "parent": {TABLE: "parentid replyto inreplyto, parent"},
+    "author_ids": {
+        ANY: "authorids authorsid authorid",
+        OPENALEX: "authorshipsauthorid",
+        PUBMED: "auid",
+    },
+    "authors": {
+        ANY: "authors, author, authornames, inventors inventor inventorauthor",
+        SCOPUS: "authorfullnames",
+        WOS: "af authorfullnames au",
+        OPENALEX: "authorshipsauthordisplayname authorships authorshipsrawauthorname",
+        PUBMED: "au",
+        RIS: "au a1",
+    },
+    "orcids": {WOS: "oi orcids", BIBTEX: "orcidnumbers"},
+    "researcher_ids": {WOS: "ri researcherids", BIBTEX: "researcheridnumbers"},
+    "cited_name": {WOS: "au authors"},
+    "year": {
+        ANY: "year, publicationyear pubyear yearpublished, py, jahr année año ano",
+        WOS: "py publicationyear ey ea earlyaccessdate",
+        CSL: "issueddateparts issued issuedraw issuedliteral publisheddateparts "
+        "publishedprintdateparts publishedonlinedateparts",
+        PUBMED: "dp dep",
+        RIS: "py y1 da c6",
+        BIBTEX: "year date earlyaccessdate",
+    },
+    "date": {ANY: "publicationdate datepublished pubdate coverdate, date, published", RIS: "da"},
+    "venue": {
+        ANY: "venue, conference, journal journaltitle journalname, sourcetitle booktitle, "
+        "publicationtitle containertitle, publication",
+        TABLE: "source",
+        WOS: "so",
+        OPENALEX: "primarylocationsourcedisplayname hostvenuedisplayname source "
+        "primarylocationdisplayname",
+        DIMENSIONS: "sourcetitle sourcetitleanthologytitle anthologytitle",
+        ZOTERO: "publicationtitle conferencename",
+        PUBMED: "jt journalbook ta bti",
+        SPRINGER: "publicationtitle bookseriestitle",
+        RIS: "jf t2 jo ja c3 j2 bt",
+    },
+    "cited_venue": {
+        ANY: "abbreviatedsourcetitle abbrevsourcetitle journalabbreviation shortcontainertitle",
+        WOS: "j9",
+        PUBMED: "ta",
+        RIS: "j9 j2 ja",
+        BIBTEX: "journaliso shortjournal",
+    },
+    "volume": {ANY: "volume, journalvolume bibliovolume", WOS: "vl", PUBMED: "vi", RIS: "vl"},
+    "page": {
+        ANY: "page, firstpage startpage pagestart bibliofirstpage, pagination journalpages, pages",
+        WOS: "bp",
+        PUBMED: "pg",
+        RIS: "sp",
+    },
+    "article": {ANY: "articlenumber artnumber artno", WOS: "ar", RIS: "c7"},
+    "citation_count": {
+        ANY: "citationcount citedbycount timescited isreferencedbycount citingworkscount, "
+        "numcitations ncitation ncitations articlecitationcount scholarlycitationscount, "
+        "citedbypatentcount, citedby, tc",
+        TABLE: "citations, cites",
+        WOS: "tc timescitedwoscore z9 timescitedalldatabases",
+    },
+    "type": {
+        ANY: "documenttype, publicationtype publicationtypes, contenttype itemtype, dt, type",
+        WOS: "dt documenttype",
+        PUBMED: "pt",
+        RIS: "m3 ty",
+        BIBTEX: "documenttype type entrytype",
+    },
+    "language": {ANY: "language, languageoforiginaldocument", WOS: "la", PUBMED: "la", RIS: "la"},
 }
 
 
+def name_tiers(role: str, *formats: Export | str) -> list[list[str]]:
+    names = FIELDS.get(role, {})
+    return [tier.split() for each in formats if each in names for tier in names[each].split(",")]
+
+
 def usual_names(role: str) -> list[str]:
-    return _USUAL_NAMES.get(role, [])
+    """What any format may call it."""
+    return [name for tier in name_tiers(role, ANY) for name in tier]
 
 
 def export_of(table: pd.DataFrame) -> Export | None:
     """The export that a file's reader named, or else the one whose columns the table has."""
-    if named := table.attrs.get("export"):
-        return next(export for export in EXPORTS if export.name == named)
+    if "export" in table.attrs:
+        return table.attrs["export"]
     names = set(map(plain_name, table))
     if "text" in names:
         return None
     for export in EXPORTS:
         # `paper_id` is anyone's column; only `paperId` is Semantic Scholar's.
-        ours = export.name != "Semantic Scholar" or {"paperId", "corpusId", "corpusid"} & {*table}
-        if ours and any(sign <= names for sign in export.signs):
+        ours = export != SCHOLAR or {"paperId", "corpusId", "corpusid"} & {*table}
+        if ours and any(names.issuperset(sign.split()) for sign in export.signs.split(",")):
             return export
     return None
 
 
 def columns_for(table: pd.DataFrame, export: Export, role: str) -> list[Any]:
     by_name = {plain_name(name): name for name in reversed(table.columns)}
-    return [by_name[name] for name in export.columns.get(role, "").split() if name in by_name]
-
-
-_ORCID = re.compile(r"(?:.*orcid\.org/)?(\d{4})-?(\d{4})-?(\d{4})-?(\d{3}[\dX])")
-_MOST_COMPARED = 200  # authors of one paper
+    names = dict.fromkeys(name for tier in name_tiers(role, export, ANY) for name in tier)
+    return [by_name[name] for name in names if name in by_name]
 
 
 def tidied(table: pd.DataFrame, export: Export, roles: dict[str, Any], chosen: Any) -> pd.DataFrame:
@@ -325,12 +232,20 @@ def tidied(table: pd.DataFrame, export: Export, roles: dict[str, Any], chosen: A
     The column of authors' ids is entered in `roles`, if it is new.
     """
     cells: dict[str, list[Any]] = {}
-    for role in (role for role in export.columns if role in roles and role not in chosen):
+    for role in (role for role in FIELDS if role in roles and role not in chosen):
         columns = [table[name].tolist() for name in columns_for(table, export, role)]
-        if role == "year":
-            columns = [[_year(cell) for cell in column] for column in columns]
+        if role == "year":  # an empty cell may be filled from a date
+            columns += [table[name].tolist() for name in columns_for(table, export, "date")]
+            columns = [years_in(column) for column in columns]
         if columns:
-            cells[role] = [next(filter(_filled, row), row[0]) for row in zip(*columns, strict=True)]
+            cells[role] = [
+                next(filter(is_filled, row), row[0]) for row in zip(*columns, strict=True)
+            ]
+    if "doi" in cells:
+        cells["doi"] = [_doi(cell_text(cell)) for cell in cells["doi"]]
+    if export in _NAME_REPAIRS and "authors" in cells:
+        repair = _NAME_REPAIRS[export]
+        cells["authors"] = [repair(c) if isinstance(c, str) else c for c in cells["authors"]]
     for role in cells.keys() & {"abstract", "authors", "references"}:
         cells[role] = [_plain(cell) for cell in cells[role]]
     if "authors" in cells:
@@ -345,7 +260,7 @@ def tidied(table: pd.DataFrame, export: Export, roles: dict[str, Any], chosen: A
         cells["authors"] = [names_cell(team) or cell_text(cell) for team, cell in written]
         if any(ids := [ids_cell(team) for team in teams]):
             cells["author_ids"], roles["author_ids"] = ids, "author_ids"
-    kept = {"id", "cited_name", "cited_venue", "orcids", "researcher_ids"}
+    kept = {"id", "date", "cited_name", "cited_venue", "orcids", "researcher_ids"}
     return table.assign(
         **{
             str(roles[role]): pd.Series(values, table.index, object)
@@ -355,12 +270,28 @@ def tidied(table: pd.DataFrame, export: Export, roles: dict[str, Any], chosen: A
     )
 
 
-def _filled(cell: Any) -> bool:
-    return bool(len(cell) if is_list(cell) else cell_text(cell))
+def years_in(cells: Iterable[Any]) -> list[str]:
+    return as_text(date_parts(map(cell_text, map(ungrouped, cells)))[0]).tolist()
 
 
-def _year(cell: Any) -> str:
-    return match[1] if (match := re.search(YEAR, cell_text(cell))) else ""
+def _doi(cell: str) -> str:
+    """Without what stands around it, such as a library's proxy."""
+    is_plain = id_key(cell).startswith("10.") and " " not in cell
+    return cell if is_plain else next(iter(dois_in(cell)), cell)
+
+
+def _parted(names: str) -> str:
+    """Springer writes "Tilda BraskMats Olund". McKay and JoAnn are one name each."""
+    starts = [0]
+    for place in range(1, len(names) * (";" not in names)):
+        if names[place].isupper() and names[place - 1].islower():
+            words = names[starts[-1] : place].split()
+            if len(words) > 1 and not re.fullmatch(r"(.*-)?(Ma?c|D[aeiu]|L[ae]|V[ao]n)", words[-1]):
+                starts.append(place)
+    return "; ".join(names[start:end] for start, end in pairwise([*starts, len(names)]))
+
+
+_NAME_REPAIRS = {SPRINGER: _parted, PUBMED: lambda names: names.removesuffix(".")}
 
 
 def _plain(cell: Any) -> Any:

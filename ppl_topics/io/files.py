@@ -12,6 +12,7 @@ from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
+from xml.parsers import expat
 
 from charset_normalizer import from_bytes
 
@@ -123,9 +124,32 @@ class File:
         return self._drain(archive.open(names[0]), len(data))
 
 
+def check_xml(file: File) -> None:
+    """Refuse what could fill the memory or name another file. No outside DTD is ever fetched."""
+    limits.require_memory(20 * len(file.data), f"Reading {file.name}")
+    depth = 0
+
+    def step(change: int) -> None:
+        nonlocal depth
+        depth += change
+        if depth > limits.MAX_NESTING:
+            raise limits.too_deep(file.name)
+
+    def refuse_entity(*_: Any) -> None:
+        raise InputError(
+            f"{file.name} declares XML entities or defaults, which can expand without limit."
+        )
+
+    parser = expat.ParserCreate()
+    parser.StartElementHandler = lambda *_: step(1)
+    parser.EndElementHandler = lambda *_: step(-1)
+    parser.EntityDeclHandler = parser.AttlistDeclHandler = refuse_entity
+    parser.Parse(file.data, True)
+
+
 COUNT_FORMATS = ("linqs", "ldac", "uci", "mtx")
 GRAPH_FORMATS = ("graphml", "gexf")
-TAGGED_FORMATS = ("wos", "ris", "medline")
+TAGGED_FORMATS = ("wos", "ris", "medline", "pubmedxml", "endnote")
 FORMATS = (
     *("csv", "excel", "parquet", "json", "bibtex"),
     *(*TAGGED_FORMATS, *GRAPH_FORMATS, *COUNT_FORMATS),
@@ -166,6 +190,8 @@ _BY_OPENING = {
     "json": r'\{\s*"|\[\s*\{',
     "graphml": r"(?s)<.*<graphml\b|<graphml\b",
     "gexf": r"(?s)<.*<gexf\b|<gexf\b",
+    "pubmedxml": r"(?s)(?=<).*<Pubmed(?:Book)?Article(?:Set)?\b",
+    "endnote": r"(?s)(?=<).*<xml>\s*<records>",
     "mtx": r"(?i)%%MatrixMarket",
     "ldac": r"(?:0\s*\n)*+\d++[ \t]++\d++:\d",
     "uci": r"(?:\d++[ \t]*+\n\s*+){3}\d++\s++\d++\s++\d",
@@ -176,7 +202,7 @@ _BY_OPENING = {
 }
 _UNREAD_TEXT = {
     r"(?i)<!doctype html|<html": "a web page: give the folder that holds the pages",
-    r"<\?xml|<!DOCTYPE|<[\w:]+(?: [^<>]*)?>\s*<": "XML: export the records as RIS or CSV",
+    r"<\?xml|<!DOCTYPE|<[\w:]+(?: [^<>]*)?>\s*<": "XML that is not PubMed's or EndNote's",
     r"\{\\rtf": "rich text: save it as plain text or CSV",
     r"(?i)\*(?:vertices|network)\b": "a Pajek network: save it as GraphML or GEXF",
 }

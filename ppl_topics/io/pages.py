@@ -24,7 +24,13 @@ from ppl_topics.io.markup import INLINE_TAGS
 MARKDOWN_SUFFIXES = (".md", ".markdown", ".mdx", ".qmd", ".rmd")
 HTML_SUFFIXES = (".html", ".htm", ".xhtml")
 
-_FRONT_MATTER = re.compile(r"(?s)\s*+(---|\+\+\+)[ \t]*\n(.*?\n)??(?:\1|\.\.\.)[ \t]*(?:\n|$)")
+# It is empty or opens with a key, which after a blank line is in lower case. Prose follows a rule.
+_FRONT_MATTER = re.compile(
+    r"\s*+(---|\+\+\+)[ \t]*\n"
+    r"(?=\s*+\1|\s*+[a-z][\w-]*+ *+[:=]"
+    r"|(?:#.*+\n\s*+)*+(?:[\"']?\w[\w\"' .-]{0,40}+[:=]|[{\[]\S++\n))"
+    r"((?s:.*?)\n)??(?:\1|\.\.\.)[ \t]*(?:\n|$)"
+)
 _WIKI_LINK = re.compile(r"(!?)\[\[([^\[\]\n]{1,500}?)(?:\\?\|([^\[\]\n]{0,500}))?\]\]")
 # Pages from before HTML5 mark their menus by these names.
 _MENUS = ("nav", "navbar", "navigation", "menu", "sidebar", "breadcrumb", "breadcrumbs", "footer")
@@ -107,7 +113,15 @@ def _front_matter(kind: str, text: str) -> dict[str, list[str]]:
         return {}
     items = found.items() if isinstance(found, dict) else ()
     lists = {str(key).lower(): v if isinstance(v, list) else [v] for key, v in items}
-    return {k: [str(i) for i in v if not isinstance(i, list | dict)] for k, v in lists.items()}
+    return {key: [*filter(None, map(_name_of, values))] for key, values in lists.items()}
+
+
+def _name_of(item: Any) -> str:
+    """Quarto's author is an object with a name, which may be an object too."""
+    if isinstance(item, dict) and isinstance(item := item.get("name", item), dict):
+        parts = [item.get(key) for key in ("literal", "given", "non-dropping-particle", "family")]
+        return " ".join(part for part in parts if isinstance(part, str))
+    return "" if isinstance(item, list) else str(item)
 
 
 def _from_html(html: str, name: str) -> Page:
@@ -297,6 +311,8 @@ def read_folder(
             tables.append(path)
         elif file.suffix in (*MARKDOWN_SUFFIXES, *HTML_SUFFIXES):
             pages[path] = read_page(file)
+        elif file.suffix == ".xml":
+            exports += [path] * (text_format(file) in TAGGED_FORMATS)
         elif file.suffix in _TEXT_SUFFIXES or file.suffix[1:].isdigit():
             if _is_export(file):
                 exports.append(path)

@@ -13,9 +13,9 @@ import pandas as pd
 from ppl_topics import link_builders as build
 from ppl_topics.data import DocumentNetwork, Links, Tokeniser
 from ppl_topics.data.ids import id_key
-from ppl_topics.data.links import named_forms
+from ppl_topics.data.links import as_link_sets, named_forms
 from ppl_topics.errors import InputError
-from ppl_topics.io.building import network_of
+from ppl_topics.io.building import Built, network_of
 from ppl_topics.io.columns import plain_name
 from ppl_topics.io.edge_lists import (
     graph_edges,
@@ -158,7 +158,8 @@ def own_links(
     for kind in kinds:
         if kind != "citations":
             builder, shared = _BUILT[kind]
-            found[kind] = builder(net)
+            order = np.argsort(net.ids)  # so that the order of the rows breaks no tie
+            found[kind] = builder(net.subset(order)).subset(np.argsort(order))
             notes.append(f"Linked {found[kind].count:,} pairs of documents that {shared}.")
             continue
         if net.references is None:
@@ -184,10 +185,16 @@ def read_network(
     *,
     network: str | list[str] | None = None,
     directed: bool = False,
-    id: str | None = None,
+    where: str | None = None,
+    keep_notices: bool = False,
+    id: str | bool | None = None,
     text: str | list[str] | None = None,
     references: str | bool | None = None,
     authors: str | bool | None = None,
+    title: str | None = None,
+    year: str | None = None,
+    date: str | None = None,
+    venue: str | None = None,
     source: str | None = None,
     target: str | None = None,
     weight: str | None = None,
@@ -205,8 +212,11 @@ def read_network(
         it, the links are the citations among the documents, or else their shared authors.
     network: links to build from the documents: any of "citations", "coupling", "co-citation",
         "authors" and "words".
-    id, text, references, authors: columns of the documents, where they are not the ones found.
-        `references` and `authors` also take True (link by that column) and False (do not).
+    where: a condition on the columns that a record must meet, such as "year >= 2010".
+    keep_notices: whether errata and retraction notices are documents.
+    id, text, references, authors, title, year, date, venue: columns of the documents, where they
+        are not the ones found. `id=False` numbers the rows. `references` and `authors` also take
+        True (link by that column) and False (do not).
     source, target, weight: columns of the links.
     format, encoding: of the documents, where they are not recognised.
     vocabulary: a list of words, or a file with one a line: the columns of a file of counts,
@@ -224,12 +234,12 @@ def read_network(
     if isinstance(vocabulary, str | PathLike):
         vocabulary = read_words(File(vocabulary, encoding))
     wishes = {"id": id, "text": text, "references": references, "authors": authors}
+    wishes |= {"title": title, "year": year or date, "date": date, "venue": venue}
     chosen = {role: name for role, name in wishes.items() if name is not None and name is not True}
     known = KNOWN_NAMES | {plain_name(name) for v in chosen.values() for name in np.ravel(v)}
     notes: list[str] = []
     parts, graphs = [], []
-    net = None
-    aliases: dict[str, str] = {}
+    built = None
     sources = list(sources_of(documents, encoding, others, notes))
     for given in sources:
         table = given
@@ -238,12 +248,13 @@ def read_network(
             file = File(table, encoding)
             name, kind = file.name, format_of(file, format)
             if kind in COUNT_FORMATS:
-                if len(sources) > 1 or chosen or tokeniser_options:
+                if len(sources) > 1 or chosen or where or tokeniser_options:
                     raise InputError(
                         f"{name} holds counts, so it is read alone, without the options for "
-                        "columns and for tokenising."
+                        "columns, for filtering and for tokenising."
                     )
                 net = _counted(file, kind, vocabulary, like).with_embeddings(embeddings)
+                built = Built(net, net.ids, {})
                 notes += file.notes
                 break
             if kind in GRAPH_FORMATS:
@@ -259,22 +270,25 @@ def read_network(
             raise InputError(
                 f"{name} has no 'id' column for the links to refer to; name one with id= (--id)."
             )
-    if net is None:
+    if built is None:
         options = {
             "vocabulary": vocabulary,
             "like": like,
             "embeddings": embeddings,
             **tokeniser_options,
         }
-        net, aliases = network_of(parts, options, notes)
+        built = network_of(parts, options, where, keep_notices or like is not None, notes)
+    net, ids, aliases = built
     if links is None and graphs:
         edges = [(name, graph_edges(graph)) for name, graph in graphs]
         links = joined_edges(edges, weight or "weight")
         is_directed = any(graph.is_directed() for _, graph in graphs)
         links.attrs = {"directed": is_directed, "unordered": not is_directed}
     ends = {"source": source, "target": target, "weight": weight, "encoding": encoding}
-    forms = given_links(links, net.ids, aliases, directed, ends, notes)
-    net = net.with_links(forms, directed=directed)
+    forms = as_link_sets(given_links(links, ids, aliases, directed, ends, notes), ids, directed)
+    if len(ids) > len(net):
+        forms = {name: each.subset(ids.get_indexer(net.ids)) for name, each in forms.items()}
+    net = net.with_links(forms)
     kinds += [kind for kind, wish in [("citations", references), ("authors", authors)] if wish]
     if forms and net.references is None and not references:  # the given links are the citations
         kinds = [kind for kind in kinds if kind != "citations"]

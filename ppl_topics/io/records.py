@@ -1,5 +1,6 @@
 """A table from any source, as the fields and the metadata of its documents."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,27 +12,43 @@ from ppl_topics.errors import InputError
 from ppl_topics.io.columns import (
     cell_text,
     column_named,
+    find_column,
+    is_filled,
     is_list,
     listed,
     plain_name,
     typed,
     ungrouped,
 )
-from ppl_topics.io.exports import Export, export_of, tidied
+from ppl_topics.io.exports import SCOPUS, WOS, Export, export_of, tidied, years_in
 from ppl_topics.io.json_files import unnested
 from ppl_topics.io.markup import plain_line, without_markup, without_notices
-from ppl_topics.io.roles import REMOVED, find_roles
+from ppl_topics.io.roles import ID_ROLES, REMOVED, find_roles
 
 # In an export's metadata, the columns of these roles are named for them.
 _RENAMED_ROLES = ("title", "authors", "year", "venue", "doi", "keywords", "citation_count", "type")
-SHARED_ROLES = (*_RENAMED_ROLES, "author_ids", "volume", "page", "accession")
+SHARED_ROLES = (*_RENAMED_ROLES, "date", "language", "author_ids", "volume", "page", "accession")
 _TEXT_FIELDS = (
-    *("id", "accession", "doi", "title", "authors", "author_ids", "cited_name", "year"),
+    *(*ID_ROLES, "title", "authors", "author_ids", "cited_name", "year", "type"),
     *("venue", "cited_venue", "volume", "page", "article", "citation_count"),
 )
-_DATABASES = {"WOS:": "Web of Science", "ISI:": "Web of Science", "2-s2": "Scopus"}
+_DATABASES = {"WOS:": WOS.name, "ISI:": WOS.name, "2-s2": SCOPUS.name}
 LINKING_ROLES = ("references", "cited_by", "parent", "hyperlinks")
 _SHOWN_ROLES = ("title", "venue", "keywords", "authors")
+_NOTED_ROLES = ("title", "authors", "year", "venue", "doi", "type", "citation_count", "references")
+# What Qualtrics and SurveyMonkey put in the further rows of their headers.
+_SURVEY_HEADER = re.compile(r"""\{.ImportId.:.*|Response ?ID|Open-Ended Response""")
+_NOTICE_TYPE = re.compile(
+    r"(?i)(?:^|[;,] *)((?:published )?errat(?:um|a)|corrigendum"
+    r"|retraction (?:of publication|notice)|(?P<vague>correction|retraction))(?: *[;,]|$)"
+)
+# "Correction for attenuation" and "Errata in medical journals" are papers.
+_NOTICE_TITLE = re.compile(
+    r"(?i)\[?(?:(?:errat(?:um|a)|corrigend(?:um|a)|(?:author|publisher) correction|"
+    r"retraction not(?:ic)?e|notice of retraction)(?: *[^\w\s]| to\b| for\b|$)"
+    r"|(?:correction|retraction)s?(?: to| of)?(?: *[:“\"]|\.?$))"
+    r"|.*\((?:retraction of )?vol \w+, (?:pg|art no) \w+, \d{4}\)$"
+)
 
 
 @dataclass
@@ -44,11 +61,13 @@ class Records:
     bibliographic: bool  # an export, or a table whose ids are DOIs
     is_export: bool
     has_ids: bool
+    files: list[dict[str, Any]]  # as in `Screening`
 
 
 def records_of(
     table: pd.DataFrame, source: str, chosen: dict[str, Any], like: Any, notes: list[str]
 ) -> Records:
+    table = _without_extra_headers(table, source, notes)
     if table.empty:
         raise InputError(f"{source} has no documents: there are no rows under {listed(table)}.")
     if table.columns.has_duplicates:
@@ -61,13 +80,17 @@ def records_of(
     roles = find_roles(table, source, export, chosen)
     if export:
         table = tidied(table, export, roles, chosen)
-    for name in (roles[role] for role in ("year", "citation_count") if role in roles):
-        table = table.copy(deep=False)
-        table[name] = table[name].map(ungrouped)
+    table = _with_roles_mended(table, roles)
     fields = _fields(table, roles, export is not None)
-    id_roles: list[str] = [role for role in ("id", "doi", "accession") if role in roles]
+    id_roles: list[str] = [
+        role for role in ID_ROLES if role in roles and chosen.get("id") is not False
+    ]
     by_doi = not export and id_roles[:1] == ["doi"]
-    fields["source"], fields["database"] = source, _databases(fields, export, source)
+    fields["source"], fields["row"] = source, range(1, len(fields) + 1)
+    fields["database"], fields["number"] = _databases(fields, export, source)
+    fields["notice"] = _notices(
+        fields, bool(export or by_doi or {"title", "venue"} <= roles.keys())
+    )
     if id_roles and (export or by_doi):
         used = next((role for role in id_roles if any(fields[role])), id_roles[0])
         fields["id"] = [
@@ -75,6 +98,8 @@ def records_of(
             for row, ids in enumerate(fields[id_roles].to_numpy().tolist(), 1)
         ]
         roles["id"] = roles[used]
+    elif chosen.get("id") is False:
+        pass
     elif not id_roles and table.columns[0] == "Unnamed: 0" and table.iloc[:, 0].is_unique:
         roles["id"] = table.columns[0]  # row names, as pandas and R save them
         fields["id"] = as_text(table.iloc[:, 0]).tolist()
@@ -83,14 +108,19 @@ def records_of(
         fields["id"] = as_text(table.index).tolist()
     if export:
         _require_content(fields, id_roles, source)
-    notes.append(_taken(source, export.name if export else None, roles, len(table)))
+    kind = attrs.get("format", export.name if export else "")
+    filled = {
+        r: name for r, name in roles.items() if r not in fields or any(map(is_filled, fields[r]))
+    }
+    notes.append(_taken(source, kind, filled | {"text": roles["text"]}, len(table)))
 
     dropped = [*roles["text"], *(roles.get(r) for r in ("references", "cited_by", "hyperlinks"))]
     dropped += [roles.get("id")] if not export or "id" in id_roles else []
-    kept = [roles.get(role) for role in ("title", "keywords", "authors", "year", "venue")]
+    kept = [roles.get(role) for role in ("title", "keywords", "authors", "year", "date", "venue")]
     names = {name: str(name) for name in table if name in kept or name not in dropped}
     for role in _RENAMED_ROLES if export else ():
-        if roles.get(role) in names and plain_name(role) not in map(plain_name, names.values()):
+        is_free = roles.get(role) in names and names[roles[role]] not in _RENAMED_ROLES
+        if is_free and plain_name(role) not in map(plain_name, names.values()):
             names[roles[role]] = role
     shown = [roles.get(role) for role in _SHOWN_ROLES]
     decimal_comma = attrs.get("decimal_comma", False)
@@ -109,8 +139,45 @@ def records_of(
         columns["author_ids"] = None  # they are not the ids of what was chosen
     columns["text"] = [str(name) for name in roles["text"]]
     columns.update({role: str(roles[role]) for role in ("id", "references") if role in roles})
-    is_export = export is not None
-    return Records(fields, metadata, columns, is_export or by_doi, is_export, "id" in fields)
+    file = {"file": source, "format": kind, "records": len(table)}
+    return Records(
+        fields, metadata, columns, bool(export or by_doi), bool(export), "id" in fields, [file]
+    )
+
+
+def _without_extra_headers(table: pd.DataFrame, source: str, notes: list[str]) -> pd.DataFrame:
+    """A survey's export repeats its header, as questions and as codes."""
+    extra = 0
+    for number, row in enumerate(table.iloc[:2].to_numpy(object).tolist(), 1):
+        cells = [cell.strip() if isinstance(cell, str) else "" for cell in row]
+        repeated = sum(
+            plain_name(c) == plain_name(n) != "" for c, n in zip(cells, table, strict=True)
+        )
+        is_marked = any(map(_SURVEY_HEADER.fullmatch, cells)) or (
+            not cells[0] and "Response" in cells
+        )
+        if repeated > 2 or (is_marked and len(cells) > 2):
+            extra = number
+    if extra:
+        notes.append(f"Left out {extra} more row{'s' * (extra > 1)} of the header of {source}.")
+        is_numbered = table.index.equals(pd.RangeIndex(len(table)))
+        return table.iloc[extra:].reset_index(drop=True) if is_numbered else table.iloc[extra:]
+    return table
+
+
+def _with_roles_mended(table: pd.DataFrame, roles: dict[str, Any]) -> pd.DataFrame:
+    """Years and counts as whole numbers, and titles with their subtitles."""
+    table = table.copy(deep=False)
+    for name in (roles[role] for role in ("year", "citation_count") if role in roles):
+        table[name] = table[name].map(ungrouped)
+    if "title" in roles and "subtitle" in roles:
+        pairs = table[[roles["title"], roles["subtitle"]]].map(cell_text).to_numpy().tolist()
+        table[roles["title"]] = [
+            title if rest.lower() in title.lower() else f"{title}: {rest}" for title, rest in pairs
+        ]
+        if roles["title"] in roles["text"]:
+            roles["text"] = [name for name in roles["text"] if name != roles["subtitle"]]
+    return table
 
 
 def _fields(table: pd.DataFrame, roles: dict[str, Any], is_export: bool) -> pd.DataFrame:
@@ -122,22 +189,45 @@ def _fields(table: pd.DataFrame, roles: dict[str, Any], is_export: bool) -> pd.D
             fields[role] = pd.Series(
                 map(plain_line, cells) if role in _SHOWN_ROLES else cells, dtype=object
             )
+    if "year" in fields:
+        fields["year"] = years_in(fields["year"])
     if "doi" in fields:
         fields["doi"] = [doi if id_key(doi).startswith("10.") else "" for doi in fields["doi"]]
     return fields
 
 
-def _databases(fields: pd.DataFrame, export: Export | None, source: str) -> list[str]:
-    """Where each record is from. Any database may write RIS and BibTeX."""
-    usual = "" if export is None else export.name if export.signs else source
-    accessions = fields.get("accession", [""] * len(fields))
-    return [_DATABASES.get(accession[:4], usual) for accession in accessions]
+def _databases(fields: pd.DataFrame, export: Export | None, source: str) -> tuple[list[str], ...]:
+    """Where each record is from, and its number there, after the name of the numbering.
+
+    Any database may write RIS and BibTeX, so there the shape of a number names its numbering.
+    """
+    named = export.name if export and export.signs else ""
+    databases, numbers = [], []
+    for accession, id in fields.reindex(columns=["accession", "id"], fill_value="").to_numpy():
+        known = _DATABASES.get(accession[:4], named)
+        number = (
+            id_key(accession or (id if named else "")).removeprefix("ISI:").removeprefix("WOS:")
+        )
+        databases.append(known or (source if export else ""))
+        numbers.append(number and f"{known or re.sub('[0-9]', '0', number)}\n{number}")
+    return databases, numbers
+
+
+def _notices(fields: pd.DataFrame, are_papers: bool) -> list[str]:
+    """Why each record is taken for an erratum or a retraction notice; blank if it is not."""
+    reasons = []
+    for kind, title in fields.reindex(columns=["type", "title"], fill_value="").to_numpy():
+        if (found := _NOTICE_TYPE.search(kind)) and (are_papers or not found["vague"]):
+            reasons.append(f"its type is {found[1]}")
+        else:
+            reasons.append("its title says so" * bool(are_papers and _NOTICE_TITLE.match(title)))
+    return reasons
 
 
 def _require_content(fields: pd.DataFrame, id_roles: list[str], source: str) -> None:
     described = [
         "text",
-        *(role for role in ("title", "authors", "doi", "accession") if role in fields),
+        *(role for role in ("title", "authors", *ID_ROLES[1:]) if role in fields),
     ]
     for row, (id, *cells) in enumerate(fields.reindex(columns=["id", *described]).to_numpy(), 1):
         if (not id_roles or id == f"{source}:{row}") and not "".join(cells).strip():
@@ -145,7 +235,7 @@ def _require_content(fields: pd.DataFrame, id_roles: list[str], source: str) -> 
 
 
 def _as_before(table: pd.DataFrame, like: Any) -> dict[str, Any]:
-    """The id and text columns that an earlier network was read with, if this table has them."""
+    """The columns that an earlier network was read with, if this table has them."""
     before = {} if like is None else like.columns
     names = set(map(plain_name, table))
     chosen = {}
@@ -154,6 +244,9 @@ def _as_before(table: pd.DataFrame, like: Any) -> dict[str, Any]:
     is_doi = "doi" in plain_name(before.get("id"))  # found again anyway, and may have blanks
     if "id" in before and plain_name(before["id"]) in names and not is_doi:
         chosen["id"] = column_named(table, before["id"])
+    for role in ("title", "year", "venue"):
+        if before.get(role) is not None and (name := find_column(table, before[role])) is not None:
+            chosen[role] = name
     return {role: name for role, name in chosen.items() if role == "text" or not export_of(table)}
 
 
@@ -185,11 +278,17 @@ def _without_tags(cell: str) -> str:
     return cell if without_markup(cell) == cell else plain_line(cell)
 
 
-def _taken(source: str, export: str | None, roles: dict[str, Any], rows: int) -> str:
+def _taken(source: str, export: str, roles: dict[str, Any], rows: int) -> str:
     parts = [f"the id from {roles['id']!r}" if "id" in roles else "row numbers as ids"]
     parts.append("the text from " + " + ".join(map(repr, roles["text"])))
-    named = [role for role in ("references", "parent", "authors") if role in roles]
-    parts += [f"the {role} from {roles[role]!r}" for role in named]
+    words = {
+        role: role.replace("_", " ").replace("doi", "DOI")
+        for role in (*_NOTED_ROLES, "date", "parent")
+    }
+    parts += [f"the {word} from {roles[role]!r}" for role, word in words.items() if role in roles]
+    found = {*roles, *["year"] * ("date" in roles)}
+    missing = ", ".join(words[role] for role in _NOTED_ROLES if role not in found)
     kind = f" ({export})" if export else ""
-    read = f"{rows:,} row{'s' * (rows != 1)}"
-    return f"Read {read} of {source}{kind}, taking {', '.join(parts[:-1])} and {parts[-1]}."
+    read = f"Read {rows:,} row{'s' * (rows != 1)} of {source}{kind}"
+    taken = f"{read}, taking {', '.join(parts[:-1])} and {parts[-1]}."
+    return taken + f" No column was found for: {missing}." * bool(missing)

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from ppl_topics.data.dates import date_column, holds_dates, is_named_for_time
 from ppl_topics.data.ids import id_key, id_text
 from ppl_topics.errors import InputError
 from ppl_topics.io.columns import (
@@ -17,12 +18,44 @@ from ppl_topics.io.columns import (
     plain_name,
     ungrouped,
 )
-from ppl_topics.io.exports import EXPORTS, Export, columns_for
+from ppl_topics.io.exports import (
+    ANY,
+    EXPORTS,
+    FIELDS,
+    TABLE,
+    Export,
+    columns_for,
+    name_tiers,
+    years_in,
+)
 
 _KIND = re.compile(r"^t[13]_")  # Reddit puts this before the id of a comment or of a post
 _ANSWERING = re.compile("parent|(?:repl(?:y|ying|ied|ies)|respon(?:se|ds|ding)|answers?)to")
 _NOT_POSTS = {"user", "author", "screen", "account", "number", "count", "score"}
+ID_ROLES = ("id", "doi", "accession", "key")  # a record goes by the first that it has
 REMOVED = ("[deleted]", "[removed]")
+# If no column has one of a role's names, one may have one of these words and none of the others.
+_WORDS = {
+    "doi": {"doi"},
+    "id": {"id", "pmid", "filename"},
+    "title": {"title"},
+    "abstract": {"abstract", "text"},
+    "references": {"references", "refs", "cites"},
+    "authors": {"author", "authors"},
+    "year": {"year"},
+}
+_OTHER_THINGS = {
+    *("label", "labels", "class", "classes", "category", "categories", "topic", "target"),
+    *("count", "num", "number", "n", "length", "has", "language", "type", "url", "total"),
+    *("affiliation", "affiliations", "email", "keywords", "country", "address", "funding"),
+    *("source", "journal", "venue", "conference", "user", "parent", "birth", "death"),
+}
+_DECISIVE = ("id", "text", "abstract", "references")  # a wrong guess here changes the fit
+# The names by which a header is recognised. Some names are also values, or columns of links.
+KNOWN_NAMES = {
+    *(n for role in FIELDS for tier in name_tiers(role, ANY, TABLE, *EXPORTS) for n in tier),
+    *(name for export in EXPORTS for name in export.signs.replace(",", "").split()),
+} - {"source", "type", "date", "reference", "publication", "published", "language"}
 
 
 def reply_columns(table: pd.DataFrame, id: Any) -> list[Any]:
@@ -59,58 +92,6 @@ def answered(parents: Iterable[Any], ids: Iterable[str]) -> list[list[str]]:
     return [[id] if id else [] for id in found]
 
 
-# Role -> tiers of plain names. The first tier with a match decides; two matches are ambiguous.
-_NAMES = {
-    "doi": ["doi", "paperdoi articledoi documentdoi"],
-    "id": ["id", "docid documentid paperid articleid nodeid recordid", "key identifier uid"],
-    "text": ["text"],
-    "title": ["title", "papertitle articletitle documenttitle", "headline"],
-    "abstract": ["abstract", "body selftext content contents fulltext texts summary description"],
-    "keywords": ["keywords", "authorkeywords"],
-    "references": [
-        "references",
-        "citedreferences referencedworks refs outlinks outcitations",
-        "cites citations",
-    ],
-    "parent": ["parentid replyto inreplyto", "parent"],
-    "author_ids": ["authorids authorsid authorid"],
-    "authors": ["authors", "author", "authornames"],
-    "year": ["year", "publicationyear pubyear"],
-    "venue": ["venue", "conference", "journal", "sourcetitle booktitle", "publicationtitle"],
-    "volume": ["volume"],
-    "page": ["page", "firstpage startpage pagestart", "pages"],
-    "citation_count": [
-        "citationcount citedbycount timescited numcitations ncitation ncitations",
-        "articlecitationcount",
-    ],
-}
-# Failing that, a name with one of these words in it, and with none of `_OTHER_THINGS`.
-_WORDS = {
-    "doi": {"doi"},
-    "id": {"id", "pmid", "filename"},
-    "title": {"title"},
-    "abstract": {"abstract", "text"},
-    "references": {"references", "refs", "cites"},
-    "authors": {"author", "authors"},
-}
-_LABELS = {"label", "labels", "class", "classes", "category", "categories", "topic", "target"}
-_OTHER_THINGS = _LABELS | {
-    *("count", "num", "number", "n", "length", "has", "language", "type", "url", "total"),
-    *("affiliation", "affiliations", "email", "keywords", "country", "address", "funding"),
-    *("source", "journal", "venue", "conference", "user", "parent"),
-}
-_ACCESSIONS = {"pmid", "pubmedid", "lensid", "arxivid"}  # ids that hold across files, like DOIs
-_ID_NAMES = " ".join(_NAMES["id"]).split()
-_DECISIVE = ("id", "text", "abstract", "references")  # a wrong guess here changes the fit
-
-KNOWN_NAMES = {name for tiers in _NAMES.values() for tier in tiers for name in tier.split()} | {
-    name
-    for export in EXPORTS
-    for names in [*export.signs, *map(str.split, export.columns.values())] * bool(export.signs)
-    for name in names
-} - {"source", "type", "date", "reference"}  # which are also values, or columns of links
-
-
 def _sample(column: pd.Series) -> list[str]:
     cells = column.iloc[:: max(1, len(column) // 1000)].tolist()
     return [text for cell in cells if (text := cell_text(cell))]
@@ -136,15 +117,30 @@ def _suits(role: str, column: pd.Series) -> bool:
         return not others and len(set(cells)) == len(cells) >= min(len(column), 1000)
     if role == "doi":
         return all(cell.count("10.") == 1 for cell in cells) and len(set(cells)) == len(cells)
+    if role == "year":
+        return 2 * sum(map(bool, years_in(cells))) > len(cells)
     if role in ("title", "abstract") and (_repeats(column) or "id" in name_words(column.name)):
         return False
     return not numbers
 
 
+def _is_as_named(role: str, column: pd.Series) -> bool:
+    """Some names mean other things in other tables."""
+    name = plain_name(column.name)
+    if role == "citation_count" and name in ("citedby", "citations", "cites"):
+        return _counts_references(column, None)
+    if name in ("source", "publication"):  # it may be a file, a web page or a number
+        return _suits(role, column) and not any(
+            re.search(r"://|^/|\\|\.\w{3}$", c) for c in _sample(column)
+        )
+    return role != "date" or holds_dates(column, is_date=True)
+
+
 def _candidates(table: pd.DataFrame, role: str, taken: list[Any]) -> list[Any]:
     free = [name for name in table if name not in taken]
-    for tier in _NAMES[role]:
-        if names := [name for name in free if plain_name(name) in tier.split()]:
+    for tier in name_tiers(role, ANY, TABLE):
+        names = [name for name in free if plain_name(name) in tier]
+        if names := [name for name in names if _is_as_named(role, table[name])]:
             return names
     names = [name for name in free if name_words(name) & _WORDS.get(role, set())]
     names = [name for name in names if not name_words(name) & _OTHER_THINGS]
@@ -195,15 +191,21 @@ def find_roles(
         elif name is not False:
             roles[role] = column_named(table, name)
     if export is not None:
-        for role in export.columns:
-            if role not in chosen and (present := columns_for(table, export, role)):
+        for role in (role for role in FIELDS if role not in chosen and role not in roles):
+            present = columns_for(table, export, role)
+            if role == "year":
+                present += columns_for(table, export, "date")
+            elif role == "date":  # the column of the years is cut down to them
+                present = [name for name in present if name != roles.get("year")]
+            if present:
                 roles[role] = next((name for name in present if _sample(table[name])), present[0])
-        if not {"id", "doi", "accession"} & roles.keys():
+        if not set(ID_ROLES) & roles.keys() and "id" not in chosen:
             roles.update(("id", name) for name in _candidates(table, "id", [])[:1])
     else:
         _guess(table, source, roles, chosen)
     if "text" not in roles:
-        roles["text"] = [roles[role] for role in ("title", "abstract", "keywords") if role in roles]
+        parts = ("title", "subtitle", "abstract", "keywords")
+        roles["text"] = [roles[role] for role in parts if role in roles]
     if not roles["text"]:
         if table.shape[1] == 1:
             raise not_a_table(source, table)
@@ -215,8 +217,8 @@ def find_roles(
 
 
 def _guess(table: pd.DataFrame, source: str, roles: dict[str, Any], chosen: dict[str, Any]) -> None:
-    for role in _NAMES:
-        if role in chosen or (role == "abstract" and "text" in roles):
+    for role in FIELDS:
+        if role in chosen or role in roles or (role == "abstract" and "text" in roles):
             continue
         taken = [] if role in ("title", "doi") else [v for k, v in roles.items() if k != "text"]
         names = _candidates(table, role, taken)
@@ -225,10 +227,9 @@ def _guess(table: pd.DataFrame, source: str, roles: dict[str, Any], chosen: dict
             names = [name for name in names if not _counts_references(table[name], ids)]
         if role == "parent" and "id" in roles:
             names = reply_columns(table, roles["id"]) or names
-        exact_id = role == "id" and any(plain_name(name) in _ID_NAMES for name in names)
-        if role == "id" and "doi" in roles and not exact_id:
-            accessions = [name for name in table if plain_name(name) in _ACCESSIONS]
-            roles.update(("accession", name) for name in accessions[:1])
+        if role == "id" and "doi" in roles:  # a name that only has "id" in it yields to the DOI
+            names = [n for n in names if any(plain_name(n) in t for t in name_tiers(role, TABLE))]
+        if role == "accession" and ("id" in roles or "doi" not in roles):
             continue
         if role == "abstract" and set(map(plain_name, names)) == {"body", "selftext"}:
             roles["text"] = [*([roles["title"]] if "title" in roles else []), *names]  # Reddit's
@@ -240,10 +241,9 @@ def _guess(table: pd.DataFrame, source: str, roles: dict[str, Any], chosen: dict
             roles[role] = names if role == "text" else names[0]
     if "author_ids" in roles and "authors" not in chosen:
         roles.setdefault("authors", roles["author_ids"])
-    if "citation_count" not in roles:
-        counts = [name for name in table if plain_name(name) in ("citedby", "citations", "cites")]
-        counts = [name for name in counts if name not in roles.values()]
-        roles.update(("citation_count", n) for n in counts if _counts_references(table[n], None))
+    if not {"year", "date"} & (roles.keys() | chosen.keys()):
+        free = table[[name for name in table if name not in roles.values()]]
+        roles.update(("date", name) for name in [date_column(free)] if name is not None)
     if "text" in roles or "abstract" in roles:
         return
     shortest = min(20, 3 + 3 * _typical_words(table[roles["title"]])) if "title" in roles else 3
@@ -253,5 +253,6 @@ def _guess(table: pd.DataFrame, source: str, roles: dict[str, Any], chosen: dict
         raise _ambiguous("text", prose, source)
     # A file of lines has one column, and its first line is no header.
     alone = table.shape[1] == 1 and not re.fullmatch(r"\w+(?: [^\W\d]+)?", str(table.columns[0]))
-    if prose and len(str(prose[0]).split()) <= 5 and not alone:
+    is_survey = is_named_for_time(roles.get("date", ""))  # whose header asks a long question
+    if prose and (len(str(prose[0]).split()) <= 5 or is_survey) and not alone:
         roles["abstract"] = prose[0]

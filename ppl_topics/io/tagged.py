@@ -1,18 +1,23 @@
-"""Formats whose fields carry tags: Web of Science's plain text, RIS, MEDLINE and BibTeX."""
+"""Formats whose fields carry tags: Web of Science's text, RIS, MEDLINE, their XML, and BibTeX."""
 
+import io
 import logging
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from functools import cache, lru_cache
+from itertools import islice
 from typing import Any, NamedTuple
+from xml.etree.ElementTree import Element, iterparse
 
 import pandas as pd
 
 from ppl_topics import limits
 from ppl_topics.errors import InputError
-from ppl_topics.io.files import File, parsing
+from ppl_topics.io.citations import DOI, is_abbreviation
+from ppl_topics.io.exports import BIBTEX, PUBMED, RIS, WOS, Export
+from ppl_topics.io.files import File, check_xml, parsing
 from ppl_topics.io.json_files import records_table
 
 Fields = list[tuple[str, list[str]]]  # each tag in order, with the lines of its value
@@ -25,7 +30,7 @@ _ORCID = re.compile(r"(?:\d{4}-?){3}\d{3}[\dX]")
 
 
 class _Dialect(NamedTuple):
-    export: str
+    export: Export
     tag: re.Pattern[str]
     opening: str
     closing: str | None
@@ -56,7 +61,15 @@ def _ris(fields: Fields) -> dict[str, Any]:
     record = _by_tag(fields, {"AU", "A1", "KW", "UR", "CR"})
     if len(record.get("CR", ())) == 1:  # Scopus's whole list
         record["CR"] = record["CR"][0]
-    return record | found_in_notes(record.get("N1", ""), record.get("UR", ""), record.get("DO"))
+    # T2 is the journal where JO abbreviates it, and otherwise the name of a special issue.
+    if "JO" in record and "T2" in record and not is_abbreviation(record["JO"], record["T2"]):
+        record.setdefault("JF", record["JO"])
+    record |= found_in_notes(record.get("N1", ""), record.get("UR", ""), record.get("DO"))
+    for tag in ("M3", "L3", "DI"):  # where EBSCO and some publishers put the DOI
+        if dois := DOI.findall(record.get(tag, "")):
+            record["linked DOI"] = dois[0].rstrip(".;")
+            del record[tag]
+    return record
 
 
 def found_in_notes(notes: str, address: str, doi: str | None) -> dict[str, str]:
@@ -86,28 +99,28 @@ def _medline(fields: Fields) -> dict[str, Any]:
         if tag != "AD" or previous in ("FAU", "AU", "AUID"):
             previous = tag
     doi = re.search(r"(10\.\d+/\S+) \[doi\]", f"{record.get('LID')} {record.get('AID')}")
-    record.update(AU=names, AUID="; ".join(ids) * any(ids), DOI=doi[1] if doi else "")
+    record.update(
+        AU=names, AUID="; ".join(ids) * any(ids), DOI=doi[1] if doi else record.get("DOI", "")
+    )
     if "TI" in record:  # a translated title is in brackets
         record["TI"] = re.sub(r"^\[(.*)\]$", r"\1", record["TI"].removesuffix("."))
     return record
 
 
 _DIALECTS = {
-    "wos": _Dialect(
-        "Web of Science", re.compile(r"([A-Z][A-Z0-9])(?:\s|$)"), "PT", "ER", _web_of_science
-    ),
-    "ris": _Dialect("RIS", re.compile(r" ?([A-Z][A-Z0-9]) {1,2}[-–](?: |$)"), "TY", "ER", _ris),
+    "wos": _Dialect(WOS, re.compile(r"([A-Z][A-Z0-9])(?:\s|$)"), "PT", "ER", _web_of_science),
+    "ris": _Dialect(RIS, re.compile(r" ?([A-Z][A-Z0-9]) {1,2}[-–](?: |$)"), "TY", "ER", _ris),
     "medline": _Dialect(
-        "PubMed", re.compile(r"(?=.{4}[-–])([A-Z]{2,4}) *[-–] ?"), "PMID", None, _medline
+        PUBMED, re.compile(r"(?=.{4}[-–])([A-Z]{2,4}) *[-–] ?"), "PMID", None, _medline
     ),
 }
 
 
 def _records(file: File, dialect: _Dialect) -> Iterator[Fields]:
     fields: Fields = []
-    number, opened = 1, False
+    number, opened, opens_late = 1, False, False
     text = file.text.replace(_BOM, "\n").replace("\u00a0", " ")
-    if dialect.export == "RIS":
+    if dialect.export == RIS:
         text = _RUN_ON.sub(lambda line: _INNER_TAG.sub("\n", line[0]), text)
     for line in text.split("\n"):
         if not (match := dialect.tag.match(line)):
@@ -115,25 +128,116 @@ def _records(file: File, dialect: _Dialect) -> Iterator[Fields]:
                 fields[-1][1].append(line)
             continue
         tag = match[1]
-        if tag == dialect.opening and opened and dialect.closing:
-            break
+        if tag == dialect.opening and dialect.closing:
+            if opened:
+                break
+            opens_late |= number == 1 and bool(fields)
+            fields = fields if opens_late else []  # Ovid writes more after a record's end
         if fields and (tag == dialect.closing or (tag == dialect.opening and opened)):
             yield fields
             fields, number, opened = [], number + 1, False
         if tag != dialect.closing and (fields or tag not in ("FN", "VR", "EF")):
             fields.append((tag, [line[match.end() :].strip()]))
             opened |= tag == dialect.opening
-    if fields and dialect.closing:
+    if dialect.closing and (opened or (fields and (number == 1 or opens_late))):
         raise InputError(
-            f"{file.name} is cut short: its {dialect.export} record {number:,} has no ER line."
+            f"{file.name} is cut short: its {dialect.export.name} record {number:,} has no ER line."
         )
-    yield from [fields] * bool(fields)
+    yield from [fields] * opened
+
+
+# The XML of PubMed and of EndNote holds the fields of MEDLINE and of RIS. Tag -> its elements.
+_PUBMED_PATHS = {
+    "PMID": "*/PMID",
+    "TI": ".//ArticleTitle",
+    "BTI": ".//BookTitle",
+    "TT": ".//VernacularTitle",
+    "AB": ".//Abstract/AbstractText",
+    "OAB": ".//OtherAbstract/AbstractText",
+    "OT": ".//Keyword",
+    "MH": ".//MeshHeading/DescriptorName",
+    "JT": ".//Journal/Title",
+    "TA": ".//MedlineTA",
+    "VI": ".//JournalIssue/Volume",
+    "IP": ".//JournalIssue/Issue",
+    "PG": ".//MedlinePgn",
+    "PT": ".//PublicationType",
+    "LA": ".//Language",
+    "DOI": "*/ArticleIdList/ArticleId[@IdType='doi']",
+    "linked DOI": ".//ELocationID[@EIdType='doi']",
+}
+_ENDNOTE_PATHS = {
+    "ID": "rec-number",
+    "AN": "accession-num",
+    "DO": "electronic-resource-num",
+    "TI": "titles/title",
+    "AB": "abstract",
+    "KW": "keywords/keyword",
+    "AU": "contributors/authors/author",
+    "PY": "dates/year",
+    "DA": "dates/pub-dates/date",
+    "T2": "titles/secondary-title",
+    "JA": "periodical/full-title",
+    "J2": "titles/alt-title",
+    "VL": "volume",
+    "IS": "number",
+    "SP": "pages",
+    "M3": "work-type",
+    "LA": "language",
+    "N1": "notes",
+    "UR": "urls/*/url",
+}
+
+
+def _fields_at(element: Element, paths: dict[str, str]) -> Fields:
+    found = ((tag, inner) for tag, path in paths.items() for inner in element.iterfind(path))
+    return [(tag, [" ".join("".join(inner.itertext()).split())]) for tag, inner in found]
+
+
+def _pubmed_article(article: Element) -> dict[str, Any]:
+    fields = _fields_at(article, _PUBMED_PATHS)
+    fields.append(("DP", [part.text or "" for part in article.iterfind(".//PubDate/*")]))
+    for team in article.iterfind(".//AuthorList"):
+        for author in team if team.get("Type") != "editors" else ():
+            if surname := author.findtext("LastName"):
+                given = author.findtext("ForeName") or author.findtext("Initials")
+                fields.append(("FAU", [f"{surname}, {given}" if given else surname]))
+                fields += _fields_at(author, {"AUID": "Identifier[@Source='ORCID']"})
+    for reference in article.iterfind(".//Reference"):
+        paths = [f"*/ArticleId[@IdType='{kind}']" for kind in ("pubmed", "doi")]
+        fields.append(("CR", [*filter(None, map(reference.findtext, [*paths, "Citation"]))][:1]))
+    return _medline(fields)
+
+
+def _endnote_record(record: Element) -> dict[str, Any]:
+    kinds = [kind.get("name", "") for kind in record.iterfind("ref-type")]
+    return _ris([("TY", kinds), *_fields_at(record, _ENDNOTE_PATHS)])
+
+
+_XML_RECORDS = {
+    "pubmedxml": (PUBMED, {"PubmedArticle", "PubmedBookArticle"}, _pubmed_article),
+    "endnote": (RIS, {"record"}, _endnote_record),
+}
+
+
+def _elements(file: File, names: set[str]) -> Iterator[Element]:
+    with parsing(file.name, "XML"):
+        check_xml(file)
+        for _, element in iterparse(io.BytesIO(file.data)):
+            if element.tag in names:
+                yield element
+                element.clear()
 
 
 def read_tagged(file: File, format: str) -> pd.DataFrame:
-    dialect = _DIALECTS[format]
-    table = records_table(map(dialect.record, _records(file, dialect)), file.name)
-    table.attrs["export"] = dialect.export
+    if format in _XML_RECORDS:
+        export, names, record = _XML_RECORDS[format]
+        records = map(record, _elements(file, names))
+    else:
+        dialect = _DIALECTS[format]
+        export, records = dialect.export, map(dialect.record, _records(file, dialect))
+    table = records_table(records, file.name)
+    table.attrs = {"export": export, "format": "EndNote" if format == "endnote" else export.name}
     return table
 
 
@@ -142,8 +246,13 @@ _FIELD = re.compile(r"(?m)^([ \t]*[A-Za-z][\w -]{0,40}= *)\{")
 _BRACE = re.compile(r"(?<!\\)[{}]")
 _PART = re.compile(r'(?<!\\)[{}"#]')
 _AND = re.compile(r"(?i)(?<!\\)[{}]|\sand\s")
+_COMMA = re.compile(r"(?<!\\)[{}]|,")
 _SIGNED_ID = re.compile(r"(/\s*+[\w-]++)(?=[ \t]*+\n)")
-_VERBATIM = {"doi", "url", "file", "eprint", "unique-id"}
+_VERBATIM = {"doi", "url", "file", "eprint", "unique-id", "crossref", "xdata"}
+# A child takes every other field that it lacks from the entry that its `crossref` names.
+_NOT_INHERITED = {"title", "subtitle", "abstract", "keywords", "doi", "url", "eprint", "note"}
+_SILENT = re.compile(r"\\(?:[a-z]*cite[a-z]*|(?:eq)?ref|label|index|noopsort|[hv]space|color)\b")
+_SYMBOLS = {"textless": "<", "textgreater": ">", "textbar": "|", "textunderscore": "_"}
 _GROUP = r"\{(?:[^{}]|\{[^{}]{0,200}+\}){0,200}+\}"
 # A formula, an accent on its letter, or a command with its arguments. The library is slow on prose.
 _LATEX = re.compile(
@@ -212,14 +321,49 @@ def _converter() -> Any:
 
 @lru_cache(maxsize=2**12)
 def _characters(latex: str) -> str:
-    if latex in "{}" or re.match(r"\\(?:cite[a-z]*|(?:eq)?ref)\b", latex):
+    if latex in "{}" or _SILENT.match(latex):
         return ""
-    # Databases write these bare, where LaTeX would take them for commands.
-    return _converter().latex_to_text(re.sub(r"(?<!\\)([%&#])", r"\\\1", latex))
+    name, *groups = filter(None, re.split(f"({_GROUP})", latex))
+    if symbol := _SYMBOLS.get(name[1:].strip()):
+        return symbol + _text("".join(groups))
+    if name in ("\\href", "\\textcolor"):  # the first argument is not shown
+        return _text("".join(groups[1:]))
+    try:  # databases write these bare, where LaTeX would take them for commands
+        text = _converter().latex_to_text(re.sub(r"(?<!\\)([%&#])", r"\\\1", latex))
+    except (IndexError, TypeError, ValueError, KeyError):  # a command without its arguments
+        text = re.sub(r"\\[A-Za-z]*|[${}]", " ", latex)
+    return text or _text("".join(groups))  # the library drops what \texttt and others hold
 
 
 def _text(value: str) -> str:
     return " ".join(_LATEX.sub(lambda match: _characters(match[0]), value).split())
+
+
+def _person(written: str, name: str) -> str:
+    """biblatex may write a name as family=Berg, given=Ann, prefix=van."""
+    pairs = (part.partition("=") for part in _outside_braces(written, _COMMA, name))
+    parts = {key.strip().lower(): _text(value) for key, _, value in pairs}
+    if not parts.get("family"):
+        return _text(written)
+    return f"{parts.get('prefix', '')} {parts['family']}, {parts.get('given', '')}".strip(" ,")
+
+
+def _inherit(records: list[dict[str, Any]]) -> None:
+    """Fill in each record from the entries that it names, and from those that they name."""
+    by_key = {record["key"].lower(): dict(record) for record in records}
+    for record in records:
+        line = [dict(record)]
+        for child in islice(line, limits.MAX_NESTING):  # it grows, and may come round again
+            for field in ("xdata", "crossref"):
+                keys = (
+                    child.get(field, "").lower().replace(" ", "").split(",")[: limits.MAX_NESTING]
+                )
+                for parent in filter(None, map(by_key.get, keys)):
+                    if field == "crossref":
+                        kept = {k: v for k, v in parent.items() if k not in _NOT_INHERITED}
+                        parent = {"booktitle": parent.get("title", "")} | kept
+                    line.append(parent)
+                    record.update(parent | record)
 
 
 def _record(entry: Any, strings: dict[str, str], name: str) -> dict[str, Any]:
@@ -227,7 +371,7 @@ def _record(entry: Any, strings: dict[str, str], name: str) -> dict[str, Any]:
     for field in entry.fields:
         key, value = field.key.lower(), _value(str(field.value), strings, name)
         if key in ("author", "editor"):
-            read: Any = [_text(person) for person in _outside_braces(value, _AND, name)]
+            read: Any = [_person(person, name) for person in _outside_braces(value, _AND, name)]
         elif key == "cited-references":  # Web of Science's, one a line
             lines = (re.sub(r"[\\{}]", "", line).strip() for line in value.split("\n"))
             read = [line.removesuffix(".") for line in lines if line]
@@ -275,7 +419,10 @@ def read_bibtex(file: File) -> pd.DataFrame:
             if isinstance(block, model.String):
                 strings[block.key.lower()] = _value(block.value, strings, file.name)
             elif isinstance(block, model.Entry):
-                records.append(_record(block, strings, file.name))
-    table = records_table(records, file.name)
-    table.attrs["export"] = "BibTeX"
+                with parsing(name := f"The entry {block.key!r:.60} of {file.name}", "BibTeX"):
+                    records.append(_record(block, strings, name))
+    _inherit(records)
+    works = (record for record in records if record["entry type"].lower() not in ("xdata", "set"))
+    table = records_table(works, file.name)
+    table.attrs["export"] = BIBTEX
     return table

@@ -166,7 +166,9 @@ class Works:
         self._shared = {name: works for name, works in bearers.items() if len(works) > 1}
         self.ids = frozenset(self.by_name)
         described = fields.reindex(columns=_DESCRIBING, fill_value="")
-        for work, row in zip(documents.tolist(), described.to_numpy().tolist(), strict=True):
+        for row, work in sorted(
+            zip(described.to_numpy().tolist(), documents.tolist(), strict=True)
+        ):
             self._describe(work, *row)
 
     def _describe(self, work: int, *row: str) -> None:
@@ -197,14 +199,15 @@ class Works:
             else:
                 described.append((reference, citations.dois_in(reference)))
         # Those with DOIs go first: they tell which work the same reference without one means.
-        for reference, dois in sorted(described, key=lambda entry: -len(entry[1])):
+        for reference, dois in sorted(described, key=lambda entry: (-len(entry[1]), entry[0])):
             found[reference] = self._work(reference[: citations.LONGEST_REFERENCE], dois)
         return found
 
     def _work(self, reference: str, dois: list[str]) -> int:
         tagged = citations.tagged_citation(reference)
         citation = tagged or (citations.prose_citation(reference) if " " in reference else None)
-        work = min((self.by_name[doi] for doi in dois if doi in self.by_name), default=None)
+        named = (self.by_name[doi] for doi in dois if doi in self.by_name)
+        work = min(named, key=lambda work: work >= self.size, default=None)
         sharing = {work for doi in dois for work in self._shared.get(doi, ())}
 
         def may_be(work: int) -> bool:  # another DOI is another work
@@ -281,7 +284,9 @@ def cited_earlier(fields: pd.DataFrame, ids: pd.Index, earlier: DocumentNetwork)
     for role in ("doi", "accession", "title", "authors", "year", "venue", "volume", "page"):
         if (column := earlier.column(role)) is not None:
             known[role] = list(map(cell_text, column.tolist()))
-    both = pd.concat([pd.DataFrame(known, dtype=object), fields], ignore_index=True).fillna("")
+    both = pd.concat(
+        [pd.DataFrame(known, dtype=object), fields.astype(object)], ignore_index=True
+    ).fillna("")
     # A new row may be an earlier document again.
     again = earlier.ids.get_indexer(ids)
     numbers = np.where(again < 0, len(earlier) + np.arange(len(ids)), again)

@@ -13,7 +13,7 @@ from ppl_topics.data import DocumentNetwork
 from ppl_topics.data.dates import date_parts, far
 from ppl_topics.data.ids import as_text
 from ppl_topics.data.matrices import entry_rows
-from ppl_topics.data.metadata import metadata_column, time_column, times_in
+from ppl_topics.data.metadata import metadata_column, one_spelling, time_column, times_in
 from ppl_topics.errors import InputError
 from ppl_topics.io.columns import plain_name
 from ppl_topics.report.summary import Summary
@@ -88,18 +88,12 @@ def dois(net: DocumentNetwork) -> pd.Series | None:
 
 
 def sources(net: DocumentNetwork) -> tuple[np.ndarray, pd.Index] | None:
-    """Each document's journal or conference, or -1, and their names. Case makes no difference."""
+    """Each document's journal or conference, or -1, and their names."""
     venues = net.column("venue")
     if venues is None:
         return None
-    spelled, spellings = pd.factorize(as_text(venues))
-    keys = [" ".join(name.casefold().replace("&", " and ").split()) for name in spellings]
-    merged = pd.factorize(pd.Series(keys, dtype=object).replace("", None))[0]
-    uses = np.bincount(spelled)
-    order = np.lexsort((-uses, spellings.str.isupper(), merged))
-    order = order[merged[order] >= 0]
-    shown = order[np.diff(merged[order], prepend=-1) > 0]
-    return (merged[spelled], spellings[shown]) if len(shown) else None
+    codes, names = pd.factorize(pd.Series(one_spelling(venues), dtype=object).replace("", None))
+    return (codes, pd.Index(names, dtype=str)) if len(names) else None
 
 
 def leading(theta: np.ndarray, n: int = 3) -> tuple[np.ndarray, np.ndarray]:

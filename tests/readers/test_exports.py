@@ -222,7 +222,9 @@ def test_databases_merge_in_any_order(tmp_path_factory, names):
 def test_namesakes_with_different_dois_or_pages_stay_apart():
     table = scopus().assign(Title=FOXES, Year=2001, Authors="Author A", DOI=list("1234"))
     assert len(pt.read_network(table.assign(DOI="10.1000/" + table["DOI"]))) == 4
-    assert len(pt.read_network(table.assign(**{"Page start": [1, 1, 5, 9]}))) == 3
+    paged = table.assign(**{"Page start": [1, 1, 5, 9]})
+    assert len(pt.read_network(paged)) == 4  # Scopus gives each its own id
+    assert len(pt.read_network(paged.assign(EID=["a", "", "", ""]))) == 3
 
 
 def test_a_reference_is_compared_with_one_title_however_many_there_are(monkeypatch):

@@ -47,6 +47,9 @@ def workbook_bomb():
 def test_oversized_input_is_refused_under_a_memory_cap(tmp_path):
     entities = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
     market = "%%MatrixMarket matrix coordinate real general\n"
+    fine, dtd = tmp_path / "fine.csv", tmp_path / "own.dtd"
+    dtd.write_text('<!ENTITY e "fox">')
+    article = "<PubmedArticle><ArticleTitle>&e;</ArticleTitle></PubmedArticle>"
     cases = {
         "fine.csv": ("id,text\n1,fox\n", "1 documents"),
         "huge.csv": (limits.MAX_FILE_BYTES + 1, "limit of 4.0 GB"),
@@ -59,6 +62,14 @@ def test_oversized_input_is_refused_under_a_memory_cap(tmp_path):
         "deeper.json": ("[" * 100_000, "nested"),
         "deep.graphml": ("<graphml>" + "<a>" * 100, "nested"),
         "laughs.gexf": (f'<!DOCTYPE g [<!ENTITY e0 "a">{entities}]><gexf>&e9;</gexf>', "entities"),
+        "deep.xml": ("<PubmedArticleSet>" + "<a>" * 100, "nested"),
+        "laughs.xml": (f'<!DOCTYPE x [<!ENTITY e0 "a">{entities}]><xml><records>&e9;', "entities"),
+        "outside.xml": (
+            f'<!DOCTYPE x [<!ENTITY e SYSTEM "{fine}">]><PubmedArticle>&e;',
+            "entities",
+        ),
+        "outside_dtd.xml": (f'<!DOCTYPE x SYSTEM "{dtd}">{article}', "undefined entity"),
+        "defaults.xml": ('<!DOCTYPE x [<!ATTLIST a b CDATA "c">]><xml><records>', "defaults"),
         "words.ldac": ("1 99999999999:1\n", "past the limit"),
         "rows.uci": ("40000000\n5\n1\n1 1 1\n", "of memory"),
         "entries.mtx": (market + "9 9 99999999999\n1 1 1\n", "of memory"),
@@ -109,6 +120,7 @@ SEEDS = {
 CASES = Path(__file__).parent / "cases"
 for name in [
     *("scopus.ris", "wos.bib", "pubmed.nbib", "crossref.json", "wos_savedrecs.xls"),
+    *("pubmed.xml", "endnote.xml"),
     *("gephi_0_9.gexf", "scopus_short_rows.csv", "openalex_web.csv", "forum_replies.csv"),
 ]:
     SEEDS[name] = (CASES / name).read_bytes()

@@ -112,8 +112,8 @@ def test_more_styles_of_reference(reference):
 
 
 def test_volume_and_page_decide_between_namesakes():
-    assert len(pt.read_network(scopus(Title=PROSE[0]))) == 2
-    assert len(pt.read_network(scopus(Title="Editorial", Volume=12))) == 1
+    assert len(pt.read_network(scopus(Title=PROSE[0], EID=""))) == 2
+    assert len(pt.read_network(scopus(Title="Editorial", Volume=12, EID=["a", ""]))) == 1
 
 
 @pytest.mark.parametrize(
