@@ -1,90 +1,16 @@
-"""Words in each language: splitting any script, recognising languages, stop words and plurals."""
+"""The languages: their stop words, how a text's own is recognised, and their plurals."""
 
 import re
+import tomllib
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
-from functools import cache, partial
-from itertools import filterfalse
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cache, lru_cache
+from importlib import resources
 from typing import Any
 
-import numpy as np
-
+from ppl_topics.data.splitting import HAN, HANGUL, KANA, chinese_converter, split_words
 from ppl_topics.errors import InputError
-
-Splitter = Callable[[str], list[str]]
-
-HAN = "\u3005\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff"
-KANA = "\u3041-\u3096\u30a1-\u30fa\u30fc\uff66-\uff9f"
-
-_UNSPACED = re.compile(f"([{HAN}{KANA}]+)")
-_ANY_KANA = re.compile(f"[{KANA}]")
-_FEW_BYTES = 60  # beyond ASCII
-_ASCII = frozenset(map(chr, range(128)))
-_ASCII_SPACING = re.sub(rb"\W", b" ", bytes(range(128))) + bytes(range(128, 256))
-
-
-@cache
-def _pattern(shortest: int) -> re.Pattern[str]:
-    # `\w` leaves out combining marks, which are the vowels of Devanagari and many other scripts.
-    codes = range(0x300, 0xFE00)
-    extra = "".join(chr(code) for code in codes if unicodedata.category(chr(code))[0] == "M")
-    return re.compile(rf"\w[\w{extra}]{{{shortest - 1},}}")
-
-
-def split_words(text: str, shortest: int = 2) -> list[str]:
-    """scikit-learn's default words, except that a combining mark stays with its letter."""
-    data = text.encode(errors="replace")
-    if len(data) > len(text) + _FEW_BYTES:
-        return _pattern(shortest).findall(text)
-    # Splitting at ASCII's punctuation is faster than the pattern, and leaves it little to do.
-    words, place = data.translate(_ASCII_SPACING).decode().split(), 0
-    for word in [*filterfalse(str.isascii, words)] if len(data) > len(text) else ():
-        place = words.index(word, place)
-        words[place : place + 1] = parts = _pattern(shortest).findall(word)
-        place += len(parts)
-    return words if shortest == 1 else list(filterfalse(_ASCII.__contains__, words))
-
-
-def _chinese(run: str) -> list[str]:
-    import rjieba
-
-    # A single character is a word only as a noun; the rest are mostly grammar.
-    return [word for word, tag in rjieba.tag(run) if len(word) > 1 or tag.startswith("n")]
-
-
-@cache
-def _segmenter() -> Any:
-    from tinysegmenter import TinySegmenter
-
-    return TinySegmenter()
-
-
-def _japanese(run: str) -> list[str]:
-    # Words in hiragana alone are nearly all particles and endings.
-    return [word for word in _segmenter().tokenize(run) if re.search("[^\u3041-\u3096ー]", word)]
-
-
-def splitter(languages: Collection[str], shortest: int = 2) -> Splitter:
-    """Chinese and Japanese, which have no spaces, are split if they are among the languages."""
-    if "zh" not in languages and "ja" not in languages:
-        return partial(split_words, shortest=shortest)
-
-    def split(text: str) -> list[str]:
-        if text.isascii() or not _UNSPACED.search(text):
-            return split_words(text, shortest)
-        text = unicodedata.normalize("NFKC", text)  # full-width letters, and half-width kana
-        japanese = "ja" in languages and ("zh" not in languages or _ANY_KANA.search(text))
-        words = []
-        for number, part in enumerate(_UNSPACED.split(text)):
-            if number % 2:
-                words += _japanese(part) if japanese else _chinese(part)
-            else:
-                words += split_words(part, shortest)
-        return words
-
-    return split
-
 
 NAMES = dict(
     re.findall(
@@ -98,132 +24,22 @@ NAMES = dict(
         sw Swahili, tl Tagalog, tr Turkish, uk Ukrainian, ur Urdu, vi Vietnamese, zh Chinese""",
     )
 )
-# The Stopwords ISO lists hold these too, although they can be what a text is about.
-_CONTENT_WORDS = {
-    "de": "dasein gott jahr jahre jahren mann mensch menschen mittel ordnung recht rechte suche "
-    "zeit",
-    "es": "acuerdo empleo estado estados medio pais poder tiempo trabajo valor verdad",
-    "fr": "droite effet essai état force mine naturel naturelle naturelles parole personne "
-    "personnes pièce sein sujet valeur voie",
-    "it": "caso citta consiglio forza futuro gruppo lavoro luogo mondo paese persone stato tempo "
-    "uomo vita",
-    "pt": "apoio caminho conselho corrente estado forma grupo local meio obra pessoas poder povo "
-    "sistema tempo trabalho valor verdade área",
-    "ru": "белый вода война время времени глаз голова голос город дверь деньги дорога душа жена "
-    "женщина жизнь земля книга комната лицо люди мать машина мир мира москва народ нога ночь "
-    "окно отец плечо работа ребенок россия рука русский свет сила слово советский стол страна "
-    "улица человек дом",
-}
-# The Chinese list is in simplified characters.
-_TRADITIONAL = str.maketrans(
-    "们这个为么与于从会来对时还没说过后进关并将无论虽让给吗样种里经应该当则却尽仅总别处"
-    "几开紧较据连难宁凭况亲确设属随万问许业诸着边达带点尔归换极继见结觉满内实显现",
-    "們這個為麼與於從會來對時還沒說過後進關並將無論雖讓給嗎樣種裡經應該當則卻儘僅總別處"
-    "幾開緊較據連難寧憑況親確設屬隨萬問許業諸著邊達帶點爾歸換極繼見結覺滿內實顯現",
-)
-_SAMPLE_TEXTS, _SAMPLE_LETTERS = 500, 1000
-_LEAST_SHARE = 0.05  # of the texts, for a language to count
-_LEAST_STOP_WORDS = 0.1  # of a text's distinct words, for it to count as in a language
-_NEARLY = 0.7  # a list that finds this share of the best list's words explains a text as well
-_UNSPACED_TEXT = re.compile(f"[{HAN}{KANA}]{{4}}")
+_BY_SCRIPT = ("ja", "ko", "zh")  # these are recognised by their letters, the rest by their words
+_ANY_KANA, _ANY_HANGUL = re.compile(f"[{KANA}]"), re.compile(f"[{HANGUL}]")
+_ANY_UNSPACED, _UNSPACED_TEXT = re.compile(f"[{HAN}{KANA}]"), re.compile(f"[{HAN}{KANA}]{{4}}")
+_SCRIPT_RUN = re.compile(f"[{HAN}{KANA}{HANGUL}]+")
+_LEAST_LETTERS = 0.05  # the share of a text that is in such a script, for it to be in that language
 _JAPANESE = re.compile(f"[{KANA}]{{2}}|[{HAN}][{KANA}][{HAN}]")
-# Their stop words are too few, or are joined to other words, but their letters are their own.
+# A word with one of these letters shows its language as a stop word does.
 _OWN_LETTERS = {
-    "uk": re.compile("[іїєґ]"),
-    "ko": re.compile("[\uac00-\ud7a3]"),
+    "uk": re.compile("[їєґ]|[а-я]і"),
     "he": re.compile("[\u05d0-\u05ea]"),
     "hy": re.compile("[\u0561-\u0586]"),
 }
-
-
-def code_of(name: Any) -> str | None:
-    """`de` for "German", "DE" or "de-AT"."""
-    plain = re.split("[-_]", str(name).strip().lower())[0]
-    return next((code for code, full in NAMES.items() if plain in (code, full.lower())), None)
-
-
-def codes_of(names: Any) -> list[str]:
-    several = isinstance(names, Iterable) and not isinstance(names, str)
-    codes = []
-    for name in names if several else str(names).split(","):
-        if (code := code_of(name)) is None:
-            known = ", ".join(sorted(NAMES.values()))
-            raise InputError(f"Unknown language {name!r}; the languages are {known}.")
-        codes.append(code)
-    return codes
-
-
-@cache
-def stop_words(code: str) -> frozenset[str]:
-    if code == "en":
-        from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
-
-        return ENGLISH_STOP_WORDS
-    from stopwordsiso import stopwords
-
-    words = stopwords(code) - set(_CONTENT_WORDS.get(code, "").split())
-    words |= {word.translate(_TRADITIONAL) for word in words if code == "zh"}
-    return frozenset(word for word in words if code not in ("zh", "ja") or not word.isascii())
-
-
-@cache
-def _languages_by_word() -> dict[str, list[int]]:
-    found = defaultdict(list)
-    for number, code in enumerate(NAMES):
-        for word in stop_words(code) if code not in ("zh", "ja") else ():
-            found[word].append(number)
-    return dict(found)
-
-
-def _spaced_languages(texts: Sequence[str]) -> dict[str, float]:
-    """The stop list that explains the most texts, then the one that explains most of the rest."""
-    codes, by_word = list(NAMES), _languages_by_word()
-    hits, sizes = np.zeros((len(texts), len(codes))), np.zeros(len(texts))
-    for row, text in enumerate(texts):
-        words = {word for word in split_words(text[:_SAMPLE_LETTERS].lower()) if not word.isdigit()}
-        sizes[row] = len(words)
-        for word in words & by_word.keys():
-            hits[row, by_word[word]] += 1
-        for code, letters in _OWN_LETTERS.items() if not text.isascii() else ():
-            hits[row, codes.index(code)] += sum(map(bool, map(letters.search, words)))
-    least = np.maximum(2, np.maximum(_LEAST_STOP_WORDS * sizes, _NEARLY * hits.max(axis=1)))
-    explains, left = hits >= least[:, None], sizes > 0
-    shares: dict[str, float] = {}
-    while left.any():
-        best = (hits * explains)[left].sum(axis=0).argmax()
-        if (share := (left & explains[:, best]).mean()) < _LEAST_SHARE:
-            break
-        shares[codes[best]] = float(share)
-        left &= hits[:, best] < np.maximum(1, _NEARLY * hits.max(axis=1))
-    # Titles have too few stop words to be judged one by one.
-    if shares and left.mean() > 0.25 and hits[left].any() and hits[left].sum(axis=0).argmax() == 0:
-        shares.setdefault("en", float(left.mean()))
-    return shares
-
-
-def recognise(texts: Sequence[Any]) -> dict[str, float]:
-    """Language -> the share of the texts that are plainly in it, commonest first."""
-    texts = [text for text in texts if isinstance(text, str) and text]
-    if not texts:
-        return {}
-    shares = _spaced_languages(texts[:: -(-len(texts) // _SAMPLE_TEXTS)])
-    unspaced = Counter(
-        "ja" if _JAPANESE.search(text) else "zh"
-        for text in texts
-        if not text.isascii() and _UNSPACED_TEXT.search(text)
-    )
-    if unspaced["ja"] > unspaced["zh"]:  # a Japanese title may have no kana
-        unspaced["ja"] += unspaced.pop("zh", 0)
-    if unspaced and not shares and unspaced.total() < len(texts):
-        shares["en"] = 1 - unspaced.total() / len(texts)
-    shares.update((code, count / len(texts)) for code, count in unspaced.items())
-    return dict(sorted(shares.items(), key=lambda item: -item[1]))
-
-
-# The singular that a word shares with its plural.
-#
-# The dictionaries of `simplemma` give a word's base form. That is taken only where the difference
-# is a plural ending, so "models" meets "model", and "learning" does not meet "learn".
+_LETTERS_READ = 700  # at each end of a text
+_LEAST_SHARE = 0.05  # of the texts, for the first language to be recognised
+_LEAST_WORDS = 0.1  # of a text's distinct words, to show that a language is in it
+_CLEAR_LEAD = 4  # stop words, by which a language wins a text without a look at the dictionaries
 
 _ROMANCE = "s> es> "
 # Plural ending > singular ending. A guess at an unknown word takes the first that fits.
@@ -244,9 +60,239 @@ _ENDINGS = {
 }
 # Here an ending marks number and case at once, so all the forms of a word count as one.
 _FUSED = {"bg", "cs", "el", "hr", "pl", "ro", "ru", "sk", "sl", "uk", "fi", "hu", "tr", "lt", "lv"}
+_FUSED |= {"he"}  # and here the article and prepositions are prefixes
 _DICTIONARIES = {"no": "nb", "hr": "hbs"}
+_NO_DICTIONARY = {"af", "bn", "eu", "gu", "mr", "ur", "vi"}
 _NOT_PLURALS = {"data", "media", "aids", "sars", "mars", "https", "goods", "odds", "lens", "bias"}
 _SHORTEST = 4
+_ONE_ALIF = str.maketrans("أإآ", "ااا")  # the hamza is often left out
+_ARABIC_ARTICLE = re.compile("^[وف]?(?:[بك]?ال|لل)(?=..)")  # with a conjunction or preposition
+
+
+def code_of(name: Any) -> str | None:
+    """`de` for "German", "DE" or "de-AT"."""
+    plain = re.split("[-_]", str(name).strip().lower())[0]
+    return next((code for code, full in NAMES.items() if plain in (code, full.lower())), None)
+
+
+def codes_of(names: Any) -> list[str]:
+    several = isinstance(names, Iterable) and not isinstance(names, str)
+    codes = []
+    for name in names if several else str(names).split(","):
+        if (code := code_of(name)) is None:
+            known = ", ".join(sorted(NAMES.values()))
+            raise InputError(f"Unknown language {name!r}; the languages are {known}.")
+        codes.append(code)
+    return codes
+
+
+@cache
+def _corrections() -> dict[str, dict[str, str]]:
+    return tomllib.loads(
+        resources.files(__package__).joinpath("stop_words.toml").read_text("utf-8")
+    )
+
+
+@cache
+def stop_words(code: str) -> frozenset[str]:
+    """The language's function words."""
+    content, added, replaced = (
+        set(_corrections()[table].get(code, "").split())
+        for table in ("content", "function", "replaced")
+    )
+    if code == "en":
+        from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+        return ENGLISH_STOP_WORDS - content
+    from stopwordsiso import stopwords
+
+    words = (replaced or stopwords(code) - content) | added
+    words = {unicodedata.normalize("NFC", word) for word in words}
+    if code == "ar":  # "and" is written as a word's first letter
+        words |= {"و" + word for word in words} - content
+    if code == "ro":
+        words = {respelled(word, [code]) for word in words}
+    if code == "zh":
+        words |= {chinese_converter(to).convert(word) for word in words for to in ("s2t", "s2tw")}
+    return frozenset(word for word in words if code not in _BY_SCRIPT or not word.isascii())
+
+
+def _lemma(word: str, code: str) -> str:
+    import simplemma
+
+    asked = word.capitalize() if code == "de" else word  # as a noun
+    return simplemma.lemmatize(
+        asked, _DICTIONARIES.get(code, code), low_memory=code != "en"
+    ).lower()
+
+
+@lru_cache(2**17)
+def _is_known(word: str, code: str) -> bool:
+    import simplemma
+
+    if code in _NO_DICTIONARY:
+        return not _is_known(word, "en")
+    asked = word.capitalize() if code == "de" else word
+    return simplemma.is_known(asked, _DICTIONARIES.get(code, code), low_memory=code != "en")
+
+
+_ELISION = [("ʼ", "'")]  # Unicode counts this apostrophe as a letter
+_RESPELLINGS = {
+    "ar": [("[\u0640\u064b-\u0652]", "")],  # stretches and optional vowels
+    "ca": _ELISION,
+    "fr": _ELISION,
+    "it": _ELISION,
+    "ro": [("[şŞ]", "ș"), ("[ţŢ]", "ț")],
+    "tr": [(r"(?<=\w)['’‘ʼ´`]\w+", "")],  # the suffix of a name or a number
+    "uk": [("(?i)(?<=[а-я])['’](?=[яюєї])", "ʼ")],  # here the apostrophe is part of the word
+}
+
+
+def respelled(text: str, codes: Iterable[str]) -> str:
+    """With the apostrophes and optional marks of these languages settled."""
+    for code in codes:
+        for pattern, replacement in _RESPELLINGS.get(code, ()):
+            text = re.sub(pattern, replacement, text)
+    return text
+
+
+def turkish_lower(text: str) -> str:
+    """The capital of i is İ, and that of ı is I, except in a foreign word such as COVID."""
+
+    def lower(match: re.Match[str]) -> str:
+        dotless = match[0].replace("I", "ı").lower()
+        return match[0] if match[0].isascii() and not _is_known(dotless, "tr") else dotless
+
+    text = re.sub(r"\b\w*İ\w*", lambda match: match[0].replace("I", "ı"), text)
+    return re.sub(r"\b\w*I\w*", lower, text.replace("İ", "i")).lower()
+
+
+def _is_plainly_english(text: str) -> bool:
+    """A quick test that most English prose passes."""
+    the = text.count(" the ") if text.isascii() else 0
+    return the > 1 and the + text.count(" of ") + text.count(" and ") >= max(4, len(text) / 100)
+
+
+def _distinct_words(text: str) -> set[str]:
+    if len(text) > 2 * _LETTERS_READ:
+        text = f"{text[:_LETTERS_READ]} {text[-_LETTERS_READ:]}"
+    return {word for word in split_words(text.replace("İ", "i").lower()) if not word.isdigit()}
+
+
+def _signs(words: set[str], code: str, listed: Collection[str]) -> set[str]:
+    """The words that suggest a language."""
+    own = filter(_OWN_LETTERS[code].search, words) if code in _OWN_LETTERS else ()
+    return {*filter(listed.__contains__, words), *own}
+
+
+def _spaced_languages(words: set[str], lists: Mapping[str, Collection[str]]) -> list[str]:
+    signs = {code: _signs(words, code, listed) for code, listed in lists.items()}
+    first, second, *_ = sorted(lists, key=lambda code: -len(signs[code]))
+    lead = len(signs[first]) - len(signs[second])
+
+    def known(code: str) -> set[str]:
+        return signs[code] | {word for word in words if _is_known(word, code)}
+
+    if lead < _CLEAR_LEAD:
+        # "Man at war" has more German stop words than English ones, so the dictionaries decide.
+        # It takes two more known words to leave the usual language, or one and more stop words.
+        # English needs less, since the other dictionaries hold many of its words.
+        scores = {code: float(len(known(code))) for code in lists}
+        scores[next(iter(lists))] += 1.5
+        scores[first] += (lead > 0) * (2 if first == "en" else 1)
+        first = max(scores, key=scores.__getitem__)
+    found, least = [first], max(3, _LEAST_WORDS * len(words))
+    for code in sorted(lists, key=lambda code: -len(signs[code])):
+        has_signs = len(signs[code].difference(*map(signs.__getitem__, found))) >= max(3, least / 2)
+        if has_signs and len(known(code).difference(*map(known, found))) >= least:
+            found.append(code)
+    return found
+
+
+def languages_of(text: Any, lists: Mapping[str, Collection[str]]) -> tuple[str, ...]:
+    """Which of a corpus's languages a text is in: two, for an abstract with its translation.
+
+    `lists` has each language's stop words. The usual language comes first, and is taken in doubt.
+    """
+    if len(lists) == 1 or not isinstance(text, str):
+        return (next(iter(lists)),)
+    if "en" in lists and _is_plainly_english(text):
+        return ("en",)
+    script = []
+    if "ko" in lists and _ANY_HANGUL.search(text):
+        script = ["ko"]
+    elif _ANY_UNSPACED.search(text):
+        script = [
+            c for c in (("ja", "zh") if _ANY_KANA.search(text) else ("zh", "ja")) if c in lists
+        ]
+    spaced = {code: listed for code, listed in lists.items() if code not in _BY_SCRIPT}
+    found = _spaced_languages(_distinct_words(text), spaced) if len(spaced) > 1 else spaced
+    codes = (*script[:1], *found) if script and _script_of(text) else (*found, *script[:1])
+    return codes or (next(iter(lists)),)
+
+
+@cache
+def _languages_by_word() -> dict[str, list[str]]:
+    found = defaultdict(list)
+    for code in NAMES:
+        for word in stop_words(code) if code not in _BY_SCRIPT else ():
+            found[word].append(code)
+    return dict(found)
+
+
+def _next_language(texts: Sequence[set[str]], found: list[str]) -> str | None:
+    """The language with the most stop words that those found so far do not account for."""
+    by_word, lists = _languages_by_word(), {code: stop_words(code) for code in found}
+    votes, showing = Counter[str](), defaultdict(list)
+    for words in texts:
+        left = words.difference(*(_signs(words, code, lists[code]) for code in found))
+        signs = Counter(code for word in left & by_word.keys() for code in by_word[word])
+        for code in _OWN_LETTERS if not "".join(left).isascii() else ():
+            signs[code] = len(_signs(left, code, stop_words(code)))
+        for code, count in signs.items():
+            if count >= max(3 if found else 2, _LEAST_WORDS * len(words)):
+                votes[code] += count
+                showing[code].append(words)
+    for code in sorted(filter(votes.__contains__, NAMES), key=lambda code: -votes[code]):
+        if not found:
+            return code if len(showing[code]) >= _LEAST_SHARE * len(texts) else None
+        tried = {**lists, code: stop_words(code)}
+        if any(code in _spaced_languages(words, tried) for words in showing[code]):
+            return code
+    return None
+
+
+def _script_of(text: str) -> str | None:
+    """None for a text that only quotes a few words in Chinese, Japanese or Korean."""
+    if text.isascii() or sum(map(len, _SCRIPT_RUN.findall(text))) < _LEAST_LETTERS * len(text):
+        return None
+    if len(_ANY_HANGUL.findall(text)) > len(_ANY_UNSPACED.findall(text)) / 4:
+        return "ko"
+    return ("ja" if _JAPANESE.search(text) else "zh") if _UNSPACED_TEXT.search(text) else None
+
+
+def recognise(texts: Sequence[str], sample: Sequence[str]) -> list[str]:
+    """The languages of a corpus, commonest first. Those written with spaces come from a sample."""
+    scripts = Counter(filter(None, map(_script_of, texts)))
+    if scripts["ja"] > scripts["zh"]:  # a Japanese title may have no kana
+        scripts["ja"] += scripts.pop("zh", 0)
+    spaced = [text for text in sample if not _script_of(text)]
+    unsure = [_distinct_words(text) for text in spaced if not _is_plainly_english(text)]
+    first = "en" if len(unsure) < len(spaced) else _next_language(unsure, [])
+    found = [first or "en"] if spaced else []
+    while found and (code := _next_language(unsure, found)):
+        found.append(code)
+    if found == ["en"] and not first and not scripts:
+        return []
+    shares = {code: count / len(texts) for code, count in scripts.items()}
+    # English is tried in any case, since its keywords and titles may have no stop words.
+    lists = {code: stop_words(code) for code in ("en", *found)}
+    taken, copies = Counter[str](), Counter(texts)
+    for text in spaced:
+        taken[languages_of(text, lists)[0]] += copies[text]
+    for code in lists if taken["en"] > taken.total() / 4 else found:
+        shares[code] = taken[code] / sum(map(copies.__getitem__, sample))
+    return sorted(shares, key=lambda code: (-shares[code], code))
 
 
 def _outline(word: str) -> str:
@@ -256,23 +302,25 @@ def _outline(word: str) -> str:
 
 
 @cache
-def _endings(language: str) -> list[tuple[str, str]]:
-    return re.findall(r"(\w*)>(\w*)", _ENDINGS[language])
+def _endings(language: str, last: str) -> list[tuple[str, str]]:
+    """Those that a word with this last letter may have."""
+    endings = re.findall(r"(\w*)>(\w*)", _ENDINGS[language])
+    return [(plural, singular) for plural, singular in endings if plural[-1:] in ("", last)]
 
 
 def _singular(word: str, language: str) -> str | None:
-    """None if the language has nothing to say of this word."""
+    """The word's lemma, where only a plural ending differs: "learning" does not meet "learn".
+
+    None if the language has nothing to say of this word.
+    """
     if language in _ENDINGS:
-        guesses = [word.removesuffix(a) + b for a, b in _endings(language) if word.endswith(a)]
+        endings = _endings(language, word[-1])
+        guesses = [word.removesuffix(a) + b for a, b in endings if word.endswith(a)]
         if not guesses:
             return None
-    import simplemma
-
-    dictionary = _DICTIONARIES.get(language, language)
-    asked = word.capitalize() if language == "de" else word  # as a noun
-    lemma = simplemma.lemmatize(asked, dictionary, low_memory=language != "en").lower()
+    lemma = _lemma(word, language)
     if lemma == word:
-        if simplemma.is_known(asked, dictionary, low_memory=language != "en"):
+        if _is_known(word, language):
             return word
         regular = language in _ENDINGS and language != "de" and re.search("[^s]s$", word)
         return guesses[0] if regular else None  # such as "isosurfaces"
@@ -281,12 +329,31 @@ def _singular(word: str, language: str) -> str | None:
     return word
 
 
+def _arabic_base(word: str) -> str:
+    """Without its article, conjunction, preposition or regular plural ending.
+
+    The lemma itself would go too far: that of "education" is "know".
+    """
+    if article := _ARABIC_ARTICLE.match(word):
+        bare, lemma = word[article.end() :], _lemma(word, "ar").translate(_ONE_ALIF)
+        is_root = _is_known(word, "ar") and lemma.startswith(article[0])  # as in "inflammation"
+        word = word if is_root and not _ARABIC_ARTICLE.match(bare.translate(_ONE_ALIF)) else bare
+    lemma = _lemma(word, "ar")
+    before = word.removesuffix(lemma).removesuffix(lemma.removesuffix("ة") + "ات")
+    return (lemma if re.fullmatch("[وف]?[بلك]?", before) else word).translate(_ONE_ALIF)
+
+
 def singulars(languages: Sequence[str]) -> Callable[[str], str]:
-    """A function from a word to its singular, which remembers its answers."""
+    """A function from a word to the form that it shares with its plural. It keeps its answers."""
+    arabic, chinese = "ar" in languages, "zh" in languages
     languages = [code for code in languages if code in _ENDINGS or code in _FUSED]
 
     @cache
     def singular(word: str) -> str:
+        if arabic and "\u0621" <= word < "\u0700":
+            return _arabic_base(word)
+        if chinese and word >= "\u3400":
+            return chinese_converter("t2s").convert(word)
         lower = word.lower()
         if len(word) < _SHORTEST or lower in _NOT_PLURALS or not word[-2:].isalpha():
             return word

@@ -1,19 +1,39 @@
-"""The tokeniser's options, with the user's own lists of words: defaults, checks and notes."""
+"""The tokeniser's options: their defaults and checks, and what they do to a text."""
 
 import re
-from collections.abc import Iterable, Mapping
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import filterfalse
 from numbers import Integral, Real
 from os import PathLike
 from types import MappingProxyType
 from typing import Any
 
 from ppl_topics.data import languages
+from ppl_topics.data.languages import respelled, singulars, turkish_lower
+from ppl_topics.data.splitting import Splitter, joining, splitter
 from ppl_topics.errors import InputError, require_count
 from ppl_topics.io.columns import plain_name
 from ppl_topics.io.delimited import read_rows
 from ppl_topics.io.files import File, format_of
 from ppl_topics.io.workbooks import read_sheet
 
+_PASSED_ON = (  # to scikit-learn
+    *("analyzer", "lowercase", "ngram_range", "preprocessor", "strip_accents"),
+    *("token_pattern", "tokenizer"),
+)
+OPTIONS = (
+    *("language", "stop_words", "extra_stop_words", "phrases", "thesaurus", "boilerplate", "rules"),
+    *("keep_boilerplate", "keep_markup", "keep_numbers", "keep_particles", "keep_plurals"),
+    *("binary", "max_df", "max_features", "min_df", *_PASSED_ON),
+)
+# With these, the counts are those of `CountVectorizer(stop_words="english")`.
+PLAIN_WORDS: Mapping[str, Any] = MappingProxyType(
+    {"language": "english", "rules": 1}
+    | {"keep_plurals": True, "keep_numbers": True, "keep_markup": True}
+)
+_LISTS = ("stop_words", "extra_stop_words", "phrases")
 _THESAURUS_HEADER = {"label", "replaceby", "term", "word", "replacement", "from", "to"}
 
 
@@ -60,18 +80,6 @@ def thesaurus_pairs(given: Any) -> list[list[str]]:
     return [[term, replacement] for term, replacement in found.items()]
 
 
-OPTIONS = (
-    *("analyzer", "binary", "extra_stop_words", "keep_markup", "keep_numbers", "keep_plurals"),
-    *("language", "lowercase", "max_df", "max_features", "min_df", "ngram_range", "phrases"),
-    *("preprocessor", "stop_words", "strip_accents", "thesaurus", "token_pattern", "tokenizer"),
-)
-# With these, the counts are those of `CountVectorizer(stop_words="english")`.
-PLAIN_WORDS: Mapping[str, Any] = MappingProxyType(
-    {"language": "english", "keep_plurals": True, "keep_numbers": True, "keep_markup": True}
-)
-_LISTS = ("stop_words", "extra_stop_words", "phrases")
-
-
 def _is_keyword(name: str, value: Any) -> bool:
     if not isinstance(value, str) or name not in ("stop_words", "phrases"):
         return False
@@ -96,12 +104,18 @@ def checked_options(given: Mapping[str, Any]) -> dict[str, Any]:
     own_words = own_code or bool(given.get("token_pattern"))
     options = {
         "language": None,
+        "rules": 2,
         "stop_words": "auto",
+        "keep_boilerplate": own_code or given.get("rules") == 1,
         "keep_plurals": own_words,
         "keep_numbers": own_words,
         "keep_markup": own_code or bool(given.get("preprocessor")),
         **given,
     }
+    if options["rules"] not in (1, 2):
+        raise InputError(f"rules must be 1 or 2, not {options['rules']!r}.")
+    if not isinstance(options.get("boilerplate", []), list):
+        raise InputError("boilerplate must be a list of sentences.")
     named = options["language"]
     options["language"] = None if named in (None, "auto") else languages.codes_of(named)
     for name in _LISTS:
@@ -111,6 +125,11 @@ def checked_options(given: Mapping[str, Any]) -> dict[str, Any]:
         options["thesaurus"] = thesaurus_pairs(options["thesaurus"])
     if isinstance(options.get("ngram_range"), list):
         options["ngram_range"] = tuple(options["ngram_range"])
+    match options.get("ngram_range", (1, 1)):
+        case (Integral() as least, Integral() as most) if 0 < int(least) <= int(most):
+            pass
+        case other:
+            raise InputError(f"ngram_range must be the fewest and the most words, not {other!r}.")
     if options.get("max_features") is not None:
         require_count("max_features", options["max_features"], 1)
     for name in ("min_df", "max_df"):
@@ -121,22 +140,104 @@ def checked_options(given: Mapping[str, Any]) -> dict[str, Any]:
     return options
 
 
-def language_note(options: Mapping[str, Any], shares: Mapping[str, float] | None) -> str:
-    """`shares` are those of the recognised languages, or None if the user named them."""
-    names = " and ".join(languages.NAMES[code] for code in options["language"])
-    if shares is None:
-        note = f"The texts are read as {names}"
-    elif len(shares) > 1:
-        each = [f"{languages.NAMES[c]} ({max(s, 0.001):.1%})" for c, s in shares.items()]
-        note = f"The texts are in {', '.join(each[:-1])} and {each[-1]}"
-    else:
-        note = (
-            f"The texts are in {names}" if shares else "No language was recognised: using English"
-        )
-    stop_words = options["stop_words"]
-    if isinstance(stop_words, list):
-        return (
-            f"{note}. The {len(stop_words):,} stop words given replace the usual ones; "
-            "extra_stop_words= (--extra-stop-words) would add to them."
-        )
-    return f"{note}, whose stop words are left out." if stop_words == "auto" else f"{note}."
+def composed(text: str) -> str:
+    """One spelling for an accented letter, whether it came as one character or two."""
+    return unicodedata.normalize("NFC", text)
+
+
+def _vectoriser(options: Mapping[str, Any]) -> Any:
+    from sklearn.feature_extraction.text import CountVectorizer
+
+    return CountVectorizer(**options)
+
+
+class Steps:
+    """What a `Tokeniser`'s options do to the texts of one language, or of a set of languages.
+
+    scikit-learn takes long to import, so only the options that need it do so.
+    """
+
+    def __init__(
+        self, options: Mapping[str, Any], codes: Sequence[str], usual_stop_words: set[str]
+    ) -> None:
+        self._options, self._usual_stop_words = options, usual_stop_words
+        self._passed_on = {name: options[name] for name in _PASSED_ON if name in options}
+        self.has_words = options.get("analyzer", "word") == "word"
+        self._own_splitting = bool(options.get("tokenizer") or options.get("token_pattern"))
+        is_first = options["rules"] == 1
+        keep_particles = is_first or options.get("keep_particles")
+        self._split_as = [code for code in codes if code != "ko" or not keep_particles]
+        own_spelling = self._own_splitting or not self.has_words or options.get("preprocessor")
+        self._spelled_as = () if is_first or own_spelling else codes
+        codes = [code for code in codes if not is_first or code not in ("ar", "he", "zh")]
+        self.singular: Callable[[str], str] = str if options["keep_plurals"] else singulars(codes)
+
+    @cached_property
+    def _preprocess(self) -> Callable[[str], str]:
+        usual = _vectoriser(self._passed_on).build_preprocessor() if self._passed_on else str.lower
+        if not (codes := self._spelled_as):
+            return usual
+        if "tr" in codes and self._options.get("lowercase", True):
+            return lambda text: usual(turkish_lower(respelled(text, codes)))
+        return lambda text: usual(respelled(text, codes))
+
+    def prepare(self, text: str) -> str:
+        return self._preprocess(composed(text))
+
+    @cached_property
+    def pieces(self) -> Splitter:
+        """Splits into what a phrase is made of: "vitamin d" needs its "d"."""
+        if self._own_splitting:
+            return _vectoriser(self._passed_on).build_tokenizer()
+        return splitter(self._split_as, self._options["rules"], shortest=1)
+
+    @cached_property
+    def own_stop_words(self) -> set[str]:
+        lists = (self._options.get(name) for name in ("stop_words", "extra_stop_words"))
+        words = [word for each in lists if isinstance(each, list) for word in each]
+        return {*map(composed, words), *map(self.prepare, words)}
+
+    @cached_property
+    def stop_words(self) -> set[str]:
+        listed, folded = self._usual_stop_words, self._options.get("strip_accents")
+        return self.own_stop_words | listed | set(map(self.prepare, listed) if folded else ())
+
+    @cached_property
+    def replacements(self) -> dict[str, str]:
+        """A run of words -> the one word that stands for it."""
+        pairs = [*(self._options.get("thesaurus") or ())]
+        phrases = [*(self._options.get("phrases") or ())]
+        phrases += [replacement for _, replacement in pairs if " " in replacement]
+        pairs = [*zip(phrases, phrases, strict=True), *pairs]
+        return {self.prepare(a): " ".join(self.prepare(b).split()) for a, b in pairs}
+
+    def analyser(self) -> Callable[[Any], list[str]]:
+        """From a composed text to its terms."""
+        options, words, preprocess = self._passed_on, self.words, self._preprocess
+        if not options:
+            return lambda text: words(
+                preprocess(text.decode() if isinstance(text, bytes) else text)
+            )
+        if self.has_words:
+            options = {**options, "preprocessor": preprocess, "tokenizer": words}
+        elif self.replacements:
+            raise InputError("phrases cannot be used with an analyzer; give a tokenizer.")
+        return _vectoriser(options).build_analyzer()
+
+    @cached_property
+    def words(self) -> Callable[[str], list[str]]:
+        """From a prepared text to its words and phrases."""
+        rules = self._options["rules"]
+        split = self.pieces if self._own_splitting else splitter(self._split_as, rules)
+        if self.replacements:
+            split = joining(self.pieces, self.replacements, self.singular, self._is_word)
+        is_stop_word = self.stop_words.__contains__
+        return lambda text: list(filterfalse(is_stop_word, split(text)))
+
+    def _is_word(self, piece: str) -> bool:
+        unspaced = {"zh", "ja", "ko"}.intersection(self._split_as)
+        return len(piece) > 1 or self._own_splitting or bool(unspaced and piece >= "\u3400")
+
+    def key(self, term: str) -> str:
+        """What the forms of one term share."""
+        return " ".join(map(self.singular, term.split(" "))) if " " in term else self.singular(term)

@@ -4,6 +4,7 @@ Both add pseudo-counts, Σ c log x, for `blocks.node_factor`. They find their ro
 word and by id in whichever network the model is run on.
 """
 
+import re
 import warnings
 import zlib
 from abc import ABC, abstractmethod
@@ -83,6 +84,7 @@ class SeedWords(PseudoCounts):
     """Words that topics should have: {topic number: words}, or a list of lists. Acts on beta.
 
     A topic counts each of its seeds `strength` more times for every time it is in the corpus.
+    In a seed, * stands for any letters. A phrase that the vocabulary lacks stands for its words.
     """
 
     table = "beta"
@@ -96,7 +98,7 @@ class SeedWords(PseudoCounts):
         pairs = [
             (word, topic)
             for topic, group in groups
-            for word in (group.replace(",", " ").split() if isinstance(group, str) else group)
+            for word in (_listed_seeds(group) if isinstance(group, str) else group)
         ]
         super().__init__([word for word, _ in pairs], [topic for _, topic in pairs], strength)
 
@@ -104,25 +106,69 @@ class SeedWords(PseudoCounts):
         words = {k: self.labels[self.topics == k].tolist() for k in dict.fromkeys(self.topics)}
         return [words, self.strength]
 
-    def _columns(self, net: DocumentNetwork) -> np.ndarray:
-        exact, lower = map(net.vocabulary.get_indexer, (self.labels, self.labels.str.lower()))
-        columns = np.where(exact >= 0, exact, lower)
-        if net.tokeniser is not None and (missing := columns < 0).any():
-            columns[missing] = net.tokeniser.columns(self.labels[missing], net.vocabulary)
-        return columns
+    def _matches(self, net: DocumentNetwork) -> tuple[np.ndarray, np.ndarray]:
+        """Pairs of a seed's number and a column.
+
+        First comes each seed with its own column or -1, then what patterns and phrases stand for.
+        """
+        columns = _word_columns(net, self.labels)
+        pairs = list(enumerate(columns))
+        for seed in np.flatnonzero(columns < 0).tolist():
+            pairs += [(seed, column) for column in _expanded(net, self.labels[seed]) if column >= 0]
+        seeds, columns = np.array(pairs, int).T
+        return seeds, columns
 
     def _survey(self, net: DocumentNetwork) -> np.ndarray:
-        columns = self._columns(net)
-        if (columns < 0).all():
+        seeds, columns = self._matches(net)
+        found = np.isin(range(len(self.labels)), seeds[columns >= 0])
+        if not found.any():
             raise InputError(f"No seed word, such as {self.labels[0]!r}, is in the vocabulary.")
-        _warn_of(self.labels[columns < 0], "seed words are not in the vocabulary")
+        _warn_of(self.labels[~found], "seed words are not in the vocabulary")
+        for topic in np.setdiff1d(self.topics, self.topics[found]):
+            lost = ", ".join(map(repr, self.labels[self.topics == topic][:5]))
+            message = (
+                f"Topic {topic} is not seeded: none of its seeds ({lost}) is in the vocabulary."
+            )
+            warnings.warn(message, DataWarning, stacklevel=2)
         return net.counts.sum(axis=0)[columns].astype(float)
 
     def _entries(self, net: DocumentNetwork, survey: np.ndarray) -> _Entries:
-        columns = self._columns(net)
-        again = pd.MultiIndex.from_arrays([self.topics, columns]).duplicated()  # vole and voles
-        found = (columns >= 0) & ~again
-        return _Entries(self.topics[found], columns[found], survey[found])
+        # A fit saved by version 0.2 surveyed no patterns or phrases, and so goes on without them.
+        seeds, columns = (each[: len(survey)] for each in self._matches(net))
+        topics = self.topics[seeds]
+        again = pd.MultiIndex.from_arrays([topics, columns]).duplicated()  # vole and voles
+        found = np.flatnonzero((columns >= 0) & ~again)
+        return _Entries(topics[found], columns[found], survey[found])
+
+
+def _listed_seeds(text: str) -> list[str]:
+    """Between commas, or else between spaces."""
+    return [seed.strip() for seed in text.split("," if "," in text else None) if seed.strip()]
+
+
+def _word_columns(net: DocumentNetwork, words: pd.Index) -> np.ndarray:
+    """The column of each word as it is spelled, in lower case, or in another form; or -1."""
+    exact, lower = map(net.vocabulary.get_indexer, (words, words.str.lower()))
+    columns = np.where(exact >= 0, exact, lower)
+    missing = (columns < 0) & ~words.str.contains("*", regex=False)
+    if net.tokeniser is not None and missing.any():
+        columns[missing] = net.tokeniser.columns(words[missing], net.vocabulary)
+    return columns
+
+
+def _expanded(net: DocumentNetwork, seed: str) -> list[int]:
+    """The columns that a pattern matches, or else those of a phrase's words."""
+    if "*" not in seed:
+        words = net.tokeniser.words_of(seed) if net.tokeniser else re.split(r"[\s-]+", seed)
+        return _word_columns(net, pd.Index(words, dtype=str)).tolist()
+    if not re.search(r"\w", seed):  # a bare * would be every word
+        return []
+    pattern = ".*".join(map(re.escape, re.split(r"\*+", seed)))
+    columns = np.flatnonzero(net.vocabulary.str.fullmatch(pattern, case=False)).tolist()
+    if " " in seed and not columns:
+        return [column for word in seed.split() for column in _expanded(net, word)]
+    # "study*" takes in "study" even where that is shown as "studies".
+    return columns + _word_columns(net, pd.Index([seed.strip("*")])).tolist()
 
 
 class KnownTopics(PseudoCounts):

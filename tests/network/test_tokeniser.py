@@ -46,7 +46,7 @@ def test_a_saved_tokeniser_keeps_the_stop_words_that_it_had(monkeypatch):
     monkeypatch.setattr("ppl_topics.data.languages.stop_words", lambda code: {"fox"})
     loaded = pickle.loads(pickle.dumps(Tokeniser.from_json(saved)))
     assert loaded.count_known([b"The Fox"], ["fox", "the"]).toarray().tolist() == [[1, 0]]
-    assert "usual" not in repr(loaded)
+    assert "stop_lists" not in repr(loaded)
 
 
 def test_combining_marks_stay_in_their_words():

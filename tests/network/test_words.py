@@ -1,15 +1,20 @@
 import json
+import sys
 from pathlib import Path
+from string import ascii_lowercase as ABC
 
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 import ppl_topics as pt
-from ppl_topics.data import Tokeniser
-from ppl_topics.data.languages import recognise
+from ppl_topics.data import Tokeniser, languages, splitting
+from ppl_topics.data.repeats import copy_groups
 from ppl_topics.io.markup import plain_line
 
 from_texts = pt.DocumentNetwork.from_texts
@@ -38,7 +43,7 @@ SENTENCES = {
 
 @pytest.mark.parametrize("code", SENTENCES)
 def test_the_language_is_recognised(code):
-    assert list(recognise([SENTENCES[code]] * 3)) == [code]
+    assert from_texts([SENTENCES[code]] * 3).tokeniser.options["language"] == [code]
 
 
 def test_each_language_of_a_mixed_corpus_loses_its_stop_words():
@@ -49,10 +54,171 @@ def test_each_language_of_a_mixed_corpus_loses_its_stop_words():
     assert "und" not in counted("Fuchs und Huhn", language="de")
 
 
-def test_a_stop_list_keeps_words_that_a_text_can_be_about():
-    assert counted("O trabalho e a saúde no sistema", language="pt").keys() == {
-        *("trabalho", "saúde", "sistema")
-    }
+def rows_of(net):
+    rows = net.counts.toarray()
+    return [{w: n for w, n in zip(net.vocabulary, row, strict=True) if n} for row in rows]
+
+
+ENGLISH = [
+    "The news of the war at sea and of the new embargo was a plan by the mayor, and the tenant was "
+    "a man with a car, a plane and two planes",
+    "Man at war",
+    "Die casting of a tin car",
+    "Kalman filters",
+    "A filter",
+]
+
+
+@pytest.mark.parametrize("code", sorted(SENTENCES.keys() - {"en"}))
+def test_each_text_is_counted_as_it_would_be_among_its_own(code):
+    other = [SENTENCES[code]]
+    mixed = from_texts(ENGLISH * 20 + other)
+    assert mixed.tokeniser.options["language"] == ["en", code]
+    assert rows_of(mixed) == rows_of(from_texts(ENGLISH * 20)) + rows_of(from_texts(other))
+
+
+def test_one_spelling_can_be_the_plural_of_two_words():
+    spanish = "Los planes de la ciudad son unos planes que no tienen un plan para el agua"
+    net = from_texts([ENGLISH[0] + " and more planes", spanish, *ENGLISH[1:]])
+    english, other, *_ = rows_of(net)
+    assert (english["planes"], english["plan"], other["plan"]) == (3, 1, 3)
+    loaded = Tokeniser.from_json(json.loads(json.dumps(net.tokeniser.to_json())))
+    assert (loaded.count_known([spanish], net.vocabulary) != net.counts[[1]]).nnz == 0
+
+
+def test_an_abstract_with_its_translation_loses_both_lists():
+    both = f"{SENTENCES['fr']} {SENTENCES['en']}"
+    assert not {"les", "dans", "the", "their"} & counted([both, *ENGLISH]).keys()
+
+
+def test_a_quoted_word_does_not_make_a_language():
+    net = from_texts([f"{ENGLISH[0]} in Seoul (서울)", f"{ENGLISH[0]} (中华人民)"])
+    assert net.tokeniser.options["language"] == ["en"]
+
+
+def test_keywords_stay_english_beside_a_few_foreign_abstracts():
+    net = from_texts(["car tyres; tenant rights", "tyre wear; rights"] * 5 + [SENTENCES["fr"]])
+    assert rows_of(net)[0] == {"car": 1, "tyre": 1, "tenant": 1, "rights": 1}
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        *("en fire bill interest system", "no arbeid makt folk verdi", "it città stato anno"),
+        *("de Wissen Macht Tag", "pt direita viagem", "es sal embargo", "fr dos rare mot"),
+        *("tr kaynak iş", "fi kukka", "ja がん うつ いじめ ひきこもり", "ms ekonomi air polis"),
+        *("ru имя правда", "sv beslut sex", "sl pravo", "bg живот", "vi nhà răng", "ko 시간 전자"),
+        *("ar قوة عين", "fa حق خدمات", "hi घर", "id ibu masalah", "cs design", "zh 结果"),
+    ],
+)
+def test_a_stop_list_keeps_words_that_a_text_can_be_about(words):
+    code, *words = words.split()
+    assert counted(", ".join(words), language=code).keys() == set(map(str.lower, words))
+
+
+def test_every_correction_of_a_stop_list_is_needed():
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+    from stopwordsiso import stopwords
+
+    for code, words in languages._corrections()["content"].items():
+        listed = ENGLISH_STOP_WORDS if code == "en" else stopwords(code) | {"ولي"}
+        assert set(words.split()) <= listed - languages.stop_words(code), code
+
+
+@pytest.mark.parametrize(
+    ("code", "text", "expected"),
+    [
+        ("tr", "İzmir’den izmir IRMAK ırmak", {"izmir": 2, "ırmak": 2}),
+        ("tr", "IŞIK ışık Konya'nın COVID Covid 1923'te", {"ışık": 2, "konya": 1, "covid": 2}),
+        ("fr", "Lorsqu'il pleut, puisqu’on a lʼeau jusqu'à quelqu'un", {"pleut": 1, "eau": 1}),
+        ("it", "anch'io senz'acqua nell'acqua", {"acqua": 2}),
+        ("uk", "об'єкт об’єкт", {"обʼєкт": 2}),
+        ("ro", "ştiinţă şi știință și", {"știință": 2}),
+        ("ja", "二十八年に三十五の図書館で十二万人、2015年の副作用", {"図書館": 1, "副作用": 1}),
+        ("ja", "がん患者とうつ病", {"がん": 1, "患者": 1, "うつ病": 1}),
+        ("zh", "我們這個臺灣的經濟，三十五年台湾经济，台湾经济", {"台湾": 3, "经济": 3}),
+        (
+            "ko",
+            "도서관은 도서관에서 CO2를 책을 읽었다",
+            {"도서관": 2, "co2": 1, "책": 1, "읽다": 1},
+        ),
+        ("ar", "مكتبة وفي المكتبة والمكتبة بالمَكْتَبَة للمكتبة مكتبة", {"مكتبة": 6}),
+        ("ar", "احمد أحمد احمد التهاب الالتهاب التهاب", {"احمد": 3, "التهاب": 3}),
+        ("ar", "التعليم تعليم تعليم علم جامعة والجامعات", {"تعليم": 3, "علم": 1, "جامعة": 2}),
+        ("he", "ספר הספר בספר ספר", {"ספר": 4}),
+    ],
+)
+def test_what_a_language_joins_to_its_words_comes_off(code, text, expected):
+    net = from_texts([text], language=code)
+    assert rows_of(net) == rows_of(from_texts([text], like=net)) == [expected]
+
+
+def test_korean_without_its_extra_says_so_and_stays_as_it_was_read(monkeypatch):
+    with_extra = from_texts([SENTENCES["ko"]])
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, "kiwipiepy", None)
+        patch.setattr(splitting, "_kiwi", splitting._kiwi.__wrapped__)
+        without = from_texts([SENTENCES["ko"]])
+        with pytest.raises(pt.InputError, match="pip install kiwipiepy"):
+            from_texts(["들쥐는"], like=with_extra)
+    assert "keep their particles" in without.notes[1]
+    assert counted("들쥐는", like=without) == {"들쥐는": 1}
+
+
+LICENCE = "This article is shared under a Creative Commons licence since {}."
+
+
+def abstracts(count, seed=0):
+    words = np.random.default_rng(seed).choice(
+        [f"word{c}{d}" for c in ABC for d in ABC], (count, 60)
+    )
+    return [f"{' '.join(row[:20])}. {' '.join(row[20:])}.".title() for row in words]
+
+
+def test_a_sentence_of_many_texts_is_left_out_of_old_and_new_ones():
+    texts = abstracts(60)
+    licensed = [f"{text} {LICENCE.format(2000 + n)}" for n, text in enumerate(texts[:9])]
+    licensed[0] = f"{LICENCE.format(1999).upper()}\n{texts[0]}"
+    net = from_texts([*licensed, *texts[9:], "A paper on Creative Commons"])
+    assert rows_of(net)[:60] == rows_of(from_texts(texts))
+    assert "9 texts" in net.notes[1] and "creative commons licence" in net.notes[1].lower()
+    loaded = Tokeniser.from_json(json.loads(json.dumps(net.tokeniser.to_json())))
+    assert (loaded.count_known(licensed[:1], net.vocabulary) != net.counts[[0]]).nnz == 0
+    assert counted(licensed + texts[9:], keep_boilerplate=True)["licence"] == 9
+    assert counted(licensed + texts[9:], **pt.PLAIN_WORDS)["licence"] == 9
+
+
+def test_copies_and_near_copies_keep_their_sentences():
+    texts = abstracts(40)
+    texts += texts[:2] * 20 + [f"Reprint {letter}. {texts[2]}" for letter in ABC]
+    assert rows_of(from_texts(texts)) == rows_of(from_texts(texts, keep_boilerplate=True))
+
+
+def test_the_order_of_the_texts_changes_nothing(monkeypatch):
+    monkeypatch.setattr("ppl_topics.data.tokeniser._SAMPLE_TEXTS", 30)
+    texts = [f"{text} {LICENCE.format(1) * (n % 4 == 0)}" for n, text in enumerate(abstracts(50))]
+    texts += ENGLISH * 3 + [SENTENCES[code] for code in ("de", "fr", "es", "it", "nl")]
+    net = from_texts(texts, phrases="auto")
+    for seed in range(3):
+        order = np.random.default_rng(seed).permutation(len(texts))
+        shuffled = from_texts([texts[row] for row in order], phrases="auto")
+        assert shuffled.tokeniser.to_json() == net.tokeniser.to_json()
+        assert rows_of(shuffled) == rows_of(net.subset(order))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_groups_of_copies_are_those_that_comparing_every_pair_finds(seed):
+    random = np.random.default_rng(seed)
+    originals = random.poisson(20 / np.arange(1, 501) ** 0.9, (80, 500))
+    counts = originals[random.integers(80, size=200)]
+    counts += random.poisson(random.choice([0, 0.01, 0.2], (200, 1)), counts.shape)
+    counts[:3] = 0
+    shared = np.minimum(counts[:, None], counts).sum(-1)
+    alike = shared >= 0.8 * np.maximum(counts[:, None], counts).sum(-1).clip(1)
+    labels = connected_components(alike)[1]
+    groups = copy_groups(sparse.csr_array(counts))
+    assert 80 < len(set(groups)) < 170
+    assert (groups == (labels[:, None] == labels).argmax(1)).all()
 
 
 def test_chinese_and_japanese_are_split():
@@ -144,6 +310,8 @@ WORDS = [
     "ML",
     "<b>",
     "田鼠草地",
+    "und die Pläne der Plane",
+    "los planes de las voles y del plan",
 ]
 CHOICES = [
     {},
@@ -178,14 +346,35 @@ def test_seed_words_pass_through_the_same_steps():
     fit = pt.fit(pt.models.lda, net, topics=2, seed_words=seeds)
     best = pd.DataFrame(fit.beta, columns=net.vocabulary).idxmax().to_dict()
     assert best == {"machine learning": 0, "seals": 0, "voles": 1, "reed bed": 1}
-    columns = pt.potentials.SeedWords(seeds)._columns(net)
-    assert list(net.vocabulary[columns]) == [
-        "machine learning",
-        "seals",
-        "voles",
-        "voles",
-        "reed bed",
-    ]
+
+
+@pytest.mark.parametrize(
+    ("seed", "words"),
+    [
+        ("Advertis*", {"advertising", "advertisers"}),
+        ("*ing", {"advertising", "learning"}),
+        ("study*", {"studies"}),
+        ("reed bed*", {"reed bed"}),
+        ("reed beds", {"reed bed"}),
+        ("the machines of Learning", {"machine", "learning"}),
+        ("machine learn*", {"machine", "learning"}),
+    ],
+)
+def test_a_seed_may_be_a_pattern_or_a_phrase(seed, words):
+    text = "advertising, advertisers advertisers, adverts; machine learning studies of a reed bed"
+    net = from_texts([text], phrases=["reed bed"])
+    beta = torch.rand(1, len(net.vocabulary), dtype=torch.float64)
+    counts = net.counts.toarray()[0] * net.vocabulary.isin(words)
+    score = pt.potentials.SeedWords([f"{seed}, {seed}"])(beta, net)
+    assert score.item() == pytest.approx(counts @ beta.log().numpy()[0])
+
+
+def test_a_topic_that_loses_all_its_seeds_is_named():
+    net = from_texts(["voles in reeds", "seals on rocks"] * 4)
+    with pytest.warns(pt.DataWarning) as caught:
+        pt.fit(pt.models.lda, net, topics=2, seed_words={0: ["vol*", "yak"], 1: ["zebr*", "*"]})
+    (named,) = [str(each.message) for each in caught if "not seeded" in str(each.message)]
+    assert named.startswith("Topic 1") and "zebr*" in named
 
 
 @pytest.mark.parametrize(
