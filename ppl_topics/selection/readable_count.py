@@ -13,6 +13,7 @@ from scipy import sparse
 
 from ppl_topics import _terminal as bars
 from ppl_topics.data import DocumentNetwork
+from ppl_topics.data.repeats import copy_groups
 from ppl_topics.errors import ConvergenceWarning, require_count
 from ppl_topics.fitting import check_data
 from ppl_topics.inference import EM
@@ -41,9 +42,11 @@ def suggest_topics(
 
     `table` has each count's `gain`: the nats a held-out word by which its topics beat plain word
     frequencies. `message` gives the reason, and the counts for a broader and a finer view.
+    Copies and near copies of a document count as one.
     """
     check_data(net, 1)
     require_count("seed", seed, 0)
+    net = _distinct_documents(net)
     size, gains = len(net), dict[int, float]()
     most = min(size // DOCUMENTS_A_TOPIC, _FRESH_COUNTS[-1])
     price = max(_LEAST_GAIN, _DOCUMENTS_WORTH_A_TOPIC / size)
@@ -58,6 +61,17 @@ def suggest_topics(
                 if is_past or _level_from(gains, price):
                     break
     return _choice(gains, price, size, most)
+
+
+def _distinct_documents(net: DocumentNetwork) -> DocumentNetwork:
+    """One of each group of copies, up to a limit, in an order that their words decide.
+
+    A copy would give away the held-out words of its original, and so reward every further topic.
+    """
+    marks = net.counts @ np.random.default_rng(0).random(len(net.vocabulary)) % 1
+    by_id = net.ids.argsort()
+    rows = by_id[np.unique(marks[by_id], return_index=True)[1][:_MOST_DOCUMENTS]]
+    return net.subset(rows[np.unique(copy_groups(net.counts[rows]))])
 
 
 def _best(gains: dict[int, float], price: float) -> int:
@@ -89,7 +103,7 @@ def _choice(gains: dict[int, float], price: float, size: int, most: int) -> Topi
     broader = _best({k: gain for k, gain in near.items() if k < best}, 0 if level else 2 * price)
     finer = _best({k: gain for k, gain in near.items() if k > best}, price / 2)
     reason = (
-        f"more are not tried for {size:,} documents"
+        f"more are not tried for {size:,} distinct documents"
         if best == most
         else "more topics predict held-out words no better"
         if level
@@ -115,9 +129,6 @@ class _Search:
 
     @classmethod
     def of(cls, net: DocumentNetwork, seed: int) -> "_Search | None":
-        if len(net) > _MOST_DOCUMENTS:
-            rng = np.random.default_rng(seed)
-            net = net.subset(np.sort(rng.choice(len(net), _MOST_DOCUMENTS, replace=False)))
         train, held = split_words(net, 0.1, seed)
         # A word of one document says nothing of what documents share.
         shared = np.bincount(train.counts.indices, minlength=len(net.vocabulary)) > 1

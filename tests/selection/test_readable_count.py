@@ -33,3 +33,16 @@ def test_a_small_real_collection_gets_few_topics(shared):
     assert len(papers) == 160 and 3 <= choice.best <= 8 and not choice.clear
     others = [int(count) for count in re.findall(r"(\d+) (?:broader|finer)", choice.message)]
     assert len(others) == 2 and all(1 / 1.5 <= count / choice.best <= 1.5 for count in others)
+
+
+def test_copies_and_the_order_of_the_rows_change_nothing():
+    counts = pt.simulation.planted(150, 3, 200).net.counts.toarray()
+    rows = np.random.default_rng(0).permutation(450) % 150
+    near = counts + np.eye(*counts.shape, dtype=int)
+    once, thrice, nearly = (
+        pt.suggest_topics(pt.DocumentNetwork.from_counts(each))
+        for each in (counts, counts[rows], np.vstack([counts, near]))
+    )
+    assert once.table.equals(thrice.table)
+    assert once.best == nearly.best == 3
+    assert nearly.table["gain"].max() == pytest.approx(once.table["gain"].max(), rel=0.2)
