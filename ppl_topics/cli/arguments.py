@@ -13,21 +13,9 @@ from ppl_topics.errors import InputError
 from ppl_topics.io import writing
 from ppl_topics.io.writing import held
 
-
-def literal(text: str) -> Any:
-    """A number, list or other Python literal; anything else stays text."""
-    try:
-        return ast.literal_eval(text)
-    except (ValueError, SyntaxError):
-        return text
-
-
-def given(args: argparse.Namespace, names: tuple[str, ...]) -> dict[str, Any]:
-    return {name: value for name in names if (value := getattr(args, name, None)) is not None}
-
-
 if TYPE_CHECKING:
     from ppl_topics.data import DocumentNetwork
+    from ppl_topics.results.fit import Fit
 
 _COLUMN_FLAGS = (
     *("id", "text", "references", "authors", "source", "target", "weight"),
@@ -39,6 +27,22 @@ _WORD_FLAGS = (
     *("keep_plurals", "keep_numbers", "keep_markup"),
     *("min_df", "max_df", "max_features", "token_pattern", "vocabulary"),
 )
+_MODEL_FLAGS = (
+    *("alpha", "eta", "link_weight", "balance", "lam", "link", "rho"),
+    *("response", "family", "prevalence", "content", "time", "periods"),
+)
+
+
+def literal(text: str) -> Any:
+    """A number, list or other Python literal; anything else stays text."""
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return text
+
+
+def given(args: argparse.Namespace, names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(args, name, None)) is not None}
 
 
 def add_columns(parser: argparse.ArgumentParser) -> Any:
@@ -136,26 +140,6 @@ def _without_blanks(net: "DocumentNetwork", column: str) -> "DocumentNetwork":
         raise InputError(f"{column!r} is blank for every document.")
     say(f"Left out {missing.sum():,} of the documents, which have no {column!r}.")
     return net.subset(~missing)
-
-
-if TYPE_CHECKING:
-    from ppl_topics.results.fit import Fit
-
-_MODEL_FLAGS = (
-    "alpha",
-    "eta",
-    "link_weight",
-    "balance",
-    "lam",
-    "link",
-    "rho",
-    "response",
-    "family",
-    "prevalence",
-    "content",
-    "time",
-    "periods",
-)
 
 
 def add_model(parser: argparse.ArgumentParser, *, choose: bool = True, refit: bool = False) -> None:

@@ -42,6 +42,13 @@ _COMMON_SURNAMES = frozenset(
     chatterjee bhattacharya banerjee mukherjee agarwal pandey nair alam saeed chowdhury iqbal malik
     white moore jackson thompson harris clark lewis walker young""".split()  # noqa: SIM905
 )
+_SCOPUS_ID = re.compile(r"(.*?)\s*\((\d{6,})\)")
+_AUTHOR_COLUMN = re.compile(r"a[uf]|authors?(?:fullnames|names)?|authorships.*name")
+_NOBODYS_IDS = ("A9999999999", "A5317838346")  # OpenAlex's unknown author, and its deleted one
+_LARGEST_TEAM = 20  # a paper's first authors, who are compared as co-authors
+_MOST_SPELLINGS = 50  # that are compared under one surname and initial
+# Two people share two initials about once in a hundred, so these few seldom hold a namesake.
+_FEW_NAMESAKES = 10
 
 
 class Name(NamedTuple):
@@ -179,15 +186,6 @@ def _commas_separate(texts: list[str]) -> bool:
     return all(" " in name.strip() for part in parts for name in part.split(","))
 
 
-_SCOPUS_ID = re.compile(r"(.*?)\s*\((\d{6,})\)")
-_AUTHOR_COLUMN = re.compile(r"a[uf]|authors?(?:fullnames|names)?|authorships.*name")
-_NOBODYS_IDS = ("A9999999999", "A5317838346")  # OpenAlex's unknown author, and its deleted one
-_LARGEST_TEAM = 20  # a paper's first authors, who are compared as co-authors
-_MOST_SPELLINGS = 50  # that are compared under one surname and initial
-# Two people share two initials about once in a hundred, so these few seldom hold a namesake.
-_FEW_NAMESAKES = 10
-
-
 class _Members(NamedTuple):
     members: sparse.csr_array  # [documents, authors], ones
     names: pd.Index  # to show; namesakes are told apart by an id or a number in brackets
@@ -247,6 +245,32 @@ def _mention(person: str, ids: tuple[str, ...] | None = None) -> Mention | None:
         ids = (f"scopus:{match[2]}",) if match else ()
     is_known = is_somebody(person) or (ids and not person)
     return Mention(match[1] if match else person, ids) if is_known else None
+
+
+def only_match(name: Name, known: list[Name]) -> int | None:
+    """The place of the one known name that is this name, or else of the one that could be."""
+    fitting = [place for place, other in enumerate(known) if name.could_be(other)]
+    fitting = [place for place in fitting if known[place] == name] or fitting
+    return fitting[0] if len(fitting) == 1 and name.surname else None
+
+
+def matched_authors(cells: Iterable[Any], names: pd.Index) -> sparse.csr_array:
+    """[cells, names] of ones: which of the authors who are shown so each cell names."""
+    parsed = [parsed_name(re.sub(r" \([^()]*\)$", "", shown)) for shown in names]
+    bearers = defaultdict(list)
+    for column, name in enumerate(parsed):
+        bearers[name.surname].append(column)
+    teams = list(mentions_in(cells, None))
+    members = sparse.lil_array((len(teams), len(names)), dtype=np.int32)
+    for row, team in enumerate(teams):
+        for written, _ in team:
+            name = parsed_name(written)
+            place = only_match(name, [parsed[column] for column in bearers[name.surname]])
+            if written in names:
+                members[row, names.get_loc(written)] = 1
+            elif place is not None and not name.is_ambiguous:
+                members[row, bearers[name.surname][place]] = 1
+    return sparse.csr_array(members)
 
 
 class _People:
@@ -340,11 +364,11 @@ def _shown(mentions: dict[Mention, int]) -> str:
             counts[mention.name] += count
     if len(counts) < 2:
         return next(iter(counts), "") or _bare_id(mentions)
-    return max(counts, key=lambda n: (parsed_name(n).is_full, not n.isupper(), counts[n]))
+    return max(counts, key=lambda n: (parsed_name(n).is_full, not n.isupper(), counts[n], n))
 
 
 def _bare_id(mentions: Iterable[Mention]) -> str:
-    return next((re.split("[:/]", m.ids[0])[-1] for m in mentions if m.ids), "")
+    return min((re.split("[:/]", m.ids[0])[-1] for m in mentions if m.ids), default="")
 
 
 def _parsed(mentions: list[Mention]) -> list[Name]:
@@ -402,12 +426,15 @@ def _identified(distinct: list[Mention], codes: np.ndarray, starts: np.ndarray) 
 def authorship(names: Iterable[Any], ids: Iterable[Any] | None = None) -> Authorship:
     """From each document's cell of names, and of ids in the same order."""
     places: dict[Mention, int] = {}
-    listed, ends = list[int](), [0]
-    for mentions in mentions_in(names, ids):
-        listed += [places.setdefault(mention, len(places)) for mention in mentions]
-        ends.append(len(listed))
-    distinct, codes, starts = list(places), np.array(listed, int), np.array(ends)
-    columns, _ = pd.factorize(_identified(distinct, codes, starts))
+    teams = list(mentions_in(names, ids))
+    listed = [places.setdefault(mention, len(places)) for team in teams for mention in team]
+    distinct, codes = list(places), np.array(listed, int)
+    sizes = np.array([len(team) for team in teams], int)
+    # The teams are compared in alphabetical order, so that the documents' order decides nothing.
+    order = np.array(sorted(range(len(teams)), key=teams.__getitem__), int)
+    moved = np.argsort(np.repeat(np.argsort(order), sizes), kind="stable")
+    numbers = _identified(distinct, codes[moved], np.r_[0, sizes[order].cumsum()])
+    columns, starts = pd.factorize(numbers[np.argsort(moved)])[0], np.r_[0, sizes.cumsum()]
     grouped: list[dict[Mention, int]] = [{} for _ in range(columns.max(initial=-1) + 1)]
     for (column, code), count in Counter(zip(columns.tolist(), listed, strict=True)).items():
         grouped[column][distinct[code]] = count

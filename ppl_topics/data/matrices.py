@@ -47,6 +47,11 @@ def ones_off_diagonal(matrix: sparse.csr_array) -> sparse.csr_array:
     return matrix
 
 
+def idf(found_in: np.ndarray, documents: int, added: tuple[float, float] = (1, 0.5)) -> np.ndarray:
+    """log(documents / found_in), smoothed by what is `added` to each."""
+    return np.log((documents + added[0]) / (found_in + added[1]))
+
+
 def checked_matrix(values: Any, what: str) -> sparse.csr_array:
     """Non-negative numbers as CSR. A clean CSR input is shared, and no input is written to."""
     try:

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from ppl_topics.data.authors import Mention, mentions_in, parsed_name
+from ppl_topics.data.authors import Mention, mentions_in, only_match, parsed_name
 from ppl_topics.data.dates import date_parts
 from ppl_topics.data.ids import as_text, id_key
 from ppl_topics.io.citations import dois_in
@@ -320,13 +320,10 @@ def with_ids(team: list[Mention], others: list[Mention]) -> list[Mention]:
     team, names = list(team), [parsed_name(name) for name, _ in team[:_MOST_COMPARED]]
     for other in others[: 2 * _MOST_COMPARED]:
         wanted = parsed_name(other.name)
-        fitting = [place for place, name in enumerate(names) if name.could_be(wanted)]
-        if other.name and len(fitting) == 1:
-            name, ids = team[fitting[0]]
-            fuller = wanted.is_full and not names[fitting[0]].is_full
-            team[fitting[0]] = Mention(
-                other.name if fuller else name, tuple(dict.fromkeys(ids + other.ids))
-            )
+        if (place := only_match(wanted, names)) is not None:
+            name, ids = team[place]
+            name = other.name if wanted.is_full and not names[place].is_full else name
+            team[place] = Mention(name, tuple(dict.fromkeys(ids + other.ids)))
     return team
 
 

@@ -1,7 +1,5 @@
 """What a model reads beside documents and words: authors, further vocabularies, word vectors."""
 
-import re
-from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,7 +13,7 @@ from scipy import sparse
 from torch import Tensor
 
 from ppl_topics.data import DocumentNetwork
-from ppl_topics.data.authors import mentions_in, name_key, parsed_name, split_names
+from ppl_topics.data.authors import matched_authors, name_key, split_names
 from ppl_topics.data.matrices import compact, entry_rows
 from ppl_topics.data.metadata import membership
 from ppl_topics.errors import InputError, require_count
@@ -112,28 +110,9 @@ def _authors(net: DocumentNetwork, fitted: dict[str, Any]) -> Authors:
     rows = pd.Index(fitted["keys"]).get_indexer(_keys(net, cells))
     if (new := rows < 0).any():
         rows[new] = members.shape[0] + np.arange(new.sum())
-        members = sparse.vstack([members, _matched(cells[new], names)], format="csr")
+        members = sparse.vstack([members, matched_authors(cells[new], names)], format="csr")
     links = sparse.csr_array(tuple(fitted["links"]), (len(names), len(names)))
     return Authors(names, compact(members[rows]), graph(names, {"coauthors": links}))
-
-
-def _matched(cells: pd.Series, names: pd.Index) -> sparse.csr_array:
-    """Each name that is spelled as one fitted author's, or else could be just one of them."""
-    by_surname = defaultdict(list)
-    for column, shown in enumerate(names):
-        name = parsed_name(re.sub(r" \([^()]*\)$", "", shown))
-        by_surname[name.surname].append((column, name))
-    members = sparse.lil_array((len(cells), len(names)), dtype=np.int32)
-    for row, mentions in enumerate(mentions_in(cells.tolist(), None)):
-        for mention in mentions:
-            name = parsed_name(mention.name)
-            fitting = [pair for pair in by_surname[name.surname] if name.could_be(pair[1])]
-            fitting = [pair for pair in fitting if pair[1] == name] or fitting
-            if mention.name in names:
-                members[row, names.get_loc(mention.name)] = 1
-            elif len(fitting) == 1 and name.surname and not name.is_ambiguous:
-                members[row, fitting[0][0]] = 1
-    return sparse.csr_array(members)
 
 
 def terms(net: DocumentNetwork, column: str, *, min_df: int = 2) -> DocumentNetwork:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from ppl_topics import metrics
-from ppl_topics.data.matrices import entry_rows
+from ppl_topics.data.matrices import entry_rows, idf
 from ppl_topics.metrics import shared_documents
 from ppl_topics.report.summary import Summary
 
@@ -177,7 +177,7 @@ def link_likeness(counts: sparse.csr_array, links: sparse.csr_array) -> tuple[fl
     entries = rng.choice(links.nnz, _LINKS_COMPARED)
     ends = np.searchsorted(links.indptr, entries, "right") - 1, links.indices[entries]
     found_in = np.bincount(counts.indices, minlength=counts.shape[1])
-    rarity = np.log((counts.shape[0] + 1) / (found_in + 0.5))
+    rarity = idf(found_in, counts.shape[0])
     one, other = (sparse.csr_array(counts[rows] * rarity) for rows in ends)
     lengths = [np.sqrt((each * each).sum(axis=1)) + 1e-300 for each in (one, other)]
     moved = rng.permutation(len(entries))

@@ -12,7 +12,7 @@ from scipy import sparse
 from ppl_topics.data import DocumentNetwork
 from ppl_topics.data.dates import date_parts, far
 from ppl_topics.data.ids import as_text
-from ppl_topics.data.matrices import entry_rows
+from ppl_topics.data.matrices import entry_rows, idf
 from ppl_topics.data.metadata import metadata_column, one_spelling, time_column, times_in
 from ppl_topics.errors import InputError
 from ppl_topics.io.columns import plain_name
@@ -121,7 +121,7 @@ def _keywords(fit: Summary, rows: np.ndarray, n: int = 5) -> list[str]:
         return []
     net = fit.net
     frequency = np.bincount(net.counts.indices, minlength=len(net.vocabulary))
-    rarity = np.log1p(len(net) / np.maximum(frequency, 1))
+    rarity = np.logaddexp(0, idf(np.maximum(frequency, 1), len(net), (0, 0)))  # log(1 + N / n)
     rarity[frequency < _LEAST_DOCUMENTS_OF_A_KEYWORD] = 0
     counts = sparse.csr_array(net.counts[rows])
     scores, owners = counts.data * rarity[counts.indices], entry_rows(counts)

@@ -44,6 +44,7 @@ def described(net):
     net = net.subset(np.argsort(net.ids))
     roles = ["title", "year", "authors", "doi", "venue", "citation_count"]
     matrices = [net.counts, net.citations, *(links.matrix for links in net.link_sets.values())]
+    matrices.append(net.authors.members @ net.authors.members.T)
     return [
         *(list(net.ids), list(net.vocabulary), net.flow()),
         *(net.column(role).astype(str).fillna("").tolist() for role in roles),

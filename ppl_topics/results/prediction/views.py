@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from ppl_topics.data.matrices import entry_rows, with_values
+from ppl_topics.data.matrices import entry_rows, idf, with_values
 from ppl_topics.kernels.assignments import word_topics
 from ppl_topics.kernels.counts import Counts
 from ppl_topics.kernels.mixture import fused_pass
@@ -56,12 +56,12 @@ class Reader:
     @classmethod
     def of(cls, counts: sparse.csr_array, theta: np.ndarray, beta: np.ndarray) -> Self:
         holding = np.bincount(counts.indices, minlength=counts.shape[1])
-        idf = 1 + np.log((1 + counts.shape[0]) / (1 + holding))
+        rarity = 1 + idf(holding, counts.shape[0], (1, 1))
         rows, topics = (torch.from_numpy(np.maximum(x, 1e-15, dtype="f4")) for x in (theta, beta))
         words = Counts(counts, torch.float32, torch.device("cpu"))
         _, _, gradient = fused_pass(words, rows, topics, wanted=(False, True))
         assert gradient is not None
-        return cls(idf.astype(np.float32), np.ascontiguousarray((topics * gradient).numpy().T))
+        return cls(rarity.astype(np.float32), np.ascontiguousarray((topics * gradient).numpy().T))
 
     def read(
         self, counts: sparse.csr_array, own: tuple[np.ndarray, np.ndarray] | None = None
