@@ -93,7 +93,7 @@ class Ledger:
             return cls()
 
     def vouches_for(self, path: Path) -> bool:
-        return self.checksums.get(path.name) == _checksum(path)
+        return is_plain_file(path) and self.checksums.get(path.name) == _checksum(path)
 
 
 @dataclass

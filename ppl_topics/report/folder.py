@@ -37,6 +37,9 @@ _PAGE, _FIT = page.NAME_IN_FOLDER, archives.NAME_IN_FOLDER
 _METHODS, _FIGURE = "methods.md", "figure_"
 _FORMATS = ("pdf", "svg", "png")
 FILES = (_PAGE, _METHODS, *(f"{name}.csv" for name in tables.KEYS), _FIT)
+# Release 0.2.0 kept no ledger. It wrote none of these files, and these columns for notes too.
+_LATER_FILES = {_METHODS, "duplicates.csv", "excluded.csv", "flow.csv", "trends_pooled.csv"}
+_EARLIER_COLUMNS = ["year", "doi", "citations", *tables.WITHOUT_CITATIONS]
 
 
 def write_results(
@@ -106,10 +109,12 @@ def write(
     """Every file of the folder. `origin` is for the methods. Returns the fit's cautions."""
     fit, record = found.summary, found.record
     update.outdated |= _earlier_results(update.folder)
+    ledger = update.ledger
+    if not ledger.vouches_for(update.folder / _FIT):
+        ledger.origin = {}  # it was of a fit that has since been replaced by other means
     is_same_fit = _keep_names(fit, update)
     faults = write_page(found, update, choices, inherited)
     write_figures(fit, update)
-    ledger = update.ledger
     ledger.origin = {**(ledger.origin if is_same_fit else {"version": __version__}), **origin}
     text = methods.methods(fit, record, faults, ledger.origin)
     (update.new / _METHODS).write_bytes(text.encode(errors="replace"))
@@ -125,6 +130,8 @@ def write(
         old = update.folder / f"{name}.csv"
         if is_same_fit and writing.is_plain_file(old) and not ledger.vouches_for(old):
             added = _added_columns(old, table, tables.KEYS[name])
+            if old.name not in ledger.checksums:
+                added = added.drop(columns=_EARLIER_COLUMNS, errors="ignore")
             if not added.empty:
                 table = pd.concat([table, added], axis=1)
                 update.with_users_work.add(old.name)
@@ -266,12 +273,12 @@ def _added_columns(path: Path, table: pd.DataFrame, keys: list[str]) -> pd.DataF
 
 def _earlier_results(folder: Path, names: Sequence[str] = FILES) -> set[str]:
     """Those of these files that a run wrote, whether or not they were edited since."""
-    listed = writing.Ledger.of(folder).checksums
-    if _FIT not in listed and (folder / _FIT).is_file():  # from before there were ledgers
-        return set(names)
-    return {
-        name for name in names if name in listed or (name == _PAGE and _choices_in(folder / name))
-    }
+    found = set(writing.Ledger.of(folder).checksums)
+    if _FIT not in found and (folder / _FIT).is_file():
+        found |= set(names) - _LATER_FILES
+    if _choices_in(folder / _PAGE):
+        found.add(_PAGE)
+    return found & set(names)
 
 
 def require_replaceable(

@@ -34,7 +34,7 @@ KEYS = {
     "topic_words": ["word"],
 }
 # Among notes or web pages, a link's direction is no citation.
-_WITHOUT_CITATIONS = {
+WITHOUT_CITATIONS = {
     "cited_in_collection": "linked_from",
     "cites_other": "links_to_other",
     "cited_by_other": "linked_from_other",
@@ -66,7 +66,7 @@ def _worded(fit: Summary, table: pd.DataFrame) -> pd.DataFrame:
     """For documents that are not papers: without a word of citations, or blank years and DOIs."""
     if linking.is_bibliography(fit.net):
         return table
-    table = table.rename(columns=_WITHOUT_CITATIONS)
+    table = table.rename(columns=WITHOUT_CITATIONS)
     if documents.cited_anywhere(fit.net) is None:  # so `citations` counts links too
         table = table.drop(columns="linked_from", errors="ignore")
         table = table.rename(columns={"citations": "linked_from"})

@@ -62,7 +62,7 @@ def test_a_remembered_column_that_has_gone_does_not_stop_a_fit(command):
     assert options() == ([], "Ants", False)
 
 
-@pytest.mark.parametrize("name", ["report.html", "doc_topics.csv", "topic_words.csv"])
+@pytest.mark.parametrize("name", ["report.html", "doc_topics.csv", "methods.md"])
 def test_a_file_of_ones_own_is_refused_before_the_fit(command, name):
     Path("out").mkdir()
     Path("out", name).write_text("mine")
@@ -75,13 +75,14 @@ def test_a_file_of_ones_own_is_refused_before_the_fit(command, name):
 def test_every_edited_file_is_kept_when_another_fit_replaces_or_drops_it(command, has_ledger):
     command(*FIT, *CHOICES)
     ledger = Path("out/ppl-topics.json")
+    if not has_ledger:  # as release 0.2.0 left a folder
+        for name in ("methods.md", "duplicates.csv", "flow.csv", ledger.name):
+            Path("out", name).unlink(missing_ok=True)
     edited = {
         path.name: path.read_bytes() + b"\n" for path in set(Path("out").iterdir()) - {ledger}
     }
     for name, content in edited.items():
         Path("out", name).write_bytes(content)
-    if not has_ledger:
-        ledger.unlink()
     read("documents.csv").drop(columns="Authors").to_csv("documents.csv", index=False)
     status, _, messages = command(*FIT, "--topics", 2)
     assert status == 0 and "kept-1" in messages and not Path("out/top_authors.csv").exists()
