@@ -75,7 +75,7 @@ def publish(
         return
     notes, count = [], "We set that number ourselves."
     if choice:
-        notes, count = [choice.message], methods.of_the_count(choice.criterion, choice.message)
+        notes, count = [choice.message], methods.of_the_count(choice)
     elif earlier:
         count = "It started from the topics of an earlier fit, and kept their number."
     found = describing.findings_of(fit, notes, earlier)

@@ -66,7 +66,7 @@ def write_results(
         raise InputError(f"choice must be the TopicChoice that gave the fit's {fit.topics} topics.")
     require_replaceable(folder)
     choices = {"by": by, "title": title, "authors": authors, "figures": figures}
-    origin = {"count": methods.of_the_count(choice.criterion, choice.message)} if choice else {}
+    origin = {"count": methods.of_the_count(choice)} if choice else {}
     with writing.updating(folder) as update:
         write(found, update, choices, origin)
     return folder

@@ -5,6 +5,7 @@ import re
 import shlex
 import subprocess
 import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -85,7 +86,7 @@ _STEPS = {
     "set_aside": "Excluded after reading",
     "included": "Documents included",
 }
-_MOST_FILES_NAMED = 8
+_MOST_SOURCES_NAMED = 8
 
 
 def methods(
@@ -120,15 +121,15 @@ def flow(net: DocumentNetwork) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["step", "records"])
 
 
-def of_the_count(criterion: str, message: str) -> str:
+def of_the_count(choice: Any) -> str:
     """How the number of topics was chosen, from a `TopicChoice`."""
-    if criterion != "gain":
-        return f"To find that number, we compared fits with several numbers. {message}"
-    return (
+    if choice.criterion != "gain":
+        return f"To find that number, we compared fits with several numbers. {choice.message}"
+    search = (
         "To find that number, we fitted latent Dirichlet allocation (Blei et al., 2003) with "
         "several numbers of topics, and scored each on held-out words. "
-        f"We {message[0].lower()}{message[1:]}"
     )
+    return search * (not choice.table.empty) + f"We {choice.message[0].lower()}{choice.message[1:]}"
 
 
 def command_line(arguments: Sequence[str]) -> str:
@@ -151,30 +152,34 @@ def _of_the_records(net: DocumentNetwork) -> Iterator[str]:
     if (screening := net.screening) is None:
         yield f"We analysed {included}."
         return
-    sources = [
-        f"{file['format'] or _code(file['file'])}, {file['records']:,}" for file in screening.files
-    ]
-    each = f" ({'; '.join(sources)})" * (len(sources) <= _MOST_FILES_NAMED)
-    records = _counted(counts["identified"], "record")
-    yield f"We read {records} from {_counted(len(sources), 'source')}{each}."
+    sources: Counter[str] = Counter()
+    for file in screening.files:
+        sources[_escaped(file["format"]) or _code(file["file"])] += file["records"]
+    named = [f"{name} ({count:,})" if len(sources) > 1 else name for name, count in sources.items()]
+    whence = _listed(named) if len(named) <= _MOST_SOURCES_NAMED else f"{len(named):,} files"
+    yield f"We read {_counted(counts['identified'], 'record')} from {whence}."
     if counts["merged"]:
         table, merged = screening.table(), _counted(counts["merged"], "duplicate")
         reasons = table.loc[table["outcome"] == "merged", "reason"].value_counts()
         why = "; ".join(f"{_escaped(reason)}, {count:,}" for reason, count in reasons.items())
         yield f"Merging {merged} ({why}) left {counts['screened']:,}."
-    excluded = {
-        "notices": "as errata or retraction notices",
-        "filtered": f"for not meeting the condition {_code(screening.where or '')}",
-        "set_aside": "after reading",
-    }
-    if parts := [f"{counts[step]:,} {why}" for step, why in excluded.items() if counts[step]]:
-        yield f"We excluded {_listed(parts)}."
+    excluded = [f"{counts['notices']:,} as errata or retraction notices"] * bool(counts["notices"])
+    if screening.where:
+        excluded.append(
+            f"{counts['filtered']:,} for failing the condition {_code(screening.where)}"
+        )
+    if counts["set_aside"]:
+        excluded.append(f"{counts['set_aside']:,} after reading")
+    if excluded:
+        yield f"We excluded {_listed(excluded)}."
     yield f"The analysis covers {included}."
 
 
 def _of_the_words(net: DocumentNetwork) -> Iterator[str]:
     if columns := [_code(str(name)) for name in np.ravel(net.columns.get("text", []))]:
-        yield f"The text was taken from {_listed(columns)}."
+        formats = {file["format"] for file in net.screening.files} if net.screening else ()
+        others = ", or from the other sources' counterparts" * (len(formats) > 1)
+        yield f"The text was taken from {_listed(columns)}{others}."
     if net.tokeniser is not None and (steps := list(_word_steps(net.tokeniser.to_json()))):
         yield f"We {_listed(steps)}."
     without = net.flow()["without_words"]
@@ -242,6 +247,7 @@ def _of_the_model(fit: Summary, record: Record, origin: Mapping[str, str]) -> It
 
 
 def _of_the_results(fit: Summary, record: Record) -> Iterator[str]:
+    yield from (_escaped(caution.finding) for caution in record.cautions)
     if np.isfinite(coherence := fit.coherence.mean()):
         yield (
             f"The topics' mean coherence, as the NPMI of their {TOP_WORDS} top words "
