@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -180,7 +181,7 @@ def _of_the_words(net: DocumentNetwork) -> Iterator[str]:
         formats = {file["format"] for file in net.screening.files} if net.screening else ()
         others = ", or from the other sources' counterparts" * (len(formats) > 1)
         yield f"The text was taken from {_listed(columns)}{others}."
-    if net.tokeniser is not None and (steps := list(_word_steps(net.tokeniser.to_json()))):
+    if net.tokeniser is not None and (steps := list(_word_steps(dict(net.tokeniser.options)))):
         yield f"We {_listed(steps)}."
     without = net.flow()["without_words"]
     yield (
@@ -195,7 +196,8 @@ def _of_the_words(net: DocumentNetwork) -> Iterator[str]:
 def _word_steps(options: dict[str, Any]) -> Iterator[str]:
     """What was done to the words. An option that has no phrase here is given as it is."""
     language = _listed(languages.NAMES[code] for code in options.pop("language") or ["en"])
-    options.pop("usual_stop_words", None)
+    if repeated := options.pop("boilerplate", None):
+        yield f"removed {_counted(len(repeated), 'sentence')} that many texts repeat"
     if stop_words := options.pop("stop_words"):
         if isinstance(stop_words, list):
             yield f"removed {_counted(len(stop_words), 'stop word')} of our choosing"
@@ -217,13 +219,16 @@ def _word_steps(options: dict[str, Any]) -> Iterator[str]:
         yield f"applied a thesaurus of {_counted(len(thesaurus), 'term')}"
     for option, side in [("min_df", "fewer"), ("max_df", "more")]:
         if (limit := options.pop(option, None)) is not None:
-            amount = f"{limit:,}" if isinstance(limit, int) else f"{100 * limit:g}% of the"
+            amount = f"{limit:,}" if isinstance(limit, Integral) else f"{100 * limit:g}% of the"
             yield f"dropped terms found in {side} than {amount} documents"
     if most := options.pop("max_features", None):
         yield f"kept the {most:,} commonest terms"
     for option, value in options.items():
-        name = value["function"] if isinstance(value, dict) else repr(value)
-        yield f"set {_code(f'{option}={name}')}"
+        if option not in ("rules", "keep_boilerplate"):  # the version and the above imply these
+            shown = getattr(
+                value, "__qualname__", type(value).__name__ if callable(value) else value
+            )
+            yield f"set {_code(f'{option}={shown}')}"
 
 
 def _of_the_links(net: DocumentNetwork) -> Iterator[str]:
