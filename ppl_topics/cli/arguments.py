@@ -24,7 +24,7 @@ _COLUMN_FLAGS = (
 )
 _WORD_FLAGS = (
     *("language", "stop_words", "extra_stop_words", "phrases", "thesaurus"),
-    *("keep_plurals", "keep_numbers", "keep_markup"),
+    *("keep_plurals", "keep_numbers", "keep_markup", "keep_boilerplate", "keep_particles"),
     *("min_df", "max_df", "max_features", "token_pattern", "vocabulary"),
 )
 _MODEL_FLAGS = (
@@ -95,6 +95,8 @@ def _add_words(words: Any) -> None:
         ("--keep-plurals", "count singular and plural apart"),
         ("--keep-numbers", "count bare numbers as words"),
         ("--keep-markup", "count tags and web addresses as words"),
+        ("--keep-boilerplate", "keep sentences that many texts repeat"),
+        ("--keep-particles", "leave particles on Korean words"),
     ]:
         words.add_argument(flag, action="store_true", default=None, help=about)
     words.add_argument("--min-df", type=literal, metavar="N", help="drop words in fewer documents")

@@ -17,6 +17,7 @@ from ppl_topics.data.ids import as_text, checked_ids, is_missing, locate
 from ppl_topics.data.links import Links, as_link_sets
 from ppl_topics.data.matrices import checked_matrix, checked_vocabulary, compact, ones_off_diagonal
 from ppl_topics.data.metadata import matched_metadata, role_values, typed_metadata
+from ppl_topics.data.repeats import copies_notes
 from ppl_topics.data.tokeniser import Tokeniser
 from ppl_topics.data.word_options import PLAIN_WORDS
 from ppl_topics.errors import InputError
@@ -131,7 +132,8 @@ class DocumentNetwork:
             if like is None and counts.nnz == 0:
                 raise InputError("No words are left: the texts hold none of the vocabulary.")
         ids, metadata = _described(counts, ids, metadata, like)
-        link_sets, notes = as_link_sets(links, ids, directed), tokeniser.notes * (like is None)
+        link_sets = as_link_sets(links, ids, directed)
+        notes = [*tokeniser.notes, *copies_notes(counts, ids)] if like is None else []
         net = cls(counts, link_sets, ids, vocabulary, metadata, tokeniser, notes=notes)
         net.embeddings = as_embeddings(embeddings, ids, texts, getattr(like, "embeddings", None))
         return net

@@ -14,6 +14,7 @@ from ppl_topics import link_builders as build
 from ppl_topics.data import DocumentNetwork, Links, Tokeniser
 from ppl_topics.data.ids import id_key
 from ppl_topics.data.links import as_link_sets, named_forms
+from ppl_topics.data.repeats import copies_notes
 from ppl_topics.errors import InputError
 from ppl_topics.io.building import Built, network_of
 from ppl_topics.io.columns import plain_name
@@ -255,7 +256,7 @@ def read_network(
                     )
                 net = _counted(file, kind, vocabulary, like).with_embeddings(embeddings)
                 built = Built(net, net.ids, {})
-                notes += file.notes
+                notes += file.notes + (copies_notes(net.counts, net.ids) if like is None else [])
                 break
             if kind in GRAPH_FORMATS:
                 graph = read_graph(file, kind)
