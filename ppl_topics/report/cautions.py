@@ -10,6 +10,7 @@ from scipy import sparse
 from ppl_topics import metrics
 from ppl_topics.data.matrices import entry_rows, idf
 from ppl_topics.metrics import shared_documents
+from ppl_topics.report import linking
 from ppl_topics.report.summary import Summary
 
 _COMMON_WORDS, _WORDS_SHUFFLED, _SHUFFLES = 300, 200_000, 3
@@ -110,14 +111,15 @@ def _of_the_documents(fit: Summary) -> Iterator[Caution]:
 
 
 def _of_the_links(fit: Summary) -> Iterator[Caution]:
-    for name, links in fit.net.link_sets.items():
+    for name, label, _, links in linking.networks(fit.net):
         if links.count < _FEW_LINKS:
             continue
         likeness, error = link_likeness(fit.net.counts, links.matrix)
         if likeness < 0.5 + max(_LEAST_LIKENESS, 2 * error):
-            which = f" in {name!r}" * (len(fit.net.link_sets) > 1)
+            which = f"links in {name!r}" if label == name else f"{label} links"
+            which = which if len(fit.net.link_sets) > 1 else "links"
             yield Caution(
-                f"The links{which} do not follow the text: linked documents share hardly more "
+                f"The {which} do not follow the text: linked documents share hardly more "
                 "words than documents picked at random do.",
                 "Check that the links belong to these documents, and draw no conclusions from "
                 "the links between topics.",

@@ -13,7 +13,7 @@ from ppl_topics.report.summary import Summary
 _TEXT_STEPS = 30
 _CANDIDATES = 500  # documents whose words are shared out among the topics, for disagreements
 _LEAST_GAP = 0.25  # by which each side must favour its topic more than the other side does
-_WORDS_WORTH_HALF = 15
+_WORDS_WORTH_HALF, _LINKS_WORTH_HALF = 15, 5
 _LINKS_LOOKED_AT = 200
 _BUILT = {
     "coupling": ("coupling", "they cite the same works"),
@@ -141,7 +141,7 @@ def disagreements(fit: Summary, n: int = 20, by_words: np.ndarray | None = None)
     tally = sparse.csr_array(neighbours, (len(fit.net), fit.topics + 1))
     around = row_shares(tally.toarray())[:, : fit.topics]
     degree, length = np.diff(fit.links.indptr), fit.net.counts.sum(axis=1)
-    weight = degree / (degree + 2) * length / (length + _WORDS_WORTH_HALF)
+    weight = degree / (degree + _LINKS_WORTH_HALF) * length / (length + _WORDS_WORTH_HALF)
     own = np.take_along_axis(around, np.minimum(by_words, fit.topics - 1)[:, None], axis=1)[:, 0]
     promise = (around.max(axis=1) - own) * weight
     rows = np.argsort(-promise, kind="stable")[: min(max(_CANDIDATES, n), (promise > 0).sum())]

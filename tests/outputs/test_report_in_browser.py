@@ -1,4 +1,4 @@
-"""The report as its reader meets it, in headless Chromium."""
+"""The report as its reader meets it, in headless Chromium, and its main path in Firefox."""
 
 import json
 import re
@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import time
 from base64 import b64decode
+from collections import Counter
 from contextlib import contextmanager
 from dataclasses import replace
 from xml.etree import ElementTree
@@ -17,17 +18,24 @@ from matplotlib import image
 
 import ppl_topics as pt
 from benchmarks import browser
+from ppl_topics.report import cautions
 from ppl_topics.report.summary import channels
-
-pytestmark = pytest.mark.skipif(bool(browser.missing()), reason=browser.missing())
 
 ESCAPE, ENTER, TAB = "\ue00c", "\ue007", "\ue004"
 
 
 @pytest.fixture(scope="module")
 def driver():
+    if missing := browser.missing():
+        pytest.skip(missing)
     with browser.chromium() as driver:
         yield driver
+
+
+def over(fit, table, **options):
+    """The same topics, over the documents read from another table."""
+    net = pt.read_network(table, text="Abstract", **options)
+    return replace(fit, problem=replace(fit.problem, net=net))
 
 
 class Page:
@@ -69,8 +77,10 @@ class Page:
 
     def save(self, name, selector=""):
         """Click the button that saves this file, and wait for the file."""
-        where = {"behavior": "allow", "downloadPath": str(self.path.parent)}
-        self.driver.execute_cdp_cmd("Browser.setDownloadBehavior", where)
+        self.path.with_name(name).unlink(missing_ok=True)
+        if self.driver.name == "chrome":
+            where = {"behavior": "allow", "downloadPath": str(self.path.parent)}
+            self.driver.execute_cdp_cmd("Browser.setDownloadBehavior", where)
         self.run(
             "document.querySelector(arguments[0]).click()", selector or f"[data-save='{name}']"
         )
@@ -79,6 +89,33 @@ class Page:
                 return file
             time.sleep(0.05)
         raise AssertionError(f"{name} was not saved")
+
+    def figure(self, name):
+        """All the text of a saved SVG."""
+        return " ".join(" ".join(ElementTree.parse(self.save(name)).getroot().itertext()).split())
+
+    def rename(self, topic, *keys):
+        self.run("document.getElementById('topics').scrollIntoView()")
+        self.click(f"#topics article:nth-child({topic + 1}) .rename")
+        self.press(*keys)
+
+    def names(self):
+        return self.texts("#topics [data-name]")
+
+    def box(self, selector):
+        script = "return document.querySelector(arguments[0]).getBoundingClientRect().toJSON()"
+        return self.run(script, selector)
+
+    def tap(self, x, y):
+        for kind, points in ("touchStart", [{"x": x, "y": y}]), ("touchEnd", []):
+            touch = {"type": kind, "touchPoints": points}
+            self.driver.execute_cdp_cmd("Input.dispatchTouchEvent", touch)
+        self.settle()
+
+    def printed(self, **options):
+        pdf = self.path.with_suffix(".pdf")
+        pdf.write_bytes(b64decode(self.driver.execute_cdp_cmd("Page.printToPDF", options)["data"]))
+        return pdf
 
     @contextmanager
     def on_a_phone(self):
@@ -214,8 +251,7 @@ def test_new_names_reach_the_saved_figures_and_tables_and_the_fit(page, review):
     page.press(name := '=Bées, "wild" & <b>tame</b>', ENTER)
     assert set(page.texts("[data-name='1']")) == {name}
     for figure in ("map", "topics", "trends", "link_matrix", "shares_by_journal"):
-        texts = " ".join(ElementTree.parse(page.save(f"{figure}.svg")).getroot().itertext())
-        assert name in " ".join(texts.split()), figure
+        assert name in page.figure(f"{figure}.svg"), figure
     pixels = image.imread(page.save("trends.png"))
     assert pixels.shape[1] > 2000 and (pixels[0, 0] == 1).all() and pixels[..., :3].min() < 0.3
     saved = pd.read_csv(page.save("trends.csv"))
@@ -234,13 +270,11 @@ def test_new_names_reach_the_saved_figures_and_tables_and_the_fit(page, review):
 @pytest.mark.skipif(not shutil.which("pdftotext"), reason="needs poppler-utils")
 def test_print_from_the_dark_theme_keeps_columns_and_labels_on_their_clusters(page, review, papers):
     venues = [f"Venue{row % 20:02}" for row in range(150)]
-    net = pt.read_network(papers.assign(Journal=venues), text="Abstract")
-    fit = replace(review, problem=replace(review.problem, net=net))
+    fit = over(review, papers.assign(Journal=venues))
     fit.topic_names = names = ["Alpha", "Bravo", "Charlie"]
     page.open(fit)
     page.click("#theme")
-    pdf = page.path.with_suffix(".pdf")
-    pdf.write_bytes(b64decode(page.driver.execute_cdp_cmd("Page.printToPDF", {})["data"]))
+    pdf = page.printed()
     words = subprocess.check_output(["pdftotext", "-bbox", pdf, "-"], text=True)
     assert all(f">{venue}<" in words for venue in venues)
     subprocess.run(["pdftoppm", "-r", "72", "-singlefile", "-png", pdf, pdf], check=True)
@@ -270,12 +304,7 @@ def test_on_a_phone_nothing_is_cut_off_and_a_touch_reads_a_chart(page, review):
         box = page.run("""const chart = document.querySelector(".multiples .chart");
             chart.scrollIntoView({block: "center"});
             return chart.getBoundingClientRect().toJSON()""")
-        finger = {"x": box["left"] + 20, "y": box["top"] + 50}
-        for kind, points in ("touchStart", [finger]), ("touchEnd", []):
-            page.driver.execute_cdp_cmd(
-                "Input.dispatchTouchEvent", {"type": kind, "touchPoints": points}
-            )
-        page.settle()
+        page.tap(box["left"] + 20, box["top"] + 50)
         first = review.tables()["trends"].iloc[0]
         assert page.texts(".multiples .readout")[0].startswith(
             f"{first['year']}: {first['share']:.1%}"
@@ -388,3 +417,253 @@ def test_extreme_fits_work_on_a_dark_phone(page, truth, documents, topics):
         assert page.run(background) == "rgb(17, 20, 24)"
         page.click("#theme")
         assert page.run(background) == "rgb(247, 247, 245)"
+        page.driver.refresh()
+        assert page.run(background) == "rgb(247, 247, 245)"
+
+
+def test_the_author_who_is_meant_comes_first_and_strangers_stay_out(page, review, papers):
+    people = [
+        *("Tilda, C.", "Cole, M.T.", "Brask, T.C.", "Cole, T.", "Cole, Q."),
+        *("Wei Chen", "Chen, W.", "van Olm, J.J.", "Gröller, E.", "Groeller, Eduard"),
+    ]
+    signed = [f"{people[row % 10]}; Mate{chr(97 + row % 10)}, Z." for row in range(150)]
+    signed[0] = "Gröller, E.; Groller, M.E."
+    page.open(over(review, papers.assign(Authors=signed)))
+    for query, expected in {
+        "Tilda Cole": ["Cole, T.", "Cole, M.T."],
+        "Cole MT": ["Cole, M.T."],
+        "Tilda, C.": ["Tilda, C."],
+        "Jan van Olm": ["van Olm, J.J."],
+        "olm": ["van Olm, J.J."],
+        "Chen Wei": ["Wei Chen", "Chen, W."],
+    }.items():
+        page.search(query)
+        assert page.texts("[data-list=authors] bdi") == expected, query
+    assert set(page.search("Wei Chen")[:15]) == set(papers["Title"][5::10])
+    assert page.texts("[data-list=authors] bdi")[0] == "Wei Chen"
+    page.search("Gröller, E.")
+    page.click("[data-list=authors] a")
+    assert page.texts("[data-list=namesakes] bdi") == ["Groeller, Eduard"]  # and not the co-author
+    own = np.array(["Gröller" in names for names in signed])
+    expected = Counter(zip(papers["Year"][own], review.theta.argmax(axis=1)[own], strict=True))
+    saved = pd.read_csv(page.save("author_topics.csv")).set_index(["year", "topic"])
+    assert saved["documents"].to_dict() == expected
+    assert len(page.texts("[data-list=timeline] rect")) == len(expected)
+
+
+def test_search_finds_plurals_and_journals(page, review, papers):
+    titles = ["A study of one vortex", "Studies of vortices", "Boxes", "A box", "The east wind"]
+    page.open(over(review, papers.assign(Title=[*titles, *papers["Title"][5:]])))
+    assert page.search("studies") == page.search("vortices") == titles[1::-1]
+    assert page.search("study") == page.search("vortex") == titles[:2]
+    assert page.search("boxes") == titles[2:4]
+    northern = papers["Journal"] != "East"
+    for query in ("North and South", "north & south", "south"):
+        page.search(query)
+        page.settle()
+        assert page.lit == northern.sum(), query
+    page.click("[data-list=sources] a")
+    assert page.texts("#panel h3") == ["North & South"] and page.lit == northern.sum()
+
+
+def test_each_network_is_counted_apart_and_a_documents_figures_add_up(page, review, papers):
+    texts = papers["Abstract"].mask(papers.index == 149, papers["Abstract"][148])
+    fit = over(review, papers.assign(Abstract=texts), network="citations,coupling")
+    fit = replace(fit, theta=0.6 * fit.theta + 0.4 / 3)
+    page.open(fit)
+    sets = [links.matrix.toarray() > 0 for links in fit.net.link_sets.values()]
+    cited, coupled = (each.sum() // 2 for each in sets)
+    opening = " ".join(page.texts("#opening")[0].split())
+    assert f"{cited + coupled:,} links here: {cited:,} citation links" in opening
+    assert f"{coupled:,} coupling links" in opening
+
+    main = fit.theta.argmax(axis=1)
+    across = {
+        pair: [each * np.outer(main == pair[0], main == pair[1]) for each in sets]
+        for pair in [(0, 1), (0, 2), (1, 2)]
+    }
+    page.click("#kinds button:nth-child(2)")
+    saved = pd.read_csv(page.save("topic_citation_links.csv")).set_index(["topic", "other_topic"])
+    assert saved["citation_links"].is_monotonic_decreasing
+    for pair, (one, other) in across.items():
+        counts = saved.loc[pair, ["links", "citation_links", "coupling_links"]].tolist()
+        assert counts == [one.sum() + other.sum(), one.sum(), other.sum()]
+    assert "number of citation links" in page.figure("citation_link_matrix.svg")
+    page.click("#pairs .action")
+    citing = across[saved.index[0]][0]
+    assert page.lit == citing.any(axis=0).sum() + citing.any(axis=1).sum()
+
+    page.click("#disagreeing td a")
+    tally = Counter(main[sets[0][149] | sets[1][149]])
+    ((topic, count),) = tally.most_common(1)
+    assert page.texts("#disagreeing .amount")[1] == f"{count} of {tally.total()}"
+    assert page.texts("[data-list=tally] .chip")[0] == str(topic)
+    assert page.texts("[data-list=tally] .amount")[0] == f"{count} documents"
+    assert page.texts("[data-list=coupling_links] .chip")[0] == str(topic)
+
+
+def test_nothing_contradicts_the_figure_beside_it(page, review):
+    rng = np.random.default_rng(0)
+    tilts = np.outer(review.net.column("year") - 2004.5, np.linspace(-0.06, 0.06, 30))
+    theta = np.array([rng.dirichlet(5 * np.exp(row)) for row in tilts])
+    beta = rng.dirichlet([0.1] * len(review.net.vocabulary), 30)
+    page.open(replace(review, theta=theta, beta=beta), "#document=10.5555/Example.7")
+    shares = [int(text[:-1]) for text in page.texts("#panel .amount") if text.endswith("%")]
+    largest = np.sort(theta[7])[::-1]
+    np.testing.assert_allclose(shares, 100 * np.r_[largest[:3], largest[3:].sum()], atol=1)
+    assert sum(shares) == 100
+    cells = [page.texts(f"#slopes td:nth-child({column})") for column in (2, 4)]
+    for trend, interval in zip(*cells, strict=True):
+        assert (trend == "no clear trend") == (interval[0] == "−" and "to +" in interval)
+    assert any(trend.startswith("perhaps") for trend in cells[0])
+
+
+def test_a_coherence_below_chance_is_never_passed(page, fit, monkeypatch):
+    monkeypatch.setattr(cautions, "_LEAST_LIFT", 0)  # so that the topic is not marked weak
+    counts = np.c_[fit.net.counts.toarray(), np.eye(150)[:, 1:7]]  # six words that never meet
+    beta = np.c_[fit.beta, np.outer([1, 0, 0], [1] * 6) + 1e-9]
+    net = pt.DocumentNetwork.from_counts(counts, fit.net.links)
+    beta /= beta.sum(axis=1, keepdims=True)
+    page.open(replace(fit, problem=replace(fit.problem, net=net), beta=beta))
+    checks, coherence = (page.texts(f"#checks td:nth-child({column})") for column in (2, 4))
+    assert [float(each) < 0 for each in coherence] == [True, False, False]
+    assert checks[0].startswith("unclear") and checks[1:] == ["passed"] * 2
+
+
+def test_names_outlive_another_tab_a_rebuild_and_undo(page, review):
+    automatic, first = review.topic_names.tolist(), page.driver.current_window_handle
+    page.open(review)
+    page.driver.switch_to.new_window("tab")
+    page.open(review)
+    page.rename(0, "From the second tab", ENTER)
+    page.driver.close()
+    page.driver.switch_to.window(first)
+    page.rename(1, "From the first", ENTER)
+    mine = ["From the second tab", "From the first"]
+    assert page.names() == [*mine, automatic[2]]
+
+    review.topic_names = {2: "A colleague's"}
+    page.open(review)
+    assert page.names() == [*mine, "A colleague's"] and page.texts("#topics .unsaved") == mine
+    page.click("#undo-names")
+    page.open(review)
+    assert page.names() == [*automatic[:2], "A colleague's"]
+    page.click("#restore-names")
+    file = page.save("names.csv", "#save-names")
+    assert pd.read_csv(file)["name"].tolist() == mine and page.texts(".unsaved") == []
+
+    review.topic_names = file
+    page.open(review)
+    assert page.names() == [*mine, "A colleague's"]
+    assert page.run("return [document.getElementById('renamed').hidden, localStorage.length]") == [
+        True,
+        0,
+    ]
+    page.rename(2, "\b", ENTER)
+    review.topic_names = page.save("names.csv", "#save-names")
+    assert review.topic_names.tolist() == page.names() == [*mine, automatic[2]]
+
+
+def test_the_first_click_after_typing_a_name_counts_and_back_returns_the_focus(page, review):
+    from selenium.webdriver import ActionChains
+
+    page.open(review)
+    page.rename(0, name := "A name so long that it takes several lines " * 3 + "to end")
+    link = page.driver.find_element("css selector", "#topics article dd a")
+    title = link.text
+    ActionChains(page.driver).click_and_hold(link).pause(0.1).release().perform()
+    page.settle()
+    assert page.texts("#panel h3") == [title] and page.names()[0] == name
+    page.back()
+    assert page.driver.switch_to.active_element == link
+
+
+def test_saved_figures_have_whole_names_axis_titles_and_true_captions(page, review):
+    review.topic_names = names = [
+        f"The whole long name of this topic, number {k}" for k in range(3)
+    ]
+    page.open(review)
+    labels = ElementTree.parse(page.save("map.svg")).iterfind(".//*[@data-label]")
+    assert {" ".join("".join(each.itertext()).split())[1:] for each in labels} == set(names)
+    trends = page.figure("trends.svg")
+    assert trends.count("Year Mean share") == 3 and "Left out" not in trends
+    for _ in range(4):
+        page.click("#zoom [data-key='+']")
+    for topic in range(3):
+        page.click(f"#topics article:nth-child({topic + 1}) .topic")
+        assert str(topic) in page.texts("#labels [data-label] > g > g text")
+    (part,) = page.texts("#part")
+    assert 40 <= int(re.fullmatch(r"Part of the map: (\d+) of 150 documents", part)[1]) < 150
+    saved = page.figure("map.svg")
+    assert saved.startswith("Part of the map") and "the documents that topic 2 leads" in saved
+
+
+@pytest.mark.skipif(not shutil.which("pdftotext"), reason="needs poppler-utils")
+def test_landscape_print_has_the_map_on_its_first_sheet_and_says_what_it_leaves_out(page, review):
+    page.open(review, "#topic=0")
+    text = subprocess.check_output(["pdftotext", page.printed(landscape=True), "-"], text=True)
+    first = text.split("\f")[0]
+    assert "3 topics in 150" in first and "Each dot is a document" in first
+    assert f"Only the first 10 of {page.lit} are printed" in text
+
+
+def test_a_page_of_notes_says_nothing_of_citations_years_or_dois(page, fit):
+    pairs = np.argwhere(np.triu(fit.net.links.toarray()))
+    net = pt.DocumentNetwork.from_counts(
+        fit.net.counts, pd.DataFrame(pairs, columns=["source", "target"])
+    )
+    notes, said = replace(fit, problem=replace(fit.problem, net=net)), []
+    for fragment in ("#topic=0", "#document=70", "#pair=0-1", "#q=nothing"):
+        page.open(notes, fragment)
+        said += page.run("""return [document.body.innerText, ...[...document.querySelectorAll("*")]
+            .map((e) => [e.ariaLabel, e.placeholder, e.dataset.save].join(" "))]""")
+        files = page.run(
+            """return [...document.querySelectorAll("[data-save$='.csv']")]
+            .filter((e) => arguments[0] || e.closest("#panel")).map((e) => e.dataset.save)""",
+            "q=" in fragment,
+        )
+        said += [page.save(name).read_text("utf-8-sig").splitlines()[0] for name in files]
+    assert "linked_from_other" in " ".join(said)
+    assert not re.findall(r"(?i)cit[ea]|year|\bdois?\b|journal|abstract", " ".join(said))
+
+
+def test_on_a_phone_a_shared_address_and_a_tapped_dot_come_into_view(page, review):
+    with page.on_a_phone():
+        page.open(review, "#document=10.5555/Example.4")
+        assert 0 < page.box("#panel h3")["top"] < 400
+        page.open(review)
+        assert page.run("return scrollY") == 0
+        stage = page.box("#stage")
+        dot = page.run("""const { data, width } = document.getElementById("picture")
+                .getContext("2d").getImageData(0, 0, 300, 300);
+            const at = data.findIndex((value, i) => i % 4 === 3 && value > 200) >> 2;
+            return [at % width, Math.floor(at / width)]""")
+        page.tap(stage["left"] + dot[0], stage["top"] + dot[1])
+        assert page.run("return location.hash").startswith("#document=")
+        assert 0 < page.box("#panel h3")["top"] < 400
+
+
+@pytest.mark.skipif(bool(browser.missing("firefox")), reason=browser.missing("firefox"))
+def test_the_main_path_works_in_firefox(review, papers, tmp_path):
+    with browser.firefox(tmp_path) as firefox:
+        page = Page(firefox, tmp_path / "report.html")
+        page.open(review)
+        assert page.lit == 150
+        page.click("#search")
+        page.press("Tilda Cole")
+        page.click("[data-list=authors] a")
+        assert page.lit == papers["Authors"].str.contains("Cøle").sum()
+        page.click("#panel [data-document]")
+        assert page.texts("#panel h3")[0] in papers["Title"].tolist()
+        page.back()
+        assert page.texts("#panel h3") == ["Cøle, T."]
+        page.rename(1, name := "Bées, wild and tame", ENTER)
+        assert name in page.figure("map.svg")
+        assert image.imread(page.save("trends.png"))[..., :3].min() < 0.3
+        page.open(review)
+        assert page.texts("#topics .unsaved") == [name]
+        review.topic_names = page.save("names.csv", "#save-names")
+        assert review.topic_names[1] == name
+        (pdf := tmp_path / "report.pdf").write_bytes(b64decode(firefox.print_page()))
+    if shutil.which("pdftotext"):
+        assert "Each dot is a" in subprocess.check_output(["pdftotext", pdf, "-"], text=True)

@@ -10,7 +10,7 @@ let isRemembered = true,
 
 function setEdit(topic, edit) {
   edits.set(topic, edit);
-  isRemembered = remember(keyOf(topic), edit);
+  if (!remember(keyOf(topic), edit)) isRemembered = false;
 }
 
 // A saved name is settled once the report has any other than the one that it replaced.

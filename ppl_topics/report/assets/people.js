@@ -55,12 +55,19 @@ function readings(query) {
   return [...found, ...runTogether.map((each) => ({ ...each, given: [...each.given[0]] }))];
 }
 
-// Author -> how well they fit the query, the best first.
+// Author -> how well they fit the query, the best first. A fit is the given names' `agreement`, plus
+// this if the query was read in a likely order.
+const LIKELY = 100;
 function authorsMatching(query) {
   const ways = readings(query),
     terms = folded(query).split(" "),
     found = [];
+  const surnames = new Set(ways.map((way) => withoutUmlauts(way.surname)));
   namesOfAuthors().forEach(({ surname, given }, author) => {
+    const isPossible =
+      surnames.has(index.surnames[author]) ||
+      terms.some((term) => term.length > 1 && index.authors[author].includes(term));
+    if (!isPossible) return;
     const written = index.authors[author].split(" ");
     let fit = 0;
     for (const way of ways) {
@@ -72,17 +79,17 @@ function authorsMatching(query) {
         ? 1
         : agreement(way.given, given) || agreement(way.given, given.slice(1)) / 20;
       const exactness = surname === way.surname ? 1 : 0.3;
-      if (score) fit = Math.max(fit, (way.isLikely ? 100 : 0) + score * exactness);
+      if (score) fit = Math.max(fit, (way.isLikely ? LIKELY : 0) + score * exactness);
     }
     // A given name alone, or a name that is still being typed.
     const isBegun = (term) => written.some((word) => word.startsWith(term));
     if (!fit && terms.some((term) => term.length > 1 && written.includes(term)))
       fit = terms.every(isBegun) ? 0.01 : 0;
-    if (fit && terms.length > 1 && written.join(" ") === terms.join(" ")) fit = 200;
+    if (fit && terms.length > 1 && written.join(" ") === terms.join(" ")) fit = 2 * LIKELY;
     if (fit) found.push([author, fit]);
   });
-  // A name that is written out in the other order is no last resort.
-  const least = terms.length > 1 && found.some(([, fit]) => fit >= 100) ? 3 : 0;
+  // Beside a likely fit, one in the other order needs a whole given name, and not just an initial.
+  const least = terms.length > 1 && found.some(([, fit]) => fit >= LIKELY) ? 3 : 0;
   return new Map(
     found
       .filter(([, fit]) => fit >= least)

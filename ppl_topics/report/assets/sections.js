@@ -39,7 +39,7 @@ function checkOf(topic) {
   return [
     "unclear",
     note(
-      "Some of its top words never meet, which pulls coherence below 0. On average they meet " +
+      "Some of its top words seldom or never meet, which pulls coherence below 0. On average they meet " +
         `${topic.lift.toFixed(1)} times as often as by chance, so it is not marked weak.`,
     ),
   ];
