@@ -189,7 +189,7 @@ def content(
     single = networks[:_MOST_NETWORKS] if len(networks) > 1 else []
     in_matrix = np.sort(np.argsort(-fit.sizes, kind="stable")[:_MOST_TOPICS_IN_MATRIX])
     odd.insert(0, "document", np.searchsorted(rows, odd_rows))
-    slopes = _trends(fit, years)
+    slopes = _trends(fit, None if years is None else documents.times_of(net))
     by_topic = {
         "mark": marks,
         "centre": [
@@ -211,6 +211,7 @@ def content(
         "untitled": net.titles is None,
         "cites": linking.is_bibliography(net),
         "no_topic": NO_TOPIC,
+        "few_documents": tables.FEW_DOCUMENTS,
         "topics": [
             dict(zip(by_topic, row, strict=True)) for row in zip(*by_topic.values(), strict=True)
         ],
@@ -280,8 +281,12 @@ def _in_words(slope: dict[str, Any]) -> str:
 def _grouping(
     fit: Summary, group: Grouping, rows: np.ndarray, venue: pd.Series | None
 ) -> dict[str, Any]:
+    """The shares are of `runs`, each a first and a last group: small periods are pooled."""
     links = fit.links if group.ordered else None  # only ordered groups are shown with intervals
-    found = trends.shares(fit.theta, group.codes, len(group.labels), links=links)
+    codes, runs = group.codes, np.arange(len(group.labels))[:, None].repeat(2, axis=1)
+    if group.is_time:
+        codes, runs = tables.pooled(codes)
+    found = trends.shares(fit.theta, codes, len(runs), links=links)
     figures = found._asdict() if group.ordered else {"mean": found.mean}
     return {
         "column": shortened(group.column, 60),
@@ -290,6 +295,7 @@ def _grouping(
         "is_time": group.is_time,
         "is_source": venue is not None and group.column == str(venue.name),
         "sizes": group.sizes.tolist(),
+        "runs": runs.tolist(),
         "codes": packed(group.codes[rows], "i1"),
         **{name: [_rounded(row, 5) for row in each.T] for name, each in figures.items()},
     }

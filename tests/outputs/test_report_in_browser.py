@@ -255,8 +255,11 @@ def test_new_names_reach_the_saved_figures_and_tables_and_the_fit(page, review):
     pixels = image.imread(page.save("trends.png"))
     assert pixels.shape[1] > 2000 and (pixels[0, 0] == 1).all() and pixels[..., :3].min() < 0.3
     saved = pd.read_csv(page.save("trends.csv"))
-    columns = ["topic", "year", "share", "lower", "upper"]
-    np.testing.assert_allclose(saved[columns], review.tables()["trends"][columns], atol=1e-5)
+    columns, pooled = (
+        ["topic", "first_year", "last_year", "share", "lower", "upper"],
+        review.tables()["trends_pooled"],
+    )
+    np.testing.assert_allclose(saved[columns], pooled[columns], atol=1e-5)
     assert f"'{name}" in saved["name"].tolist()
     file, automatic = page.save("names.csv", "#save-names"), review.topic_names.tolist()
     page.open(review)
@@ -305,9 +308,9 @@ def test_on_a_phone_nothing_is_cut_off_and_a_touch_reads_a_chart(page, review):
             chart.scrollIntoView({block: "center"});
             return chart.getBoundingClientRect().toJSON()""")
         page.tap(box["left"] + 20, box["top"] + 50)
-        first = review.tables()["trends"].iloc[0]
+        first = review.tables()["trends_pooled"].iloc[0]
         assert page.texts(".multiples .readout")[0].startswith(
-            f"{first['year']}: {first['share']:.1%}"
+            f"{first['first_year']} to {first['last_year']}: {first['share']:.1%}"
         )
 
 
@@ -352,7 +355,7 @@ def test_a_dot_has_its_topics_colour_and_opens_on_a_click(page, fit):
 
 
 def test_shares_are_drawn_to_scale_and_disagreements_open(page, fit):
-    years = np.where(np.arange(150) == 3, 1999, 2000 + np.arange(150) // 50)  # one alone in 1999
+    years = np.where(np.arange(150) == 3, 1999, 2000 + np.arange(150) // 50)  # 1999 joins 2000
     net = pt.DocumentNetwork.from_counts(
         fit.net.counts,
         fit.net.links,
@@ -365,8 +368,9 @@ def test_shares_are_drawn_to_scale_and_disagreements_open(page, fit):
         .map((e) => +e.getAttribute(arguments[1]))"""
     bottom, _, top = page.run(heights, f"{chart} line", "y1")[:3]
     drawn = (bottom - np.array(page.run(heights, f"{chart} circle", "cy"))) / (bottom - top)
-    assert page.texts(f"{chart} text")[2] == "100%"
-    np.testing.assert_allclose(drawn, fit.doc_topics[topic].groupby(years).mean(), atol=1e-4)
+    scale = float(page.texts(f"{chart} text")[2].rstrip("%")) / 100
+    means = fit.doc_topics[topic].groupby(years.clip(2000)).mean()
+    np.testing.assert_allclose(scale * drawn, means, atol=1e-4)
     north = [f"{share:.0%}" for share in fit.doc_topics[::2].mean()]
     assert page.texts("#by-1 .screen td:nth-child(2)") == north
     page.click("#disagreements td a")
@@ -374,7 +378,7 @@ def test_shares_are_drawn_to_scale_and_disagreements_open(page, fit):
 
 
 def test_where_all_years_are_small_no_interval_is_cut_at_the_axis(page, fit):
-    years = np.where(np.arange(150) < 12, 2000 + np.arange(150) // 9, np.nan)  # nine, then three
+    years = np.where(np.arange(150) < 22, 2000 + np.arange(150) // 12, np.nan)  # twelve, then ten
     net = pt.DocumentNetwork.from_counts(fit.net.counts, fit.net.links, metadata={"Year": years})
     few = replace(fit, problem=replace(fit.problem, net=net))
     page.open(few)

@@ -42,7 +42,9 @@ function timelinePart(name, file, documents) {
       })),
     );
   const reading = (i) =>
-    stacks[i].map(([topic, count]) => `${number(count)} in topic ${topic.number}`).join(", ");
+    stacks[i].length &&
+    `${labels[i]}: ` +
+      stacks[i].map(([topic, count]) => `${number(count)} in topic ${topic.number}`).join(", ");
   return html(
     "div",
     { "data-list": "timeline" },

@@ -49,11 +49,11 @@ function groupAxes({ labels, column }, width, height, top, written, title) {
 // The top of a scale. It holds every share, but not the wide interval of a year of few documents
 // among years of many.
 function scaleFor(grouping, shown) {
-  const many = largest(grouping.sizes) >= 20 ? 20 : 1;
+  const many = grouping.runs.some(({ size }) => size >= 20) ? 20 : 1;
   const tops = shown.map(({ number }) =>
     largest([
       ...grouping.mean[number],
-      ...grouping.upper[number].filter((_, i) => grouping.sizes[i] >= many),
+      ...grouping.upper[number].filter((_, i) => grouping.runs[i].size >= many),
     ]),
   );
   return Math.min(1, roundedUp(largest(tops)));
@@ -61,7 +61,7 @@ function scaleFor(grouping, shown) {
 
 const isCutOff = (upper, top) => upper > top * 1.0001;
 
-// A dot for each group's share, in a pale column that is its interval.
+// A dot for each run's share, in a pale column that is its interval.
 function trendChart(grouping, topic, width, top = scaleFor(grouping, [topic])) {
   const chart = groupAxes(
       grouping,
@@ -75,18 +75,18 @@ function trendChart(grouping, topic, width, top = scaleFor(grouping, [topic])) {
   const [mean, lower, upper] = ["mean", "lower", "upper"].map(
     (name) => grouping[name][topic.number],
   );
-  const n = mean.length,
+  const { runs } = grouping,
+    n = grouping.labels.length,
     step = x(1 / n) - x(0),
-    wide = Math.min(0.9 * step, 22),
     fill = topic.colour;
-  const middle = (i) => x((i + 0.5) / n),
-    known = [...mean.keys()].filter((i) => grouping.sizes[i]);
-  const path = known.map(
-    (i) => `${grouping.sizes[i - 1] ? "L" : "M"}${middle(i)} ${y(mean[i] / top)}`,
-  );
+  const middle = (i) => x((runs[i].first + runs[i].last + 1) / 2 / n),
+    known = [...runs.keys()].filter((i) => runs[i].size);
+  const follows = (i) => runs[i - 1]?.size && runs[i - 1].last + 1 === runs[i].first;
+  const path = known.map((i) => `${follows(i) ? "L" : "M"}${middle(i)} ${y(mean[i] / top)}`);
   filled(chart.node, {}, [
     known.map((i) => {
-      const high = y(Math.min(1, upper[i] / top));
+      const high = y(Math.min(1, upper[i] / top)),
+        wide = Math.min(0.9 * step, 22) + (runs[i].last - runs[i].first) * step;
       return [
         svg("rect", {
           x: middle(i) - wide / 2,

@@ -38,7 +38,18 @@ const pairEntries = unpack(data.pairs.entries, Uint32Array);
 const authors = unpackLists(data.authors),
   sources = unpackLists(data.sources);
 const depth = leading.length / ids.length;
-for (const grouping of groupings) grouping.codes = unpack(grouping.codes, Int8Array);
+// A grouping's shares are by run: a group, or neighbouring periods of few documents together.
+for (const grouping of groupings) {
+  const { labels, sizes } = grouping;
+  grouping.codes = unpack(grouping.codes, Int8Array);
+  grouping.runs = grouping.runs.map(([first, last]) => ({
+    first,
+    last,
+    name: first === last ? labels[first] : `${labels[first]} to ${labels[last]}`,
+    size: sizes.slice(first, last + 1).reduce((a, b) => a + b),
+  }));
+  grouping.isPooled = grouping.runs.some(({ first, last }) => first < last);
+}
 
 for (const network of networks)
   network.byTopics = new Map(

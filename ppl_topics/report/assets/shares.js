@@ -9,6 +9,9 @@ function trendCaption(grouping, shownTopics, top) {
   return (
     "A dot is the topic's mean share of those documents. Its pale column is the 95% interval, " +
     "where the share would probably lie among many more such documents." +
+    (grouping.isPooled
+      ? ` A wide column pools periods, so that each has ${data.few_documents} documents if it can.`
+      : "") +
     (shownTopics.some(hasArrow)
       ? " An arrow means that the interval goes on above the chart."
       : "") +
@@ -51,7 +54,8 @@ const ARROWS = { rising: "↑", falling: "↓" };
 const trendMark = ({ trend }) =>
   ARROWS[trend?.trend] && html("span", { class: "trend" }, `${ARROWS[trend.trend]} ${trend.trend}`);
 
-// A chart whose values are read by pointing, by touch or with the arrow keys.
+// A chart whose values are read by pointing, by touch or with the arrow keys. `reading(group)` is
+// blank for a group without documents.
 function readable(grouping, chart, width, reading) {
   const picture = inline(chart, width, `Chart by ${grouping.column}`),
     readout = html("p", { class: "note readout", "aria-live": "polite" });
@@ -60,8 +64,7 @@ function readable(grouping, chart, width, reading) {
   let at = n - 1;
   const read = (i) => {
     at = clamped(i, 0, n - 1);
-    const value = grouping.sizes[at] ? reading(at) : "no documents";
-    readout.textContent = `${grouping.labels[at]}: ${value}`;
+    readout.textContent = reading(at) || `${grouping.labels[at]}: no documents`;
     filled(
       cursor,
       { transform: `translate(${chart.x((at + 0.5) / n)})`, opacity: 0.45, class: "cursor" },
@@ -80,14 +83,16 @@ function readable(grouping, chart, width, reading) {
 
 function trendView(grouping, topic, width, top) {
   const value = (name, i) => percent(grouping[name][topic.number][i], 1);
-  return readable(
-    grouping,
-    trendChart(grouping, topic, width, top),
-    width,
-    (i) =>
-      `${value("mean", i)} (${value("lower", i)} to ${value("upper", i)}); ` +
-      `${counted(grouping.sizes[i], "document")}`,
-  );
+  const reading = (group) => {
+    const i = grouping.runs.findIndex(({ first, last }) => first <= group && group <= last),
+      run = grouping.runs[i];
+    return (
+      run?.size &&
+      `${run.name}: ${value("mean", i)} (${value("lower", i)} to ${value("upper", i)}); ` +
+        counted(run.size, "document")
+    );
+  };
+  return readable(grouping, trendChart(grouping, topic, width, top), width, reading);
 }
 
 function trendFigure(grouping, chosenTopics, top) {
@@ -116,18 +121,26 @@ function trendFigure(grouping, chosenTopics, top) {
   );
 }
 
+function runCells(grouping, { first, last }) {
+  const column = groupColumn(grouping),
+    { labels } = grouping;
+  return grouping.isPooled
+    ? { [`first_${column}`]: labels[first], [`last_${column}`]: labels[last] }
+    : { [column]: labels[first] };
+}
+
 const shareRows = (grouping, chosenTopics) =>
   chosenTopics.flatMap((topic) =>
-    grouping.labels
-      .map((group, i) => ({
+    grouping.runs
+      .map((run, i) => ({
         ...topicCells(topic),
-        [groupColumn(grouping)]: group,
+        ...runCells(grouping, run),
         share: grouping.mean[topic.number][i],
         ...(grouping.ordered && {
           lower: grouping.lower[topic.number][i],
           upper: grouping.upper[topic.number][i],
         }),
-        documents_in_group: grouping.sizes[i],
+        documents_in_group: run.size,
       }))
       .filter((row) => row.documents_in_group),
   );
@@ -183,8 +196,11 @@ function showShares(grouping, sameScale = false) {
       ),
       card(
         "Number of documents",
-        readable(grouping, sizeChart(grouping, CHART_WIDTH), CHART_WIDTH, (i) =>
-          counted(sizes[i], "document"),
+        readable(
+          grouping,
+          sizeChart(grouping, CHART_WIDTH),
+          CHART_WIDTH,
+          (i) => sizes[i] && `${labels[i]}: ${counted(sizes[i], "document")}`,
         ),
       ),
     ),
