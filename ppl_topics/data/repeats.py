@@ -5,7 +5,7 @@ import math
 import re
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,7 @@ _LEAST_NPMI = 0.45
 
 _SENTENCE_END = re.compile(r"([.!?\n。！？](?:(?<=[.!?])\s+|(?<![.!?])(?![a-z])\s*))")
 _NO_LETTERS = re.sub(rb"[^a-z\x80-\xff]", b" ", bytes(range(256)).lower())
+_KEY_WORD = re.compile(r"[^\x00-@\[-`{-\x7f]+")  # a run of what `_NO_LETTERS` leaves
 _SHORTEST_SENTENCE = 25  # bytes
 _BOILERPLATE_TEXTS, _BOILERPLATE_SHARE = 5, 0.005
 _OWN_BYTES, _OWN_SHARE = 40, 0.2  # a text with less of its own is a near copy of others
@@ -77,14 +78,14 @@ def find_phrases(texts: Sequence[str], steps: Steps) -> list[str]:
     return sorted(map(" ".join, found))
 
 
-def sentence_key(sentence: str) -> bytes:
+def _sentence_key(sentence: str) -> bytes:
     """What a sentence shares with its repeats, whatever their case, spacing and years."""
     return b" ".join(sentence.encode(errors="replace").translate(_NO_LETTERS).split())
 
 
 def find_boilerplate(sample: Sequence[str]) -> list[str]:
     """The sentences that many otherwise different texts hold, commonest first."""
-    sentences = [{sentence_key(s): s for s in _SENTENCE_END.split(text)[::2]} for text in sample]
+    sentences = [{_sentence_key(s): s for s in _SENTENCE_END.split(text)[::2]} for text in sample]
     fewest = max(_BOILERPLATE_TEXTS, _BOILERPLATE_SHARE * len(sample))
     holding = Counter(key for keys in sentences for key in keys if len(key) >= _SHORTEST_SENTENCE)
     repeated = {key for key, count in holding.items() if count >= fewest}
@@ -93,7 +94,7 @@ def find_boilerplate(sample: Sequence[str]) -> list[str]:
         own = sum(map(len, keys.keys() - repeated))
         if own >= max(_OWN_BYTES, _OWN_SHARE * sum(map(len, keys))):
             for key in keys.keys() & repeated:
-                found[key].append(" ".join(keys[key].split()))
+                found[key].append(" ".join(keys[key].split()).rstrip("."))
     commonest = sorted(found, key=lambda key: (-len(found[key]), -len(key), key))
     return [found[key][0] for key in commonest if len(found[key]) >= fewest]
 
@@ -109,16 +110,27 @@ def boilerplate_note(sentences: list[str], texts: int) -> str:
     )
 
 
-def without_sentences(text: str, keys: Container[bytes]) -> str:
-    """The text itself if it has none of these sentences, or nothing else."""
-    parts = _SENTENCE_END.split(text)
-    found = [sentence_key(sentence) for sentence in parts[::2]]
-    dropped = [place for place, key in enumerate(found) if key in keys]
-    if not dropped or not any(key and key not in keys for key in found):
-        return text
-    for place in dropped:
-        parts[2 * place] = ""
-    return "".join(parts)
+def sentence_remover(sentences: Iterable[str]) -> Callable[[str], str]:
+    """A function that returns the text itself if it has none of these sentences, or nothing else.
+
+    A sentence is also found after words that lack their full stop.
+    """
+    by_ending = defaultdict(list)
+    for key in sorted(filter(None, map(_sentence_key, sentences)), key=len, reverse=True):
+        by_ending[key[-_SHORTEST_SENTENCE:]].append(b" " + key)
+
+    def remove(text: str) -> str:
+        parts, changed = _SENTENCE_END.split(text), False
+        for place in range(0, len(parts), 2):
+            whole = _sentence_key(parts[place])
+            for key in by_ending.get(whole[-_SHORTEST_SENTENCE:], ()):
+                if (b" " + whole).endswith(key):
+                    first = [*_KEY_WORD.finditer(parts[place])][-key.count(b" ")]
+                    parts[place], changed = parts[place][: first.start()], True
+                    break
+        return left if changed and re.search(r"[^\W\d]", left := "".join(parts)) else text
+
+    return remove
 
 
 def copy_groups(counts: sparse.csr_array) -> np.ndarray:

@@ -235,8 +235,8 @@ class Tokeniser:
             self.options["boilerplate"] = repeats.find_boilerplate(sample)
         if not (sentences := list(map(str, self.options["boilerplate"]))):
             return texts, []
-        keys = set(map(repeats.sentence_key, sentences))
-        left = [repeats.without_sentences(t, keys) if isinstance(t, str) else t for t in texts]
+        remove = repeats.sentence_remover(sentences)
+        left = [remove(text) if isinstance(text, str) else text for text in texts]
         changed = sum(after is not before for before, after in zip(texts, left, strict=True))
         return left, [repeats.boilerplate_note(sentences, changed)]
 

@@ -179,6 +179,7 @@ def test_a_sentence_of_many_texts_is_left_out_of_old_and_new_ones():
     texts = abstracts(60)
     licensed = [f"{text} {LICENCE.format(2000 + n)}" for n, text in enumerate(texts[:9])]
     licensed[0] = f"{LICENCE.format(1999).upper()}\n{texts[0]}"
+    licensed[1] = f"{texts[1][:-1]} {LICENCE.format('')}"
     net = from_texts([*licensed, *texts[9:], "A paper on Creative Commons"])
     assert rows_of(net)[:60] == rows_of(from_texts(texts))
     assert "9 texts" in net.notes[1] and "creative commons licence" in net.notes[1].lower()
@@ -186,6 +187,12 @@ def test_a_sentence_of_many_texts_is_left_out_of_old_and_new_ones():
     assert (loaded.count_known(licensed[:1], net.vocabulary) != net.counts[[0]]).nnz == 0
     assert counted(licensed + texts[9:], keep_boilerplate=True)["licence"] == 9
     assert counted(licensed + texts[9:], **pt.PLAIN_WORDS)["licence"] == 9
+
+
+def test_a_chinese_notice_is_left_out_but_no_text_is_emptied():
+    notice = "本文版权归作者所有未经许可不得转载。"
+    net = from_texts([f"{SENTENCES['zh']}{notice}{text}" for text in abstracts(6)] + [notice])
+    assert ["版权" in row for row in rows_of(net)] == [False] * 6 + [True]
 
 
 def test_copies_and_near_copies_keep_their_sentences():
