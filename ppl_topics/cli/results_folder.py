@@ -277,9 +277,18 @@ def run_demo(args: argparse.Namespace) -> None:
         from ppl_topics.report.folder import require_replaceable
 
     arguments.require_writable(args.out)
-    require_replaceable(args.out, ["documents.csv", "links.csv"])
+    require_replaceable(args.out)
     documents, links = scipy_docs()
     tables = {"documents.csv": documents, "links.csv": links}
+    for name, table in tables.items():
+        if (path := args.out / name).exists() and not _is_earlier_demo(path, table):
+            raise InputError(f"The demo would overwrite {path}; choose another --out.")
     say(f'Read {len(documents):,} SciPy docstrings and {len(links):,} "See Also" links.')
     net = read_network(documents, links, min_df=2)
     publish(fit(itopic, net, topics=args.topics, seed=args.seed), args, tables=tables)
+
+
+def _is_earlier_demo(path: Path, table: Any) -> bool:
+    header, package = ",".join(table.columns), table.iloc[0, 0].split(".")[0]
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return file.read(200).replace('"', "").startswith(f"{header}\n{package}.")

@@ -271,22 +271,19 @@ def _added_columns(path: Path, table: pd.DataFrame, keys: list[str]) -> pd.DataF
     return added.reindex(table[keys].map(id_text).set_index(keys).index).set_axis(table.index)
 
 
-def _earlier_results(folder: Path, names: Sequence[str] = FILES) -> set[str]:
-    """Those of these files that a run wrote, whether or not they were edited since."""
+def _earlier_results(folder: Path) -> set[str]:
+    """Those of `FILES` that a run wrote, whether or not they were edited since."""
     found = set(writing.Ledger.of(folder).checksums)
     if _FIT not in found and (folder / _FIT).is_file():
-        found |= set(names) - _LATER_FILES
+        found |= set(FILES) - _LATER_FILES
     if _choices_in(folder / _PAGE):
         found.add(_PAGE)
-    return found & set(names)
+    return found & set(FILES)
 
 
-def require_replaceable(
-    folder: Path, further: Sequence[str] = (), known: Sequence[Path] = ()
-) -> None:
+def require_replaceable(folder: Path, known: Sequence[Path] = ()) -> None:
     """A user's own file may well be called topics.csv. Those in `known` may be replaced."""
-    names = [*FILES, *further]
-    for name in sorted(set(names) - _earlier_results(folder, names)):
+    for name in sorted(set(FILES) - _earlier_results(folder)):
         if (path := folder / name).exists() and not any(map(path.samefile, known)):
             raise InputError(
                 f"{path} is not from an earlier fit, and would be overwritten; move it, or "

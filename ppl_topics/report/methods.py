@@ -155,7 +155,7 @@ def _of_the_records(net: DocumentNetwork) -> Iterator[str]:
         return
     sources: Counter[str] = Counter()
     for file in screening.files:
-        sources[_escaped(file["format"]) or _code(file["file"])] += file["records"]
+        sources[_escaped(file["format"] or file["file"])] += file["records"]
     named = [f"{name} ({count:,})" if len(sources) > 1 else name for name, count in sources.items()]
     whence = _listed(named) if len(named) <= _MOST_SOURCES_NAMED else f"{len(named):,} files"
     yield f"We read {_counted(counts['identified'], 'record')} from {whence}."

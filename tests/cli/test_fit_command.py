@@ -156,7 +156,7 @@ def test_help_answers_without_importing_torch():
 
 
 def test_the_demo_finds_scipys_subjects(command, corpus):
-    assert "overwritten" in command("demo", "--out", ".")[2]
+    assert "overwrite" in command("demo", "--out", ".")[2]
     status, output, _ = command("demo")
     fit = pt.load("out/demo")
     assert status == 0
