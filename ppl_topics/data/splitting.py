@@ -116,6 +116,7 @@ def _kiwi() -> Any:
 
 def _korean(text: str, shortest: int) -> list[str]:
     """Content words without their particles and endings, and the words of other scripts."""
+    text = unicodedata.normalize("NFC", text.encode(errors="replace").decode())
     words, end = [], 0
     for token in _kiwi().tokenize(text):
         if re.search(f"[{HANGUL}\u1100-\u11ff]", token.form):

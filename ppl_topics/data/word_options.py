@@ -167,17 +167,17 @@ class Steps:
         is_first = options["rules"] == 1
         keep_particles = is_first or options.get("keep_particles")
         self._split_as = [code for code in codes if code != "ko" or not keep_particles]
-        own_spelling = self._own_splitting or not self.has_words or options.get("preprocessor")
-        self._spelled_as = () if is_first or own_spelling else codes
+        as_written = is_first or not self.has_words or options.get("preprocessor")
+        self._spelled_as = () if as_written or self._own_splitting else codes
+        self._turkish_case = "tr" in codes and not as_written and options.get("lowercase", True)
         codes = [code for code in codes if not is_first or code not in ("ar", "he", "zh")]
         self.singular: Callable[[str], str] = str if options["keep_plurals"] else singulars(codes)
 
     @cached_property
     def _preprocess(self) -> Callable[[str], str]:
         usual = _vectoriser(self._passed_on).build_preprocessor() if self._passed_on else str.lower
-        if not (codes := self._spelled_as):
-            return usual
-        if "tr" in codes and self._options.get("lowercase", True):
+        codes = self._spelled_as
+        if self._turkish_case:
             return lambda text: usual(turkish_lower(respelled(text, codes)))
         return lambda text: usual(respelled(text, codes))
 

@@ -153,6 +153,11 @@ def test_what_a_language_joins_to_its_words_comes_off(code, text, expected):
     assert rows_of(net) == rows_of(from_texts([text], like=net)) == [expected]
 
 
+def test_a_language_keeps_its_steps_under_other_options():
+    assert counted("İzmir izmir", language="tr", token_pattern=r"\w+") == {"izmir": 2}
+    assert counted("도서관은 \ud83d 도서관을", strip_accents="unicode") == {"도서관": 2}
+
+
 def test_korean_without_its_extra_says_so_and_stays_as_it_was_read(monkeypatch):
     with_extra = from_texts([SENTENCES["ko"]])
     with monkeypatch.context() as patch:
@@ -211,6 +216,15 @@ def test_the_order_of_the_texts_changes_nothing(monkeypatch):
         shuffled = from_texts([texts[row] for row in order], phrases="auto")
         assert shuffled.tokeniser.to_json() == net.tokeniser.to_json()
         assert rows_of(shuffled) == rows_of(net.subset(order))
+
+
+def test_copies_are_named_in_the_notes():
+    texts = abstracts(20)
+    texts += [texts[4], f"Reprint. {texts[4]}", texts[7], "", ""]
+    (note,) = [
+        note for note in pt.read_network(pd.DataFrame({"text": texts})).notes if "copies" in note
+    ]
+    assert note.endswith("3 ('4' = '20' and 1 more; '7' = '22').")
 
 
 @pytest.mark.parametrize("seed", range(3))
