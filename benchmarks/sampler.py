@@ -9,7 +9,7 @@ import pandas as pd
 import ppl_topics as pt
 from benchmarks.common import DATA, Row, main, network, seconds, timed
 from ppl_topics.inference import NUTS, Langevin
-from ppl_topics.inference.sampling.convergence import effective_size, rhat
+from ppl_topics.inference.sampling.diagnostics import effective_size, rhat
 
 BRIEF = {"langevin": Langevin(1, 8, 8, 0), "nuts": NUTS(1, 8, 2, max_tree_depth=2)}
 ONE_CHAIN = {"langevin": Langevin(1, 500, max_steps=0, min_steps=12_000), "nuts": NUTS(1, 500, 80)}

@@ -12,7 +12,7 @@ import torch
 from ppl_topics import _terminal
 from ppl_topics.data import DocumentNetwork, pieces
 from ppl_topics.errors import ConvergenceWarning, InputError, ModelError, name_of, require_count
-from ppl_topics.inference import METHODS, parts, potential_checks, shards
+from ppl_topics.inference import METHODS, checks, parts, shards
 from ppl_topics.inference.init.initialiser import Init, Initialiser, SampleInitialiser
 from ppl_topics.inference.method import Checkpoint, Estimate, Method
 from ppl_topics.inference.problem import Model, Problem
@@ -175,8 +175,8 @@ def fit(
         problem = problem.with_link_settings(chosen)
         if isinstance(method, Sampler):
             problem = problem.with_settings(problem.settings.for_sampling())
-        with potential_checks.watching(problem, not method.is_posterior) as review:
-            result = Fit.of(problem, method, review(job.run(problem)), seed)
+        estimate = checks.with_potentials_checked(problem, not method.is_posterior, job.run)
+        result = Fit.of(problem, method, estimate, seed)
     if isinstance(init, Fit):
         result.topic_names = summary_of(init).own_names
     if not result.converged:

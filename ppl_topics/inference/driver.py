@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from ppl_topics import _terminal
-from ppl_topics.errors import require_amount, require_choice, require_count
+from ppl_topics.errors import InputError, require_amount, require_choice, require_count
 from ppl_topics.inference.checks import require_deterministic
 from ppl_topics.inference.method import NOWHERE, Checkpoint, Estimate, Method, Saved, Starts, Stop
 from ppl_topics.inference.problem import Point, Problem
@@ -49,7 +49,7 @@ class LoopState:
 class Stepper(ABC):
     """One run from one start."""
 
-    kept: ClassVar[tuple[str, ...]]  # by a checkpoint: all that moves, or depends on the start
+    kept: tuple[str, ...]  # by a checkpoint: all that moves, or depends on the start
     labels: ClassVar[tuple[str, str]]  # of the method and of its objective, for the progress bar
 
     problem: Problem
@@ -330,9 +330,17 @@ def load_state_dict(saved: Any, fresh: Any, kept: tuple[str, ...] = ()) -> Any:
         return Stop[saved]
     elif isinstance(fresh, np.random.Generator):
         fresh.bit_generator.state = saved
-    elif isinstance(fresh, Tensor) and isinstance(saved, Tensor) and 0 not in fresh.stride():
+    elif isinstance(fresh, Tensor | np.ndarray) and not _is_like(saved, fresh):
+        raise InputError("The checkpoint is damaged; remove it or name another file.")
+    elif isinstance(fresh, Tensor) and 0 not in fresh.stride():
         # The layout decides the order of a sum, and so its last bits.
         return fresh.new_empty_strided(fresh.shape, fresh.stride()).copy_(saved)
     else:
         return saved
     return fresh
+
+
+def _is_like(saved: Any, fresh: Tensor | np.ndarray) -> bool:
+    """The compiled kernels check no bounds, so an array from a file must be what they expect."""
+    kind = Tensor if isinstance(fresh, Tensor) else np.ndarray
+    return isinstance(saved, kind) and (saved.shape, saved.dtype) == (fresh.shape, fresh.dtype)

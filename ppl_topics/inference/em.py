@@ -141,7 +141,8 @@ class EMStepper(Ascent):
     of the per-document sites move, and the objective leaves out the other sites' priors.
     """
 
-    kept: ClassVar[tuple[str, ...]] = ("sites", "gradient_sites", "size", "streak", "state")
+    kept: tuple[str, ...] = ("sites", "size", "streak", "state")
+    gradient_sites: GradientSites | None = None
     labels, stationary_move = ("EM", "objective"), 3e-3
 
     def __init__(
@@ -151,6 +152,7 @@ class EMStepper(Ascent):
         latents = problem.structure.latents
         self.unscored = {name for name, site in latents.items() if site.concentration is not None}
         self._divide(start, new)
+        self.kept += ("gradient_sites",) if self.gradient_sites else ()
         self.size, self.streak = 1.0, 0
         placed = {name: site.place(start.latents[name]) for name, site in self.sites.items()}
         self.state = self._evaluate(start, placed)
@@ -159,7 +161,9 @@ class EMStepper(Ascent):
     def _divide(self, start: Point, new: Tensor | None) -> None:
         """Share the sites out between `step` and the M-step."""
         self.sites = self._simplex_sites(self.problem, new)
-        self.gradient_sites = GradientSites(self.problem, start, new)
+        structure = self.problem.structure
+        if structure.params or not all(site.is_simplex for site in structure.latents.values()):
+            self.gradient_sites = GradientSites(self.problem, start, new)
 
     def _simplex_sites(self, problem: Problem, new: Tensor | None) -> dict[str, Any]:
         return {
@@ -193,7 +197,8 @@ class EMStepper(Ascent):
         return min([self.problem.tokens, *(u.mass for u in updates.values() if u.mass)])
 
     def estimate(self, history: list[float], stop: Stop) -> Estimate:
-        return self.gradient_sites.reviewed(Estimate(self.point, history, stop))
+        estimate = Estimate(self.point, history, stop)
+        return self.gradient_sites.reviewed(estimate) if self.gradient_sites else estimate
 
     def pause_after(self, gain: float, enough: float, last_pause: int) -> int:
         return 0 if gain > enough or not self.sites else min(2 * last_pause + 1, 8)

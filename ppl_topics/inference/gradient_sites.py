@@ -28,11 +28,11 @@ _LEAST_SLOPE = 0.01  # nats for each factor of e
 _SETTLED_BY = 100  # L-BFGS steps
 _SUSPECT_SHRINKAGE, _MOST_SHRINKAGE = 10.0, 1000.0  # of a scale
 _CURE = "so fix it, bound it or give it a prior that vanishes there"
-_STEPS = 4
+_STEPS = 4  # of L-BFGS in an M-step
 _THOROUGH_STEPS = 40
 _PRECISION = 1e-4  # nats for each value
 _TABLE_STEPS = 25
-_LEAST_COUNT = 0.02  # a logit that starts far out has no gradient to bring it back
+_LEAST_COUNT = 0.02  # added to each count: a logit that starts far out has no gradient
 
 
 class GradientSites:
@@ -92,7 +92,7 @@ class GradientSites:
 
     def reviewed(self, estimate: Estimate) -> Estimate:
         """The estimate that a run ends with, marked if it seems to be on the way to no maximum."""
-        if not self or estimate.interrupted or self.vector.new is not None:
+        if estimate.interrupted or self.vector.new is not None:
             return estimate
         why = (
             "" if estimate.converged else self._collapsed_scale(estimate.point, _SUSPECT_SHRINKAGE)

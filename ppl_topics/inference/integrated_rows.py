@@ -14,6 +14,7 @@ from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.structure import (
     Latent,
     dirichlet_concentration,
+    mixtures_of,
     unwrapped,
     word_likelihoods,
 )
@@ -24,14 +25,12 @@ from ppl_topics.limits import require_memory
 from ppl_topics.models.distributions import log_normaliser
 from ppl_topics.models.varying_words import Mixture
 
-_SMALL = 0.2  # set on planted corpora, with concentrations from 0.1 to 2
+_SMALL = 0.2  # in `_pseudo_counts`; set on planted corpora with concentrations from 0.1 to 2
 
-
-def mixtures_of(run: tracing.Replay, name: str) -> list[tuple[Counts, Tensor, Tensor]]:
-    """The counts, theta and beta of the mixtures that have this very site for one of the two."""
-    found = (words for words in word_likelihoods(run).values() if isinstance(words, Mixture))
-    each = (words.kernel_arguments(words.counts) for words in found)
-    return [parts for parts in each if any(x is run.sites[name]["value"] for x in parts)]
+_LONGEST_STEP = 0.4  # in any logit
+# The topics move at the same time and towards the same words, so a whole step would overshoot.
+_RATE = 0.6
+_DIFFERENCE = 0.02  # the step of a finite difference
 
 
 class DirichletRows(SimplexSite):
@@ -80,8 +79,11 @@ class DirichletRows(SimplexSite):
 
 
 def _pseudo_counts(concentration: Tensor) -> Tensor:
-    """A topic that is barely in use has a posterior piled up at 0, and takes fewer words than its
-    mean share would. Where the words are silent about it, it acts as the concentration squared."""
+    """a² / (a + _SMALL), which is about a for a large concentration, and far less for a small one.
+
+    A topic that is barely in use has its posterior piled up at 0, and so takes fewer words than
+    its mean share would.
+    """
     return concentration.square() / (concentration + _SMALL)
 
 
@@ -98,18 +100,6 @@ def _dirichlet_gradient(table: Tensor, counts: Counts, theta: Tensor, beta: Tens
         leaf = table.detach().requires_grad_()
         theta, beta = (leaf if x is table else x.detach() for x in (theta, beta))
         return torch.autograd.grad(mixture.log_likelihood(counts, theta, beta).sum(), leaf)[0]
-
-
-_LONGEST_STEP = 0.4  # in any logit
-# The topics move at the same time and towards the same words, so a whole step would overshoot.
-_RATE = 0.6
-_DIFFERENCE = 0.02
-
-
-def is_normal(site: tracing.Site) -> bool:
-    return isinstance(
-        unwrapped(site["fn"]), distributions.Normal | distributions.MultivariateNormal
-    )
 
 
 def _precision(site: tracing.Site) -> Tensor:

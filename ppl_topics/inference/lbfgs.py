@@ -21,6 +21,9 @@ _TRIALS = 12
 _PROBE = 0.03  # in units of `scale`
 _MOST_RESCALING = 30.0
 
+# How far a value may move by a factor, as a logarithm: beyond any choice of units.
+_REACH = 36.0
+
 
 class Position(NamedTuple):
     x: np.ndarray
@@ -141,10 +144,6 @@ class LBFGS:
                 excess = there.loss - here.loss - slope * size
                 size *= np.clip(-0.5 * slope * size / excess, 0.05, 0.5)
         return best
-
-
-# How far a value may move by a factor, as a logarithm: beyond any choice of units.
-_REACH = 36.0
 
 
 class UnconstrainedVector:

@@ -13,10 +13,12 @@ from torch.distributions import constraints, transform_to
 
 from ppl_topics.data import pieces
 from ppl_topics.errors import ModelError
-from ppl_topics.inference import tracing
+from ppl_topics.inference import probes, tracing
 from ppl_topics.inference.parts import Part, Split
 from ppl_topics.inference.problem import Problem
 from ppl_topics.models.settings import signature_of
+
+OwnGuide = Callable[..., Any]  # a user's, of (net, topics)
 
 
 class Batches:
@@ -103,9 +105,6 @@ class Rows(Messenger):
         return self.tables[name][torch.as_tensor(self.batches.places)]
 
 
-OwnGuide = Callable[..., Any]
-
-
 def call(guide: OwnGuide, problem: Problem) -> None:
     """Run the guide, with those of the model's options that it takes."""
     taken = signature_of(guide)
@@ -145,7 +144,7 @@ def add_rows(guide: OwnGuide, rows: Rows) -> None:
     batches, whole = rows.batches, rows.batches.split.problem
     first = batches[0].own
     one, other = (
-        _fresh_params(guide, whole.on(pieces.piece(whole.net, some, len(some), 0), some))
+        _fresh_params(guide, probes.on_rows(whole, some, linked=False))
         for some in (first, batches.places[: len(first) + 1])
     )
     names = [n for n, x in one["params"].items() if x.shape != other["params"][n].shape]

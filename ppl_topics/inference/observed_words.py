@@ -1,10 +1,9 @@
 """Which of a model's sites observe the documents' words, and what they say about words.
 
 A `WordLikelihood` declares its documents. A raw site is taken for the words only where its value is
-seen to be them. Nothing ever stands in for a site: where it cannot answer, it is named.
+seen to be them. A site that cannot give what is asked of it is refused by name.
 """
 
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,9 +17,9 @@ from ppl_topics.data import DocumentNetwork
 from ppl_topics.data.ids import locate
 from ppl_topics.data.matrices import compact, entry_rows
 from ppl_topics.errors import ModelError
-from ppl_topics.inference import tracing
+from ppl_topics.inference import probes, tracing
 from ppl_topics.inference.problem import Point, Problem
-from ppl_topics.inference.structure import find_tables, unwrapped, word_likelihoods
+from ppl_topics.inference.structure import Failure, find_tables, unwrapped, word_likelihoods
 from ppl_topics.kernels.counts import Counts
 from ppl_topics.models.likelihoods import DENSE_CHUNK, WordLikelihood, WordMixture
 
@@ -145,7 +144,7 @@ class ObservedWords:
     @torch.no_grad()
     def __init__(self, problem: Problem, point: Point) -> None:
         self.problem, self.point, self.net = problem, point, problem.net
-        self.run = problem.replay(point)
+        self.run, self.failure = problem.replay(point), ""
         self.sites = [s for name in word_likelihoods(self.run) if (s := self._declared(name))]
         for name in problem.structure.others:
             if self._times_observed().min() == 0 and (site := self._raw(name)):
@@ -161,7 +160,7 @@ class ObservedWords:
             raise ModelError(
                 f"The words of {self.net.ids[times.argmin()]!r} are not observed, as they stand in "
                 f"net.counts, by {' or '.join(map(repr, asked)) or 'any site'}, so they cannot be "
-                "scored; observe them with blocks.words or a blocks.WordLikelihood."
+                f"scored{self.failure}; observe them with blocks.words or a blocks.WordLikelihood."
             )
 
     def _times_observed(self) -> np.ndarray:
@@ -196,20 +195,13 @@ class ObservedWords:
             return _Tokens(name, every, every >= 0) if listed else None
         if value.dim() != 2 or value.shape[1] != counts.shape[1]:
             return None
-        rows = every if len(value) == len(every) else self._rows_behind(name)
+        rows = every if len(value) == len(every) else probes.rows_behind(self.problem, name)
+        if isinstance(rows, Failure):
+            self.failure = f" (the model does not run on other counts: {rows})"
+            return None
         if len(rows) != len(value) or ((_sparse(value) != 0) != (counts[rows] != 0)).nnz:
             return None
         return _Matrix(name, rows, self._counted(name, len(rows)))
-
-    def _rows_behind(self, name: str) -> np.ndarray:
-        """Each document is given its own number as a count, which shows in the site's value."""
-        every = np.arange(len(self.net))
-        marks = sparse.csr_array((every + 1.0, (every, 0 * every)), self.net.counts.shape)
-        with suppress(Exception):  # a model can fail in any way on counts that it did not expect
-            run = self.problem.on(self.net.with_counts(marks))
-            marked = tracing.replay(run, self.point.latents).sites[name]["value"]
-            return every[marked[:, 0].long().cpu().numpy() - 1]
-        return every[:0]
 
     def _by_document(self, parts: list[Tensor]) -> np.ndarray:
         found = np.zeros(len(self.net))

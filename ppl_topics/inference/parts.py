@@ -18,15 +18,17 @@ from pyro import poutine
 from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import site_is_subsample
 from torch import Tensor
-from torch.distributions import Independent
 
 from ppl_topics.data import pieces
 from ppl_topics.errors import ModelError
-from ppl_topics.inference import tracing
-from ppl_topics.inference.probes import random_point
+from ppl_topics.inference import probes, tracing
 from ppl_topics.inference.problem import Problem
+from ppl_topics.inference.structure import Failure, attempt, unwrap
 from ppl_topics.inference.tracing import Volumes
 from ppl_topics.models.likelihoods import WordMixture
+
+_TOLERANCE = {torch.float32: 5e-6, torch.float64: 1e-7}
+_CUTS = (0.01, 0.1, 0.4)  # where the documents are divided into unequal parts
 
 
 class Role(Enum):
@@ -40,7 +42,7 @@ class Role(Enum):
 
 @dataclass(frozen=True)
 class Split:
-    """How one problem is cut into parts. `splitting.split` finds and verifies it."""
+    """How one problem is cut into parts. `split` finds and verifies it."""
 
     problem: Problem
     roles: Mapping[str, Role]
@@ -73,8 +75,7 @@ class Part:
 
     @cached_property
     def without_halo(self) -> Problem:
-        whole = self.split.problem
-        return whole.on(pieces.piece(whole.net, self.own, len(self.own), 0), self.own)
+        return probes.on_rows(self.split.problem, self.own, linked=False)
 
     @cached_property
     def mask(self) -> Tensor:
@@ -104,15 +105,6 @@ class Part:
     def _select(self, latents: Mapping[str, Tensor], rows: Any) -> dict[str, Tensor]:
         sites = self.split.problem.structure.latents
         return {name: x[rows] if sites[name].per_document else x for name, x in latents.items()}
-
-
-def unwrap(site: tracing.Site) -> None:
-    """Undo `to_event`, so that the documents are a batch dimension, which can be masked."""
-    while isinstance(fn := site["fn"], Independent):
-        site["fn"] = fn.base_dist
-        for key in ("mask", "scale"):
-            if isinstance(site[key], Tensor):
-                site[key] = site[key].reshape(site[key].shape + (1,) * fn.reinterpreted_batch_ndims)
 
 
 class _Counting(Messenger):
@@ -152,44 +144,41 @@ class _Counting(Messenger):
             self.latents[msg["name"]] = msg["value"]
 
 
-# Finding how a model's log joint divides among the documents, by trying it.
-#
-# The model is scored at a random point, on a network and on unequal parts of it. Each site gets the
-# role under which its parts add up to the whole. A site with no such role means no split.
-
-_TOLERANCE = {torch.float32: 5e-6, torch.float64: 1e-7}
-_CUTS = (0.01, 0.1, 0.4)
-
-
 class CannotSplitError(ModelError):
     """The model's log joint is not a sum over documents, links and global terms."""
 
 
 def split(problem: Problem) -> Split:
-    """The cheapest verified split. A large network is verified on a sample of itself."""
-    whole = _with_coded_columns(problem)
-    rng = np.random.default_rng(0)
-    rows = pieces.sample(whole.net, pieces.sample_size(whole.net), rng)
-    sampled = len(rows) < len(whole.net)
+    """The cheapest split under which every site's parts add up to its whole, at a random point."""
     linked = any(factor.weight != 0 for factor in problem.structure.links.values())
-    try:
-        with random_point(problem, rows) as latents:
-            trial = _Trial(whole, rows, latents, rng)
-            # A sample that missed a network cannot show that the model ignores it.
-            linked |= sampled and any(x.count == 0 for x in trial.problem.net.link_sets.values())
-            for halo, halo_words in [(False, False)] * (not linked) + [(True, False), (True, True)]:
-                roles, axes = trial.roles(halo, halo_words, sampled)
-                if not (unsplit := [name for name in trial.whole if name not in roles]):
-                    return Split(whole, roles, axes, halo, halo_words)
-    except Exception as error:  # the model may fail in any way on documents it did not expect
-        cause = str(error).strip().partition("\n")[0].rstrip(".")
+    found = attempt(_verified, whole := _with_coded_columns(problem), linked)
+    if isinstance(found, Failure):
         raise CannotSplitError(
-            f"The model does not run on a part of the network ({type(error).__name__}: {cause})"
-        ) from error
-    raise CannotSplitError(
-        f"The site {unsplit[0]!r} is not a sum over documents and their links, nor the same "
-        "for every part of the network"
-    )
+            f"The model does not run on a part of the network ({found})"
+        ) from found.error
+    if isinstance(found, str):
+        raise CannotSplitError(
+            f"The site {found!r} is not a sum over documents and their links, nor the same "
+            "for every part of the network"
+        )
+    return Split(whole, *found)
+
+
+@probes.once
+def _verified(problem: Problem, linked: bool) -> tuple[Any, ...] | str:
+    """A `Split`'s findings, or a site that has no role. A large network is tried on a sample."""
+    rng = np.random.default_rng(0)
+    rows = pieces.sample(problem.net, pieces.sample_size(problem.net), rng)
+    sampled = len(rows) < len(problem.net)
+    with probes.random_point(problem, rows) as latents:
+        trial = _Trial(problem, rows, latents, rng)
+        # A sample that missed a network cannot show that the model ignores it.
+        linked |= sampled and any(x.count == 0 for x in trial.problem.net.link_sets.values())
+        for halo, halo_words in [(False, False)] * (not linked) + [(True, False), (True, True)]:
+            roles, axes = trial.roles(halo, halo_words, sampled)
+            if not (unsplit := [name for name in trial.whole if name not in roles]):
+                return roles, axes, halo, halo_words
+    return unsplit[0]
 
 
 def _with_coded_columns(problem: Problem) -> Problem:
@@ -206,16 +195,8 @@ def _with_coded_columns(problem: Problem) -> Problem:
 
 
 def _terms(problem: Problem, latents: dict[str, Tensor]) -> dict[str, Tensor]:
-    terms = {}
     with Volumes(lambda _, sums, __: torch.ones_like(sums)):  # any that is the same in all parts
-        sites = tracing.replay(problem, latents).sites
-    for name, site in sites.items():
-        if tracing.is_scored(site):
-            if not site["is_observed"] and name not in latents:
-                raise ModelError(f"it has a new site {name!r}")
-            unwrap(site)
-            terms[name] = tracing.pointwise_log_density(site).double()
-    return terms
+        return probes.terms_of(problem, latents)
 
 
 class _Trial:
@@ -227,7 +208,7 @@ class _Trial:
         rng: np.random.Generator,
     ) -> None:
         self.structure, self.latents = problem.structure, latents
-        sample = problem.on(pieces.piece(problem.net, rows, len(rows), len(rows)), rows)
+        sample = probes.on_rows(problem, rows)
         self.problem = sample.with_structure(self.structure)  # parts ask only which sites have rows
         self.whole = _terms(self.problem, self.latents)
         cuts = np.unique([int(np.ceil(share * len(rows))) for share in _CUTS])
@@ -246,13 +227,15 @@ class _Trial:
             slack = _TOLERANCE[self.problem.dtype] * whole.abs().sum()
             for role, axis, totals in self._readings(name, parts, [s[name] for s in scored]):
                 # A term that is nil throughout a sample could have any role outside it.
-                unseen = sampled and slack == 0 and role is not Role.ROWS and self._in_doubt(name)
+                unseen = (
+                    sampled and slack == 0 and role is not Role.ROWS and self._may_read_links(name)
+                )
                 if not unseen and all((total - whole.sum()).abs() <= slack for total in totals):
                     roles[name], axes[name] = role, axis
                     break
         return roles, axes
 
-    def _in_doubt(self, name: str) -> bool:
+    def _may_read_links(self, name: str) -> bool:
         return bool(self.problem.net.link_sets) and name not in self.structure.links
 
     def _readings(

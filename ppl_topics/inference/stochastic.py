@@ -17,9 +17,8 @@ from ppl_topics.inference import tracing
 from ppl_topics.inference.driver import Stepper
 from ppl_topics.inference.guides import LOG_RANGE
 from ppl_topics.inference.method import Saved
-from ppl_topics.inference.parts import unwrap
 from ppl_topics.inference.problem import Problem
-from ppl_topics.inference.structure import dirichlet_concentration
+from ppl_topics.inference.structure import dirichlet_concentration, unwrap
 from ppl_topics.models.distributions import log_normaliser, unexpanded
 
 PLATEAUS = 3  # so many mean convergence

@@ -1,40 +1,65 @@
-"""What one trace tells about a model: its latent sites, parameters and link factors."""
+"""What one trace tells about a model: its latent sites, parameters and link factors.
+
+The blocks declare their axes. Whether a raw site or an option has a row for each document is found
+by running the model on other documents. `probes.py` asks every other question that takes a run.
+"""
 
 import random
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, combinations, islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 import pyro
 import torch
+from pyro import poutine
 from pyro.poutine.util import site_is_subsample
-from torch import Tensor
+from torch import Tensor, distributions
+from torch.autograd.graph import get_gradient_edge
 from torch.distributions import Dirichlet, Distribution, Independent, biject_to, constraints
 
 from ppl_topics.data import DocumentNetwork, pieces
 from ppl_topics.errors import ModelError
-from ppl_topics.inference.tracing import Replay, Site, is_scored
+from ppl_topics.inference.tracing import Replay, Site, is_plain, is_scored, total_log_density
+from ppl_topics.kernels.counts import Counts
 from ppl_topics.models.distributions import DocumentPlate, unexpanded
 from ppl_topics.models.likelihoods import WordLikelihood
 from ppl_topics.models.links import Potential
-
-# Which sites and options have a row for each document.
-#
-# The blocks declare theirs. For any other that is as long as the documents are many, the model is
-# run on another number of documents, which shows whether that length is a coincidence.
+from ppl_topics.models.varying_words import Mixture
 
 _TRIAL_DOCUMENTS = 23
 _MOST_TRIALS = 32
+
+Result = TypeVar("Result")
+Trace = Callable[[DocumentNetwork, Mapping[str, Any]], Replay]  # on a network and options
+
+
+@dataclass(frozen=True)
+class Failure:
+    """What a user's code raised on input that a probe made up. Its text goes in a refusal."""
+
+    error: Exception
+
+    def __str__(self) -> str:
+        cause = str(self.error).strip().partition("\n")[0].rstrip(".")
+        return f"{type(self.error).__name__}: {cause}"
+
+
+def attempt(work: Callable[..., Result], *arguments: Any) -> Result | Failure:
+    try:
+        return work(*arguments)
+    except Exception as error:  # a model can fail in any way on data that it did not expect
+        return Failure(error)
 
 
 class PerDocument(NamedTuple):
     sites: frozenset[str]
     options: frozenset[str]
     priors: frozenset[str]  # those of the options that a block takes as a concentration
+    failure: str = ""  # why the model does not run on other documents, so that these are unverified
 
 
 def in_order(value: Any, ids: pd.Index) -> Any:
@@ -65,7 +90,7 @@ def find_per_document(
     run: Replay,
     net: DocumentNetwork,
     options: Mapping[str, Any],
-    trace: Callable[[DocumentNetwork, Mapping[str, Any]], Replay],
+    trace: Trace,
 ) -> PerDocument:
     """`run` is the model's trace on `net`, and `trace` makes one on any network and options."""
     sites, priors, consumed, unsure = set(), set(), set(), {}
@@ -85,36 +110,68 @@ def find_per_document(
                 priors |= taken
     ordered = {key: in_order(x, net.ids) for key, x in options.items() if key not in consumed}
     candidates = [key for key, value in ordered.items() if value is not None]
-    if unsure or candidates:
-        rows = np.arange(_TRIAL_DOCUMENTS + (len(net) == _TRIAL_DOCUMENTS)) % len(net)
-        cut = {
-            key: rows_of(in_order(options[key], net.ids), rows) for key in [*priors, *candidates]
-        }
-        piece = pieces.piece(net, rows, len(rows), len(rows))
-        candidates, other = _trial(piece, options, cut, candidates, trace)
-        unsure = {n: x for n, x in unsure.items() if n not in other or other[n] != x}
-    return PerDocument(*map(frozenset, (sites | unsure.keys(), {*priors, *candidates}, priors)))
-
-
-def _trial(
-    piece: DocumentNetwork,
-    options: Mapping[str, Any],
-    cut: Mapping[str, Any],
-    candidates: Collection[str],
-    trace: Callable[[DocumentNetwork, Mapping[str, Any]], Replay],
-) -> tuple[list[str], dict[str, torch.Size]]:
-    """The most candidates that can be cut to the piece's rows, and the sites' shapes there."""
+    assumed = frozenset({*sites, *unsure}), frozenset({*priors, *candidates})
+    found = PerDocument(*assumed, frozenset(priors))
+    if not unsure and not candidates:
+        return found
+    trial = _Trial(net, options, trace)
+    # The model may need some of them whole, as it would a list of as many words.
     spared = (
         some for size in range(len(candidates) + 1) for some in combinations(candidates, size)
     )
     for whole in islice(spared, _MOST_TRIALS):
-        changed = {key: value for key, value in cut.items() if key not in whole}
-        # A model can fail in any way on documents that it did not expect.
-        with suppress(Exception), pyro.get_param_store().scope(), torch.random.fork_rng([]):
-            sites = trace(piece, {**options, **changed}).sites
-            shapes = {name: site["value"].shape for name, site in sites.items()}
-            return [key for key in candidates if key not in whole], shapes
-    return list(candidates), {}  # it is tied to these documents, so no part of them is ever fitted
+        cut = found.options - set(whole)
+        if not isinstance(other := attempt(trial.run, cut), Failure):
+            shapes = {name: site["value"].shape for name, site in other.sites.items()}
+            sites |= {name for name, shape in unsure.items() if shapes.get(name) != shape}
+            for key in sorted(cut - priors):
+                if attempt(trial.is_shared, key, cut, sites, other) is True:
+                    cut -= {key}
+            return PerDocument(frozenset(sites), cut, found.priors)
+        found = found._replace(failure=found.failure or str(other))
+    return found
+
+
+class _Trial:
+    """Runs of a model on a few of its documents, with some options cut to their rows."""
+
+    def __init__(self, net: DocumentNetwork, options: Mapping[str, Any], trace: Trace) -> None:
+        self.net, self.options, self.trace = net, options, trace
+        self.rows = np.arange(_TRIAL_DOCUMENTS + (len(net) == _TRIAL_DOCUMENTS)) % len(net)
+
+    def run(self, cut: Collection[str], order: int = 1) -> Replay:
+        net, rows = self.net, self.rows[::order].copy()
+        taken = {key: rows_of(in_order(self.options[key], net.ids), rows) for key in cut}
+        with pyro.get_param_store().scope(), torch.random.fork_rng([]):
+            torch.default_generator.manual_seed(0)
+            return self.trace(
+                pieces.piece(net, rows, len(rows), len(rows)), {**self.options, **taken}
+            )
+
+    def is_shared(self, key: str, cut: frozenset[str], local: Collection[str], run: Replay) -> bool:
+        """Whether cutting the option changes the density, and reversing the documents does not."""
+        generator, latents = torch.Generator().manual_seed(0), {}
+        for name, site in run.sites.items():
+            if not site["is_observed"]:
+                real = (onto := biject_to(site["fn"].support)).inv(site["value"].detach())
+                noise = torch.randn(real.shape, generator=generator, device="cpu")
+                latents[name] = onto(real + noise.to(real))
+
+        def density(cut: Collection[str], order: int = 1) -> float:
+            values = {n: x.flip(0) if n in local and order < 0 else x for n, x in latents.items()}
+            with poutine.condition(data=values):
+                return total_log_density(self.run(cut, order).sites.values()).item()
+
+        whole, reversed_whole = density(cut - {key}), density(cut - {key}, -1)
+        return abs(whole - density(cut)) > 1e-3 + 100 * abs(whole - reversed_whole)
+
+
+class Spread(NamedTuple):
+    """The scale or concentration of a prior, where it depends on something fitted."""
+
+    kind: str
+    least: float  # of its entries, at the priors' central values
+    sources: tuple[str, ...]  # the latent sites and parameters that it is computed from
 
 
 @dataclass(frozen=True)
@@ -132,7 +189,9 @@ class Latent:
     labels: dict[str, pd.Index]  # of the axes that are not the fitted network's own
     option: str | None  # the model option that sets the concentration
     per_document: bool
-    learns_spread: bool  # whether its prior's scale or concentration depends on something fitted
+    spread: Spread | None
+    mean_sources: tuple[str, ...]  # what its prior's location is computed from
+    family: str  # "normal", or "dirichlet" for a word mixture's rows with a learned prior, or ""
 
     @property
     def shape(self) -> torch.Size:
@@ -169,12 +228,14 @@ class Structure:
     others: tuple[str, ...]  # observed sites and factors, apart from the words and `links`
     theta: str | None  # the latent sites that hold the two tables, if they are sampled directly
     beta: str | None
+    theta_sources: tuple[str, ...]  # what theta is computed from
     topics: int
     per_document: PerDocument
     subsampled: tuple[str, ...]  # plates
     draws_noise: bool  # whether the model used a random generator itself
     module_params: frozenset[str]  # parameters of modules that the blocks read from the store
     asked: dict[str, tuple[Any, ...]]  # the settings that blocks asked for: a rule and its inputs
+    findings: dict[Any, Any] = field(default_factory=dict)  # what `probes` have learned since
 
 
 def base_support(support: Any) -> Any:
@@ -192,6 +253,15 @@ def unwrapped(fn: Any) -> Any:
     while isinstance(fn, Independent):
         fn = fn.base_dist
     return fn
+
+
+def unwrap(site: Site) -> None:
+    """Undo `to_event`, so that the documents are a batch dimension, which can be masked."""
+    while isinstance(fn := site["fn"], Independent):
+        site["fn"] = fn.base_dist
+        for key in ("mask", "scale"):
+            if isinstance(site[key], Tensor):
+                site[key] = site[key].reshape(site[key].shape + (1,) * fn.reinterpreted_batch_ndims)
 
 
 def dirichlet_concentration(site: Site) -> Tensor | None:
@@ -224,6 +294,20 @@ class Inspection(Replay):
         with self, torch.enable_grad():
             model()
         self.draws_noise |= self.generators != _generators()
+
+    def sources(self, value: Any) -> tuple[str, ...]:
+        """The latent sites and parameters that a value of this run is computed from."""
+        if not getattr(value, "requires_grad", False):
+            return ()
+        seen, waiting = set(), [get_gradient_edge(value).node]
+        while waiting:
+            if (node := waiting.pop()) not in seen:
+                seen.add(node)
+                waiting += [parent for parent, _ in node.next_functions if parent is not None]
+        leaves = {n: site["value"] for n, site in self.sites.items() if not site["is_observed"]}
+        leaves |= pyro.get_param_store().named_parameters()
+        tracked = {name: leaf for name, leaf in leaves.items() if leaf.requires_grad}
+        return tuple(name for name, x in tracked.items() if get_gradient_edge(x).node in seen)
 
     def _pyro_sample(self, msg: Site) -> None:
         if msg["name"] in self.sites:
@@ -273,7 +357,9 @@ def _central_value(site: Site) -> Tensor:
         return onto(torch.zeros(onto.inverse_shape(fn.batch_shape + fn.event_shape)))
 
 
-def _latent(site: Site, net: DocumentNetwork, options: Mapping[str, Any], local: bool) -> Latent:
+def _latent(
+    run: Inspection, site: Site, net: DocumentNetwork, options: Mapping[str, Any], local: bool
+) -> Latent:
     value, infer = site["value"].detach(), site["infer"]
     concentration = dirichlet_concentration(site)
     plain = site["mask"] is None and not isinstance(site["scale"], Tensor)
@@ -282,6 +368,8 @@ def _latent(site: Site, net: DocumentNetwork, options: Mapping[str, Any], local:
     names = {a: f"{site['name']}_{a}" if a in ("document", "word") else a for a in foreign}
     given, argument = infer.get("concentration"), infer.get("argument")
     takers = [key for key, x in options.items() if x is given and argument]
+    kind, spread = spread_of(site["fn"])
+    sources = run.sources(spread)
     return Latent(
         name=site["name"],
         initial=value,
@@ -294,12 +382,28 @@ def _latent(site: Site, net: DocumentNetwork, options: Mapping[str, Any], local:
         labels={names[axis]: infer["labels"][axis] for axis in foreign},
         option=argument if argument in takers or not takers else takers[0],
         per_document=local,
-        learns_spread=spread_of(site["fn"])[1].requires_grad,
+        spread=Spread(kind, spread.min().item(), sources) if sources else None,
+        mean_sources=run.sources(vars(unwrapped(site["fn"])).get("loc")),
+        family=_family(run, site) if is_plain(site) else "",
     )
+
+
+def _family(run: Replay, site: Site) -> str:
+    if isinstance(unwrapped(site["fn"]), distributions.Normal | distributions.MultivariateNormal):
+        return "normal"
+    is_learned = getattr(dirichlet_concentration(site), "requires_grad", False)
+    return "dirichlet" if is_learned and mixtures_of(run, site["name"]) else ""
 
 
 def word_likelihoods(run: Replay) -> dict[str, WordLikelihood]:
     return {n: s["fn"] for n, s in run.sites.items() if isinstance(s["fn"], WordLikelihood)}
+
+
+def mixtures_of(run: Replay, name: str) -> list[tuple[Counts, Tensor, Tensor]]:
+    """The counts, theta and beta of the mixtures that have this very site for one of the two."""
+    found = (words for words in word_likelihoods(run).values() if isinstance(words, Mixture))
+    each = (words.kernel_arguments(words.counts) for words in found)
+    return [parts for parts in each if any(x is run.sites[name]["value"] for x in parts)]
 
 
 def find_tables(run: Replay, documents: int, words: int) -> tuple[Tensor, Tensor]:
@@ -394,7 +498,7 @@ def read(
         if term.network in net.link_sets and term.net.ids.equals(net.ids)
     }
     return Structure(
-        latents={n: _latent(s, net, options, n in local) for n, s in sampled.items()},
+        latents={n: _latent(run, s, net, options, n in local) for n, s in sampled.items()},
         params=dict(pyro.get_param_store().named_parameters()),
         links={name: factor for name, factor in factors.items() if name in own},
         other_links={name: factor for name, factor in factors.items() if name not in own},
@@ -406,6 +510,7 @@ def read(
         ),
         theta=holder.get(id(theta)),
         beta=holder.get(id(beta)),
+        theta_sources=run.sources(theta),
         topics=len(beta),
         per_document=per_document,
         subsampled=tuple(subsampled),

@@ -11,10 +11,9 @@ from ppl_topics.inference import checks, tracing
 from ppl_topics.inference.driver import SteppedMethod
 from ppl_topics.inference.em import EMStepper
 from ppl_topics.inference.gradient_sites import GradientSites, MovingTerms
-from ppl_topics.inference.integrated_rows import DirichletRows, NormalRows, is_normal, mixtures_of
+from ppl_topics.inference.integrated_rows import DirichletRows, NormalRows
 from ppl_topics.inference.method import Estimate, Stop
 from ppl_topics.inference.problem import Point, Problem
-from ppl_topics.inference.structure import Latent, dirichlet_concentration
 from ppl_topics.inference.tracing import SkipLinks
 
 _PAUSE = 2  # EM steps between M-steps
@@ -141,7 +140,7 @@ class VEM(SteppedMethod):
 
     def check(self, problem: Problem) -> None:
         super().check(problem)
-        if left := out_of_reach(problem):
+        if left := checks.out_of_reach(problem):
             raise ModelError(
                 f"{left[0]!r} has no joint mode with what its prior learns, and is not a site that "
                 'vem can integrate out: use method="vb".'
@@ -150,35 +149,14 @@ class VEM(SteppedMethod):
     def stepper(self, problem: Problem, start: Estimate, new: Tensor | None) -> VEMStepper:
         raised = [name for name in problem.structure.latents if f"{name}.raised" in start.arrays]
         problem = problem.raised({*raised, *checks.below_one(problem)})
-        run, rows = checks.tracked_run(problem), {}
-        for name, site in problem.structure.latents.items():
-            if (new is None or site.per_document) and (kind := _kind(problem, site, run)):
-                rows[name] = kind(problem, site, new)
+        rows: dict[str, Rows] = {
+            name: (NormalRows if site.family == "normal" else DirichletRows)(problem, site, new)
+            for name, site in problem.structure.latents.items()
+            if (new is None or site.per_document) and checks.is_integrable(problem, site)
+        }
         return VEMStepper(problem, start.point, rows, new)
 
     def completed(self, problem: Problem, estimate: Estimate) -> Estimate:
         """Records the sites whose concentrations were raised, as new documents' must be too."""
         raised = {f"{name}.raised": torch.ones(()) for name in checks.below_one(problem)}
         return replace(estimate, arrays=raised)
-
-
-def out_of_reach(problem: Problem) -> list[str]:
-    """The sites without a joint mode that `vem` cannot integrate out."""
-    if not (collapsing := checks.collapsing(problem)):
-        return checks.rescaled(problem)
-    run, latents = checks.tracked_run(problem), problem.structure.latents
-    return [name for name in collapsing if _kind(problem, latents[name], run) is None]
-
-
-def _kind(problem: Problem, latent: Latent, run: tracing.Replay) -> type[Rows] | None:
-    site, latents = run.sites[latent.name], problem.structure.latents
-    if not tracing.is_plain(site):
-        return None
-    if latent.per_document and len(latent.shape) <= 2 and is_normal(site):
-        return NormalRows
-    concentration = dirichlet_concentration(site)
-    if concentration is None or not concentration.requires_grad:
-        return None
-    moving = [latents[name] for name in checks.sources(concentration, run) if name in latents]
-    is_shared = not any(each.is_simplex or each.per_document for each in moving)
-    return DirichletRows if is_shared and mixtures_of(run, latent.name) else None

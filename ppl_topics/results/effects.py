@@ -15,7 +15,7 @@ from ppl_topics.data.dates import in_years
 from ppl_topics.data.ids import as_text
 from ppl_topics.errors import DataWarning, InputError, require_share
 from ppl_topics.inference import Stop, tracing
-from ppl_topics.inference.sampling.convergence import MOST_ENTRY_RHAT
+from ppl_topics.inference.sampling.diagnostics import MOST_ENTRY_RHAT
 from ppl_topics.inference.structure import find_tables, word_likelihoods
 from ppl_topics.inference.tracing import Choices, in_turn
 from ppl_topics.io.columns import find_column, listed

@@ -21,11 +21,11 @@ from ppl_topics.errors import (
     require_share,
 )
 from ppl_topics.inference import METHODS, Estimate, Langevin, Stop, tracing
+from ppl_topics.inference.probes import Symmetry, shapes_with_fewer
 from ppl_topics.inference.problem import Problem
-from ppl_topics.inference.sampling.convergence import (
+from ppl_topics.inference.sampling.diagnostics import (
     LEAST_DRAWS,
     MOST_ENTRY_RHAT,
-    Symmetry,
     rhat,
     rhat_within,
     unmixed_share,
@@ -171,9 +171,11 @@ class Posterior:
         names = list(site.axes if site and site.axes else known.get(name, declared.get("axes", ())))
         if len(names) != len(shape):
             topics = self._symmetry.axes.get(name, ()) if site and self.fit.topics in shape else ()
-            sizes = {"word": len(net.vocabulary), "document": len(net), "": self.fit.topics}
-            by_size = {n: kind for kind, n in sizes.items() if [*sizes.values()].count(n) == 1}
-            names = ["topic" if i in topics else by_size.get(n, "") for i, n in enumerate(shape)]
+            names = ["topic" if axis in topics else "" for axis in range(len(shape))]
+            for kind, size in ("document", len(net)), ("word", len(net.vocabulary)):
+                fewer = shapes_with_fewer(self.problem, kind).get(name, ()) if size in shape else ()
+                for axis, sizes in enumerate(zip(shape, fewer, strict=False)):
+                    names[axis] = kind if sizes == (size, size - 1) else names[axis]
             names[:1] = ["document"] if site and site.per_document else names[:1]
         axes: dict[str, pd.Index] = {}
         labelled = {"document": net.ids, "word": net.vocabulary} | (

@@ -17,7 +17,7 @@ from ppl_topics.errors import InputError, ModelError
 from ppl_topics.inference import probes
 from ppl_topics.inference.init import embedding
 from ppl_topics.inference.init.initialiser import shares_by_words
-from ppl_topics.inference.method import Estimate, Stop
+from ppl_topics.inference.method import Estimate
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.sampling.sampler import centre
 from ppl_topics.inference.tracing import ScaleLinks, Volumes, in_turn
@@ -27,6 +27,9 @@ from ppl_topics.models import tensors
 from ppl_topics.results import new_documents
 from ppl_topics.results.rankings import by_document
 from ppl_topics.results.state import FittedState, as_table, require_supplied
+
+_WORD_STEPS = 25  # of EM on the words alone, which cost about as much as two runs of the model
+_LEAST_PSEUDO_COUNT = 1e-3  # a share that had reached 0 could never grow
 
 
 class HiddenResponses(Messenger):
@@ -52,19 +55,33 @@ class HiddenResponses(Messenger):
             msg["fn"] = msg["fn"].mask(False)
 
 
-def with_covariates(fit: FittedState, new: DocumentNetwork) -> DocumentNetwork:
-    """`new`, with those columns under their fitted names. One that it lacks is refused by name."""
+def _covariates(fit: FittedState) -> list[str]:
+    """The columns that the model reads. It is refused if it reads them across documents."""
+    by_document = fit.described.per_document
+    options = sorted(by_document.options - by_document.priors)
+    if not len(fit.net.metadata.columns) and not options:
+        return []
+    with fit.opened() as problem, HiddenResponses():
+        columns = probes.covariates(problem)
+        if (columns or options) and (site := probes.reading_other_rows(problem)):
+            raise ModelError(
+                f"A document's term in {site!r} depends on which others are beside it, as when the "
+                f"model itself standardises or codes {' or '.join(map(repr, columns + options))}, "
+                "so new documents would be put on another scale. Work such figures out once, with "
+                "priors.default, or prepare the column beforehand."
+            )
+    return columns
 
-    def find() -> list[str]:
-        with fit.opened() as problem, HiddenResponses():
-            return probes.covariates(problem)
+
+def with_covariates(fit: FittedState, new: DocumentNetwork) -> DocumentNetwork:
+    """`new`, with the columns that the model reads under their fitted names, or a refusal."""
 
     metadata: pd.DataFrame = new.metadata
     for column in fit.net.metadata.columns.difference(metadata.columns, sort=False):
         spare = metadata.columns.difference(fit.net.metadata.columns, sort=False)
         if (spelling := find_column(spare, column)) is not None:
             metadata = metadata.rename(columns={spelling: column})
-    for column in fit.memo(probes.covariates, find) if len(fit.net.metadata.columns) else ():
+    for column in fit.memo(probes.covariates, lambda: _covariates(fit)):
         if column not in metadata:
             raise InputError(
                 f"The model reads the column {column!r}, which the new documents do not have: "
@@ -76,10 +93,6 @@ def with_covariates(fit: FittedState, new: DocumentNetwork) -> DocumentNetwork:
                 f"{blank.idxmax()!r}."
             )
     return new if metadata is new.metadata else new._replace(metadata=metadata)
-
-
-_WORD_STEPS = 25  # for one document, they cost about as much as two runs of the model
-_LEAST_PSEUDO_COUNT = 1e-3  # a share that had reached 0 could never grow
 
 
 @dataclass(frozen=True)
@@ -115,7 +128,8 @@ def folded_in(
         if not any(links.count for links in net.link_sets.values()):
             _start_from_words(problem, start.point, len(new))
         elif _has_balanced_links(problem):
-            # At full pull, linked new documents settle on one topic before their words are heard.
+            # Under the full link weight, a new document would take its neighbours' topic at once,
+            # whatever its words. So it first climbs under a weaker one.
             with ScaleLinks(embedding.FIRST_PULL):
                 climb = _mode if fit.method.is_posterior else fit.method.fold_in
                 start = replace(start, point=_finished(climb(problem, start, is_new)).point)
@@ -183,7 +197,11 @@ def _options_for(
     for name, value in fitted.items():
         old = np.asarray(value.cpu() if isinstance(value, Tensor) else value)
         if name not in given and name not in problem.per_document.priors:
-            raise InputError(f"{name} has a row for each document, so pass the new ones' {name}=.")
+            cause = problem.per_document.failure
+            raise InputError(
+                f"{name} has a row for each document, so pass the new ones' {name}=."
+                + (cause and f" Without some of its documents, the model raised {cause}.")
+            )
         rows = _by_id(given[name], new.ids, value) if name in given else np.median(old, axis=0)
         try:
             rows = np.concatenate([np.broadcast_to(rows, (len(new), *old.shape[1:])), old[halo]])
@@ -241,7 +259,7 @@ def _start(fit: FittedState, problem: Problem, halo: np.ndarray) -> Estimate:
             )
         params[name] = fitted.point.params[name]
         _require_same_shape(name, params[name].shape, leaf.shape)
-    return Estimate(Point(latents, params), [], Stop.UNFINISHED, arrays=arrays)
+    return Estimate(Point(latents, params), arrays=arrays)
 
 
 def _require_same_shape(name: str, fitted: torch.Size, wanted: torch.Size) -> None:

@@ -44,7 +44,7 @@ def test_options_and_sites_by_word_are_not_by_document_when_both_are_as_many():
     assert len(NET) == len(NET.vocabulary)
     options = {"smoothing": np.full(40, 1.5), "boost": np.linspace(0, 0.1, 40), "lean": [1.0] * 40}
     fit = pt.fit(model, NET, topics=2, **options)
-    assert fit.problem.per_document == ({"theta", "own"}, {"lean"}, set())
+    assert fit.problem.per_document == ({"theta", "own"}, {"lean"}, set(), "")
     np.testing.assert_allclose(fit.transform(NEW, lean=[1.0] * 3), fit.theta[:3], atol=0.02)
     with pytest.raises(pt.InputError, match="pass the new ones' lean="):
         fit.transform(NEW)
@@ -296,3 +296,90 @@ def test_topics_over_two_vocabularies_are_matched_by_spelling():
         assert table["vole"].iloc[order].argmax() == a.topic_words["vole"].argmax()
     with pytest.raises(pt.InputError, match="by spelling"):
         pt.metrics.align_topics(b.beta, a.beta)
+
+
+def test_a_list_that_is_only_as_long_as_the_documents_are_many_is_left_whole():
+    def model(net, topics, *, favoured, trust):
+        beta, theta = blocks.topic_words(net, topics), blocks.doc_topics(net, topics)
+        blocks.words(net, theta, beta)
+        pyro.factor("favoured", beta[0, torch.as_tensor(favoured)].log().sum())
+        rows = torch.arange(len(net))  # so the model would run with `trust` left whole
+        pyro.factor("trust", (torch.as_tensor(trust / trust.mean())[rows] * theta[:, 0]).sum())
+
+    options = {"favoured": np.arange(40) // 4, "trust": np.linspace(1, 3, 40)}
+    fit = pt.fit(model, NET, topics=2, method=EM(max_iter=2), **options)
+    assert fit.problem.per_document.options == {"trust"}
+
+
+def test_why_a_model_fails_on_other_documents_is_shown_in_the_refusal():
+    def model(net, topics, *, lean):
+        theta = blocks.doc_topics(net, topics)
+        blocks.words(net, theta, blocks.topic_words(net, topics))
+        pyro.factor("lean", lean[39] * theta[39, 0])
+
+    fit = pt.fit(model, NET, topics=2, method=EM(max_iter=2), lean=np.ones(40))
+    with pytest.raises(pt.InputError, match=r"lean=\. Without some .* raised IndexError"):
+        fit.transform(NEW)
+
+
+@pytest.mark.parametrize("pinned", [False, True])
+def test_a_model_that_standardises_a_column_is_right_for_new_documents_or_refused(pinned):
+    def moments(net):
+        return [float(net.metadata["year"].mean()), float(net.metadata["year"].std())]
+
+    def model(net, topics):
+        mean, deviation = pt.models.priors.default("year", moments, net) if pinned else moments(net)
+        x = torch.tensor((net.metadata["year"].to_numpy() - mean) / deviation).float()
+        logits = pyro.sample(
+            "logits", dist.Normal(x[:, None] * torch.tensor([1, -1]), 0.2).to_event(2)
+        )
+        blocks.words(net, logits.softmax(-1), blocks.topic_words(net, topics))
+
+    fit = pt.fit(model, NET, topics=2)
+    if pinned:
+        np.testing.assert_allclose(fit.transform(NEW), fit.theta[:3], atol=0.01)
+    else:
+        with pytest.raises(
+            pt.ModelError, match=r"term in 'logits' depends on which others.*'year'"
+        ):
+            fit.transform(NEW)
+
+
+def test_the_axes_of_raw_sites_are_named_by_what_they_follow_not_by_their_size():
+    def model(net, topics):
+        sizes = {"by_word": len(net.vocabulary), "by_document": len(net), "fixed": 40}
+        for name, size in sizes.items():
+            pyro.sample(name, dist.Normal(0.0, 1.0).expand([3, size]).to_event(2))
+        pt.models.lda(net, topics)
+
+    fit = pt.fit(model, NET, topics=2, method=pt.inference.VB(max_iter=1, warm_up=0))
+    found = {
+        name: fit.intervals(name, using="guide", draws=20).index.names[1]
+        for name in ("by_word", "by_document", "fixed")
+    }
+    assert found == {"by_word": "word", "by_document": "document", "fixed": "fixed_dim_1"}
+
+
+def test_choosing_the_method_for_a_learned_spread_takes_few_runs_of_the_model():
+    runs = []
+
+    def model(net, topics):
+        runs.append(1)
+        pt.models.stm(net, topics, prevalence="year")
+
+    assert pt.fit(model, NET, topics=2, method=pt.inference.Auto(max_iter=0)).method.name == "vem"
+    assert len(runs) <= 10
+
+
+def test_a_non_centred_scale_above_the_documents_is_named():
+    def model(net, topics):
+        step = pyro.sample("step", dist.HalfNormal(1.0))
+        moves = pyro.sample("moves", dist.Normal(0.0, 1.0).expand([8, topics]).to_event(2))
+        mean = (step * moves).cumsum(0)[net.metadata["year"].to_numpy() // 5]
+        blocks.words(
+            net, blocks.logistic_normal(net, topics, mean), blocks.topic_words(net, topics)
+        )
+
+    with pytest.warns(pt.ConvergenceWarning) as caught:
+        pt.fit(model, NET, topics=2, method=pt.inference.Auto(max_iter=0))
+    assert "'step' is fitted together with the table 'moves'" in str(caught[0].message)

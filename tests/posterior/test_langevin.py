@@ -1,6 +1,8 @@
 """The Langevin sampler against exact answers, and what it says about itself."""
 
 import multiprocessing
+import os
+import signal
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +14,7 @@ from scipy import sparse, special, stats
 
 import ppl_topics as pt
 from ppl_topics.inference import Langevin, Stop
+from ppl_topics.inference.sampling import langevin_chains
 from ppl_topics.inference.sampling.langevin_chains import Chains
 from ppl_topics.kernels import gamma_roots
 
@@ -206,3 +209,18 @@ def test_new_documents_get_their_posterior_means(net):
 def test_bad_settings_are_named(bad):
     with pytest.raises(pt.InputError, match=next(iter(bad))):
         Langevin(**bad)
+
+
+def test_a_killed_worker_gives_a_sentence(net, monkeypatch):
+    if not langevin_chains._can_fork(torch.device("cpu")):
+        pytest.skip("the chains take turns here")
+    parent = os.getpid()
+
+    def model(net, topics):
+        if os.getpid() != parent:
+            signal.raise_signal(signal.SIGKILL)
+        pt.models.lda(net, topics)
+
+    monkeypatch.setattr("ppl_topics.kernels.threads.available", lambda: 2)
+    with pytest.raises(ChildProcessError, match="processes was killed"):
+        pt.fit(model, net, topics=2, method=BRIEF)

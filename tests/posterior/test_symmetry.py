@@ -8,8 +8,8 @@ import torch
 
 import ppl_topics as pt
 from ppl_topics import blocks
+from ppl_topics.inference.probes import Symmetry
 from ppl_topics.inference.problem import Problem
-from ppl_topics.inference.sampling.convergence import Symmetry
 
 NET = pt.simulation.planted(20, 3, 15).net
 COVARIATES = torch.linspace(-1, 1, 60).reshape(20, 3).sin()

@@ -1,4 +1,13 @@
-"""Chains of underdamped Langevin dynamics: one step, the warm-up, and chains side by side."""
+"""Chains of underdamped Langevin dynamics, in the BAOAB splitting of Leimkuhler and Matthews.
+
+There is no accept step, so the step need not shrink as the corpus grows. Positions are exact for a
+Gaussian at any stable step. What error remains heats the chain, and so can be measured: the
+velocities' mean square, its temperature, should be 1.
+
+The warm-up gives each coordinate its step size, and anneals. A real corpus has many shallow modes,
+as where a few documents and their words could join either of two topics. Heat frees a chain from
+those, and slow cooling leaves all chains in the deep ones.
+"""
 
 import math
 import multiprocessing
@@ -9,6 +18,7 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -17,20 +27,33 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ppl_topics.inference.probes import Symmetry
 from ppl_topics.inference.problem import Point
-from ppl_topics.inference.sampling.convergence import Symmetry
 from ppl_topics.inference.sampling.target import Target
 from ppl_topics.kernels import threads
-
-# One chain of underdamped Langevin dynamics, in the BAOAB splitting of Leimkuhler and Matthews.
-#
-# There is no accept step, so the step need not shrink as the corpus grows. Positions are exact for
-# a Gaussian at any stable step. What error remains heats the chain, and so can be measured: the
-# velocities' mean square, its temperature, should be 1.
 
 FRICTION = 0.06  # the share of its velocity that a coordinate loses in a step
 REFRESH_EVERY = 4  # steps, because normal numbers are dear
 _FASTEST = 6.0  # standard deviations, so that a steep wall cannot throw a coordinate far
+
+_FIRST_SHARE = 0.25  # of the step size that the coordinates' rough deviations give
+_FIRST_FRICTION = 0.5
+_LONGEST_WINDOW = 100  # steps
+_MOST_GROWTH = 1.5  # of a step size in one window; a flat spot says little about the rest
+_HEAT = 1.8  # the first temperature
+_COOLING, _COOL = 700, 100  # steps: the temperature falls to 1, and then stays there
+_SPREAD = 0.5  # of the start, in standard deviations: a wild one would freeze into a poor mode
+
+# (a function of the shared object and more, each call's further arguments) -> the results
+Runner = Callable[[Callable[..., Any], Sequence[tuple[Any, ...]]], list[Any]]
+
+_shared: list[Any] = []  # in a worker
+
+MOST_HEATING = 0.015  # the temperature above 1 at which steps are shortened
+_LEAST_SHORTENING = 0.7  # a step size keeps at least this share when it is cut
+_WATCHED = 500  # entries of theta and of beta whose R-hat is followed
+_TRIAL_DRAWS, _TRIAL_SPACING = 12, 8
+_CALL = 200  # steps between reports from a worker
 
 
 @dataclass(frozen=True)
@@ -41,7 +64,7 @@ class State:
     rng: np.random.Generator
 
 
-class Leg(NamedTuple):
+class Trajectory(NamedTuple):
     """What a run of steps showed."""
 
     log_density: float  # at the last gradient
@@ -57,7 +80,7 @@ def advance(
     friction: float = FRICTION,
     heat: np.ndarray | float = 1.0,
     measuring: bool = False,
-) -> tuple[State, Leg]:
+) -> tuple[State, Trajectory]:
     """Take `count` steps, a multiple of `REFRESH_EVERY`, at each coordinate's temperature `heat`.
 
     If the density stops being finite, the chain stays where it was, with new velocities.
@@ -72,7 +95,7 @@ def advance(
         log_density, kick = target.log_density(z)
         if not math.isfinite(log_density + kick.sum()):
             fresh = replace(state, velocity=rng.standard_normal(len(z), z.dtype))
-            return fresh, Leg(math.nan, np.ones_like(temperatures), None, math.inf)
+            return fresh, Trajectory(math.nan, np.ones_like(temperatures), None, math.inf)
         kick *= steps
         if before is not None:
             work = 0.5 * float(drift @ kick + drift @ before[1])
@@ -87,8 +110,8 @@ def advance(
             v = kept * v + spread * rng.standard_normal(len(z), z.dtype)
             drift = 0.5 * (drift + v)
         z += steps * drift
-    leg = Leg(log_density, temperatures * REFRESH_EVERY / count, stiffness, error)
-    return State(z, v, steps, rng), leg
+    trajectory = Trajectory(log_density, temperatures * REFRESH_EVERY / count, stiffness, error)
+    return State(z, v, steps, rng), trajectory
 
 
 def unexplained(target: Target, state: State) -> float:
@@ -98,20 +121,6 @@ def unexplained(target: Target, state: State) -> float:
     slopes = [move @ target.log_density(z + float(at + 1) / 2 * move)[1] for at in nodes]
     change = target.log_density(z + move)[0] - target.log_density(z)[0]
     return abs(change - weights @ slopes / 2)
-
-
-# The warm-up: annealing, and giving each coordinate its step size.
-#
-# A real corpus has many shallow modes, as where a few documents and their words could join either
-# of two topics. Heat frees a chain from those, and slow cooling leaves all chains in the deep ones.
-
-_FIRST_SHARE = 0.25  # of the step size that the coordinates' own guesses suggest
-_FIRST_FRICTION = 0.5
-_LONGEST_WINDOW = 100  # steps
-_MOST_GROWTH = 1.5  # of a step size in one window; a flat spot says little about the rest
-_HEAT = 1.8  # the first temperature
-_COOLING, _COOL = 700, 100  # steps: the temperature falls to 1, and then stays there
-_SPREAD = 0.5  # of the start, in standard deviations: a wild one would freeze into a poor mode
 
 
 def started(target: Target, step_size: float, rng: np.random.Generator) -> State:
@@ -143,10 +152,12 @@ def tuned(target: Target, state: State, window: Window, step_size: float) -> Sta
     """
     friction = max(FRICTION, _FIRST_FRICTION * REFRESH_EVERY / window.steps)
     heat = _heat(target, window.heat)
-    state, leg = advance(target, state, window.steps, friction, heat, measuring=True)
-    if leg.stiffness is None:
+    state, trajectory = advance(target, state, window.steps, friction, heat, measuring=True)
+    if trajectory.stiffness is None:
         return replace(state, steps=state.steps / 2)
-    stiffness = np.maximum(_pooled(target, leg.stiffness / heat), (step_size / _MOST_GROWTH) ** 4)
+    stiffness = np.maximum(
+        _pooled(target, trajectory.stiffness / heat), (step_size / _MOST_GROWTH) ** 4
+    )
     return replace(state, steps=state.steps * (step_size / stiffness**0.25))
 
 
@@ -167,17 +178,6 @@ def _pooled(target: Target, stiffness: np.ndarray) -> np.ndarray:
             rows = stiffness[part].reshape(-1, shape[-1])
             rows[:] = rows.mean(-1, keepdims=True)
     return stiffness
-
-
-# Chains side by side, in forked processes.
-#
-# Pyro's handlers serve a whole process, so threads cannot share the work. A fork also carries over
-# models that could not be pickled, such as a notebook's.
-
-# (a function of the shared object and more, each call's further arguments) -> the results
-Runner = Callable[[Callable[..., Any], Sequence[tuple[Any, ...]]], list[Any]]
-
-_shared: list[Any] = []  # in a worker
 
 
 def _can_fork(device: torch.device) -> bool:
@@ -205,7 +205,11 @@ def _call(work: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
 
 @contextmanager
 def runner(shared: Any, chains: int, device: torch.device) -> Iterator[Runner]:
-    """Where there is one core or no safe fork, the chains take turns, with the same results."""
+    """Runs chains in forked processes; or else in turn, with the same results.
+
+    Pyro's handlers serve a whole process, so threads cannot share the work. A fork also carries
+    over models that could not be pickled, such as a notebook's.
+    """
     count = min(chains, threads.available())
     if count < 2 or not _can_fork(device):
         yield lambda work, calls: [work(shared, *arguments) for arguments in calls]
@@ -216,15 +220,13 @@ def runner(shared: Any, chains: int, device: torch.device) -> Iterator[Runner]:
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             pool.submit(int).result()
         yield lambda work, calls: list(pool.map(_call, [work] * len(calls), calls))
+    except BrokenProcessPool as error:
+        raise ChildProcessError(
+            "One of the sampler's processes was killed, as happens when memory runs out; use fewer "
+            "chains, or set OMP_NUM_THREADS=1 so that they take turns in one process"
+        ) from error
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-MOST_HEATING = 0.015
-_CAUTION = 0.7  # the most that a step size is cut at once
-_WATCHED = 500  # entries of a table
-_TRIAL_DRAWS, _TRIAL_SPACING = 12, 8
-_CALL = 200  # steps between reports from a worker
 
 
 class Draw(NamedTuple):
@@ -250,12 +252,12 @@ class Sampled:
     def draw(self, state: State, count: int, spacing: int) -> tuple[State, list[Draw]]:
         target, draws = self.target, []
         for _ in range(count):
-            state, leg = advance(target, state, spacing)
+            state, trajectory = advance(target, state, spacing)
             latents = self.symmetry.aligned(dict(target.values(state.position)), self.reference)
             tables = target.problem.tables(Point(latents, target.centre.params))
             values = {name: x.detach().cpu().numpy() for name, x in latents.items()}
-            diverging = leg.energy_error > _tolerance(target.size)
-            shown = leg.log_density, leg.temperatures, spacing, diverging
+            diverging = trajectory.energy_error > _tolerance(target.size)
+            shown = trajectory.log_density, trajectory.temperatures, spacing, diverging
             draws.append(Draw(values, _watched(*(x.cpu().numpy() for x in tables)), *shown))
         return state, draws
 
@@ -307,11 +309,11 @@ class Chains:
             added += rows
             self._count(now * spacing)
         diverged = any(draw.diverging for row in added for draw in row)
-        factors = np.full(self.target.size, _CAUTION if diverged else 1, self.target.dtype)
+        factors = np.full(self.target.size, _LEAST_SHORTENING if diverged else 1, self.target.dtype)
         for name, temperature in self.overheated(added).items():
             # Heating goes with about the sixth power of the step.
             wanted = (MOST_HEATING / 2 / (temperature - 1)) ** (1 / 6)
-            factors[self.target.slices[name]] = max(_CAUTION, wanted)
+            factors[self.target.slices[name]] = max(_LEAST_SHORTENING, wanted)
         self.states = [replace(state, steps=state.steps * factors) for state in self.states]
 
     def _count(self, steps: int) -> None:

@@ -15,9 +15,9 @@ from ppl_topics import _terminal
 from ppl_topics._compat import ObservedNUTS
 from ppl_topics.errors import require_amount, require_count, require_share
 from ppl_topics.inference.method import Estimate, Stop
+from ppl_topics.inference.probes import Symmetry
 from ppl_topics.inference.problem import Point, Problem
-from ppl_topics.inference.sampling import convergence
-from ppl_topics.inference.sampling.convergence import Symmetry
+from ppl_topics.inference.sampling import diagnostics
 from ppl_topics.inference.sampling.sampler import (
     Record,
     Sampler,
@@ -33,6 +33,12 @@ from ppl_topics.limits import require_memory
 _SITE = "z"
 _BLOCK = (_SITE,)
 _PRIOR_DRAWS = 5  # how many draws the previous mass matrix counts for
+
+_LEAST_KEPT = 50  # draws a chain, when they have to be thinned
+_WORKING_COPIES = 60  # of the position: a deep tree's ends, and a step's arrays
+_SPREAD = 2.0  # how many times wider than the posterior the chains start
+_FOLD_IN_WARMUP = 60
+_FOLD_IN_DRAWS = 300
 
 
 class Statistics(NamedTuple):
@@ -59,7 +65,7 @@ class _Energy(torch.autograd.Function):
 
 
 class _Mass(BlockMassMatrix):
-    """A diagonal mass matrix that starts from a guess, and learns from positions and gradients.
+    """A diagonal mass matrix that is rough at first, and learns from positions and gradients.
 
     Its inverse is √(var z / var gradient), which is exact for independent Gaussians and, where
     coordinates are correlated, lies between their marginal and conditional variances.
@@ -131,13 +137,6 @@ class Chain(ObservedNUTS):
         )
 
 
-_LEAST_KEPT = 50  # draws a chain, when they have to be thinned
-_WORKING_COPIES = 60  # of the position: a deep tree's ends, and a step's arrays
-_SPREAD = 2.0  # how many times wider than the posterior the chains start
-_FOLD_IN_WARMUP = 60
-_FOLD_IN_DRAWS = 300
-
-
 @dataclass(frozen=True)
 class NUTS(Sampler):
     """Settings for `pt.fit(..., method=NUTS(...))`.
@@ -184,7 +183,7 @@ class NUTS(Sampler):
     def around(self, problem: Problem, point: Point) -> Estimate:
         target, params = Target(problem, point), point.params
         record = Record(problem, self.chains, self.draws, self._thinning(problem))
-        estimate = Estimate(point, [], Stop.UNMIXED)
+        estimate = Estimate(point, stop=Stop.UNMIXED)
         try:
             chains = self._chains(target)
             estimate.history.append(fmean(chain.log_density for chain in chains))
@@ -201,7 +200,7 @@ class NUTS(Sampler):
         if not estimate.interrupted:
             try:
                 divergences = sum(each.diverging for draw in record.statistics for each in draw)
-                estimate.detail = convergence.complaint(draws, divergences)
+                estimate.detail = diagnostics.complaint(draws, divergences)
                 estimate.stop = Stop.UNMIXED if estimate.detail else Stop.CONVERGED
             except KeyboardInterrupt:
                 estimate.stop = Stop.INTERRUPTED

@@ -12,13 +12,12 @@ from torch.distributions import biject_to, identity_transform
 
 from ppl_topics.errors import InputError, ModelError
 from ppl_topics.inference import checks
-from ppl_topics.inference.checks import require_deterministic
 from ppl_topics.inference.em import EM
 from ppl_topics.inference.method import Estimate, Method, Starts, Stop
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.structure import Latent, dirichlet_concentration
 from ppl_topics.inference.tracing import Site
-from ppl_topics.inference.vem import VEM, out_of_reach
+from ppl_topics.inference.vem import VEM
 from ppl_topics.models.distributions import Dirichlet
 
 
@@ -42,14 +41,14 @@ def _is_bounded(site: Latent) -> bool:
 
 def centre(problem: Problem, starts: Starts, new: Tensor | None = None) -> Estimate:
     """The fit of `em`, or of `vem` where a prior is learned; with `new`, of those rows alone."""
-    if new is None and checks.collapsing(problem) and not out_of_reach(problem):
+    if new is None and checks.collapsing(problem) and not checks.out_of_reach(problem):
         return VEM().run(problem, starts)
 
     def fit(latents: dict[str, Latent]) -> Estimate:
         seen = problem.with_latents(latents)
         if new is None:
             return EM().run(seen, starts)
-        return EM().fold_in(seen, Estimate(starts(0), [], Stop.UNFINISHED), new)
+        return EM().fold_in(seen, Estimate(starts(0)), new)
 
     lifted = {name for name, site in problem.structure.latents.items() if site.may_lack_mode}
     latents = problem.raised(lifted).structure.latents
@@ -148,7 +147,7 @@ class Sampler(Method):
     is_posterior: ClassVar[bool] = True
 
     def check(self, problem: Problem) -> None:
-        require_deterministic(problem)
+        checks.require_deterministic(problem)
         if not problem.structure.latents:
             raise ModelError("The model has no latent site to sample, only parameters.")
 

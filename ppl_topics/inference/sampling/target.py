@@ -1,4 +1,8 @@
-"""Any model's posterior as a potential energy over one flat vector."""
+"""Any model's posterior as a log density over one flat vector.
+
+Each latent site gets real coordinates in which its posterior is close to a round Gaussian. They are
+NumPy arrays, because a sampler's step is too small for torch's overhead on each operation.
+"""
 
 import math
 from collections.abc import Callable, Collection, Mapping
@@ -16,12 +20,8 @@ from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.structure import Latent
 from ppl_topics.kernels import gamma_roots
 
-# Real coordinates for each latent site, in which the posterior is close to a round Gaussian.
-#
-# `forward` gives a site's value, the log density that the coordinates add to the model's, and a
-# function that takes the model's gradient back to them. Coordinates are NumPy arrays, because a
-# sampler's step is too small for torch's overhead on each operation.
-
+# A site's value, the log density that its coordinates add to the model's, and a function that takes
+# the model's gradient back to them.
 Forward = tuple[Tensor, float, Callable[[Tensor], np.ndarray]]
 
 # Chosen so that z has a standard deviation of 1.1 to 1.5 for any count from 0.01 upwards.
@@ -29,6 +29,10 @@ _STRETCH = 0.25
 _DEVIATION = 1.36
 # The least probability that a model is shown: its reciprocal must leave room for a gradient.
 _LEAST = {torch.float32: 1e-30, torch.float64: 1e-250}
+
+_PROBE = 1e-2  # the step of a finite difference
+
+Scored = tuple[float, dict[str, Tensor]]  # a log density, and its gradient by site
 
 
 def as_array(tensor: Tensor) -> np.ndarray:
@@ -107,11 +111,6 @@ class BijectedCoordinates:
 
 
 Coordinates = SimplexCoordinates | BijectedCoordinates
-
-
-_PROBE = 1e-2
-
-Scored = tuple[float, dict[str, Tensor]]  # a log density, and its gradient by site
 
 
 class Target:
@@ -200,7 +199,7 @@ class Target:
         return self._whole({name: value for name, (value, _, _) in found})
 
     def deviations(self) -> np.ndarray:
-        """A first guess at each coordinate's posterior standard deviation."""
+        """A rough value of each coordinate's posterior standard deviation."""
         return np.concatenate([np.full(s.shape, s.deviation).ravel() for s in self.sites.values()])
 
     def _scattered(self, rng: np.random.Generator, spread: float) -> np.ndarray:

@@ -1,4 +1,8 @@
-"""The variational distribution: its parameters, their updates, and what the model is given."""
+"""The variational distribution: its moments and draws, and the updates of its parameters.
+
+Every update is a natural-gradient step. At full length it is the exact mean-field update of a
+conjugate term; rows that other terms make oscillate are slowed, each on its own.
+"""
 
 import math
 from collections.abc import Callable, Mapping
@@ -20,6 +24,10 @@ from ppl_topics.models.distributions import log_normaliser, unexpanded
 # The product of two is still a normal number.
 _LEAST_DRAW = {torch.float32: 1e-18, torch.float64: 1e-150}
 _NUMBERS_AT_ONCE = 2**20
+
+_LEAST_RATIO = 0.1
+_LEAST_CONCENTRATION = 1e-6
+_LEAST_RATE = 1e-3
 
 
 class DirichletFactor(DirichletMoments):
@@ -159,16 +167,6 @@ def carrying(value: Tensor, moments: Any) -> Tensor:
 
 def named(values: Mapping[str, Tensor], tensor: Tensor) -> str | None:
     return next((name for name, value in values.items() if value is tensor), None)
-
-
-# The variational parameters, each with its coordinate update.
-#
-# Every update is a natural-gradient step. At full length it is the exact mean-field update of a
-# conjugate term; rows that other terms make oscillate are slowed, each on its own.
-
-_LEAST_RATIO = 0.1
-_LEAST_CONCENTRATION = 1e-6
-_LEAST_RATE = 1e-3
 
 
 class Pull(NamedTuple):

@@ -12,6 +12,8 @@ from ppl_topics.models.links import LinkTerm, link_arguments
 
 _KINDS = ("mean", "log", "square")
 
+_PATTERNS = 512
+
 
 class DirichletMoments:
     """In float64, each worked out when it is first needed."""
@@ -86,15 +88,12 @@ class Averaged:
         term.target = term.source if alike else packed(term.target, kinds[1])
 
 
-# A few fixed, balanced draws that are smooth in a distribution's parameters.
-#
-# With them the ELBO is a deterministic function, so a step can be tested and convergence is real.
-
-_PATTERNS = 512
-
-
 class Noise:
-    """Each method returns [count, *shape] in float64, the same every time it is asked."""
+    """A few fixed, balanced draws that are smooth in a distribution's parameters.
+
+    With them the ELBO is deterministic, so a step can be tested. Each method returns
+    [count, *shape], the same every time it is asked.
+    """
 
     def __init__(self, count: int) -> None:
         self.count = count

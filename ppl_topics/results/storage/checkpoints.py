@@ -3,6 +3,7 @@
 import json
 import re
 import time
+import zipfile
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
@@ -17,6 +18,7 @@ from ppl_topics.inference.driver import LoopState, state_dict
 from ppl_topics.inference.method import Checkpoint, Saved
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.io import writing
+from ppl_topics.limits import require_memory
 from ppl_topics.results.storage import archives, migrations
 from ppl_topics.results.storage.identity import Behaviour, difference
 from ppl_topics.results.storage.values import Arrays, decode, encode
@@ -47,12 +49,14 @@ class CheckpointFile(Checkpoint):
 
     def _read(self, problem: Problem) -> None:
         try:
+            with zipfile.ZipFile(self.path) as archive:
+                require_memory(sum(x.file_size for x in archive.infolist()), f"Opening {self.path}")
             with np.load(self.path, allow_pickle=False) as stored:
                 manifest = json.loads(stored["manifest"].tobytes())
                 if manifest["format"] not in (_FORMAT, migrations.CHECKPOINT_1):
                     raise ValueError(manifest["format"])
                 saved, owner = decode(manifest["state"], stored), manifest["owner"]
-        except PermissionError:
+        except (InputError, PermissionError):
             raise
         except Exception as error:  # a damaged archive can fail in zipfile, NumPy or JSON
             raise InputError(
@@ -64,6 +68,11 @@ class CheckpointFile(Checkpoint):
             return self._refuse(what) if what else None
         if what := difference(owner, self.owner):
             self._refuse(what)
+        shapes = {name: site.shape for name, site in problem.structure.latents.items()}
+        ended = (each[".point"][".latents"] for each in saved.get(".ended", ()))
+        for latents in (saved["point"]["latents"], *ended):
+            if {name: np.shape(value) for name, value in latents.items()} != shapes:
+                self._refuse("another model")
         # An edit may show only where the fit has got to.
         here = self.behaviour.at(Point(**saved["point"]))
         if difference({"here": manifest["behaviour"]}, {"here": here}):
