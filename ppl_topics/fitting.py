@@ -31,7 +31,7 @@ from ppl_topics.models.settings import (
 from ppl_topics.results.describing import summary_of
 from ppl_topics.results.fit import Fit
 from ppl_topics.results.storage import checkpoints
-from ppl_topics.results.storage.identity import difference, identity
+from ppl_topics.results.storage.checkpoints import difference, identity
 
 
 def stays_on_disk(net: DocumentNetwork, method: Method) -> bool:

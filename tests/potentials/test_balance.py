@@ -11,7 +11,7 @@ import ppl_topics as pt
 from ppl_topics import blocks, potentials
 from ppl_topics.data import pieces
 from ppl_topics.inference.tracing import Volumes
-from ppl_topics.inference.vb.moments import DirichletMoments
+from ppl_topics.inference.vb.factors import DirichletMoments
 from ppl_topics.models.links import LinkTerm, chance_agreement
 from tests.planted_clusters import planted_links, planted_words
 

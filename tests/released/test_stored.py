@@ -10,7 +10,6 @@ import pytest
 
 import ppl_topics as pt
 from ppl_topics.cli import main
-from ppl_topics.results.storage.archives import encode_network
 from tests.released import cases_1, cases_2
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppl_topics.errors.ConvergenceWarning")
@@ -79,12 +78,11 @@ def test_a_second_checkpoint_resumes_to_where_it_did(name, tmp_path):
     np.testing.assert_allclose(fit.theta, then, atol=0.02)
 
 
-def test_a_loaded_network_keeps_the_description_that_checkpoints_digest():
-    with np.load(FOLDERS[2] / "embeddings.npz") as stored:
-        then = json.loads(stored["manifest"].tobytes())["network"]
-    now = encode_network(load(2, "embeddings").net, {})
-    assert now.keys() == then.keys()
-    assert now["embeddings"]["dict"][0] == then["embeddings"]["dict"][0]
+def test_a_second_checkpoint_is_refused_for_other_counts(tmp_path):
+    path, net = shutil.copy(FOLDERS[2] / "checkpoint-em.npz", tmp_path), load(2, "lda").net
+    other, method = net.with_counts(net.counts[::-1]), cases_2.RESUMABLE["em"]()
+    with pytest.raises(pt.InputError, match="other documents or links, or another model"):
+        pt.fit(pt.models.itopic, other, topics=2, method=method, checkpoint=path)
 
 
 def test_the_results_folder_opens_and_is_written_again(tmp_path):

@@ -9,8 +9,8 @@ from pyro.infer import Trace_ELBO
 import ppl_topics as pt
 from ppl_topics.inference import VB
 from ppl_topics.inference.vb import factors
+from ppl_topics.inference.vb.factors import Noise, natural
 from ppl_topics.inference.vb.method import VBStepper
-from ppl_topics.inference.vb.moments import Noise, natural
 from ppl_topics.kernels import layout
 from ppl_topics.models import blocks
 

@@ -13,14 +13,23 @@ from pyro.distributions.util import scale_and_mask
 from torch import Tensor
 from torch.distributions import biject_to
 
-from ppl_topics.errors import ModelError
+from ppl_topics.errors import ModelError, name_of
 from ppl_topics.inference import tracing
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.structure import dirichlet_concentration
-from ppl_topics.inference.vb.factors import Assigned, DirichletFactor, Factor, carrying, named
-from ppl_topics.inference.vb.moments import Averaged, Noise
+from ppl_topics.inference.vb.factors import (
+    Assigned,
+    DirichletFactor,
+    Factor,
+    Noise,
+    carrying,
+    named,
+)
 from ppl_topics.models.distributions import log_normaliser
 from ppl_topics.models.likelihoods import WordLikelihood, WordMixture
+from ppl_topics.models.links import LinkTerm, link_arguments
+
+_KINDS = ("mean", "log", "square")  # of moment
 
 Factors = dict[str, Factor]  # by site name; a zbar goes by the key of its `Assigned`
 
@@ -55,6 +64,48 @@ def _assigned(words: Any, values: dict[str, Tensor]) -> Assigned | None:
 def _is_linear_in_features(potential: Any) -> bool:
     """The two ends are independent, so such a potential needs only each row's mean features."""
     return getattr(getattr(potential, "of_features", None), "bilinear", False)
+
+
+class _End:
+    """One end's moments, laid side by side in `rows`. It notes which of them are read."""
+
+    def __init__(self, rows: Tensor, kinds: tuple[str, ...], read: set[str]) -> None:
+        parts = rows.chunk(len(kinds), -1) if len(kinds) > 1 else (rows,)
+        self.parts, self.read = dict(zip(kinds, parts, strict=True)), read
+
+    def __getattr__(self, kind: str) -> Tensor:
+        if kind not in self.parts:
+            raise AttributeError(f"Moments has {', '.join(_KINDS)}, and no {kind!r}.")
+        self.read.add(kind)
+        return self.parts[kind]
+
+
+class Averaged:
+    """Rewrites a link term to sum its potential's `expected`.
+
+    After the first time, only the moments that were read are fetched for each link.
+    """
+
+    def __init__(self) -> None:
+        self.read: tuple[set[str], set[str]] = set(), set()
+
+    def rewrite(self, term: LinkTerm) -> None:
+        potential: Any = term.potential
+        kinds = [tuple(sorted(read)) or _KINDS for read in self.read]
+
+        def expected(source: Tensor, target: Tensor, **columns: Tensor) -> Tensor:
+            return potential.expected(*map(_End, (source, target), kinds, self.read), **columns)
+
+        def packed(end: Any, wanted: tuple[str, ...]) -> Tensor:
+            parts = [getattr(end.moments, kind).to(end.dtype) for kind in wanted]
+            return parts[0] if len(parts) == 1 else torch.cat(parts, -1)
+
+        expected.__name__ = f"{name_of(potential)}.expected"
+        vars(expected)["link_arguments"] = lambda: link_arguments(potential)
+        vars(expected)["bilinear"] = getattr(potential, "bilinear", False)
+        alike = term.target is term.source and kinds[0] == kinds[1]
+        term.potential, term.source = expected, packed(term.source, kinds[0])
+        term.target = term.source if alike else packed(term.target, kinds[1])
 
 
 class _Run(tracing.Replay):

@@ -15,7 +15,6 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from ppl_topics.inference.structure import Latent
-from ppl_topics.inference.vb.moments import DirichletMoments, Noise, natural
 from ppl_topics.kernels.assignments import mean_assignments
 from ppl_topics.kernels.counts import Counts
 from ppl_topics.kernels.simplex import FLOOR
@@ -25,9 +24,99 @@ from ppl_topics.models.distributions import log_normaliser, unexpanded
 _LEAST_DRAW = {torch.float32: 1e-18, torch.float64: 1e-150}
 _NUMBERS_AT_ONCE = 2**20
 
+
 _LEAST_RATIO = 0.1
 _LEAST_CONCENTRATION = 1e-6
 _LEAST_RATE = 1e-3
+_PATTERNS = 512  # of noise, which the entries of a site share
+
+
+class DirichletMoments:
+    """In float64, each worked out when it is first needed."""
+
+    def __init__(self, concentration: Tensor) -> None:
+        self.concentration = concentration
+
+    @cached_property
+    def total(self) -> Tensor:
+        return self.concentration.sum(-1, keepdim=True)
+
+    @cached_property
+    def mean(self) -> Tensor:
+        return self.concentration / self.total
+
+    @cached_property
+    def log(self) -> Tensor:
+        return self.concentration.digamma() - self.total.digamma()
+
+    @cached_property
+    def square(self) -> Tensor:
+        return self.mean * (self.concentration + 1) / (self.total + 1)
+
+
+def natural(concentration: Tensor, gradient: Tensor) -> Tensor:
+    """The inverse of a Dirichlet's Fisher information, diagonal less rank one, times a gradient."""
+    inverse = 1 / concentration.polygamma(1)
+    rest = 1 / concentration.sum(-1, keepdim=True).polygamma(1) - inverse.sum(-1, keepdim=True)
+    shared = (gradient * inverse).sum(-1, keepdim=True) / rest.clamp(min=1e-300)
+    return (gradient + shared) * inverse
+
+
+class Noise:
+    """A few fixed, balanced draws that are smooth in a distribution's parameters.
+
+    With them the ELBO is deterministic, so a step can be tested. Each method returns
+    [count, *shape], the same every time it is asked.
+    """
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self.kept: dict[tuple[str, str], Tensor] = {}
+
+    def _generator(self) -> torch.Generator:
+        return torch.Generator(torch.get_default_device()).manual_seed(len(self.kept))
+
+    def normal(self, site: str, shape: torch.Size) -> Tensor:
+        """Mean 0 and variance 1 exactly, and uncorrelated within runs of `count - 1` entries."""
+        if (site, "normal") not in self.kept:
+            generator, run = self._generator(), self.count - 1
+            raw = torch.randn(_PATTERNS, self.count, run, generator=generator, dtype=torch.float64)
+            q, r = torch.linalg.qr(raw - raw.mean(1, keepdim=True))
+            patterns = q * r.diagonal(dim1=1, dim2=2).sign()[:, None] * math.sqrt(self.count)
+            *rows, width = shape or (1,)
+            chosen = torch.randint(_PATTERNS, (*rows, -(-width // run)), generator=generator)
+            values = patterns.transpose(0, 1)[:, chosen].flatten(-2)[..., :width]
+            self.kept[site, "normal"] = values.reshape(self.count, *shape)
+        return self.kept[site, "normal"]
+
+    def exponential(self, site: str, shape: torch.Size) -> Tensor:
+        """Each entry gets the mean of every one of `count` strata once, less the mean of 1."""
+        if (site, "exponential") not in self.kept:
+            generator = self._generator()
+            edges = torch.linspace(0, 1, self.count + 1, dtype=torch.float64)
+            strata = (edges - edges.xlogy(edges)).diff() * self.count - 1
+            orders = torch.rand(self.count, _PATTERNS, generator=generator).argsort(0)
+            chosen = torch.randint(_PATTERNS, shape, generator=generator)
+            self.kept[site, "exponential"] = strata[orders][:, chosen]
+        return self.kept[site, "exponential"]
+
+    def dirichlet(
+        self, site: str, concentration: Tensor, mean_logs: Tensor, dtype: torch.dtype
+    ) -> Tensor:
+        """Normalised Gamma variables, drawn without rejection and with their mean logs exact.
+
+        log Gamma(a) is log Gamma(a + 1), which is close to a skewed normal, less Exponential / a.
+        Where `a` is large, the normal takes over the exponential's variance.
+        """
+        a, shape = concentration.to(dtype), concentration.shape
+        size = (a.clamp(max=1e6) / 1.5).square()
+        tail = 1 / (1 + size.square())
+        trigamma = 1 / (a + 0.5 + 1 / (9 * a + 9))  # of a + 1, to 1%
+        variance = trigamma + (1 + tail) * tail * size / 1.5**2
+        spread, skew = (variance / (1 + variance / 18)).sqrt(), variance / 6
+        normal = self.normal(site, shape).to(dtype)
+        logs = torch.addcmul(mean_logs.to(dtype) + skew, normal, spread - skew * normal)
+        return torch.addcmul(logs, self.exponential(site, shape).to(dtype), -tail / a).softmax(-1)
 
 
 class DirichletFactor(DirichletMoments):

@@ -84,11 +84,7 @@ def encode_network(net: DocumentNetwork, arrays: Arrays) -> dict[str, Any]:
             return {}
         return {"categories": column(dtype.categories), "ordered": bool(dtype.ordered)}
 
-    # A checkpoint holds a digest of this, so entries added since 0.2 are left out where unset.
     references = net.references
-    embeddings = net.embeddings and {
-        name: value for name, value in vars(net.embeddings).items() if value is not False
-    }
     return {
         "ids": net.ids.tolist(),
         "vocabulary": net.vocabulary.tolist(),
@@ -111,8 +107,9 @@ def encode_network(net: DocumentNetwork, arrays: Arrays) -> dict[str, Any]:
         "columns": net.columns,
         "references": references and [matrix(references.cited), encode(references.own, arrays)],
         "notes": net.notes,
-        "embeddings": encode(embeddings, arrays),
-    } | ({"screening": vars(net.screening)} if net.screening else {})
+        "embeddings": net.embeddings and encode(vars(net.embeddings), arrays),
+        "screening": vars(net.screening) if net.screening else None,
+    }
 
 
 def _cell(value: Any) -> Any:

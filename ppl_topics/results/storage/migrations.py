@@ -3,13 +3,10 @@
 import re
 from typing import Any
 
-from ppl_topics.inference.method import Saved, Stop
-from ppl_topics.inference.problem import Problem
+from ppl_topics.inference.method import Stop
 from ppl_topics.models.settings import PRIORS
-from ppl_topics.results.storage.identity import DATA, MODEL, difference
 from ppl_topics.results.storage.values import decode
 
-CHECKPOINT_1 = "ppl-topics checkpoint 1"
 _SAMPLED = "sampled_link_weight"
 
 
@@ -61,29 +58,3 @@ def fit_from_version_2(saved: dict[str, Any]) -> dict[str, Any]:
     weight = encodings.pop("embedding_weight", None)
     chosen = {"priors": priors, "links": links, "embedding_weight": weight}
     return saved | {"options": options, "chosen": chosen, "encodings": encodings}
-
-
-def checkpoint_values(
-    saved: Saved, then: dict[str, Any], now: dict[str, Any], problem: Problem
-) -> tuple[dict[str, Any] | None, str]:
-    """The values in a version-1 checkpoint, as a start; and how its fit differs, or "".
-
-    Its digests of the data and the model cannot be made again. Shapes stand in, which is safe
-    because the fit only starts from these values.
-    """
-    compared = [what for what in then if what not in (DATA, MODEL)]
-    what = difference({key: then[key] for key in compared}, {key: now.get(key) for key in compared})
-    if "training" in saved:
-        params = saved["training"]["params"].items()
-        values = {k.split(".")[1]: x.softmax(-1) for k, x in params if k.endswith(".log_shares")}
-    else:
-        state = saved[".current"][0][".state"] if saved[".current"] else saved[".ended"][-1]
-        values = dict(state[".point"][".latents"])
-        values |= {f"{name}_unconstrained": x for name, x in state[".point"][".params"].items()}
-        for name, concentration in state.get(".values", {}).items():  # vb's own values
-            if name in problem.structure.latents and problem.structure.latents[name].is_simplex:
-                values[name] = concentration / concentration.sum(-1, keepdim=True)
-    sites = problem.structure.latents
-    if any(name in sites and sites[name].shape != x.shape for name, x in values.items()):
-        what = what or DATA
-    return values or None, what
