@@ -9,7 +9,7 @@ import pandas as pd
 from ppl_topics.data import DocumentNetwork, expressions
 from ppl_topics.data.dates import far
 from ppl_topics.data.embeddings import of_kept_records
-from ppl_topics.data.ids import checked_ids, id_key
+from ppl_topics.data.ids import as_text, checked_ids, id_key
 from ppl_topics.data.metadata import (
     matched_metadata,
     one_spelling,
@@ -136,15 +136,27 @@ def _require_distinct(ids: pd.Index, cause: str) -> None:
 
 def _metadata(records: Records, ids: pd.Index, like: Any) -> pd.DataFrame:
     table, columns = matched_metadata(records.metadata, ids), records.columns
-    for role in ("venue", "type") if records.bibliographic or len(records.files) > 1 else ():
+    for role in ("venue", "type") if records.bibliographic else ("venue",):
         if columns.get(role):
-            table[columns[role]] = one_spelling(table[columns[role]], are_journals=role == "venue")
+            earlier = None if like is None else like.column(role)
+            table[columns[role]] = _respelled(table[columns[role]], earlier, role == "venue")
     # An export's volumes, pages and the like are codes, however many of them are numbers.
     mended = {columns.get(role) for role in ("year", "citation_count")}
     if not records.is_export:
         codes = [columns.get(role) for role in ("volume", "page", "accession", "author_ids")]
         mended.update(name for name in table if name not in codes)
     return typed_metadata(table, mended, date=columns.get("date"), like=like)
+
+
+def _respelled(column: pd.Series, earlier: pd.Series | None, are_journals: bool) -> Any:
+    """With one spelling for each name, which is the `earlier` documents' if they have one."""
+    known = [] if earlier is None else as_text(earlier).unique().tolist()
+    cells = as_text(column).tolist()
+    spelled = one_spelling([*known, *cells], are_journals=are_journals)
+    kept = dict(zip(spelled, known, strict=False)) | dict(zip(known, known, strict=True))
+    pairs = zip(cells, spelled[len(known) :], strict=True)
+    names = [kept.get(cell, kept.get(name, name)) for cell, name in pairs]
+    return column if names == cells else names
 
 
 def _left_out(

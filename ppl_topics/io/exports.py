@@ -67,7 +67,8 @@ FIELDS: dict[str, dict[Export | str, str]] = {
         RIS: "do",
     },
     "id": {
-        TABLE: "id, docid documentid paperid articleid nodeid recordid, key identifier uid",
+        TABLE: "id, docid documentid paperid articleid nodeid recordid, key identifier uid, "
+        "responseid respondentid",
         SCOPUS: "id",
         OPENALEX: "id workid",
         SCHOLAR: "paperid corpusid",

@@ -1,6 +1,7 @@
 """A table from any source, as the fields and the metadata of its documents."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
@@ -275,6 +276,7 @@ def _plain(column: pd.Series, is_shown: bool, decimal_comma: bool) -> pd.Series:
 
 
 def _without_tags(cell: str) -> str:
+    cell = unicodedata.normalize("NFC", cell).replace("\u00a0", " ")
     return cell if without_markup(cell) == cell else plain_line(cell)
 
 

@@ -145,6 +145,13 @@ def test_one_journal_is_one_source(names, count):
     assert (len(set(spelled)), spelled[0]) == (count, names[0])
 
 
+def test_new_documents_take_the_earlier_spelling_of_a_journal():
+    papers = pd.DataFrame({"text": "voles", "journal": ["Tidal Letters", "TIDAL LETTERS."]})
+    net = pt.read_network(papers)
+    new = pt.read_network(papers.assign(journal=["Tidal Lett", "Notes"]), like=net)
+    assert [*net.column("venue"), *new.column("venue")] == ["Tidal Letters"] * 3 + ["Notes"]
+
+
 def test_bibtex_inherits(read):
     text = """@inproceedings{a, title={Voles}, crossref={Conf}}
     @proceedings{conf, title={Wetland Meeting}, doi={10.5555/c}, xdata={when}, crossref={a}}
