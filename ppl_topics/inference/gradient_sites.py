@@ -1,6 +1,6 @@
 """EM's M-step for everything that is not a simplex: L-BFGS in unconstrained space."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -11,7 +11,6 @@ import torch
 from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import site_is_subsample
 from torch import Tensor
-from torch.distributions import constraints
 
 from ppl_topics.errors import ModelError
 from ppl_topics.inference import tracing
@@ -19,8 +18,6 @@ from ppl_topics.inference.lbfgs import LBFGS, Evaluate, Position, UnconstrainedV
 from ppl_topics.inference.method import Estimate, Stop
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.structure import (
-    base_support,
-    find_tables,
     spread_of,
 )
 
@@ -31,8 +28,6 @@ _CURE = "so fix it, bound it or give it a prior that vanishes there"
 _STEPS = 4  # of L-BFGS in an M-step
 _THOROUGH_STEPS = 40
 _PRECISION = 1e-4  # nats for each value
-_TABLE_STEPS = 25
-_LEAST_COUNT = 0.02  # added to each count: a logit that starts far out has no gradient
 
 
 class GradientSites:
@@ -251,64 +246,3 @@ class MovingTerms(Messenger):
 
     _pyro_zbar = _pyro_inferred_zbar = _pyro_links
     _pyro_post_zbar = _pyro_post_inferred_zbar = _pyro_post_links
-
-
-def match_tables(problem: Problem, point: Point, theta: Tensor, beta: Tensor) -> Point:
-    """Where theta or beta is derived from gradient sites, set those sites to give these tables.
-
-    Least squares on the logarithms, weighted by the expected counts, stands in for the words: it
-    has their curvature, and is nearly quadratic in logits. The sites keep their own priors.
-    """
-    structure = problem.structure
-    if structure.theta and structure.beta:
-        return point
-    lengths = torch.tensor(problem.net.counts.sum(axis=1)).to(theta)
-    totals = lengths + 1, lengths @ theta + 1
-    counts = [x * n[:, None] + _LEAST_COUNT for x, n in zip((theta, beta), totals, strict=True)]
-    goals = [(n / n.sum(-1, keepdim=True)).log() for n in counts]
-    point, settled = _with_logits(problem, point, goals[0])
-    if settled and structure.beta:
-        return point
-    barred = [table == 0 for table in problem.tables(point)]  # by the model itself
-
-    def match(at: Point, priors: Collection[str] = ()) -> Tensor:
-        run = problem.replay(at)
-        tables = find_tables(run, *problem.net.counts.shape)
-        terms = [
-            -0.5 * n * (x.masked_fill(zeros, 1).log() - goal).square()
-            for x, goal, n, zeros in zip(tables, goals, counts, barred, strict=True)
-        ]
-        terms += [tracing.log_density(run.sites[name]) for name in priors]
-        return torch.stack([term.sum(dtype=torch.float64) for term in terms]).sum()
-
-    whole = UnconstrainedVector(problem, point)
-    nearby, leaves = whole.tracked(point, whole.origin + 0.01 * np.sin(range(len(whole.origin))))
-    gradient = gradient_of(match(nearby), leaves)
-    sources = [name for name, block in whole.blocks.items() if gradient[block].any()]
-    sources = [name for name in sources if name not in settled]
-    if not sources:
-        return point
-    vector = UnconstrainedVector(problem, point, only=sources)
-
-    def objective(at: Point) -> Tensor:
-        try:
-            return match(at, vector.onto)
-        except ModelError:  # a trial step so long that the tables are not finite
-            return torch.tensor(-np.inf)
-
-    evaluate, enough = vector.evaluator(point, objective), 1e-4 * problem.tokens
-    end, _ = vector.optimiser().minimise(
-        evaluate, evaluate(vector.origin), _TABLE_STEPS, enough, True
-    )
-    return vector.write(point, end.x)
-
-
-def _with_logits(problem: Problem, point: Point, logs: Tensor) -> tuple[Point, list[str]]:
-    """If theta is simply the softmax of a site, that site set from theta's `logs`, and its name."""
-    centred = logs - logs.mean(-1, keepdim=True)
-    for name, site in problem.structure.latents.items():
-        if site.shape == logs.shape and base_support(site.support) is constraints.real:
-            trial = Point(point.latents | {name: centred}, point.params)
-            if problem.tables(trial)[0].allclose(logs.exp(), 1e-3):
-                return trial, [name]
-    return point, []

@@ -11,7 +11,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from ppl_topics.kernels import cuda, layout, mixture, simd, threads
+from ppl_topics.kernels import layout, mixture, simd, threads
 from ppl_topics.kernels.counts import (
     Counts,
     add_gradients,
@@ -22,6 +22,12 @@ from ppl_topics.kernels.counts import (
 )
 from ppl_topics.kernels.simd import LANES, compiled, splat
 from ppl_topics.kernels.sparse_rows import Csr, arrays
+
+_STEPS = 3  # more would make the shares sharper, and worse at telling which documents link
+_WORD_SMOOTHING = 0.05
+_TOPIC_SMOOTHING = 0.1
+
+_vectorised: Any = compiled(error_model="numpy", fastmath=True)
 
 
 @simd.kernel
@@ -114,7 +120,7 @@ class _Fused(torch.autograd.Function):
             found = iter(torch.autograd.grad(plain, chosen, upstream, create_graph=True))
             return *(next(found) if want else None for want in wanted), None
         weighted = upstream * theta / _divisors(counts)
-        backward = _gpu_backward if cuda.holds(theta) else _cpu_backward
+        backward = _gpu_backward if layout.on_gpu(theta) else _cpu_backward
         for_theta, for_beta = backward(counts, weighted, theta, beta.T, wanted[1])
         return for_theta.addcmul_(upstream, ctx.ratios), for_beta, None
 
@@ -125,13 +131,6 @@ def mean_assignments(counts: Counts, theta: Tensor, beta: Tensor) -> Tensor:
     shares = _Fused.apply(theta, beta, counts) if fusable else plain_shares(counts, theta, beta)
     empty = counts.lengths == 0
     return torch.where(empty[:, None], theta, shares) if empty.any() else shares
-
-
-_STEPS = 3  # more would make the shares sharper, and worse at telling which documents link
-_WORD_SMOOTHING = 0.05
-_TOPIC_SMOOTHING = 0.1
-
-_vectorised: Any = compiled(error_model="numpy", fastmath=True)
 
 
 @_vectorised

@@ -1,4 +1,8 @@
-"""Word counts in the form that the kernels read, and the walk over them that threads share."""
+"""Word counts in the form that the kernels read, and the walk over them that threads share.
+
+A walk takes eight nonzeros at a time, with the dense rows that their columns name. Those rows lie
+anywhere in memory, so it prefetches each some time before it needs it.
+"""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -10,7 +14,8 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from ppl_topics.kernels import cuda, layout, simd, threads
+from ppl_topics.kernels import layout, simd, threads
+from ppl_topics.kernels.products import GpuPattern
 from ppl_topics.kernels.simd import LANES, fma, load, splat, store
 
 _NONZEROS_PER_TILE = 50_000
@@ -19,6 +24,11 @@ _BLOCKS_PER_BAND = 16
 
 # (starts, stops, first, last): in documents first..last-1, the nonzeros starts[d]..stops[d]-1
 Tile = Callable[[np.ndarray, np.ndarray, int, int], None]
+
+_LINE = 2 * LANES  # the most numbers in a cache line
+_LEAD, _STREAM_LEAD = 3 * LANES, 8 * _LINE  # nonzeros
+
+Span = tuple[np.ndarray, np.ndarray, int]  # every row's start and stop, and the row at hand
 
 
 class Counts:
@@ -45,14 +55,14 @@ class Counts:
         )
 
     @cached_property
-    def on_gpu(self) -> tuple[cuda.Pattern, Tensor]:
+    def on_gpu(self) -> tuple[GpuPattern, Tensor]:
         """The pattern of the nonzeros, and their counts."""
         values = torch.tensor(self.values, device=self.device)
-        return cuda.Pattern.of(self.matrix, self.device), values
+        return GpuPattern.of(self.matrix, self.device), values
 
     def fuses_with(self, theta: Tensor, beta: Tensor) -> bool:
         """Whether a pass with these tables can do without a [nonzeros, topics] array."""
-        known = layout.is_fusable(theta, beta) or cuda.holds(theta, beta)
+        known = layout.is_fusable(theta, beta) or layout.on_gpu(theta, beta)
         return known and theta.dtype == self.dtype
 
     def sweep(self, tile: Tile) -> None:
@@ -101,16 +111,6 @@ def _first_at_least(pointers: np.ndarray, words: np.ndarray, limit: int) -> np.n
         below = searching & (words.take(middle, mode="clip") < limit)
         low, high = np.where(below, middle + 1, low), np.where(below, high, middle)
     return low
-
-
-# Walking a sparse matrix eight nonzeros at a time, with the dense rows that their columns name.
-#
-# Those rows lie anywhere in memory, so a walk asks for each some time before it needs it.
-
-_LINE = 2 * LANES  # the most numbers in a cache line
-_LEAD, _STREAM_LEAD = 3 * LANES, 8 * _LINE  # nonzeros
-
-Span = tuple[np.ndarray, np.ndarray, int]  # every row's start and stop, and the row at hand
 
 
 @simd.inlined

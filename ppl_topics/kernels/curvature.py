@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ppl_topics.kernels import cuda, layout, simd, threads
+from ppl_topics.kernels import layout, simd, threads
 from ppl_topics.kernels.counts import Counts, dots, look_ahead, next_eight, prefetch_eight
 from ppl_topics.kernels.simd import LANES, fma, load, splat, store
 
@@ -92,7 +92,7 @@ class Curvatures:
     def __init__(self, like: Tensor) -> None:
         rows, size = like.shape
         self.is_fused = layout.is_fusable(like)
-        self.can_add_words = self.is_fused or cuda.holds(like)
+        self.can_add_words = self.is_fused or layout.on_gpu(like)
         if self.is_fused:
             self.padded = layout.zeros(rows * size, size, like.dtype).reshape(rows, size, -1)
             self.matrices = torch.from_numpy(self.padded)[..., :size]
@@ -112,7 +112,7 @@ class Curvatures:
 
         With `add_softmax`, that is minus the mixture's Hessian in the logits of theta.
         """
-        if cuda.holds(theta):
+        if layout.on_gpu(theta):
             self.matrices += _gpu_word_curvature(counts, theta, beta.T.contiguous())
             return
         pointers, tables = counts.pointers, (layout.padded(theta), layout.padded(beta.T))

@@ -1,4 +1,4 @@
-"""The samplers' coordinates for simplex rows; `inference.draws.coordinates` explains them.
+"""The samplers' coordinates for simplex rows; `inference/sampling/target.py` explains them.
 
 Arrays are C-contiguous [rows, entries] of one precision.
 """
@@ -13,7 +13,7 @@ from ppl_topics.kernels import simd
 from ppl_topics.kernels.simd import LANES, splat
 
 SHIFT = -2.0
-_NEGLIGIBLE = 1e-12  # below it, a potential's gradient may overflow though its pull is nothing
+_NEGLIGIBLE = 1e-12  # below it, a potential's gradient may overflow though x times it is negligible
 
 
 @simd.inlined

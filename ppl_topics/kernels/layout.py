@@ -17,19 +17,26 @@ from torch import Tensor
 from ppl_topics.kernels import threads
 from ppl_topics.kernels.simd import LANES
 
-# Memory for the kernels' arrays.
-#
-# The system takes a large array back as soon as it is freed, and clears the next one page by page.
-# A loop that makes the same arrays at every step therefore recycles them.
-
 LARGE = 2**20  # bytes
 
 _spare: ContextVar[dict[int, list[np.ndarray]] | None] = ContextVar("spare", default=None)
 
+_NUMPY_TYPES = {torch.float32: np.float32, torch.float64: np.float64}
+_CACHE_LINE = 64
+# (address, rows, columns) of each view handed out -> the padded array behind it
+_behind: weakref.WeakValueDictionary[tuple[int, ...], np.ndarray] = weakref.WeakValueDictionary()
+
+RUN = 2**18  # rows times columns
+
+RowFunction = Callable[[Tensor], Tensor]
+
 
 @contextmanager
 def recycled() -> Iterator[None]:
-    """Inside, large buffers that are no longer in use are kept for the next of their size."""
+    """Inside, large buffers that are no longer in use are kept for the next of their size.
+
+    The system would take each back at once, and clear the next one page by page.
+    """
     spare: dict[int, list[np.ndarray]] = {}
     token = _spare.set(spare)
     try:
@@ -51,18 +58,18 @@ def take(size: int) -> np.ndarray:
     return lent
 
 
-_NUMPY_TYPES = {torch.float32: np.float32, torch.float64: np.float64}
-_CACHE_LINE = 64
-# (address, rows, columns) of each view handed out -> the padded array behind it
-_behind: weakref.WeakValueDictionary[tuple[int, ...], np.ndarray] = weakref.WeakValueDictionary()
-
-
 def is_fusable(*tensors: Tensor) -> bool:
     """Whether the numba kernels can read these as matrices of one precision."""
     dtype = tensors[0].dtype
     return dtype in _NUMPY_TYPES and all(
         tensor.is_cpu and tensor.dtype == dtype and tensor.dim() == 2 for tensor in tensors
     )
+
+
+def on_gpu(*tensors: Tensor) -> bool:
+    """Whether these are matrices of one precision on a GPU."""
+    dtype = tensors[0].dtype
+    return all(x.is_cuda and x.dtype == dtype and x.dim() == 2 for x in tensors)
 
 
 def empty_like(array: np.ndarray) -> np.ndarray:
@@ -122,18 +129,12 @@ def padded(matrix: Tensor) -> np.ndarray:
     return result
 
 
-# A function of each row of a large matrix, applied to a run of rows at a time.
-#
-# The runs stay in cache and share the threads, and autograd keeps none of their intermediate
-# values.
-
-RUN = 2**18  # rows times columns
-
-RowFunction = Callable[[Tensor], Tensor]
-
-
 def by_rows(function: RowFunction, rows: Tensor) -> Tensor:
-    """`function(rows)`, which must keep their shape and depend on nothing else that is fitted."""
+    """`function(rows)`, which must keep their shape and depend on nothing else that is fitted.
+
+    A large matrix goes a run of rows at a time. The runs stay in cache and share the threads, and
+    autograd keeps none of their intermediate values.
+    """
     return _InRuns.apply(rows, function) if is_large(rows) else function(rows)
 
 

@@ -10,12 +10,21 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from ppl_topics.kernels import cuda, layout, simd, threads
+from ppl_topics.kernels import layout, simd, threads
 from ppl_topics.kernels.layout import collected, is_large
-from ppl_topics.kernels.products import times
+from ppl_topics.kernels.products import GpuPattern, times
 from ppl_topics.kernels.simd import LANES, load, store
 
 _LEAD = 32  # links
+
+# Counted in links times topics.
+WHOLE_UP_TO = 2**20
+CHUNK = 2**18
+
+# (source rows, target rows, which links) -> a value for each link
+Pairwise = Callable[[Tensor, Tensor, slice], Tensor]
+
+Product = Callable[[Tensor], Tensor]
 
 
 class Edges:
@@ -93,14 +102,6 @@ def _add(
             store(matrix, row + k, load(matrix, row + k) + load(values, at + k))
         for k in range(in_vectors, width):
             matrix[np.uintp(row + k * across)] += values[np.uintp(at + k * stride)]
-
-
-# Counted in links times topics.
-WHOLE_UP_TO = 2**20
-CHUNK = 2**18
-
-# (source rows, target rows, which links) -> a value for each link
-Pairwise = Callable[[Tensor, Tensor, slice], Tensor]
 
 
 def link_sum(
@@ -254,15 +255,12 @@ class _Chunks:
             self.turns[index].set()
 
 
-# A link sum in one call a document, for a potential that is linear in its target.
-#
-# Σ_j w_ij potential(x_i, y_j) is then (Σ_j w_ij) potential(x_i, the weighted mean of those y_j).
-
-Product = Callable[[Tensor], Tensor]
-
-
 class Neighbours:
-    """For [documents, topics] matrices with the precision and device of `like`."""
+    """A link sum in one call a document, for a potential that is linear in its target.
+
+    Σ_j w_ij potential(x_i, y_j) is then (Σ_j w_ij) potential(x_i, the weighted mean of those y_j).
+    The [documents, topics] matrices have the precision and device of `like`.
+    """
 
     def __init__(self, matrix: sparse.csr_array, like: Tensor) -> None:
         self.matrix = matrix
@@ -273,8 +271,8 @@ class Neighbours:
         shares = matrix.data / np.where(degrees, degrees, 1).repeat(np.diff(matrix.indptr))
         values = torch.tensor(shares).to(like)
         self.products: list[Product]  # with the matrix of shares, and with its transpose
-        if cuda.holds(like):
-            pattern = cuda.Pattern.of(matrix, like.device)
+        if layout.on_gpu(like):
+            pattern = GpuPattern.of(matrix, like.device)
             self.products = [partial(f, values) for f in (pattern.times, pattern.transposed_times)]
         else:
             means = sparse.csr_array((values.numpy(), matrix.indices, matrix.indptr), matrix.shape)

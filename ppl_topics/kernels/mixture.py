@@ -12,7 +12,7 @@ from scipy import sparse
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from ppl_topics.kernels import cuda, layout, simd
+from ppl_topics.kernels import layout, simd
 from ppl_topics.kernels.counts import (
     Counts,
     add_gradients,
@@ -75,7 +75,7 @@ def fused_pass(
     weights: Tensor | None = None,
 ) -> tuple[Tensor, Tensor | None, Tensor | None]:
     """Each document's log likelihood in float64, and the wanted gradients of its weighted sum."""
-    if cuda.holds(theta):
+    if layout.on_gpu(theta):
         return _gpu_pass(counts, theta, beta, wanted, weights)
     topics = theta.shape[1]
     inputs = layout.padded(theta), layout.padded(beta.T)

@@ -1,8 +1,17 @@
-"""Products with a tall, thin matrix. Each is the same to the last bit on any number of threads."""
+"""Products with a tall, thin matrix.
+
+On the CPU each is the same to the last bit on any number of threads. On a GPU they go through
+cuSPARSE, and none makes a [nonzeros, topics] array.
+"""
+
+import warnings
+from functools import cached_property
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike, DTypeLike
 from scipy import sparse
+from torch import Tensor
 
 from ppl_topics.kernels import layout, simd, threads
 from ppl_topics.kernels.simd import LANES, fma, load, splat, store
@@ -94,3 +103,49 @@ def transformed(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     out = layout.aligned(len(rows), matrix.shape[1], np.result_type(rows, matrix))
     threads.run(lambda block: np.matmul(rows[block], matrix, out=out[block]), _blocks(rows))
     return out
+
+
+class GpuPattern:
+    """Where a CSR matrix on a GPU has entries. Each product is given their values, in its order."""
+
+    def __init__(self, pointers: Tensor, columns: Tensor, width: int) -> None:
+        self.pointers, self.columns, self.shape = pointers, columns, (len(pointers) - 1, width)
+
+    @classmethod
+    def of(cls, matrix: sparse.csr_array, device: torch.device) -> "GpuPattern":
+        kind = np.int32 if matrix.nnz < 2**31 else np.int64
+        parts = (np.asarray(x, kind) for x in (matrix.indptr, matrix.indices))
+        pointers, columns = (torch.tensor(x, device=device) for x in parts)
+        return cls(pointers, columns, matrix.shape[1])
+
+    def _matrix(self, values: Tensor) -> Tensor:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # "in beta state"
+            return torch.sparse_csr_tensor(
+                self.pointers, self.columns, values, self.shape, device=values.device
+            )
+
+    def times(self, values: Tensor, dense: Tensor) -> Tensor:
+        return self._matrix(values) @ dense.detach().contiguous()
+
+    def transposed_times(self, values: Tensor, dense: Tensor) -> Tensor:
+        pattern, order = self._transposed
+        return pattern.times(values.index_select(0, order), dense)
+
+    def dots(self, left: Tensor, right: Tensor) -> Tensor:
+        """left[row] · right[column], for each entry."""
+        left, right = left.detach().contiguous(), right.detach().contiguous()
+        zeros = self._matrix(left.new_zeros(len(self.columns)))
+        return torch.sparse.sampled_addmm(zeros, left, right.T, beta=0, out=zeros).values()
+
+    def row_sums(self, values: Tensor) -> Tensor:
+        return self.times(values, values.new_ones(self.shape[1], 1))[:, 0]
+
+    @cached_property
+    def _transposed(self) -> tuple["GpuPattern", Tensor]:
+        """The transpose's pattern, and where each of its entries is in this one."""
+        columns, order = self.columns.sort(stable=True)
+        narrow = columns.dtype == torch.int32
+        each = torch.arange(self.shape[1] + 1, dtype=columns.dtype, device=columns.device)
+        pointers, order = torch.searchsorted(columns, each, out_int32=narrow), order.to(each.dtype)
+        rows = torch.searchsorted(self.pointers[1:], order, right=True, out_int32=narrow)
+        return GpuPattern(pointers, rows, self.shape[0]), order

@@ -12,6 +12,7 @@ import torch
 from numba.extending import register_jitable
 from torch import Tensor
 
+from ppl_topics.errors import InputError
 from ppl_topics.kernels import layout, simd, threads
 from ppl_topics.kernels.simd import LANES, load, splat, store
 
@@ -259,6 +260,15 @@ class FusedSimplex(PlainSimplex):
     def _padded(self, matrix: Tensor) -> np.ndarray:
         return layout.padded(self._stored(matrix))
 
+    def _kept(self, array: Any, like: np.ndarray) -> np.ndarray:
+        """An array from an earlier step. It may come from a file, and kernels check no bounds."""
+        if not isinstance(array, np.ndarray) or (array.shape, array.dtype) != (
+            like.shape,
+            like.dtype,
+        ):
+            raise InputError("The checkpoint is damaged; remove it or name another file.")
+        return array
+
     def _spread(self, values: np.ndarray) -> np.ndarray:
         if self.across:
             return values
@@ -297,7 +307,8 @@ class FusedSimplex(PlainSimplex):
         arrays = self._padded(x), self._padded(gradient), self.padded_prior
         if self.heading is None:
             self.heading = layout.zeros_like(arrays[0])
-        dot, square = self._summing_pass(_turn, *arrays, self._spread(net.numpy()), self.heading)
+        heading = self._kept(self.heading, arrays[0])
+        dot, square = self._summing_pass(_turn, *arrays, self._spread(net.numpy()), heading)
         return torch.from_numpy(dot), torch.from_numpy(square)
 
     def move(
@@ -315,7 +326,7 @@ class FusedSimplex(PlainSimplex):
             self._spread(keep.numpy()),
             self._spread(gain.numpy()),
             (float(least), self.floor, float(momentum)),
-            self.anchor,
+            self._kept(self.anchor, old),
             new,
         )
         return Moved(*self._normalised(new, totals), torch.from_numpy(distance))

@@ -16,7 +16,7 @@ from torch import Tensor
 from ppl_topics import _compat
 from ppl_topics.data import DocumentNetwork
 from ppl_topics.errors import InputError, ModelError, name_of
-from ppl_topics.kernels import cuda, layout
+from ppl_topics.kernels import layout
 from ppl_topics.kernels.layout import weighted_total
 from ppl_topics.kernels.links import Edges, Neighbours, link_sum
 from ppl_topics.models import tensors
@@ -163,7 +163,7 @@ class LinkTerm:
             return values
 
         linear = getattr(potential, "bilinear", False) and not (columns or self.most_chunks)
-        if linear and (layout.is_fusable(source, target) or cuda.holds(source, target)):
+        if linear and (layout.is_fusable(source, target) or layout.on_gpu(source, target)):
             key = "neighbours", edges
             neighbours = tensors.cached(self.net, key, lambda: Neighbours(edges.matrix, source))
             total = neighbours.link_sum(source, target, potential)

@@ -5,7 +5,7 @@ import pytest
 import torch
 from scipy import sparse
 
-from ppl_topics.kernels import cuda, mixture
+from ppl_topics.kernels import layout, mixture
 from ppl_topics.kernels.assignments import mean_assignments
 from ppl_topics.kernels.counts import Counts
 from ppl_topics.kernels.curvature import Curvatures
@@ -24,7 +24,7 @@ pytestmark = [
 @pytest.fixture(params=["cpu", GPU])
 def device(request, monkeypatch):
     if request.param == "cpu":
-        monkeypatch.setattr(cuda, "holds", lambda *tensors: True)
+        monkeypatch.setattr(layout, "on_gpu", lambda *tensors: True)
     return torch.device(request.param)
 
 

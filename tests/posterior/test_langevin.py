@@ -16,6 +16,7 @@ import ppl_topics as pt
 from ppl_topics.inference import Langevin, Stop
 from ppl_topics.inference.sampling import langevin_chains
 from ppl_topics.inference.sampling.langevin_chains import Chains
+from ppl_topics.inference.sampling.target import Target
 from ppl_topics.kernels import gamma_roots
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppl_topics.ConvergenceWarning")
@@ -224,3 +225,17 @@ def test_a_killed_worker_gives_a_sentence(net, monkeypatch):
     monkeypatch.setattr("ppl_topics.kernels.threads.available", lambda: 2)
     with pytest.raises(ChildProcessError, match="processes was killed"):
         pt.fit(model, net, topics=2, method=BRIEF)
+
+
+def test_a_learned_concentration_is_smooth_where_shares_are_too_small_to_hold(net):
+    def model(net, topics):
+        pt.models.lda(net, topics, alpha=pyro.sample("alpha", dist.Gamma(2.0, 2.0)))
+
+    fit = pt.fit(model, net, topics=2, method=pt.inference.VEM(max_iter=2))
+    with fit.opened() as problem:
+        target, rng = Target(problem, fit.estimate.point), np.random.default_rng(0)
+        z = target.start(rng, 0.1)
+        z[target.slices["theta"]][::2] = -30  # a share of about exp(-230)
+        step = 0.01 * rng.standard_normal(len(z))
+        change = target.log_density(z + step)[0] - target.log_density(z - step)[0]
+        assert change == pytest.approx(2 * step @ target.log_density(z)[1], abs=0.01)

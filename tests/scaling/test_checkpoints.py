@@ -118,6 +118,19 @@ def test_another_fits_checkpoint_is_refused_and_left_alone(change, cause, writte
     assert written.read_bytes() == before
 
 
+def test_an_array_of_another_shape_never_reaches_the_kernels(tmp_path):
+    path = tmp_path / "progress.npz"
+    fit(method=EM(max_iter=2), checkpoint=path)
+    with np.load(path) as stored:
+        arrays = dict(stored)
+    matrices = [name for name, x in arrays.items() if x.ndim == 2]
+    assert matrices
+    for name in matrices:
+        np.savez(path, **arrays | {name: arrays[name][:1]})
+        with pytest.raises(pt.InputError, match="checkpoint"):
+            fit(method=EM(max_iter=4), checkpoint=path)
+
+
 def test_a_file_that_is_no_checkpoint_is_not_overwritten(written, tmp_path):
     path = tmp_path / "notes"
     for content in (b"my notes", written.read_bytes()[:-50]):

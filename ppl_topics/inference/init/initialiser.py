@@ -1,6 +1,6 @@
 """Starting points: a value for every site, from a kind of start or from earlier tables."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
@@ -17,14 +17,14 @@ from torch.distributions.constraints import real
 
 from ppl_topics.data import pieces
 from ppl_topics.data.links import link_ends
-from ppl_topics.errors import InputError
+from ppl_topics.errors import InputError, ModelError
 from ppl_topics.inference import probes, tracing
-from ppl_topics.inference.gradient_sites import match_tables
 from ppl_topics.inference.init.link_weights import Gains, choose_settings, link_gains
 from ppl_topics.inference.init.spectral import Start, spectral_start
+from ppl_topics.inference.lbfgs import UnconstrainedVector, gradient_of
 from ppl_topics.inference.problem import Point, Problem
-from ppl_topics.inference.structure import Latent
-from ppl_topics.kernels import cuda, mixture
+from ppl_topics.inference.structure import Latent, base_support, find_tables
+from ppl_topics.kernels import layout, mixture
 from ppl_topics.kernels.counts import Counts
 from ppl_topics.kernels.mixture import fused_pass
 from ppl_topics.kernels.simplex import FLOOR
@@ -114,6 +114,8 @@ def _gradient(counts: Counts, theta: Tensor, beta: Tensor) -> Any:
 
 KINDS = ("spectral", "random")
 _WORD_SMOOTHING = 0.05
+_TABLE_STEPS = 25  # of L-BFGS, in `match_tables`
+_LEAST_COUNT = 0.02  # added to each count: a logit that starts far out has no gradient
 
 # A kind of start, or values by site name; "theta" and "beta" always name the two tables.
 # A parameter's value is as in `fit.values`, or is its raw one under "NAME_unconstrained".
@@ -275,7 +277,7 @@ class Initialiser:
     def _words_of(self, theta: Tensor, counted: Tensor | None = None) -> Tensor:
         """Each topic's word counts when the documents (those counted) are shared out by theta."""
         net, theta = self.problem.net, theta.to(self.problem.device, self.problem.dtype)
-        theta = theta if cuda.holds(theta) else theta.cpu()
+        theta = theta if layout.on_gpu(theta) else theta.cpu()
         ones = theta.new_ones(len(net.vocabulary), theta.shape[1]).T
         shared_out = fused_pass(tensors.counts(net, theta), theta, ones, (False, True), counted)[2]
         assert shared_out is not None
@@ -339,3 +341,64 @@ class SampleInitialiser:
     def link_settings(self) -> LinkSettings:
         """The sample's. It knows the whole network's degrees, which the weights are scaled by."""
         return self.within.link_settings()
+
+
+def match_tables(problem: Problem, point: Point, theta: Tensor, beta: Tensor) -> Point:
+    """Where theta or beta is derived from gradient sites, set those sites to give these tables.
+
+    Least squares on the logarithms, weighted by the expected counts, stands in for the words: it
+    has their curvature, and is nearly quadratic in logits. The sites keep their own priors.
+    """
+    structure = problem.structure
+    if structure.theta and structure.beta:
+        return point
+    lengths = torch.tensor(problem.net.counts.sum(axis=1)).to(theta)
+    totals = lengths + 1, lengths @ theta + 1
+    counts = [x * n[:, None] + _LEAST_COUNT for x, n in zip((theta, beta), totals, strict=True)]
+    goals = [(n / n.sum(-1, keepdim=True)).log() for n in counts]
+    point, settled = _with_logits(problem, point, goals[0])
+    if settled and structure.beta:
+        return point
+    barred = [table == 0 for table in problem.tables(point)]  # by the model itself
+
+    def match(at: Point, priors: Collection[str] = ()) -> Tensor:
+        run = problem.replay(at)
+        tables = find_tables(run, *problem.net.counts.shape)
+        terms = [
+            -0.5 * n * (x.masked_fill(zeros, 1).log() - goal).square()
+            for x, goal, n, zeros in zip(tables, goals, counts, barred, strict=True)
+        ]
+        terms += [tracing.log_density(run.sites[name]) for name in priors]
+        return torch.stack([term.sum(dtype=torch.float64) for term in terms]).sum()
+
+    whole = UnconstrainedVector(problem, point)
+    nearby, leaves = whole.tracked(point, whole.origin + 0.01 * np.sin(range(len(whole.origin))))
+    gradient = gradient_of(match(nearby), leaves)
+    sources = [name for name, block in whole.blocks.items() if gradient[block].any()]
+    sources = [name for name in sources if name not in settled]
+    if not sources:
+        return point
+    vector = UnconstrainedVector(problem, point, only=sources)
+
+    def objective(at: Point) -> Tensor:
+        try:
+            return match(at, vector.onto)
+        except ModelError:  # a trial step so long that the tables are not finite
+            return torch.tensor(-np.inf)
+
+    evaluate, enough = vector.evaluator(point, objective), 1e-4 * problem.tokens
+    end, _ = vector.optimiser().minimise(
+        evaluate, evaluate(vector.origin), _TABLE_STEPS, enough, True
+    )
+    return vector.write(point, end.x)
+
+
+def _with_logits(problem: Problem, point: Point, logs: Tensor) -> tuple[Point, list[str]]:
+    """If theta is simply the softmax of a site, that site set from theta's `logs`, and its name."""
+    centred = logs - logs.mean(-1, keepdim=True)
+    for name, site in problem.structure.latents.items():
+        if site.shape == logs.shape and base_support(site.support) is real:
+            trial = Point(point.latents | {name: centred}, point.params)
+            if problem.tables(trial)[0].allclose(logs.exp(), 1e-3):
+                return trial, [name]
+    return point, []

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.special import wrightomega
+from scipy.special import log_softmax, wrightomega
 from torch import Tensor
 from torch.distributions import biject_to
 
 from ppl_topics.errors import ModelError
 from ppl_topics.inference import tracing
 from ppl_topics.inference.problem import Point, Problem
-from ppl_topics.inference.structure import Latent
+from ppl_topics.inference.structure import Latent, dirichlet_concentration
 from ppl_topics.kernels import gamma_roots
 
 # A site's value, the log density that its coordinates add to the model's, and a function that takes
@@ -68,6 +68,13 @@ class SimplexCoordinates:
         """A point `spread` standard deviations from g = counts, in each coordinate."""
         q = wrightomega(np.log(self.stretch / self.counts) + gamma_roots.SHIFT) / self.stretch
         return q**-0.5 - q**0.5 + spread * self.deviation * rng.standard_normal(q.shape)
+
+    def below_floor(self, z: np.ndarray, shown: Tensor) -> Tensor:
+        """log x less the log of the value `shown` to the model, which never falls below a floor."""
+        z = z.reshape(self.counts.shape).astype(float)
+        s = (z + np.sqrt(z**2 + 4)) / 2
+        logs = log_softmax(2 * np.log(s) - self.stretch / s**2, -1).reshape(self.shape)
+        return torch.from_numpy(logs).to(shown.device) - shown.double().log()
 
     def forward(self, z: np.ndarray) -> Forward:
         z = z.reshape(self.counts.shape)
@@ -165,11 +172,19 @@ class Target:
         return SimplexCoordinates(site, prior, counts, self.dtype)
 
     @torch.enable_grad()
-    def _scored(self, values: Mapping[str, Tensor]) -> Scored:
+    def _scored(self, values: Mapping[str, Tensor], z: np.ndarray | None = None) -> Scored:
         """The log joint, less the priors that the coordinates score, and its gradients."""
         leaves = {name: value.detach().requires_grad_() for name, value in values.items()}
         run = tracing.replay(self.problem, self._whole(leaves))
         terms = [tracing.log_density(s) for n, s in run.sites.items() if n not in self.unscored]
+        # A learned Dirichlet prior is scored by the model, and so would be flat below the floor.
+        for name in (name for name in values if z is not None and name not in self.unscored):
+            assert z is not None
+            site, coordinates = run.sites[name], self.sites[name]
+            concentration = dirichlet_concentration(site) if tracing.is_plain(site) else None
+            if concentration is not None and isinstance(coordinates, SimplexCoordinates):
+                missing = coordinates.below_floor(z[self.slices[name]], values[name])
+                terms.append(((self._own(concentration) - 1) * missing).sum())
         if not any(term.requires_grad for term in terms):
             return float(sum(terms)), {}
         total = sum(terms[1:], terms[0])
@@ -186,7 +201,7 @@ class Target:
         if not np.isfinite(z).all():  # a diverging trajectory, which the sampler then drops
             return math.nan, z
         values, own, backwards = zip(*self._forward(z), strict=True)
-        total, found = self._scored(dict(zip(self.sites, values, strict=True)))
+        total, found = self._scored(dict(zip(self.sites, values, strict=True)), z)
         pieces = [
             back(found[name] if name in found else torch.zeros_like(value)).ravel()
             for name, value, back in zip(self.sites, values, backwards, strict=True)
