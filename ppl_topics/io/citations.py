@@ -14,7 +14,7 @@ LONGEST_REFERENCE = 3000
 
 DOI = re.compile(r"10\.(?<!\w10\.)\d+/[^\s,]+")
 BRACKETED_YEAR = re.compile(r"\((1[5-9]\d\d|20\d\d)[a-z]?\)")
-_AUTHOR = r"[^,]*(?:, [A-Z][A-Z. -]{0,7})?|[^,.]*, [A-Z][^,\d]{1,24}(?=, \d{4}, [^,a-z]+(?:,|$))"
+_AUTHOR = r"[^,]*+(?:, [A-Z][A-Z. -]{0,7})?|[^,.]*, [A-Z][^,\d]{1,24}(?=, \d{4}, [^,a-z]+(?:,|$))"
 TAGGED = re.compile(rf"(?:({_AUTHOR}), )?(\d{{4}}), ([^,]*)(.*)")
 _YEAR = re.compile(r"\b(1[5-9]\d\d|20\d\d)[a-z]?\b")
 _TAGGED_VOLUME = re.compile(r", [Vv](\w*\d[^,]*)")
@@ -25,6 +25,7 @@ _NUMBERS = re.compile(
     r"(?=[,.;]|$))?"
     r"(?:(?:(?<=, )|, )(?:pp?\. (\w+)|(\d+)[-–]\d))?(?<!, )"
 )
+_PLAIN_NAME = re.compile(r"([A-Za-z]++) ([A-Z])(?:[A-Z]{0,2}|\.(?:[A-Z]\.){0,2})")
 _SECOND_AUTHOR = re.compile(r"[^,.]++,? ?[^,]{0,12}\., ([^,.]+?),? \w\.")
 _MINOR_WORDS = {"of", "the", "and", "for", "in", "on", "de", "la", "fur", "und", "der", "et", "an"}
 
@@ -67,18 +68,21 @@ def _abbreviates(short: str, long: str) -> bool:
     return short[0] == long[0] and all(letter in letters for letter in short)
 
 
-@lru_cache(maxsize=2**14)
+@lru_cache(maxsize=2**16)
 def venue_words(venue: str) -> tuple[str, ...]:
     return tuple(w for w in re.findall(r"[^\W_]+", unaccented(venue)) if w not in _MINOR_WORDS)
 
 
 def first_author(authors: str, surname_first: bool = False) -> tuple[str, str]:
     """The surname and the first initial."""
+    if plain := _PLAIN_NAME.fullmatch(authors):  # most cited names, and several times as quick
+        return plain[1].lower(), plain[2].lower()
     first = re.split(r"[;|(]", authors[:200], maxsplit=1)[0]
     name = parsed_name(",".join(first.split(",")[:2]), surname_first)
     return name.surname, name.initial
 
 
+@lru_cache(maxsize=2**14)
 def first_page(pages: str) -> str:
     return folded(re.split("[-–]", pages, maxsplit=1)[0])
 
@@ -103,7 +107,7 @@ def citation_of(
     number = int(year) if len(year) == 4 and year.isdecimal() else 0
     page = first_page(pages).lstrip("0")
     return Citation(
-        *author, number, folded(volume), page, venue_words(venue), folded(title), second
+        *author, number, folded(volume), page, venue_words(venue), title and folded(title), second
     )
 
 
@@ -151,11 +155,11 @@ def dois_in(reference: str) -> list[str]:
     found = []
     for doi in DOI.findall(reference):
         doi = doi.rstrip(".;")
-        for opening, closing in ("[]", "()"):
+        for opening, closing in ("[]", "()") if doi[-1] in "])" else ():
             if doi.endswith(closing) and doi.count(closing) > doi.count(opening):
                 doi = doi[:-1]
         found.append(doi.lower())
-    return list(dict.fromkeys(found))
+    return found if len(found) < 2 else list(dict.fromkeys(found))
 
 
 def years_in(reference: str) -> list[str]:

@@ -10,6 +10,7 @@ import pandas as pd
 from ppl_topics.data.ids import id_text
 from ppl_topics.errors import InputError
 
+_LISTS = (list, tuple, set, np.ndarray)
 _ITEM = r"""'([^']*+)'|"([^"]*+)"|([^\s,'"\[\]]++)"""
 _PRINTED_LIST = re.compile(rf"\[\s*+(?:(?:{_ITEM})\s*+,?\s*+)*+\]")
 _PRINTED_OTHERWISE = re.compile(r"(?s)(?:c\(|\{|\((?='))(.*)[)}]")  # R's vector, a set, a tuple
@@ -20,7 +21,7 @@ _GROUPED = re.compile(rf"[1-9][0-9]{{0,2}}(?:[.,{_GROUP_MARKS}][0-9]{{3}})+")
 
 
 def is_list(cell: Any) -> bool:
-    return isinstance(cell, list | tuple | set | np.ndarray)
+    return isinstance(cell, _LISTS)
 
 
 def list_items(cell: Any) -> list[str] | None:

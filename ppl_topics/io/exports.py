@@ -297,7 +297,7 @@ _NAME_REPAIRS = {SPRINGER: _parted, PUBMED: lambda names: names.removesuffix("."
 
 def _plain(cell: Any) -> Any:
     if is_list(cell):
-        return [_plain(item) for item in cell]
+        return [without_markup(item) if isinstance(item, str) else item for item in cell]
     return without_markup(cell) if isinstance(cell, str) else cell
 
 

@@ -61,6 +61,8 @@ def _standing_for(flat: dict[str, Any]) -> str:
 
 
 def _item(value: Any, name: str, depth: int) -> str:
+    if isinstance(value, str):
+        return _whole(value.strip())
     if depth > limits.MAX_NESTING:
         raise limits.too_deep(name)
     if isinstance(value, dict):

@@ -1,8 +1,10 @@
 """What each document cites: the cited works, each numbered once however it is spelt."""
 
+import gc
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import accumulate, count
 from typing import Any
 
@@ -199,15 +201,15 @@ class Works:
             else:
                 described.append((reference, citations.dois_in(reference)))
         # Those with DOIs go first: they tell which work the same reference without one means.
-        for reference, dois in sorted(described, key=lambda entry: (-len(entry[1]), entry[0])):
+        for reference, dois in sorted(described, key=lambda entry: -len(entry[1])):
             found[reference] = self._work(reference[: citations.LONGEST_REFERENCE], dois)
         return found
 
     def _work(self, reference: str, dois: list[str]) -> int:
         tagged = citations.tagged_citation(reference)
         citation = tagged or (citations.prose_citation(reference) if " " in reference else None)
-        named = (self.by_name[doi] for doi in dois if doi in self.by_name)
-        work = min(named, key=lambda work: work >= self.size, default=None)
+        named = [self.by_name[doi] for doi in dois if doi in self.by_name]
+        work = min(named, key=lambda work: work >= self.size) if named else None
         sharing = {work for doi in dois for work in self._shared.get(doi, ())}
 
         def may_be(work: int) -> bool:  # another DOI is another work
@@ -244,7 +246,8 @@ class Works:
 
     def _by_description(self, citation: Citation, may_be: Callable[[int], bool]) -> int | None:
         for key, agree in _keys(citation):
-            filed = self._filed.get(key, ())
+            if not (filed := self._filed.get(key)):
+                continue
             found = [(work, own) for work, own in filed if may_be(work) and agree(citation, own)]
             works = {work for work, _ in found}
             outside = {work for work in works if work >= self.size}
@@ -256,6 +259,19 @@ class Works:
         return None
 
 
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Millions of small objects without cycles would make the garbage collector search in vain."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_uncollected()
 def resolve(fields: pd.DataFrame, documents: np.ndarray) -> References:
     """`documents` numbers the rows of `fields`; rows that are duplicates share a number."""
     works = Works(fields, documents)
@@ -265,7 +281,7 @@ def resolve(fields: pd.DataFrame, documents: np.ndarray) -> References:
     for own, *more in zip(lists, parents, fields.get("hyperlinks", blank), strict=True):
         own += [id for ids in more for id in ids]
     references = [reference for entries in lists for reference in entries]
-    numbers = works.number(list(dict.fromkeys(references)))
+    numbers = works.number(sorted(set(references)))
     rows = np.repeat(documents, [len(entries) for entries in lists]).tolist()
     columns = [numbers[reference] for reference in references]
     for work, cell in zip(documents.tolist(), fields.get("cited_by", blank), strict=True):
