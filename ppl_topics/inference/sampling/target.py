@@ -177,20 +177,26 @@ class Target:
         leaves = {name: value.detach().requires_grad_() for name, value in values.items()}
         run = tracing.replay(self.problem, self._whole(leaves))
         terms = [tracing.log_density(s) for n, s in run.sites.items() if n not in self.unscored]
-        # A learned Dirichlet prior is scored by the model, and so would be flat below the floor.
-        for name in (name for name in values if z is not None and name not in self.unscored):
-            assert z is not None
-            site, coordinates = run.sites[name], self.sites[name]
-            concentration = dirichlet_concentration(site) if tracing.is_plain(site) else None
-            if concentration is not None and isinstance(coordinates, SimplexCoordinates):
-                missing = coordinates.below_floor(z[self.slices[name]], values[name])
-                terms.append(((self._own(concentration) - 1) * missing).sum())
+        terms += [] if z is None else self._below_floor(run, values, z)
         if not any(term.requires_grad for term in terms):
             return float(sum(terms)), {}
         total = sum(terms[1:], terms[0])
         found = torch.autograd.grad(total, list(leaves.values()), allow_unused=True)
         gradients = {name: g for name, g in zip(leaves, found, strict=True) if g is not None}
         return total.item(), gradients
+
+    def _below_floor(
+        self, run: tracing.Replay, values: Mapping[str, Tensor], z: np.ndarray
+    ) -> list[Tensor]:
+        """What each Dirichlet prior that the model scores misses of shares too small to show it."""
+        terms = []
+        for name, coordinates in self.sites.items():
+            if name not in self.unscored and isinstance(coordinates, SimplexCoordinates):
+                prior = dirichlet_concentration(site := run.sites[name])
+                if prior is not None and tracing.is_plain(site):
+                    missing = coordinates.below_floor(z[self.slices[name]], values[name])
+                    terms.append(((self._own(prior) - 1) * missing).sum())
+        return terms
 
     def _forward(self, z: np.ndarray) -> list[Forward]:
         return [site.forward(z[self.slices[name]]) for name, site in self.sites.items()]
