@@ -61,7 +61,7 @@ def _read(cell: str) -> tuple[float, float, float, bool]:
     """The year, month and day as far as they are given, and whether the last two may be swapped."""
     if len(cell) > _LONGEST:
         return _NO_DATE
-    text = re.sub(r"^(\d{4})(\d\d)(\d\d)(?:t\d{4,6})?(?!\d)", r"\1-\2-\3", unaccented(cell))
+    text = re.sub(r"^(\d{4})(\d\d)(\d\d)(?:t\d{4,6}|\d{6})?(?!\d)", r"\1-\2-\3", unaccented(cell))
     numbers = re.findall(r"[0-9]+", text)
     words = [word for word in re.findall(r"[^\W\d]+", text) if not _FILLER.fullmatch(word)]
     if not numbers:
@@ -73,7 +73,8 @@ def _read(cell: str) -> tuple[float, float, float, bool]:
     year_first = len(numbers[0]) == 4
     written = numbers.pop(0 if year_first else -1)
     rest = [_MONTH[word] for word in words[:1]] + [int(number) or np.nan for number in numbers]
-    if len(written) != 4 and (len(written) != 2 or not (words or len(rest) == 2)):
+    is_month_and_year = re.fullmatch(r"[a-z]+-\d\d", text)  # as Excel shows it; "Jun 15" is a day
+    if len(written) != 4 and (len(written) != 2 or not (is_month_and_year or len(rest) == 2)):
         return _NO_DATE
     whole = int(written) + (len(written) == 2) * (2000 if int(written) < 50 else 1900)
     month, day = (*rest, np.nan)[:2]
@@ -143,12 +144,14 @@ def holds_dates(column: pd.Series, is_date: bool = False) -> bool:
     filled = column.dropna()
     is_date = is_date or is_named_for_time(column.name)
     cells = _as_cells(filled.iloc[:: len(filled) // 200 + 1], is_date)
+    if not any(re.search(r"\d\D|\D\d|\d{8}", cell) for cell in cells.tolist()):
+        return False
     cells = cells[cells != ""]
     year, month, _ = date_parts(cells.str[: 2 * _LONGEST])
-    dated = np.isfinite(month)
+    dated = np.isfinite(month) & (is_date | (year > 1500))
     if cells.str.fullmatch(r"[-\d]\d*(\.\d+)?").all():  # other numbers, such as ids, may fit
-        compact = cells.str.fullmatch(r"(19|20)\d{6}")
-        return bool(dated.any()) and (compact.any() if is_date else compact.all() and dated.all())
+        compact = cells.str.fullmatch(r"(19|20)\d{6}(\d{6})?") & dated
+        return bool(compact.any() if is_date else compact.all() and cells.nunique() > 4)
     is_version = cells.str.fullmatch(r"\d\.\d\d?\.\d\d?").any() and not is_date
     seasons = {year for year, month in zip(year, month, strict=True) if month == (year + 1) % 100}
     is_season = len(seasons) == len(set(cells[dated])) > 1  # such as 2010-11 and 2011-12
@@ -196,11 +199,12 @@ def far(years: np.ndarray) -> np.ndarray:
     """Which years would sway a trend alone, as 1015 among 1990 to 2020 would.
 
     They are at most 1% of the years (or one) at either end, beyond a gap that is longer than the
-    span of the rest, and than either ten years or five such spans and a year.
+    span of the rest, and than either ten years or five such spans and a year. Stand-ins for a
+    missing year, such as 0 and 9999, are far however many they are.
     """
-    known = np.sort(years[np.isfinite(years)])
+    known = np.sort(years[(years > 0) & (years < 2200)])
     if len(known) < _FEWEST_YEARS:
-        return np.zeros(len(years), bool)
+        return (years <= 0) | (years >= 2200)
     few = max(1, int(_FAR_SHARE * len(known)))
     span = known[-few - 1] - known[few]
     gaps = np.flatnonzero(np.diff(known) > max(span, min(10, 5 * span + 1)))

@@ -10,14 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ppl_topics.data.authors import name_key
-from ppl_topics.data.dates import (
-    date_column,
-    date_parts,
-    holds_dates,
-    in_iso_form,
-    in_years,
-)
+from ppl_topics.data.authors import folded, name_key
+from ppl_topics.data.dates import date_column, date_parts, holds_dates, in_iso_form, in_years
 from ppl_topics.data.ids import as_text, id_key, locate
 from ppl_topics.data.matrices import compact
 from ppl_topics.errors import DataWarning, InputError
@@ -95,11 +89,9 @@ def time_column(net: Any) -> Any:
         return year
     date = _role_column(net.metadata, net.columns, "date")
     dates = times_in(net, date)
-    if dates is None or (
-        years is not None and (np.nan_to_num(dates // 1 - years // 1, nan=1)).any()
-    ):
-        return None if years is None else year
-    return date
+    if years is None:
+        return None if dates is None else date
+    return date if dates is not None and np.array_equal(dates // 1, years // 1) else year
 
 
 def matched_metadata(metadata: Any, ids: pd.Index) -> pd.DataFrame:
@@ -158,47 +150,46 @@ def one_spelling(cells: Iterable[Any], *, are_journals: bool = True) -> list[str
     """Each name as it is best spelled: databases differ in capitals, brackets and abbreviations."""
     names = [cell_text(cell) for cell in cells]
     counts = Counter(filter(None, names))
-    keys = {name: venue_words(name) or (name,) for name in counts}
-    whole = _whole_titles(keys) if are_journals else {}
     best = {}
     for name in sorted(counts, key=lambda name: (not name.isupper(), counts[name], name)):
-        best[keys[name]] = name
-    return [best[whole.get(keys[name], keys[name])] if name else "" for name in names]
+        best[_title_key(name)] = name
+    whole = _whole_titles(best) if are_journals else {}
+    chosen = {name: best[_title_key(name)] for name in counts}
+    return [whole.get(chosen[name], chosen[name]) if name else "" for name in names]
 
 
-def _whole_titles(words: dict[str, tuple[str, ...]]) -> dict[tuple[str, ...], tuple[str, ...]]:
-    """A journal's words -> those of the one other title that it abbreviates or adds a place to."""
+def _title_key(name: str) -> str:
+    """Small words count: "Science & Education" is not "Science Education"."""
+    return folded(re.sub(r"(?i)^the ", "", name).replace("&", "and")) or name
+
+
+def _whole_titles(titles: dict[str, str]) -> dict[str, str]:
+    """A journal -> the one other title that it abbreviates, or adds a place or a subtitle to."""
+    words = {title: venue_words(title) for title in sorted(titles.values())}
     by_initials = defaultdict(list)
-    for title in sorted(known := set(words.values())):
-        by_initials["".join(word[0] for word in title)].append(title)
+    for title, own in words.items():
+        by_initials["".join(word[0] for word in own)].append(title)
     found = {}
-    for name, own in words.items():
-        bare = venue_words(re.sub(r" [(\[][^\d()\[\]]*[)\]]$| : .*", "", name)) or own
-        alike = by_initials.get("".join(word[0] for word in bare), [])[:_MOST_COMPARED]
-        fuller = [title for title in alike if _is_short_for(bare, title)]
-        fuller = [a for a in fuller if not any(_is_short_for(a, b) for b in fuller)]
-        if len(fuller) == 1 and not re.search(r"(?i) (?:of|and|for|on|&) ", name):
-            found[own] = fuller[0]
-        elif bare != own and bare in known:
-            found[own] = bare
+    for title in words:
+        bare = re.sub(r" [(\[][^\d()\[\]]*[)\]]$| : .*", "", title)
+        short = venue_words(bare)
+        alike = by_initials.get("".join(word[0] for word in short), [])[:_MOST_COMPARED]
+        fuller = [other for other in alike if _is_short_for(short, words[other])]
+        fullest = [a for a in fuller if not any(_is_short_for(words[a], words[b]) for b in fuller)]
+        is_spelled_out = re.search(r"(?i) (?:of|and|for|on|in|&) ", bare)
+        is_short = len(fullest) == 1 and not is_spelled_out
+        found[title] = fullest[0] if is_short else titles.get(_title_key(bare), title)
     return found
 
 
 def _is_short_for(short: tuple[str, ...], long: tuple[str, ...]) -> bool:
     """As "J Appl Phys" is. "Physical Review A" is not short for "Physical Review Applied"."""
-    pairs = list(zip(short, long, strict=True))
-    cut = max(len(whole) - len(word) for word, whole in pairs)
-    is_series = len(short[-1]) == 1 < len(long[-1]) and short[-1] != "j"
-    fits = all(
-        b.startswith(a) or (len(a) == 4 and a[-1] == b[-1] and a[:3] == b[:3]) for a, b in pairs
-    )
-    return (
-        len(pairs) > 1
-        and cut > 2
-        and fits
-        and not is_series
-        and not re.search(r"\d", "".join(a for a, b in pairs if a != b))
-    )
+    cut = [(word, whole) for word, whole in zip(short, long, strict=True) if word != whole]
+    if len(short) < 2 or (len(short[-1]) == 1 < len(long[-1]) and short[-1] != "j"):
+        return False
+    # A word is cut at its end, or is contracted as "Natl" is.
+    fits = (b.startswith(a) or a == b[:3] + b[-1] for a, b in cut)
+    return all(fits) and any(len(b) > len(a) + 2 and b.isalpha() for a, b in cut)
 
 
 def membership(lists: Iterable[Iterable[str]]) -> tuple[sparse.csr_array, pd.Index]:

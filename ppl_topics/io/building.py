@@ -1,6 +1,7 @@
 """From the records of all the files to a network without links."""
 
 from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -89,7 +90,7 @@ def network_of(
     if not every.has_ids:
         every.fields["id"] = pd.Series(map(str, range(len(every.fields))), dtype=object)
     titled = every.bibliographic and "title" in every.fields
-    duplicates = Duplicates(every, search=titled or every.is_export or len(parts) > 1)
+    duplicates = Duplicates(every)
     records = merged(every, duplicates.works)
     if count := len(every.fields) - len(records.fields):
         notes.append(f"Merged {count:,} duplicate records into others.")
@@ -100,11 +101,11 @@ def network_of(
         _require_distinct(pd.Index(map(id_key, names)), "DOIs are the same in any case")
     ids = checked_ids(names, len(records.fields))
     documents = np.empty(len(every.fields), int)
-    for document, rows in enumerate(duplicates.works):
-        documents[rows] = document
+    sizes = list(map(len, duplicates.works))
+    documents[list(chain(*duplicates.works))] = np.repeat(np.arange(len(ids)), sizes)
     metadata = _metadata(records, ids, options["like"])
     left_out = _left_out(records, metadata, where, keep_notices, notes)
-    kept = np.setdiff1d(np.arange(len(ids)), list(left_out))
+    kept = np.delete(np.arange(len(ids)), list(left_out))
     best = np.array([rows[0] for rows in duplicates.works])
     embeddings = of_kept_records(options["embeddings"], best[kept], len(documents))
     texts = records.fields["text"].iloc[kept].tolist()

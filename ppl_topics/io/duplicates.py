@@ -106,24 +106,28 @@ def _rank(row: _Row, is_unnamed: bool) -> tuple[Any, ...]:
 class Duplicates:
     """Which records are one work. The order of files and rows makes no difference."""
 
-    def __init__(self, records: Records, search: bool = True) -> None:
+    def __init__(self, records: Records) -> None:
         fields = records.fields
+        self.works = [[number] for number in range(len(fields))]  # each one's rows, the best first
+        self.reasons: dict[int, str] = {}  # why a row is one of several
+        self._order: list[int] = []
+        is_titled = records.bibliographic and "title" in fields
+        if not (is_titled or records.is_export or len(records.files) > 1):
+            return
         table = fields.reindex(columns=_Row._fields, fill_value="")
-        self._rows = rows = [_Row(*cells) for cells in table.to_numpy().tolist()] if search else []
-        self._groups = [_Group([n], _marks(rows[n]) if search else {}) for n in range(len(fields))]
-        self.reasons: dict[int, str] = {}  # why a row is in a group with others
-        self.order = list(range(len(rows)))
-        if search:
-            unnamed = (fields["id"] == fields["source"] + ":" + fields["row"].astype(str)).tolist()
-            self.order.sort(key=lambda n: _rank(rows[n], unnamed[n]))
-            self._join_by_id(_aliases_of(fields), records.bibliographic)
-        if search and records.bibliographic:
+        self._rows = [_Row(*cells) for cells in table.to_numpy().tolist()]
+        self._groups = [*map(_Group, self.works, map(_marks, self._rows))]
+        unnamed = fields["id"] == fields["source"] + ":" + fields["row"].astype(str)
+        ranks = list(map(_rank, self._rows, unnamed))
+        self._order = sorted(range(len(ranks)), key=ranks.__getitem__)
+        self._join_by_id(_aliases_of(fields), records.bibliographic)
+        if records.bibliographic:
             self._join_by_title()
-        # Each work, where its first record stands.
+        # A work stands where its first record does.
         self.works = list({id(group): group.rows for group in self._groups}.values())
+        metadata = records.metadata.to_numpy(object)
         for work in (work for work in self.works if len(work) > 1):
-            rest = {n: sorted(map(cell_text, records.metadata.iloc[n])) for n in work}
-            work.sort(key=lambda n: (_rank(rows[n], unnamed[n]), rest[n]))
+            work.sort(key=lambda n: (ranks[n], sorted(map(cell_text, metadata[n]))))
 
     def _join(self, one: int, other: int, reason: str) -> None:
         small, large = sorted((self._groups[n] for n in (one, other)), key=lambda g: len(g.rows))
@@ -145,7 +149,7 @@ class Duplicates:
             return not are_papers or (difference != "DOI" and _is_same_work(one, other))
 
         seen: dict[Any, list[int]] = defaultdict(list)
-        for number in self.order:
+        for number in self._order:
             for key in dict.fromkeys(aliases[number]) if are_papers else [self._rows[number].id]:
                 same = next((n for n in seen[key][:_MOST_COMPARED] if agree(n, number)), None)
                 if same is None:
@@ -156,7 +160,7 @@ class Duplicates:
     def _join_by_title(self) -> None:
         """Namesakes, such as a conference paper and its journal version, differ in some mark."""
         seen: dict[Any, list[int]] = defaultdict(list)
-        for number in self.order:
+        for number in self._order:
             row, own = self._rows[number], self._groups[number]
             title, place = folded(row.title), (folded(row.volume), first_page(row.page))
             is_distinctive = len(title) >= DISTINCTIVE_TITLE
@@ -174,7 +178,7 @@ class Duplicates:
         """A work's best row -> that of another work that it resembles, and how they differ."""
         first: dict[str, _Group] = {}
         found: dict[int, tuple[int, str]] = {}
-        for number in self.order:
+        for number in self._order:
             row, own = self._rows[number], self._groups[number]
             title = folded(row.title)
             shared = {"DOI": id_key(row.doi), "title": title * (len(title) >= DISTINCTIVE_TITLE)}

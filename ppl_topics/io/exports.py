@@ -62,7 +62,8 @@ ANY, TABLE = "any format", "a table that is no export"
 # whose names no comma parts are equally likely.
 FIELDS: dict[str, dict[Export | str, str]] = {
     "doi": {
-        ANY: "doi, paperdoi articledoi documentdoi itemdoi idsdoi externalidsdoi, linkeddoi",
+        ANY: "doi, paperdoi articledoi documentdoi itemdoi idsdoi externalidsdoi, linkeddoi, "
+        "digitalobjectidentifier",
         WOS: "di",
         RIS: "do",
     },
@@ -152,13 +153,14 @@ FIELDS: dict[str, dict[Export | str, str]] = {
     "date": {ANY: "publicationdate datepublished pubdate coverdate, date, published", RIS: "da"},
     "venue": {
         ANY: "venue, conference, journal journaltitle journalname, sourcetitle booktitle, "
-        "publicationtitle containertitle, publication",
+        "publicationtitle containertitle pubtitle, publication",
         TABLE: "source",
         WOS: "so",
         OPENALEX: "primarylocationsourcedisplayname hostvenuedisplayname source "
         "primarylocationdisplayname",
         DIMENSIONS: "sourcetitle sourcetitleanthologytitle anthologytitle",
         ZOTERO: "publicationtitle conferencename",
+        BIBTEX: "journal journaltitle booktitle",
         PUBMED: "jt journalbook ta bti",
         SPRINGER: "publicationtitle bookseriestitle",
         RIS: "jf t2 jo ja c3 j2 bt",

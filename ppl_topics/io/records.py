@@ -40,14 +40,14 @@ _NOTED_ROLES = ("title", "authors", "year", "venue", "doi", "type", "citation_co
 # What Qualtrics and SurveyMonkey put in the further rows of their headers.
 _SURVEY_HEADER = re.compile(r"""\{.ImportId.:.*|Response ?ID|Open-Ended Response""")
 _NOTICE_TYPE = re.compile(
-    r"(?i)(?:^|[;,] *)((?:published )?errat(?:um|a)|corrigendum"
-    r"|retraction (?:of publication|notice)|(?P<vague>correction|retraction))(?: *[;,]|$)"
+    r"(?i)(?:^|[;,/] *)((?:published )?errat(?:um|a)|corrigendum"
+    r"|retraction (?:of publication|notice)|(?P<vague>correction|retraction))(?: *[;,/]|$)"
 )
 # "Correction for attenuation" and "Errata in medical journals" are papers.
 _NOTICE_TITLE = re.compile(
     r"(?i)\[?(?:(?:errat(?:um|a)|corrigend(?:um|a)|(?:author|publisher) correction|"
     r"retraction not(?:ic)?e|notice of retraction)(?: *[^\w\s]| to\b| for\b|$)"
-    r"|(?:correction|retraction)s?(?: to| of)?(?: *[:“\"]|\.?$))"
+    r"|(?:correction|retraction)(?:(?: to| of)? *[:“\"]|s?\.?$| for \S+ et al))"
     r"|.*\((?:retraction of )?vol \w+, (?:pg|art no) \w+, \d{4}\)$"
 )
 
@@ -83,37 +83,34 @@ def records_of(
         table = tidied(table, export, roles, chosen)
     table = _with_roles_mended(table, roles)
     fields = _fields(table, roles, export is not None)
-    id_roles: list[str] = [
-        role for role in ID_ROLES if role in roles and chosen.get("id") is not False
-    ]
+    wants_ids = chosen.get("id") is not False
+    id_roles: list[str] = [role for role in ID_ROLES if role in roles and wants_ids]
     by_doi = not export and id_roles[:1] == ["doi"]
+    bibliographic = bool(export or by_doi)
     fields["source"], fields["row"] = source, range(1, len(fields) + 1)
-    fields["database"], fields["number"] = _databases(fields, export, source)
-    fields["notice"] = _notices(
-        fields, bool(export or by_doi or {"title", "venue"} <= roles.keys())
-    )
-    if id_roles and (export or by_doi):
+    if bibliographic:
+        fields["database"], fields["number"] = _databases(fields, export, source)
+    are_papers = bibliographic or {"title", "venue"} <= roles.keys()
+    fields["notice"] = _notices(fields, are_papers) if are_papers or "type" in roles else ""
+    if id_roles and bibliographic:
         used = next((role for role in id_roles if any(fields[role])), id_roles[0])
         fields["id"] = [
             next(filter(None, ids), f"{source}:{row}")
             for row, ids in enumerate(fields[id_roles].to_numpy().tolist(), 1)
         ]
         roles["id"] = roles[used]
-    elif chosen.get("id") is False:
-        pass
-    elif not id_roles and table.columns[0] == "Unnamed: 0" and table.iloc[:, 0].is_unique:
-        roles["id"] = table.columns[0]  # row names, as pandas and R save them
-        fields["id"] = as_text(table.iloc[:, 0]).tolist()
-    elif not id_roles and table.index.is_unique and not table.index.equals(fields.index):
-        roles["id"] = table.index.name or "index"
-        fields["id"] = as_text(table.index).tolist()
+    elif wants_ids and not id_roles:
+        if table.columns[0] == "Unnamed: 0" and table.iloc[:, 0].is_unique:
+            roles["id"] = table.columns[0]  # row names, as pandas and R save them
+            fields["id"] = as_text(table.iloc[:, 0]).tolist()
+        elif table.index.is_unique and not table.index.equals(fields.index):
+            roles["id"] = table.index.name or "index"
+            fields["id"] = as_text(table.index).tolist()
     if export:
         _require_content(fields, id_roles, source)
     kind = attrs.get("format", export.name if export else "")
-    filled = {
-        r: name for r, name in roles.items() if r not in fields or any(map(is_filled, fields[r]))
-    }
-    notes.append(_taken(source, kind, filled | {"text": roles["text"]}, len(table)))
+    empty = [role for role in _NOTED_ROLES if not any(map(is_filled, fields.get(role, ())))]
+    notes.append(_taken(source, kind, {r: roles[r] for r in roles if r not in empty}, len(table)))
 
     dropped = [*roles["text"], *(roles.get(r) for r in ("references", "cited_by", "hyperlinks"))]
     dropped += [roles.get("id")] if not export or "id" in id_roles else []
@@ -141,23 +138,18 @@ def records_of(
     columns["text"] = [str(name) for name in roles["text"]]
     columns.update({role: str(roles[role]) for role in ("id", "references") if role in roles})
     file = {"file": source, "format": kind, "records": len(table)}
-    return Records(
-        fields, metadata, columns, bool(export or by_doi), bool(export), "id" in fields, [file]
-    )
+    return Records(fields, metadata, columns, bibliographic, bool(export), "id" in fields, [file])
 
 
 def _without_extra_headers(table: pd.DataFrame, source: str, notes: list[str]) -> pd.DataFrame:
     """A survey's export repeats its header, as questions and as codes."""
     extra = 0
     for number, row in enumerate(table.iloc[:2].to_numpy(object).tolist(), 1):
-        cells = [cell.strip() if isinstance(cell, str) else "" for cell in row]
-        repeated = sum(
-            plain_name(c) == plain_name(n) != "" for c, n in zip(cells, table, strict=True)
-        )
-        is_marked = any(map(_SURVEY_HEADER.fullmatch, cells)) or (
-            not cells[0] and "Response" in cells
-        )
-        if repeated > 2 or (is_marked and len(cells) > 2):
+        cells = list(map(cell_text, row))
+        repeats = [plain_name(c) == plain_name(n) != "" for c, n in zip(cells, table, strict=True)]
+        is_marked = any(map(_SURVEY_HEADER.fullmatch, cells))
+        is_marked = len(cells) > 2 and (is_marked or (not cells[0] and "Response" in cells))
+        if is_marked or (sum(repeats) > 2 and repeats[0]):
             extra = number
     if extra:
         notes.append(f"Left out {extra} more row{'s' * (extra > 1)} of the header of {source}.")
@@ -206,9 +198,7 @@ def _databases(fields: pd.DataFrame, export: Export | None, source: str) -> tupl
     databases, numbers = [], []
     for accession, id in fields.reindex(columns=["accession", "id"], fill_value="").to_numpy():
         known = _DATABASES.get(accession[:4], named)
-        number = (
-            id_key(accession or (id if named else "")).removeprefix("ISI:").removeprefix("WOS:")
-        )
+        number = id_key(accession or (id if named else "")).replace("ISI:", "WOS:")
         databases.append(known or (source if export else ""))
         numbers.append(number and f"{known or re.sub('[0-9]', '0', number)}\n{number}")
     return databases, numbers
@@ -283,10 +273,8 @@ def _without_tags(cell: str) -> str:
 def _taken(source: str, export: str, roles: dict[str, Any], rows: int) -> str:
     parts = [f"the id from {roles['id']!r}" if "id" in roles else "row numbers as ids"]
     parts.append("the text from " + " + ".join(map(repr, roles["text"])))
-    words = {
-        role: role.replace("_", " ").replace("doi", "DOI")
-        for role in (*_NOTED_ROLES, "date", "parent")
-    }
+    noted = (*_NOTED_ROLES, "date", "parent")
+    words = {role: role.replace("_", " ").replace("doi", "DOI") for role in noted}
     parts += [f"the {word} from {roles[role]!r}" for role, word in words.items() if role in roles]
     found = {*roles, *["year"] * ("date" in roles)}
     missing = ", ".join(words[role] for role in _NOTED_ROLES if role not in found)

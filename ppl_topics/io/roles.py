@@ -133,7 +133,9 @@ def _is_as_named(role: str, column: pd.Series) -> bool:
         return _suits(role, column) and not any(
             re.search(r"://|^/|\\|\.\w{3}$", c) for c in _sample(column)
         )
-    return role != "date" or holds_dates(column, is_date=True)
+    if role == "subtitle":  # a film's are a text of their own
+        return _typical_words(column) < 30
+    return role != "date" or holds_dates(column, is_date=True) or _suits("year", column)
 
 
 def _candidates(table: pd.DataFrame, role: str, taken: list[Any]) -> list[Any]:
@@ -196,7 +198,7 @@ def find_roles(
             if role == "year":
                 present += columns_for(table, export, "date")
             elif role == "date":  # the column of the years is cut down to them
-                present = [name for name in present if name != roles.get("year")]
+                present = [n for n in present if n != roles.get("year") and holds_dates(table[n])]
             if present:
                 roles[role] = next((name for name in present if _sample(table[name])), present[0])
         if not set(ID_ROLES) & roles.keys() and "id" not in chosen:

@@ -182,7 +182,7 @@ def times_of(net: DocumentNetwork, column: Any = None) -> np.ndarray | None:
     """
     if (years := times_in(net, time_column(net) if column is None else column)) is None:
         return None
-    return np.where(far(years) | (years < 1000) | (years >= 2200), np.nan, years)
+    return np.where(far(years) | (years < 1000), np.nan, years)
 
 
 def years_of(net: DocumentNetwork) -> np.ndarray | None:

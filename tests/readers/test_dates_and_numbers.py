@@ -19,7 +19,12 @@ SPELLINGS = {
             *("%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%y", "%m/%d/%y"),
             *("%Y%m%d", "%d %B %Y", "%b %d, %Y", "%d-%b-%y", "%Y %b %d", "%Y年%m月%d日"),
             *("%Y-%m-%dT23:30:00-05:00", "%d/%m/%Y 10:00:00", "%m/%d/%Y 9:05 PM"),
-            *("%a %b %d 08:00:00 +0000 %Y", "%a, %d %b %Y 08:00:00 GMT", "%Y%m%dT101500Z"),
+            *(
+                "%a %b %d 08:00:00 +0000 %Y",
+                "%a, %d %b %Y 08:00:00 GMT",
+                "%Y%m%dT101500Z",
+                "%Y%m%d101500",
+            ),
         ]
     },
     "timestamps": DAYS,
@@ -97,6 +102,11 @@ def test_a_year_far_from_the_others_sways_nothing(wrong):
     with pytest.warns(pt.DataWarning, match=str(wrong)):
         periods, expected = (encodings.periods(each, "year") for each in (net, right))
     assert (periods.labels, list(periods.times)) == (expected.labels, list(expected.times))
+
+
+def test_stand_ins_for_a_missing_year_are_left_out_however_many():
+    years = [0, 0, 0, 9999, *range(2000, 2012)]
+    assert np.isnan(times_of(read(year=years))).tolist() == [True] * 4 + [False] * 12
 
 
 def test_a_long_tail_or_a_second_era_is_not_far():

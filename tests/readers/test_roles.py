@@ -135,6 +135,7 @@ def test_subtitles_and_the_dates_of_csl(read):
         ("Marshes|MARSHES|Marshes (Switzerland)|Marshes (Basel)", 1),
         ("Tides & Reeds|Tides and reeds : the journal of a society", 1),
         ("Tidal Review A|Tidal Review Applied|Tidal Review B", 3),
+        ("Tides & Education|Tides Education|Tides in Education|The Tides and Education", 3),
         ("Water Res|Water Research|Water Resources", 3),
         ("Journal of Music|Journal of Musicology|Marine Biology|Marine Biotechnology", 4),
         ("Meeting|Meeting (2019)|Meeting (2020)|Marsh|Marshes", 5),
@@ -192,6 +193,18 @@ def test_a_surveys_header_rows_are_not_respondents(read, tmp_path, header):
     )
     assert (len(net), {"open", "why", "y"} & set(net.vocabulary)) == (2, set())
     assert len(pt.read_network(pd.read_csv(tmp_path / "a.csv"))) == 2
+
+
+def test_answers_that_repeat_their_columns_are_respondents():
+    ticked = {name: name for name in ("Bus", "Train", "Ferry")}
+    assert len(pt.read_network(pd.DataFrame({"id": [1], "text": "Response", **ticked}))) == 1
+
+
+def test_an_exports_day_without_a_year_is_no_date():
+    table = {"UT": ["a", "b"], "TI": "Voles", "PY": 2001, "Publication Date": ["JUN 15", "MAY 12"]}
+    net = pt.read_network(pd.DataFrame(table), id=False)
+    assert list(net.metadata["Publication Date"]) == table["Publication Date"]
+    assert (list(net.ids), list(net.column("year"))) == (["0", "1"], [2001, 2001])
 
 
 def test_a_repeated_id_says_how_to_go_on(read):

@@ -120,6 +120,7 @@ def test_filters_know_the_roles_and_keep_links_and_vectors_in_line(recwarn):
         ("Retraction Note: Voles", True),
         ("Voles (vol 12, pg 34, 2018)", True),
         ("Correction for attenuation in counts of voles", False),
+        ("Corrections: an introduction", False),
         ("Errata in journals on voles", False),
         ("Retraction of the claws of voles", False),
         ("RETRACTED: Voles", False),
