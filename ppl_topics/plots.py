@@ -186,7 +186,7 @@ def _shares_in_order(fit: Summary, group: Grouping, topics: Iterable[int] | None
         ax.set_xticks(ticks, [_wrapped(group.labels[tick], 10) for tick in ticks], fontsize="small")
         ax.yaxis.set_major_formatter(_percent)
     figure.supxlabel(title, fontsize="medium")
-    figure.supylabel("mean share of a document,\nwith its 95% interval", size="medium", ma="center")
+    figure.supylabel("mean share (95% interval)", size="medium")
     return figure
 
 

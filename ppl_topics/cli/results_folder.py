@@ -65,7 +65,7 @@ def publish(
 ) -> None:
     """Write the results and any further `tables`, all or none, and print the topics."""
     from ppl_topics.io.spreadsheets import write_csv
-    from ppl_topics.report import folder, methods
+    from ppl_topics.report import folder, linking, methods
     from ppl_topics.results import describing
     from ppl_topics.results.fit import as_text
 
@@ -82,7 +82,11 @@ def publish(
     origin = {"command": methods.command_line(args.typed), "count": count, "version": __version__}
 
     def announce() -> None:
-        show("\n".join([as_text(fit, fit.topics, ()), *found.record.notes[len(notes) :]]))
+        lines = as_text(fit, fit.topics, ()).split("\n")
+        if len(networks := linking.networks(fit.net)) > 1:
+            each = (f"{network.links.count:,} {network.label} links" for network in networks)
+            lines.insert(1, f"The links are {' and '.join(each)}.")
+        show("\n".join([*lines, *found.record.notes[len(notes) :]]))
         _say_cautions(cautions, fit.topics)
         say_written(written, args.out)
 
@@ -197,7 +201,7 @@ def run_report(args: argparse.Namespace) -> None:
         for sentence in renamed:
             say(sentence)
         _say_cautions(cautions, found.summary.topics)
-        say(f"Wrote {' and '.join(written)}.")
+        say(f"Wrote {', and '.join(written)}.")
 
     # The fit is read while its folder is held, so that no other fit can come in between.
     if is_folder and (is_own_page or args.names or args.figures):
@@ -214,7 +218,7 @@ def run_report(args: argparse.Namespace) -> None:
                 folder.write_figures(found.summary, update)
                 written.append(str(page.file_at(home)))
             if update.ledger.choices["figures"]:
-                written.append("the figures")
+                written.insert(0, "the figures")
         if is_own_page:
             return
     else:

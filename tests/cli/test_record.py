@@ -98,3 +98,9 @@ def test_figures_follow_the_names_until_they_are_turned_off(command, searches):
         assert name in " ".join(re.findall(r">([^<]*)</text>", figure.read_text("utf-8")))
     command("report", "out", "--figures", "none")
     assert not list(Path("out").glob("figure*"))
+
+
+def test_the_terminal_counts_each_network(command, searches):
+    output = command("fit", *SEARCH, "--network", "citations,words", "--topics", 3, "--out", "o")[1]
+    words = pt.load("o").net.link_sets["words"].count
+    assert f"76 citation links and {words:,} shared-word links" in output
