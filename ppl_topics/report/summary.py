@@ -1,6 +1,6 @@
 """`Summary`: what the tables and the page are made from. It needs no torch."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from colorsys import hls_to_rgb
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,6 +15,7 @@ from ppl_topics import metrics
 from ppl_topics.data import DocumentNetwork
 from ppl_topics.data.matrices import ones_off_diagonal
 from ppl_topics.report import names
+from ppl_topics.report.trends import Refits
 from ppl_topics.results import rankings
 
 # Mid-tones, which show on light and on dark backgrounds; the most distinct come first.
@@ -54,6 +55,8 @@ class Summary:
     net: DocumentNetwork
     theta: np.ndarray
     beta: np.ndarray
+    known_refits: Refits | None = None
+    refit: Callable[[], Refits | None] = lambda: None  # works them out, if it has the model
     # Each (topic, name) that it has had. A folder gives back only names that were never seen here.
     names_seen: set[tuple[int, str]] = field(default_factory=set, init=False)
 
@@ -83,6 +86,17 @@ class Summary:
     @cached_property
     def shares(self) -> np.ndarray:
         return self.theta.mean(axis=0)
+
+    @property
+    def refits(self) -> Refits | None:
+        self.known_refits = self.known_refits or self.refit()
+        return self.known_refits
+
+    @property
+    def reproducibility(self) -> np.ndarray:
+        """Each topic's mean correlation with its match in the refits; NaN without them."""
+        refits = self.refits
+        return refits.agreement[:, 0].mean(axis=0) if refits else np.full(self.topics, np.nan)
 
     def top_words(self, n: int, relevance: float | None = None) -> np.ndarray:
         """[topics, up to n]"""

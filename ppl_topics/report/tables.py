@@ -96,6 +96,7 @@ def _topics(fit: Summary, found: Sequence[cautions.Caution], level: float) -> pd
         "documents": fit.sizes,
         "top_words": [", ".join(row) for row in fit.words],
         "coherence": fit.coherence,
+        "reproducibility": fit.reproducibility,
     }
     if (counts := documents.citation_counts(fit)) is not None:
         columns["citations"] = [int(counts[rows].sum()) for rows in fit.members]

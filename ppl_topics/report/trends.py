@@ -90,7 +90,17 @@ def _squares(values: np.ndarray) -> np.ndarray:
 
 
 LEVEL = 0.95
+LEAST_REPRODUCIBILITY = 0.5
 _FEWEST_DOCUMENTS = 10  # for a line through them to say anything
+
+
+class Refits(NamedTuple):
+    """What `results/refits.py` found, as plain arrays. They are saved with the fit."""
+
+    shares: np.ndarray  # [documents, topics], as regressions take them
+    rows: np.ndarray  # the documents that were refitted
+    shifts: np.ndarray  # [replicates, rows, topics]: each is as large as the error of `shares`
+    agreement: np.ndarray  # [refits, measures, topics]; the first measure is the correlation
 
 
 class Shares(NamedTuple):

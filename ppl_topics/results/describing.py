@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,7 @@ from ppl_topics.errors import InputError, ModelError
 from ppl_topics.report import changes
 from ppl_topics.report.cautions import Caution, Record
 from ppl_topics.report.summary import Summary
-from ppl_topics.results import scores
+from ppl_topics.results import refits, scores
 from ppl_topics.results.state import FittedState
 from ppl_topics.results.storage import findings, fits
 
@@ -20,7 +22,8 @@ _MOST_HISTORY = 400
 
 def summary_of(fit: FittedState) -> Summary:
     """The same one for as long as the fit lives, since it holds the topics' names."""
-    return fit.memo(Summary, lambda: Summary(fit.net, fit.theta, fit.beta))
+    refit = partial(refits.work_out, replace(fit))  # a copy, so that no cycle keeps the fit alive
+    return fit.memo(Summary, lambda: Summary(fit.net, fit.theta, fit.beta, refit=refit))
 
 
 def run_cautions(fit: FittedState) -> list[Caution]:
@@ -96,7 +99,7 @@ def findings_of(
     )
 
     def save(path: Path) -> None:
-        fits.save(fit, path, findings.encode(summary, record))
+        fits.save(fit, path, partial(findings.encode, summary, record))
 
     return findings.Findings(summary, record, save)
 

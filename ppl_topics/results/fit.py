@@ -1,7 +1,7 @@
 """`Fit`: what `pt.fit` returns."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from html import escape
 from os import PathLike
 from typing import Any
@@ -378,7 +378,7 @@ class Fit(FittedState):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one file, all or nothing. It holds the data and the numbers, and no code."""
-        fits.save(self, path, findings.encode(summary_of(self), None))
+        fits.save(self, path, partial(findings.encode, summary_of(self), None))
 
     def __repr__(self) -> str:
         return as_text(self)

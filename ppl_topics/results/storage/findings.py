@@ -12,9 +12,10 @@ from ppl_topics.errors import InputError
 from ppl_topics.report import names
 from ppl_topics.report.cautions import Record
 from ppl_topics.report.summary import Summary
+from ppl_topics.report.trends import Refits
 from ppl_topics.results.storage import archives
 from ppl_topics.results.storage.archives import decode_network
-from ppl_topics.results.storage.values import decode
+from ppl_topics.results.storage.values import Arrays, decode
 
 _SAME_SHARE = 0.01  # two runs of one fit may differ by rounding, as with other threads
 
@@ -25,8 +26,10 @@ class Findings(NamedTuple):
     save: Callable[[Path], None]  # writes the whole fit, with the summary's present names
 
 
-def encode(summary: Summary, record: Record | None) -> dict[str, Any]:
-    """Entries for the manifest."""
+def encode(summary: Summary, record: Record | None, arrays: Arrays) -> dict[str, Any]:
+    """Entries for the manifest. Refits that have been worked out are added to `arrays`."""
+    if refits := summary.known_refits:
+        arrays |= {f"refits.{name}": values for name, values in refits._asdict().items()}
     return {"names": summary.own_names, "record": record and record.to_json()}
 
 
@@ -37,6 +40,11 @@ def decode_summary(
     if theta.shape != (len(net), len(beta)) or beta.shape[1] != len(net.vocabulary):
         raise ValueError("the tables do not match the network")
     summary = Summary(net, theta, beta)
+    if "refits.rows" in arrays:
+        refits = summary.known_refits = Refits(*(arrays[f"refits.{x}"] for x in Refits._fields))
+        shapes = refits.shares.shape, refits.shifts.shape[1:], refits.agreement.shape[2:]
+        if shapes != (theta.shape, theta[refits.rows].shape, (len(beta),)):
+            raise ValueError("the refits do not match the tables")
     summary.rename(saved.get("names", {}))
     return summary
 
@@ -49,7 +57,9 @@ def read(path: str | PathLike[str]) -> Findings | None:
         summary = decode_summary(saved, arrays, decode_network(saved["network"], arrays, {}))
         record = Record.from_json(saved["record"])
     return Findings(
-        summary, record, lambda file: archives.write(file, saved | encode(summary, record), arrays)
+        summary,
+        record,
+        lambda file: archives.write(file, saved | encode(summary, record, arrays), arrays),
     )
 
 

@@ -1,6 +1,7 @@
 """A fit as a manifest and plain arrays."""
 
 import inspect
+from collections.abc import Callable
 from dataclasses import asdict
 from os import PathLike
 from typing import Any
@@ -17,10 +18,12 @@ from ppl_topics.results.storage.archives import encode_network
 from ppl_topics.results.storage.values import Arrays, encode
 
 
-def save(fit: FittedState, path: str | PathLike[str], further: dict[str, Any]) -> None:
-    """`further` holds more entries for the manifest."""
+def save(
+    fit: FittedState, path: str | PathLike[str], further: Callable[[Arrays], dict[str, Any]]
+) -> None:
+    """`further` gives more entries for the manifest, and adds their arrays."""
     arrays: Arrays = {}
-    archives.write(path, _manifest(fit, arrays) | further, arrays)
+    archives.write(path, _manifest(fit, arrays) | further(arrays), arrays)
 
 
 def _manifest(fit: FittedState, arrays: Arrays) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from ppl_topics.inference.method import Estimate, Method, Stop
 from ppl_topics.inference.problem import Model, Point, Problem
 from ppl_topics.models import hints
 from ppl_topics.models.settings import LinkSetting, Settings, signature_of
+from ppl_topics.results.describing import summary_of
 from ppl_topics.results.fit import Fit
 from ppl_topics.results.state import UnsavedMethod
 from ppl_topics.results.storage import archives, findings, migrations
@@ -88,6 +89,7 @@ def _fit(
     method = _method(saved, settings, method)
     fit = Fit(problem, method, estimate, saved["seed"], summary.theta, summary.beta)
     fit.topic_names = summary.own_names
+    summary_of(fit).known_refits = summary.known_refits
     return fit
 
 
