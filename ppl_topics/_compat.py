@@ -16,9 +16,6 @@ from pyro.optim.optim import _load_state_dict
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-# For numba's `njit`: no reference counting, for a kernel that allocates nothing.
-WITHOUT_RUNTIME = {"_nrt": False}
-
 load_optimiser_state: Callable[[Any, Any], None] = _load_state_dict
 
 

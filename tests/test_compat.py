@@ -13,6 +13,7 @@ from pyro.nn import PyroModule, PyroParam, PyroSample
 
 import ppl_topics
 from ppl_topics import _compat
+from ppl_topics.kernels import simd
 
 PACKAGE = Path(ppl_topics.__file__).parent
 OF_NAMED_TUPLES = {"_replace", "_asdict", "_fields"}
@@ -41,9 +42,9 @@ def test_no_other_file_uses_a_private_name_of_another_library():
 
 
 def test_a_kernel_without_the_runtime_computes_but_cannot_allocate():
-    assert numba.njit(**_compat.WITHOUT_RUNTIME)(lambda x: x[0] + 1)(np.ones(2)) == 2
+    assert numba.njit(**simd.WITHOUT_RUNTIME)(lambda x: x[0] + 1)(np.ones(2)) == 2
     with pytest.raises(numba.errors.NumbaError):
-        numba.njit(**_compat.WITHOUT_RUNTIME)(lambda: np.ones(2))()
+        numba.njit(**simd.WITHOUT_RUNTIME)(lambda: np.ones(2))()
 
 
 def test_instances_are_changed_at_any_depth():

@@ -7,7 +7,6 @@ import math
 from typing import Any
 
 import numpy as np
-import torch
 
 from ppl_topics.kernels import simd
 from ppl_topics.kernels.simd import LANES, splat
@@ -76,7 +75,7 @@ def forward(
         log_g = two * simd.log(s) - tail + splat(z, SHIFT)
         slope = two * (one + tail) * reciprocal
         bend = (two * tail / (one + tail) + here * reciprocal) * reciprocal
-        _store(x, at, simd.exp(torch.maximum(log_g, lowest)))
+        _store(x, at, simd.exp(simd.maximum(log_g, lowest)))
         _store(slopes, at, slope)
         _store(gradient, at, slope * power - bend)
         terms = terms + simd.widen(power * log_g + simd.log(slope))

@@ -12,13 +12,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
 from llvmlite import ir
 from numba import extending, njit, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
-
-from ppl_topics._compat import WITHOUT_RUNTIME
 
 # numba checks only a kernel's own file for changes, but kernels inline code from the others.
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
@@ -41,6 +38,7 @@ def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
 LANES = 8
 
 # Kernels allocate nothing, so they go without numba's reference counting and its atomics.
+WITHOUT_RUNTIME = {"_nrt": False}
 _BARE: dict[str, Any] = {"error_model": "numpy", **WITHOUT_RUNTIME}
 kernel: Any = compiled(**_BARE)
 inlined: Any = njit(forceinline=True, **_BARE)
@@ -276,6 +274,11 @@ def sqrt(_: Any, vector: Any) -> Any:
     return _emit(vector(vector), lambda builder, x: _llvm(builder, "sqrt", x))
 
 
+def maximum(a: Any, b: Any) -> Any:
+    """Of two tensors, or inside a kernel of two vectors."""
+    return a.maximum(b)
+
+
 def _define(function: Any, build: Callable[..., Any]) -> None:
     """Teach numba a binary function on vectors, so one formula serves vectors and tensors."""
 
@@ -294,4 +297,4 @@ _define(operator.add, ir.IRBuilder.fadd)
 _define(operator.sub, ir.IRBuilder.fsub)
 _define(operator.mul, ir.IRBuilder.fmul)
 _define(operator.truediv, ir.IRBuilder.fdiv)
-_define(torch.maximum, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), b, a))
+_define(maximum, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), b, a))

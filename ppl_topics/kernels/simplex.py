@@ -26,13 +26,13 @@ _formula = register_jitable(forceinline=True)
 
 @_formula
 def _target(x: Any, counts: Any, keep: Any, gain: Any, least: Any, floor: Any) -> Any:
-    return torch.maximum(torch.maximum(keep * x + gain * counts, least * x), floor)
+    return simd.maximum(simd.maximum(keep * x + gain * counts, least * x), floor)
 
 
 @_formula
 def _overshoot(new: Any, old: Any, more: Any, less: Any, floor: Any) -> Any:
     """new (new / old)^μ by its bounded Padé form, with more = 1 + μ and less = 1 - μ."""
-    return torch.maximum(new * ((more * new + less * old) / (less * new + more * old)), floor)
+    return simd.maximum(new * ((more * new + less * old) / (less * new + more * old)), floor)
 
 
 # A run is a series of vectors that belong to the same simplices: one short row, or eight
