@@ -10,9 +10,8 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 import ppl_topics as pt
+from ppl_topics import blocks
 from ppl_topics.inference.init import embedding
-from ppl_topics.inference.init import embedding as smoothing
-from ppl_topics.inference.init import embedding as tuning
 from ppl_topics.inference.init.embedding import Smoother
 from ppl_topics.inference.init.initialiser import Initialiser
 from ppl_topics.inference.init.spectral import Guesses, spectral_start
@@ -37,12 +36,57 @@ def test_smoothing_is_near_personalised_pagerank():
 def test_embedding_matches_a_dense_svd():
     counts, _ = planted_words(length=60)
     rng = np.random.default_rng(0)
-    text = embedding.Text(counts, rng)
+    text = embedding.Text(counts)
     dense = np.log1p(counts.toarray()) * text.idf
     left, strengths, _ = np.linalg.svd(dense / np.linalg.norm(dense, axis=1, keepdims=True))
-    points = text.embed(text.idf, Smoother(), text.noise(4, rng))[:, :4]
+    points = text.embed(text.idf, Smoother(), text.noise(4, rng), 3)
+    points = points @ embedding.principal_axes(points)[:, :4]
     exact = left[:, :4] * strengths[:4]
     np.testing.assert_allclose(points @ points.T, exact @ exact.T, atol=0.02)
+
+
+def test_cosines_leave_each_document_out_of_its_own_centre():
+    counts, labels = planted_words(documents=40, length=30)
+    text = embedding.Text(counts)
+    rows = embedding.unit(np.log1p(counts.toarray()) * text.idf)
+    others = [np.eye(4)[labels].T * (np.arange(40) != i) @ rows for i in range(40)]
+    exact = [embedding.unit(centres) @ row for centres, row in zip(others, rows, strict=True)]
+    np.testing.assert_allclose(text.cosines(labels, 4, text.idf), exact, atol=1e-4)
+
+
+@pytest.mark.parametrize("length", [1, 10])  # texts of one word have many copies
+def test_the_order_of_the_rows_changes_nothing(length, monkeypatch):
+    monkeypatch.setattr(embedding, "POINTS", 300)
+    counts, labels = planted_words(length=length)
+    links, order = planted_links(labels, 0.8), np.random.default_rng(0).permutation(600)
+    plain = start(counts, {"a": links}, topics=7)
+    shuffled = start(counts[order], {"a": links[order][:, order]}, topics=7)
+    np.testing.assert_array_equal(shuffled.theta, plain.theta[order])
+    assert shuffled.evidence == plain.evidence
+
+
+def test_links_overrule_the_language_of_the_texts():
+    counts, labels = planted_words(documents=1200, length=40)
+    foreign = (np.random.default_rng(3).random(1200) < 0.5)[:, None]
+    both = sparse.hstack([counts * foreign, counts * ~foreign], format="csr")
+    both.eliminate_zeros()
+    net = pt.DocumentNetwork.from_counts(both, planted_links(labels, 0.85))
+    assert nmi(labels, pt.fit(pt.models.lda, net, topics=4)) < 0.6
+    assert nmi(labels, pt.fit(pt.models.itopic, net, topics=4)) > 0.9
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_topics_are_numbered_as_a_table_built_in_the_model_asks(seed):
+    truth = pt.simulation.planted(120, 4, 80, seed=seed)
+    keywords = torch.tensor((truth.beta - truth.beta.mean(0)).argsort(1)[:, -2:].copy())
+
+    def keyed(net, topics):
+        regular = blocks.topic_words(net, topics, name="regular")
+        beta = 0.9 * regular + torch.zeros_like(regular).scatter(1, keywords, 0.05)
+        blocks.words(net, blocks.doc_topics(net, topics), beta)
+
+    found = pt.fit(keyed, truth.net, topics=4).theta.argmax(1)
+    assert (found == truth.communities).mean() > 0.9
 
 
 def test_clusters_of_unequal_size_are_found():
@@ -54,8 +98,7 @@ def test_clusters_of_unequal_size_are_found():
 @pytest.mark.parametrize("keeps", [0.0, 0.4, 0.8])
 def test_agreement_measures_links_whatever_the_text_length(keeps, length):
     counts, labels = planted_words(documents=3000, length=length)
-    rng = np.random.default_rng(0)
-    guesses = Guesses(embedding.Text(counts, rng), labels, [rng.random(counts.shape[1]) < 0.5])
+    guesses = Guesses(embedding.Text(counts), labels, 4, splits=1)
     own, linked, _, pattern = guesses.agreement(planted_links(labels, keeps))
     assert linked / own == pytest.approx(keeps, abs=0.07)
     assert pattern == pytest.approx(keeps, abs=0.07)
@@ -87,7 +130,7 @@ def test_a_hub_is_doubted_if_its_neighbours_are_strangers():
     labels = np.arange(600) % 4
     links = planted_links(labels, 0.9).tolil()
     links[0, 1:150] = links[1:150, 0] = links[1, 5::4] = links[5::4, 1] = 1
-    credible = smoothing.credibility(sparse.csr_array(links), labels)
+    credible = embedding.credibility(sparse.csr_array(links), labels)
     assert credible[0] < 0.1 and credible[1] == 1 and credible[2:].mean() > 0.99
 
 
@@ -101,7 +144,7 @@ def test_direction_and_units_do_not_matter():
 
 
 def test_a_large_corpus_is_learned_from_a_sample(monkeypatch):
-    monkeypatch.setattr(tuning, "SAMPLE", 500)
+    monkeypatch.setattr(embedding, "SAMPLE", 500)
     counts, labels = planted_words(documents=2000, length=8)
     found = start(counts, {"good": planted_links(labels, 0.9), "bad": planted_links(labels, 0)})
     assert found.evidence["good"].homophily > 0.6 and found.evidence["bad"].homophily == 0

@@ -1,16 +1,9 @@
 """Documents as points: components of their word counts, smoothed over links and clustered."""
 
-import copy
-import warnings
-from functools import cache
-from itertools import count
-from threading import Lock
-
 import numpy as np
 from scipy import sparse
-from threadpoolctl import ThreadpoolController
 
-from ppl_topics.data.matrices import entry_rows, scaled_by_ends, with_values
+from ppl_topics.data.matrices import entry_rows, idf, scaled_by_ends, with_values
 from ppl_topics.kernels import threads
 from ppl_topics.kernels.products import gram, times, transformed
 from ppl_topics.kernels.simd import LANES
@@ -19,15 +12,15 @@ from ppl_topics.kernels.simd import LANES
 SAMPLE = 50_000  # documents; enough to find the components of any larger corpus
 LEAST_IDF = 0.5  # long documents may all hold a word, and still differ in how often
 COMPONENTS_PER_TOPIC, MOST_SPARE_COMPONENTS = 3, 24
-PASSES = 4  # of subspace iteration
-EMPHASIS = 1.5  # each component counts by its strength to this power
-RARITY_POWER, INFORMATION_POWER = 0.8, 0.25  # of a word's weight in the last round
+RARITY_POWER, INFORMATION_POWER = 0.8, 0.25  # of a word's weight, once there are clusters
 PRIOR_MENTIONS = 7  # spread evenly over the clusters, before a word's own are counted
 
 # Clusters
 POINTS = 6_000  # that the clusters are learned from
-CLUSTERS_TRIED, MOST_RUNS = 70, 10  # of k-means in the last round; earlier rounds have one run
-MIXTURE_STEPS, RIDGE = 10, 1e-3
+MOST_TURNS = 100  # of a rotation
+MOST_POOLED = 1_000  # clusters in all the runs of a consensus, whose time grows as their cube
+STEPS = 10  # of k-means, and of a mixture
+RIDGE = 0.3  # times the points' mean variance
 SPREAD = 0.1  # the share of a document that starts outside its cluster
 
 # Evidence on links
@@ -35,8 +28,8 @@ LEADING = 0.7  # a typical document's share in its leading topic, at which poten
 HOMOPHILY = (0.05, 0.9)  # the least and the most that a network in use is credited with
 NEED = 5  # links count in full until the text alone is right 1 - 1 / NEED of the time
 COPIED_TEXT = 0.25  # linked documents that share this much rare wording only repeat the text
-HEAVY = 2  # no link counts for more than this many times the typical document's strongest link
 WEAK_TEXT = 0.35  # the halves of a document agree less often than this
+OVERRULING_POWER = 1.5  # of the links' homophily on their own clusters over that on the text's
 
 # Links in the start
 REACH, MOST_REACH = 1.3, 0.85  # a walk takes another step with chance REACH * homophily
@@ -52,6 +45,8 @@ FIRST_PULL = 0.1  # the share of it that new documents feel until they have sett
 VECTOR_WORTH = (0.25, 3)  # the least and the most, where the words are worth 1
 WORTH_PER_ADVANTAGE = 6
 MOST_VECTOR_NATS = 300  # that one vector can hold
+
+_ROUNDING = 1e-5
 
 
 class Smoother:
@@ -82,12 +77,12 @@ def normalised(graph: sparse.csr_array) -> sparse.csr_array:
 
 
 def tempered(matrix: sparse.csr_array) -> sparse.csr_array:
-    """A symmetric graph, in units of the typical document's strongest link, with none far above."""
+    """A symmetric graph, with no link above 1: the typical document's strongest link."""
     graph = sparse.csr_array(matrix.astype(np.float64) + matrix.T)
     if graph.nnz:
         starts = graph.indptr[:-1][np.diff(graph.indptr) > 0]
         unit = np.median(np.maximum.reduceat(np.abs(graph.data), starts))
-        graph.data = (graph.data / unit).clip(-HEAVY, HEAVY)
+        graph.data = (graph.data / unit).clip(-1, 1)
     return graph.astype(np.float32)
 
 
@@ -114,55 +109,68 @@ def link_words(graph: sparse.csr_array, credible: np.ndarray) -> sparse.csr_arra
 
 
 class Text:
-    """Log counts, to be read under any word weights with each document scaled to unit length."""
+    """Log counts, to be read under any word weights with each document scaled to unit length.
 
-    def __init__(self, counts: sparse.csr_array, rng: np.random.Generator) -> None:
+    The documents come in random order, so the first ones are a sample.
+    """
+
+    def __init__(self, counts: sparse.csr_array) -> None:
         self.is_sampled = counts.shape[0] > SAMPLE
-        self.rows = some(np.arange(counts.shape[0]), SAMPLE, rng)
-        self._read(_logs(counts))
-
-    def with_words(self, counts: sparse.csr_array) -> "Text":
-        """The same documents with further columns."""
-        if not counts.nnz:
-            return self
-        text = copy.copy(self)
-        text._read(sparse.hstack([self.logs, _logs(counts)], format="csr"))
-        return text
-
-    def _read(self, logs: sparse.csr_array) -> None:
-        self.logs = logs
+        self.rows = np.arange(min(counts.shape[0], SAMPLE))
+        self.logs = with_values(counts, np.log1p(counts.data, dtype=np.float32))
         self.sample = self.logs[self.rows] if self.is_sampled else self.logs
         self.by_word = self.sample.T.tocsr()
         found_in = np.diff(self.by_word.indptr)
-        idf = np.log((1 + len(self.rows)) / (0.5 + found_in)).clip(min=LEAST_IDF)
+        rarity = idf(found_in, len(self.rows)).clip(min=LEAST_IDF)
         # A word of a single document makes no two documents alike.
-        self.idf = (idf * (found_in > 1)).astype(np.float32)
+        self.idf = (rarity * (found_in > 1)).astype(np.float32)
+
+    def halves(self) -> list[np.ndarray]:
+        """Two ways to split the vocabulary in half, each even in common words and in rare ones."""
+        rank = self.idf.argsort(kind="stable").argsort()
+        return [rank % 2 == 0, (rank + 1) % 4 < 2]
 
     def scale(self, weights: np.ndarray) -> np.ndarray:
         """[documents, 1]: what brings each document to unit length under these word weights."""
-        squares = with_values(self.logs, np.square(self.logs.data))
-        return 1 / np.sqrt(squares @ np.square(weights) + np.float32(1e-20))[:, None]
+        squares = with_values(self.logs, np.square(self.logs.data)) @ np.square(weights)
+        return 1 / np.sqrt(np.where(squares > 1e-20, squares, np.inf))[:, None]
 
-    def information(self, labels: np.ndarray, clusters: int) -> np.ndarray:
-        """How far each word's mentions are from an even spread over the clusters, in nats."""
+    def cosines(self, labels: np.ndarray, clusters: int, weights: np.ndarray) -> np.ndarray:
+        """[documents, clusters]: with each cluster's centre, once the document is left out."""
+        scale, inside = self.scale(weights), (self.rows, labels[self.rows])
+        members = np.eye(clusters, dtype=np.float32)[labels[self.rows]]
+        centres = times(self.by_word, members * scale[self.rows], weights)
+        dots = times(self.logs, centres * weights[:, None], scale)
+        squares = np.square(centres).sum(axis=0)
+        shared = dots[inside] - 1
+        without = squares[inside[1]] - 2 * shared - 1
+        dots /= np.sqrt(squares + _ROUNDING)
+        dots[inside] = shared * (shared > _ROUNDING) / np.sqrt(without.clip(min=_ROUNDING))
+        return dots
+
+    def telling_weights(self, labels: np.ndarray, clusters: int) -> np.ndarray:
+        """Word weights that grow with how unevenly a word is spread over the clusters."""
         found = times(self.by_word, np.eye(clusters, dtype=np.float32)[labels[self.rows]])
         overall = found.sum(0) + np.float32(1)
         overall /= overall.sum()
         spread = found + PRIOR_MENTIONS * overall
         spread /= spread.sum(1, keepdims=True)
-        return np.einsum("wk,wk->w", spread, np.log(spread / overall)).clip(min=0)
+        nats = np.einsum("wk,wk->w", spread, np.log(spread / overall)).clip(min=0)
+        return nats**INFORMATION_POWER * self.idf**RARITY_POWER
 
     def width(self, topics: int) -> int:
         """Enough components for so many topics, and spare ones, as the last converge slowly."""
         width = min(COMPONENTS_PER_TOPIC * topics, topics + MOST_SPARE_COMPONENTS)
-        return width + -width % LANES + LANES
+        return width + -width % LANES + (LANES if len(self.rows) > POINTS else 5 * LANES)
 
     def noise(self, topics: int, rng: np.random.Generator) -> np.ndarray:
         """A first guess for `embed`."""
         return rng.standard_normal((len(self.rows), self.width(topics)), dtype=np.float32)
 
-    def embed(self, weights: np.ndarray, smooth: Smoother, guess: np.ndarray) -> np.ndarray:
-        """[documents, components], strongest first, by subspace iteration from `guess`.
+    def embed(
+        self, weights: np.ndarray, smooth: Smoother, guess: np.ndarray, passes: int
+    ) -> np.ndarray:
+        """[documents, components]: the leading ones, by subspace iteration from `guess`.
 
         `guess` has a row for each of `self.rows`. The components are not centred.
         """
@@ -170,17 +178,21 @@ class Text:
         # A sample has lost its links, but so many documents need no help from them.
         within = Smoother() if self.is_sampled else smooth
         sampled_scale = scale[self.rows]
-        for left in reversed(range(PASSES)):
-            guess = within(transformed(guess, _whitening(guess, np.float64)))  # squared strengths
+        # Smoothing sums over a walk. As a mean, it leaves documents without links an equal say.
+        mean = 1 / within(np.ones((len(guess), 1), np.float32))
+        for left in reversed(range(passes)):
+            axes = transformed(guess, _whitening(guess, np.float64))  # of squared strengths
+            guess = within(axes * mean)
             guess *= sampled_scale
             basis = times(self.by_word, guess, squares if left else weights)
             if left:
                 guess = within(times(self.sample, basis, sampled_scale))
+                guess *= mean
+                # A shift of half the least eigenvalue in view nearly halves the passes needed.
+                guess -= axes * (np.linalg.eigvalsh(axes.T @ guess)[0] / 2)
         whitening = _whitening(basis, np.float32)
         basis *= weights[:, None]
-        points = smooth(times(self.logs, basis, scale))
-        axes = principal_axes(transformed(points[self.rows], whitening))
-        return transformed(points, whitening @ axes)
+        return transformed(smooth(times(self.logs, basis, scale)), whitening)
 
 
 def unit(points: np.ndarray) -> np.ndarray:
@@ -188,17 +200,8 @@ def unit(points: np.ndarray) -> np.ndarray:
     return points / np.maximum(lengths, np.float32(1e-20))[:, None]
 
 
-def some(rows: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
-    """At most `most` of the rows, in order."""
-    return rows if len(rows) <= most else np.sort(rng.choice(rows, most, replace=False))
-
-
-def _logs(counts: sparse.csr_array) -> sparse.csr_array:
-    return with_values(counts, np.log1p(counts.data, dtype=np.float32))
-
-
 def _whitening(columns: np.ndarray, dtype: type[np.floating]) -> np.ndarray:
-    """The matrix that makes the columns orthonormal, and any lost to rounding zero."""
+    """The matrix that makes the columns orthonormal, weakest first, and any lost to rounding 0."""
     values, vectors = np.linalg.eigh(gram(columns, dtype))
     kept = values > max(1e-12, float(np.finfo(dtype).eps)) * values[-1]
     return (vectors * kept / np.sqrt(np.where(kept, values, 1))).astype(np.float32)
@@ -206,67 +209,96 @@ def _whitening(columns: np.ndarray, dtype: type[np.floating]) -> np.ndarray:
 
 def principal_axes(points: np.ndarray) -> np.ndarray:
     """The directions in which the points reach furthest, in order."""
-    return np.linalg.eigh(gram(points, points.dtype).astype(points.dtype))[1][:, ::-1]
+    return np.linalg.eigh(gram(points, np.float64))[1][:, ::-1].astype(points.dtype)
 
 
 def cluster(points: np.ndarray, clusters: int, runs: int, rng: np.random.Generator) -> np.ndarray:
-    """A label for each row of an embedding: the best of some k-means runs, then a mixture."""
-    points = points[:, : COMPONENTS_PER_TOPIC * clusters]
-    strengths = np.sqrt(np.einsum("ij,ij->j", points, points))
-    # What all documents share must not leave their differences to rounding.
-    wanted = np.minimum(strengths, 5 * strengths[1]) ** EMPHASIS
-    points = unit(points * (wanted / strengths.clip(min=1e-20)))
-    known = np.flatnonzero(points.any(axis=1))
-    if len(known) < clusters:
-        return rng.permutation(len(points)) % clusters
-    sample = points[some(known, max(POINTS, 10 * clusters), rng)]
-    slopes, offsets = _shared_shape_mixture(sample, _k_means(sample, clusters, runs, rng))
-    return (points @ slopes.T + offsets).argmax(axis=1)
+    """A label for each row of an embedding: by a rotation, then k-means, then a mixture.
 
-
-def _k_means(points: np.ndarray, clusters: int, runs: int, rng: np.random.Generator) -> np.ndarray:
-    from sklearn.cluster import KMeans, kmeans_plusplus
-    from sklearn.exceptions import ConvergenceWarning
-
-    # Seeding works in float64. Given float32, it converts every point again for each centre.
-    wide = (points - points.mean(axis=0)).astype(np.float64)
-    state, turn, numbers = np.random.RandomState(rng.integers(2**32)), Lock(), count()
-
-    def run(_: int) -> tuple[float, int, np.ndarray]:
-        with turn:  # they draw from one generator
-            number, seeds = next(numbers), kmeans_plusplus(wide, clusters, random_state=state)[1]
-        with _thread_pools().limit(limits=1, user_api="openmp"):  # or its sums come in any order
-            means = KMeans(clusters, init=points[seeds]).fit(points)
-        return means.inertia_, number, means.cluster_centers_
-
-    with _thread_pools().limit(limits=1), warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # of documents that are all alike
-        return unit(min(threads.run(run, range(runs)))[2])
-
-
-_thread_pools = cache(ThreadpoolController)
-
-
-def _shared_shape_mixture(points: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Linear scores from EM on Gaussians with one covariance.
-
-    Unlike k-means, it allows clusters of unequal size, and discounts the directions in which
-    documents differ within a cluster.
+    Several `runs` each cluster a random half of the rows, and their consensus is taken.
     """
-    size, dimensions = points.shape
-    slopes, offsets = centres, np.zeros(len(centres), np.float32)
-    members = np.eye(len(centres), dtype=np.float32)[(points @ centres.T).argmax(axis=1)].T
-    second_moment = points.T @ points / size + RIDGE * np.eye(dimensions)
-    for _ in range(MIXTURE_STEPS):
+    rows = _sample(points, clusters)
+    if len(rows) < clusters:
+        return rng.permutation(len(points)) % clusters
+    # Unit length comes first, or a few tightly linked groups would set the axes.
+    points = unit(points)
+    points = transformed(points, principal_axes(points[rows])[:, : 2 * clusters])
+    sample = points[rows]
+
+    def nearest(part: np.ndarray, labels: np.ndarray, among: np.ndarray = sample) -> np.ndarray:
+        """A step of spherical k-means: centres from `part`, and the nearest for `among`."""
+        return (among @ unit(np.eye(clusters, dtype=np.float32)[labels].T @ part).T).argmax(axis=1)
+
+    def run(rng: np.random.Generator) -> np.ndarray:
+        half = sample[np.sort(rng.permutation(len(rows))[: max(len(rows) // 2, 10 * clusters)])]
+        return nearest(half, _varimax(unit(half), clusters, rng))
+
+    if (runs := min(runs, MOST_POOLED // clusters)) > 1:
+        labels = _consensus(threads.run(run, rng.spawn(runs)), clusters, rng)
+    else:
+        labels = _varimax(sample, clusters, rng)
+    for _ in range(STEPS):
+        labels = nearest(sample, labels)
+    return refined(points, nearest(sample, labels, points), by_size=True)
+
+
+def _consensus(runs: list[np.ndarray], clusters: int, rng: np.random.Generator) -> np.ndarray:
+    """Cluster the points anew, taking them to be alike as far as the runs put them together."""
+    columns = (np.column_stack(runs) + clusters * np.arange(len(runs))).ravel()
+    rows = np.arange(len(columns)) // len(runs)
+    members = sparse.csr_array((np.bincount(columns)[columns] ** -0.5, (rows, columns)))
+    axes = np.linalg.eigh((members.T @ members).toarray())[1][:, -clusters:]
+    return _varimax(times(members, axes), clusters, rng)
+
+
+def _sample(points: np.ndarray, clusters: int) -> np.ndarray:
+    return np.flatnonzero(points.any(axis=1))[: max(POINTS, 10 * clusters)]
+
+
+def _varimax(points: np.ndarray, clusters: int, rng: np.random.Generator) -> np.ndarray:
+    """Each point's nearest axis, once the leading axes are turned to lie along the clusters.
+
+    Unlike k-means, varimax has few local optima. See Rohe and Zeng (2023).
+    """
+    points, best = unit(points @ _whitening(points, np.float64)[:, -clusters:]), -np.inf
+    rotation = np.linalg.qr(rng.standard_normal((points.shape[1],) * 2, np.float32))[0]
+    for _ in range(MOST_TURNS):
+        turned = points @ rotation
+        squares = np.square(turned)
+        squares -= squares.mean(axis=0)
+        left, gains, right = np.linalg.svd(points.T @ (turned * squares))
+        if gains.sum() <= best * (1 + 1e-4):
+            break
+        rotation, best = left @ right, gains.sum()
+    signs = np.sign(np.einsum("ij,ij,ij->j", turned, turned, turned))
+    return (turned * signs).argmax(axis=1)
+
+
+def refined(points: np.ndarray, labels: np.ndarray, *, by_size: bool) -> np.ndarray:
+    """The labels after EM on a mixture of Gaussians with one covariance. Zero rows keep theirs.
+
+    Unlike k-means, it discounts the directions in which documents differ within a cluster.
+    With `by_size`, a doubtful document goes to the larger cluster.
+    """
+    known, rows = points.any(axis=1), _sample(points, labels.max() + 1)
+    if not len(rows):
+        return labels
+    points = unit(points)
+    points -= points[rows].mean(axis=0)
+    sample, present = points[rows], np.unique(labels[rows])
+    members = (labels[rows] == present[:, None]).astype(np.float32)
+    spread = gram(sample, np.float32) / len(rows)
+    spread += (RIDGE * spread.diagonal().mean() + 1e-12) * np.eye(len(spread))
+    for _ in range(STEPS):
         sizes = members.sum(axis=1)
         if sizes.min() < 1:  # a cluster is about to be lost
             break
-        means = members @ points / sizes[:, None]
-        covariance = second_moment - (means.T * (sizes / size)) @ means
+        means = members @ sample / sizes[:, None]
+        covariance = spread - (means.T * (sizes / len(rows))) @ means
         slopes = np.linalg.solve(covariance, means.T).T.astype(np.float32)
-        offsets = np.log(sizes) - (slopes * means).sum(axis=1) / 2
-        members = slopes @ points.T + offsets[:, None]
+        offsets = by_size * np.log(sizes) - (slopes * means).sum(axis=1) / 2
+        members = slopes @ sample.T + offsets[:, None]
         members -= members.max(axis=0)
         np.exp(members.clip(min=-30, out=members), out=members)  # denormals are slow
         members /= members.sum(axis=0)
-    return slopes, offsets
+    return np.where(known, present[(points @ slopes.T + offsets).argmax(axis=1)], labels)

@@ -34,50 +34,65 @@ from ppl_topics.models.priors import is_giant
 from ppl_topics.models.settings import LinkSetting, LinkSettings
 
 _MOST_SEEDED = 0.25  # of the vocabulary; a preference about more words is no list of seeds
+_WORD_SMOOTHING = 0.05
+_TABLE_STEPS = 25  # of L-BFGS, in `match_tables`
+_LEAST_COUNT = 0.02  # added to each count: a logit that starts far out has no gradient
+_FOLDING_STEPS, _DOUBT = 5, 0.1  # for the documents outside a sample; pseudo-counts for each topic
+
+KINDS = ("spectral", "random")
+# A kind of start, or values by site name; "theta" and "beta" always name the two tables.
+# A parameter's value is as in `fit.values`, or is its raw one under "NAME_unconstrained".
+Init = str | Mapping[str, Any]
 
 
-def pseudo_counts(problem: Problem) -> dict[str, Tensor]:
-    """For "theta" and "beta": x * dlogp/dx at the simplex's centre, less words and links."""
-    structure = problem.structure
-    tables = {n: key for n, key in ((structure.theta, "theta"), (structure.beta, "beta")) if n}
-    priors = [structure.latents[name].concentration for name in tables]
-    if not tables or (
-        not structure.others and all(p is not None and unexpanded(p).numel() == 1 for p in priors)
-    ):
+def wanted_counts(problem: Problem) -> dict[str, Tensor]:
+    """For "theta" and "beta": the counts by which the model tells a topic from the others.
+
+    They are read at the centre of the priors. Priors and factors add x * dlogp/dx to a table x, and
+    a table that the model builds from other sites has its own shape there.
+    """
+    structure, net = problem.structure, problem.net
+    sampled = [name for name in (structure.theta, structure.beta) if name]
+    priors = [structure.latents[name].concentration for name in sampled]
+    is_even = all(prior is not None and unexpanded(prior).numel() == 1 for prior in priors)
+    if len(sampled) == 2 and is_even and not structure.others:
         return {}
-    centre = {name: site.initial for name, site in structure.latents.items()}
-    leaves = {name: centre[name].clone().requires_grad_() for name in tables}
-    sites = problem.replay(Point({**centre, **leaves}, {})).sites
-    total = torch.stack([tracing.log_density(sites[n]) for n in (*tables, *structure.others)]).sum()
-    gradients = torch.autograd.grad(total, list(leaves.values()))
-    return {
-        key: (centre[name] * gradient).nan_to_num(0, 0, 0)
-        for (name, key), gradient in zip(tables.items(), gradients, strict=True)
-    }
+    leaves = {n: site.initial.clone().requires_grad_() for n, site in structure.latents.items()}
+    run = problem.replay(Point(leaves, {}))
+    total = sum(tracing.log_density(run.sites[name]) for name in (*sampled, *structure.others))
+    theta, beta = find_tables(run, *net.counts.shape)
+    lengths = torch.tensor(pieces.word_totals(net)).to(theta)[:, None]
+    found, tables = {}, {"theta": (theta, lengths, 1), "beta": (beta, lengths.sum() / len(beta), 0)}
+    for key, (table, words, axis) in tables.items():
+        counts = table * words * (getattr(structure, key) is None)
+        if table.requires_grad and isinstance(total, Tensor) and total.requires_grad:
+            pulls = torch.autograd.grad(total, table, retain_graph=True, materialize_grads=True)
+            counts = counts + (table * pulls[0]).nan_to_num(0, 0, 0)
+        excess = counts - counts.min(axis, keepdim=True).values
+        if (excess > 1e-4 * counts.abs()).any():  # beyond rounding
+            found[key] = excess.detach()
+    return found
 
 
-def order_asked_for(asked: dict[str, Tensor], theta: Tensor, beta: Tensor) -> list[int]:
-    """The numbering of the start's topics that the pseudo-counts score best; [] if all tie."""
-    score = torch.zeros(len(beta), len(beta))
-    if "theta" in asked:
-        score += asked["theta"].T @ theta.log()
-    if "beta" in asked:
-        score += asked["beta"] @ beta.log().T
-    if (score - score[0]).abs().max() <= 1e-4 * score.abs().max():
-        return []
+def best_numbering(wanted: dict[str, Tensor], theta: Tensor, beta: Tensor) -> list[int]:
+    """The order of the start's topics under which the wanted counts are most likely."""
     from scipy.optimize import linear_sum_assignment
 
+    score = beta.new_zeros(len(beta), len(beta))
+    if "theta" in wanted:
+        score += wanted["theta"].T @ theta.log()
+    if "beta" in wanted:
+        score += wanted["beta"] @ beta.log().T
     return linear_sum_assignment(score.cpu().numpy(), maximize=True)[1].tolist()
 
 
-def room_for_seeds(asked: Tensor, counts: sparse.csr_array, theta: Tensor) -> Tensor | None:
+def room_for_seeds(wanted: Tensor, counts: sparse.csr_array, theta: Tensor) -> Tensor | None:
     """Another theta, if some seeded topic is not the one that uses its seeds most.
 
     Such a topic starts afresh from the documents that have its seeds, and its former documents
     are shared among the topics without seeds.
     """
-    excess = (asked - asked.min(0).values).cpu().numpy()
-    seeds = excess > 1e-3 * excess.max()
+    seeds = (wanted > 1e-3 * wanted.max()).cpu().numpy()
     if not 0 < seeds.any(0).mean() <= _MOST_SEEDED:
         return None
     uses, shares = counts @ seeds.T.astype(counts.dtype), theta.cpu().numpy().copy()
@@ -110,16 +125,6 @@ def _gradient(counts: Counts, theta: Tensor, beta: Tensor) -> Any:
         return mixture.fused_pass(counts, theta, beta, (True, False))[1]
     leaf = theta.detach().requires_grad_()
     return torch.autograd.grad(mixture.log_likelihood(counts, leaf, beta).sum(), leaf)[0]
-
-
-KINDS = ("spectral", "random")
-_WORD_SMOOTHING = 0.05
-_TABLE_STEPS = 25  # of L-BFGS, in `match_tables`
-_LEAST_COUNT = 0.02  # added to each count: a logit that starts far out has no gradient
-
-# A kind of start, or values by site name; "theta" and "beta" always name the two tables.
-# A parameter's value is as in `fit.values`, or is its raw one under "NAME_unconstrained".
-Init = str | Mapping[str, Any]
 
 
 class Initialiser:
@@ -182,11 +187,8 @@ class Initialiser:
     def _spectral(self, number: int) -> Start:
         rng = np.random.default_rng([self.seed, number])
         counts, topics = self.problem.net.counts, self.problem.structure.topics
-        given, weight = (
-            self.problem.net.embeddings,
-            self.problem.all_options.get("embedding_weight"),
-        )
-        vectors = None if given is None or weight == 0 else given.vectors
+        given, options = self.problem.net.embeddings, self.problem.all_options
+        vectors = None if given is None or options.get("embedding_weight") == 0 else given.vectors
         return spectral_start(counts, self.networks, topics, rng, vectors)
 
     def _start(self, number: int) -> Point:
@@ -204,11 +206,11 @@ class Initialiser:
             beta = self._words_of(theta, torch.tensor(~giants, device="cpu"))
         theta[torch.tensor(self._silent(), device=theta.device)] = 1 / topics
         theta, beta = self._distribution(theta), self._distribution(beta)
-        asked = pseudo_counts(self.problem)
-        if order := order_asked_for(asked, theta, beta):
+        if wanted := wanted_counts(self.problem):
+            order = best_numbering(wanted, theta, beta)
             theta, beta = theta[:, order], beta[order]
-            if "beta" in asked and self.init != "random":
-                seeded = room_for_seeds(asked["beta"], net.counts, theta)
+            if "beta" in wanted and self.init != "random":
+                seeded = room_for_seeds(wanted["beta"], net.counts, theta)
                 if seeded is not None:
                     beta = self._distribution(self._words_of(seeded))
                     theta = self._distribution(seeded + 0.1 / topics)
@@ -300,10 +302,6 @@ def _in_order(table: Any, labels: pd.Index, axis: int) -> Any:
 
 def _tensor(value: Any) -> Tensor:
     return value.detach() if isinstance(value, Tensor) else torch.tensor(np.array(value, float))
-
-
-_FOLDING_STEPS = 5
-_DOUBT = 0.1
 
 
 class SampleInitialiser:

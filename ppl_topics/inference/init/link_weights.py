@@ -107,7 +107,7 @@ def choose_settings(
             words = embedding.PULL_PER_WORD * np.median(lengths[linked]) + embedding.PULL_BESIDES
             nats, neighbours = log_odds(strengths[name], topics), evidence[name].neighbours
             unit = portions[name] * nats / (scale * links.degrees.mean)
-            weight = unit * words * neighbours**0.5
+            weight = unit * words * neighbours**0.5 * evidence[name].overruling
             sampled = min(weight, unit * neighbours / 2)  # a degree holds half of each link
         balance = _rounded(balance) if factor.balance is None else factor.balance
         settings[name] = LinkSetting(_rounded(weight), balance, _rounded(sampled))

@@ -1,40 +1,33 @@
-"""The default start: cluster the text, judge each network by it, smooth, and cluster again."""
+"""The default start: cluster the text, judge each network by it, smooth, and cluster again.
 
-from dataclasses import dataclass
+A network is judged by how often its links join documents on the same topic, without knowing the
+topics. Split the vocabulary in two, and guess each document's cluster from either half. One half's
+guess agrees with the other's for the same document, and less often with the other's for a
+neighbour. Short texts lower both rates alike, so their ratio measures the links alone.
+"""
+
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from ppl_topics.data.matrices import entry_rows, scaled_by_ends, with_values
+from ppl_topics.data.matrices import scaled_by_ends, with_values
 from ppl_topics.inference.init import embedding
-from ppl_topics.inference.init.embedding import (
-    CLUSTERS_TRIED,
-    HOMOPHILY,
-    INFORMATION_POWER,
-    MOST_REACH,
-    MOST_RUNS,
-    RARITY_POWER,
-    REACH,
-    SPREAD,
-    Smoother,
-    Text,
-    cluster,
-    normalised,
-    principal_axes,
-    unit,
-)
+from ppl_topics.inference.init.embedding import Smoother, Text, cluster, principal_axes, unit
 from ppl_topics.kernels.products import times
 
-# How often a network's links join documents on the same topic, without knowing the topics.
-#
-# Split the vocabulary in two, and guess each document's cluster from either half. One half's guess
-# agrees with the other's for the same document, and less often with the other's for a neighbour.
-# Short texts lower both rates alike, so their ratio measures the links alone.
-
-_ROUNDING = 1e-5
-_PAIRS, _PAIRS_AT_ONCE = 500, 50
+_PAIRS = 500
 _RARE = 2.3  # the idf of a word in a tenth of the documents
+
+
+class Effort(NamedTuple):
+    passes: int  # of subspace iteration
+    runs: int  # in the last round's consensus
+    refinements: int
+
+
+# A large corpus is started quickly, unless its links are used: their fit takes longer anyway.
+QUICK, THOROUGH = Effort(3, 1, 1), Effort(5, 16, 3)
 
 
 class Agreement(NamedTuple):
@@ -49,49 +42,29 @@ class Agreement(NamedTuple):
 class Guesses:
     """Each document's cluster as each half of its words sees it, for some splits of the words."""
 
-    def __init__(self, text: Text, labels: np.ndarray, halves: list[np.ndarray]) -> None:
-        self.clusters = labels.max() + 1
-        members = np.eye(self.clusters, dtype=np.float32)[labels[text.rows]]
-        scale = text.scale(text.idf)
-        centres = times(text.by_word, members * scale[text.rows]) * text.idf[:, None]
-        inside = text.rows, labels[text.rows]
+    def __init__(self, text: Text, labels: np.ndarray, clusters: int, splits: int) -> None:
+        self.labels, self.clusters = labels, clusters
 
         def guess(half: np.ndarray) -> np.ndarray:
-            """The nearest centre once the document itself is left out; -1 without evidence."""
-            weights = text.idf * half
-            scores = times(text.logs, centres * weights[:, None]) * scale
-            own_part = np.square(scale / text.scale(weights))[text.rows, 0]
-            squares = np.square(centres[half]).sum(axis=0)
-            without = squares[inside[1]] - 2 * scores[inside] + own_part
-            shared = scores[inside] - own_part
-            scores /= np.sqrt(squares + _ROUNDING)
-            scores[inside] = shared * (shared > _ROUNDING) / np.sqrt(without.clip(min=_ROUNDING))
-            return np.where(scores.any(axis=1), scores.argmax(axis=1), -1)
+            """The nearest centre, or -1 without evidence."""
+            cosines = text.cosines(labels, clusters, text.idf * half)
+            return np.where(cosines.any(axis=1), cosines.argmax(axis=1), -1)
 
-        self.pairs = [(guess(half), guess(~half)) for half in halves]
+        self.pairs = [(guess(half), guess(~half)) for half in text.halves()[:splits]]
 
     def agreement(self, graph: sparse.csr_array) -> Agreement:
         """Over the documents that a symmetric graph links, in proportion to their links."""
         degrees, entries = graph.sum(axis=1), np.diff(graph.indptr)
-        own = np.array([self._table(one, other, degrees) for one, other in self.pairs])
-        linked = np.array(
-            [
-                self._table(np.repeat(one, entries), other[graph.indices], graph.data)
-                for one, other in self.pairs
-            ]
-        )
+        own = np.array([self.table(one, other, degrees) for one, other in self.pairs])
+        ends = ((np.repeat(one, entries), other[graph.indices]) for one, other in self.pairs)
+        linked = np.array([self.table(source, target, graph.data) for source, target in ends])
         noise = 0.5 / np.sqrt(np.count_nonzero(degrees) or 1)
         by_chance = 2 * np.square(graph.data).sum() / (degrees.sum() or 1) ** 2
         pattern = np.sqrt(max(0.0, _dependence(linked) - by_chance))
         pattern /= max(np.sqrt(_dependence(own)), noise)
         return Agreement(_kappa(own), _kappa(linked), float(noise), float(pattern))
 
-    def agreement_with(self, other: np.ndarray) -> float:
-        """Cohen's kappa between either half's guesses and another's."""
-        weights = np.ones(len(other))
-        return _kappa(np.array([self._table(x, other, weights) for p in self.pairs for x in p]))
-
-    def _table(self, one: np.ndarray, other: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def table(self, one: np.ndarray, other: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The share of weight on each pair of guesses, among the pairs in which both have one."""
         size = self.clusters + 1
         table = np.bincount((one + 1) * size + other + 1, weights, size * size)
@@ -114,8 +87,6 @@ def _dependence(tables: np.ndarray) -> float:
 
 def shared_text(graph: sparse.csr_array, text: Text, labels: np.ndarray) -> float:
     """The cosine that rare words add between linked documents, over two of one cluster."""
-    if not graph.nnz:
-        return 0.0
     marks = np.linspace(0, graph.data.sum(dtype=np.float64), _PAIRS + 2)[1:-1]
     entries = graph.data.cumsum(dtype=np.float64).searchsorted(marks)  # in proportion to weight
     sources, targets = graph.indptr.searchsorted(entries, "right") - 1, graph.indices[entries]
@@ -123,29 +94,20 @@ def shared_text(graph: sparse.csr_array, text: Text, labels: np.ndarray) -> floa
     order, sizes = labels.argsort(kind="stable"), np.bincount(labels)
     first, size = (sizes.cumsum() - sizes)[labels[targets]], sizes[labels[targets]]
     strangers = order[first + (order.argsort()[targets] - first + size // 2) % size]
-
-    def unit(rows: np.ndarray) -> sparse.csr_array:
-        logs = text.logs[rows]
-        weighted, owners = logs.data * text.idf[logs.indices], entry_rows(logs)
-        lengths = np.sqrt(np.bincount(owners, np.square(weighted), len(rows)) + 1e-20)
-        # Only rare words count: common ones are shared by a finer topic, too.
-        return with_values(logs, weighted * (text.idf[logs.indices] > _RARE) / lengths[owners])
-
-    def excess(part: slice) -> float:
-        own = unit(sources[part])
-        return float((own * unit(targets[part])).sum() - (own * unit(strangers[part])).sum())
-
-    parts = (slice(at, at + _PAIRS_AT_ONCE) for at in range(0, _PAIRS, _PAIRS_AT_ONCE))
-    return sum(map(excess, parts)) / _PAIRS
-
-
-_LINKS_AT_ONCE = 2**12
+    # Only rare words count: common ones are shared by a finer topic, too.
+    scale, rare = text.scale(text.idf)[:, 0], np.square(text.idf) * (text.idf > _RARE)
+    total = 0.0
+    for own, *others in np.hsplit(np.array([sources, targets, strangers]), 10):  # to bound memory
+        near, far = (text.logs[own] * text.logs[rows] @ rare * scale[rows] for rows in others)
+        total += (near - far) @ scale[own]
+    return total / _PAIRS
 
 
 class Evidence(NamedTuple):
     homophily: float  # how often a link keeps the topic, beyond chance; 0 for links to ignore
     pattern: float  # the same for any rule of which topics link to which
     neighbours: float  # of a linked document, counting weak links as parts of one
+    overruling: float = 1.0  # a factor on the links' pull, against the text's own clusters
 
 
 def log_odds(homophily: float, topics: int) -> float:
@@ -154,71 +116,54 @@ def log_odds(homophily: float, topics: int) -> float:
 
 
 def judge(
-    graphs: dict[str, sparse.csr_array],
-    text: Text,
-    labels: np.ndarray,
-    topics: int,
-    rng: np.random.Generator,
-) -> dict[str, Evidence]:
-    """The graphs are symmetric. A negative link claims that its ends differ."""
-    if not graphs:
-        return {}
-    halves = [rng.permutation(len(text.idf)) % 2 == 0 for _ in range(2)]
-    guesses, seed, found = Guesses(text, labels, halves), rng.integers(2**63), {}
-    for name, graph in graphs.items():
-        found[name] = _measured(graph, text, labels, guesses, topics)
-        is_unused = not found[name].homophily and graph.data.max(initial=0) > 0
-        if is_unused and guesses.agreement(abs(graph)).own < embedding.WEAK_TEXT:
-            # Text too weak to cluster alone may be clustered with the links; the other half judges.
-            again, smooth = np.random.default_rng(seed), Smoother(abs(graph), embedding.MOST_REACH)
-            points = text.embed(text.idf * halves[0], smooth, text.noise(topics, again))
-            helped = Guesses(text, cluster(points, topics, 1, again), halves[:1])
-            second = _measured(graph, text, labels, helped, topics, doubt=1)
-            found[name] = second if second.homophily else found[name]
-    return found
-
-
-def _measured(
-    graph: sparse.csr_array,
-    text: Text,
-    labels: np.ndarray,
-    guesses: Guesses,
-    topics: int,
-    doubt: int = 0,
+    graph: sparse.csr_array, text: Text, guesses: Guesses, effort: Effort, seed: int
 ) -> Evidence:
-    """`doubt` is how many standard errors to take off the links' agreement."""
+    """By the text's own clusters, and again by clusters that the links have helped to find.
+
+    The text's strongest divisions, such as its languages, may not be those that the links follow.
+    The graph is symmetric. A negative link claims that its ends differ.
+    """
     if not graph.nnz:
         return Evidence(0.0, 0.0, 0.0)
-    graph = normalised(graph)
-    sizes = abs(graph)
+    signed, topics = embedding.normalised(graph), guesses.clusters
+    least, most = embedding.HOMOPHILY
+    sizes, against = abs(signed), sparse.csr_array(-signed * (signed < 0))
     degrees, squares = sizes.sum(axis=1), (sizes * sizes).sum(axis=1)
     neighbours = float(np.mean(degrees[squares > 0] ** 2 / squares[squares > 0]))
-    own, linked, noise, pattern = guesses.agreement(sizes)
-    if (against := sparse.csr_array(sizes * (graph < 0))).nnz:
-        linked -= 2 * against.sum() / sizes.sum() * guesses.agreement(against).linked
-    need, (least, most) = min(1.0, embedding.NEED * (1 - own)), embedding.HOMOPHILY
-    need *= shared_text(sizes, text, labels) < embedding.COPIED_TEXT
 
-    def counted(share: float) -> float:
-        """0 unless a document's links hold a nat between them. They add little to clear text,
-        or where they repeat it."""
-        share = float(np.clip(share, 0, most))
-        is_telling = neighbours * share * log_odds(share, topics) > 1
-        return max(need * share, least) if is_telling else 0.0
+    def measured(guesses: Guesses) -> tuple[float, float, float, float]:
+        """The halves' own agreement; the links' share of it, and its error; and the pattern."""
+        own, linked, noise, pattern = guesses.agreement(sizes)
+        if against.nnz:
+            linked -= 2 * against.sum() / sizes.sum() * guesses.agreement(against).linked
+        own = max(own, noise)
+        return own, linked / own, noise / own, pattern
 
-    keeps = (linked - doubt * noise) / max(own, noise)
-    return Evidence(counted(keeps), counted(max(keeps, pattern)), neighbours)
+    def is_telling(share: float) -> bool:
+        """Whether a document's links hold a nat between them."""
+        share = min(share, most)
+        return share > 0 and neighbours * share * log_odds(share, topics) > 1
 
-
-def by_likeness(graph: sparse.csr_array, points: np.ndarray) -> sparse.csr_array:
-    """Each link counts for less, the less alike the texts at its two ends are."""
-    points = unit(points)
-    points = unit(points - points.mean(axis=0)) * points.any(axis=1, keepdims=True)
-    sources, cosines = entry_rows(graph), np.empty(graph.nnz, np.float32)
-    for first in range(0, graph.nnz, _LINKS_AT_ONCE):
-        part = slice(first, first + _LINKS_AT_ONCE)
-        cosines[part] = np.einsum("ij,ij->i", points[sources[part]], points[graph.indices[part]])
-    return with_values(graph, graph.data * np.exp(cosines))
+    own, keeps, error, pattern = measured(guesses)
+    # Any community of links has some words of its own, so clear text must first vouch for them.
+    is_used, overruling = is_telling(keeps - 2 * error), 1.0
+    if graph.data.max() > 0 and (is_used or own < embedding.WEAK_TEXT):
+        # Half of the words find these clusters, so that the other half can judge them.
+        half, rng = text.halves()[0], np.random.default_rng(seed)
+        smooth = Smoother(abs(graph), embedding.MOST_REACH)
+        points = text.embed(text.idf * half, smooth, text.noise(topics, rng), effort.passes)
+        led = Guesses(text, cluster(points, topics, 1, rng), topics, splits=1)
+        led_own, led_keeps, led_error, _ = measured(led)
+        led_keeps = min(led_keeps - led_error, most)
+        if is_telling(led_keeps) and (not is_used or led_keeps > keeps):
+            overruling = max(1.0, led_keeps / (keeps + error)) if is_used else 1.0
+            own, keeps, is_used = led_own, led_keeps, True
+    # Links add little to text that is clear, or that they repeat, unless they overrule it.
+    clear = 1.0 if shared_text(sizes, text, guesses.labels) > embedding.COPIED_TEXT else own
+    need = min(1.0, embedding.NEED * (1 - clear / overruling))
+    homophily = max(need * min(keeps, most), least) * is_used
+    pattern = max(homophily, max(need * min(pattern, most), least) * is_telling(pattern))
+    return Evidence(homophily, pattern, neighbours, overruling**embedding.OVERRULING_POWER)
 
 
 def shares(homophilies: dict[str, float]) -> dict[str, float]:
@@ -252,8 +197,7 @@ class Vectors:
         self.points = unit((vectors @ axes - centre @ axes) * known[:, None])
         # A constant column stands for what all documents share, as the words' first one does.
         own = cluster(np.column_stack([known * np.float32(0.5), self.points]), topics, 1, rng)
-        halves = [rng.permutation(len(text.idf)) % 2 == 0]
-        ours, theirs = (self._confirmed(Guesses(text, x, halves), x) for x in (own, labels))
+        ours, theirs = (self._confirmed(Guesses(text, x, topics, 1), x) for x in (own, labels))
         if ours > len(self.rows) ** -0.5:  # two standard errors
             least, most = embedding.VECTOR_WORTH
             advantage = ours / max(theirs, ours / most) - 1
@@ -262,7 +206,8 @@ class Vectors:
     def _confirmed(self, guesses: Guesses, labels: np.ndarray) -> float:
         members = np.eye(guesses.clusters, dtype=np.float32)[labels[self.rows]]
         nearest = (self.points @ unit(members.T @ self.points[self.rows]).T).argmax(axis=1)
-        return guesses.agreement_with(np.where(self.points.any(axis=1), nearest, -1))
+        nearest, ones = np.where(self.points.any(axis=1), nearest, -1), np.ones(len(nearest))
+        return _kappa(np.array([guesses.table(half, nearest, ones) for half in guesses.pairs[0]]))
 
     def beside(self, words: np.ndarray, smoothed: np.ndarray) -> np.ndarray:
         """The leading components of both views."""
@@ -286,8 +231,7 @@ class Vectors:
         return float(f"{pull * (self.worth / embedding.VECTOR_WORTH[1]) ** 2 / variance:.4g}")
 
 
-@dataclass(frozen=True)
-class Start:
+class Start(NamedTuple):
     theta: np.ndarray  # [documents, topics]
     evidence: dict[str, Evidence]
     embedding_weight: float
@@ -301,41 +245,66 @@ def spectral_start(
     vectors: np.ndarray | None = None,
 ) -> Start:
     """A start for `topics` topics. Networks without evidence leave no trace in it."""
-    text, smooth = Text(counts, rng), Smoother()
-    points = text.embed(text.idf, smooth, text.noise(topics, rng))
+    graphs = {name: embedding.tempered(matrix) for name, matrix in networks.items()}
+    order = _content_order(counts, list(graphs.values()), vectors)
+    graphs = {name: graph[order][:, order].sorted_indices() for name, graph in graphs.items()}
+    text, smooth = Text(counts[order]), Smoother()
+    effort = QUICK if len(order) > embedding.POINTS else THOROUGH
+    points = text.embed(text.idf, smooth, text.noise(topics, rng), effort.passes)
     labels = cluster(points, topics, 1, rng)
 
-    graphs = {name: embedding.tempered(matrix) for name, matrix in networks.items()}
-    for_links, for_vectors = rng.spawn(2)
-    evidence = judge(graphs, text, labels, topics, for_links)
-    dense = None if vectors is None else Vectors(vectors, text, labels, topics, for_vectors)
+    seed, for_vectors = int(rng.integers(2**63)), rng.spawn(1)[0]
+    guesses = Guesses(text, labels, topics, splits=2 if graphs else 0)
+    evidence = {name: judge(graph, text, guesses, effort, seed) for name, graph in graphs.items()}
+    dense = None if vectors is None else Vectors(vectors[order], text, labels, topics, for_vectors)
     graph, homophily = _joined(graphs, evidence)
     if graph is not None:
-        credible = embedding.credibility(graph, labels)
-        reach = min(MOST_REACH, REACH * homophily)
-        smooth = Smoother(by_likeness(scaled_by_ends(graph, credible), points), reach)
-        text = text.with_words(embedding.link_words(graph, credible))
-        points = text.embed(text.idf, smooth, points[text.rows])
+        effort, credible = THOROUGH, embedding.credibility(graph, labels)
+        reach = min(embedding.MOST_REACH, embedding.REACH * homophily)
+        smooth = Smoother(scaled_by_ends(graph, credible), reach)
+        if (hubs := embedding.link_words(graph, credible)).nnz:
+            text = Text(sparse.hstack([counts[order], hubs], format="csr"))
+        points = text.embed(text.idf, smooth, points[text.rows], effort.passes)
+    smoothed = smooth(dense.points) if dense and dense.worth else None
 
     def both(words: np.ndarray) -> np.ndarray:
-        return dense.beside(words, smooth(dense.points)) if dense and dense.worth else words
+        return words if dense is None or smoothed is None else dense.beside(words, smoothed)
 
-    if graph is not None or (dense and dense.worth):
+    if graph is not None or smoothed is not None:
         labels = cluster(both(points), topics, 1, rng)
-    # Words that tell these clusters apart count for more in the last round.
-    weights = text.information(labels, topics) ** INFORMATION_POWER
-    points = both(text.embed(weights * text.idf**RARITY_POWER, smooth, points[text.rows]))
-    runs = min(MOST_RUNS, -(-CLUSTERS_TRIED // topics))
-    labels = cluster(points, topics, runs, rng)
+    weights = text.telling_weights(labels, topics)
+    points = both(text.embed(weights, smooth, points[text.rows], effort.passes))
+    labels = cluster(points, topics, effort.runs, rng)
+    # Centres use the whole vocabulary, which the leading components cannot. A large cluster's
+    # centre is near every document already, so its size must not count again.
+    for _ in range(effort.refinements):
+        cosines = text.cosines(labels, topics, text.telling_weights(labels, topics))
+        labels = embedding.refined(both(smooth(cosines)), labels, by_size=False)
 
-    # Unequal spreads keep two empty clusters from staying the same topic for ever.
-    theta = 0.9 + 0.2 * rng.random((len(labels), topics), dtype=np.float32)
-    theta *= SPREAD / topics
-    known = np.flatnonzero(points.any(axis=1))
-    theta[known, labels[known]] += 1 - SPREAD
+    # Unequal spreads, alike for copies of a text, keep two empty clusters from staying one topic.
+    phases = 1 + counts @ rng.random(counts.shape[1], np.float32)
+    theta = 1 + 0.1 * np.sin(np.outer(phases, 100 * rng.random(topics)), dtype=np.float32)
+    theta *= embedding.SPREAD / topics
+    known = points.any(axis=1)
+    theta[order[known], labels[known]] += 1 - embedding.SPREAD
     theta /= theta.sum(axis=1, keepdims=True)
     weight = dense.weight(labels, np.median(counts.sum(axis=1))) if dense else 0.0
     return Start(theta, evidence, weight)
+
+
+def _content_order(
+    counts: sparse.csr_array, graphs: list[sparse.csr_array], vectors: np.ndarray | None
+) -> np.ndarray:
+    """The rows by a hash of their words and links: an order that is random, yet always the same."""
+    rng = np.random.default_rng(0)
+    sums = times(counts, rng.random((counts.shape[1], 4), np.float32))
+    keys = [sums.view(np.uint32) @ rng.integers(2**64, size=4, dtype=np.uint64)]
+    for graph in graphs * 2:  # integer sums, unlike float ones, do not depend on their order
+        bits = graph.data.view(np.uint32).astype(np.uint64) | 1
+        keys.append(with_values(graph, bits) @ sum(keys))
+    if vectors is not None:
+        keys.append(vectors.sum(axis=1))
+    return np.lexsort(keys[::-1])[::-1]
 
 
 def _joined(
@@ -344,13 +313,13 @@ def _joined(
     """One graph of the links that draw documents together, and its homophily."""
     positive = {name: sparse.csr_array(graph * (graph > 0)) for name, graph in graphs.items()}
     # A network that gets only the least weight has nothing to add to the text's clusters.
-    useful = (n for n in graphs if positive[n].nnz and evidence[n].homophily > HOMOPHILY[0])
+    useful = (
+        n for n in graphs if positive[n].nnz and evidence[n].homophily > embedding.HOMOPHILY[0]
+    )
     used = shares({name: evidence[name].homophily for name in useful})
     if not used:
         return None, 0.0
     size = sum(share * positive[name].sum() for name, share in used.items())
-    parts = [
-        positive[n] * np.float32(share * size / positive[n].sum()) for n, share in used.items()
-    ]
+    parts = [positive[n] * np.float32(used[n] * size / positive[n].sum()) for n in used]
     homophily = sum(share * evidence[name].homophily for name, share in used.items())
     return sum(parts[1:], parts[0]), homophily
