@@ -1,4 +1,4 @@
-"""The default fit's topics beside tomotopy's, and under links that should not be believed."""
+"""The default fit's topics beside peers', from run to run, and under links that mislead."""
 
 import warnings
 from functools import cache
@@ -6,6 +6,11 @@ from functools import cache
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.optimize import linear_sum_assignment
+from sklearn.cluster import KMeans
+from sklearn.decomposition import TruncatedSVD
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.preprocessing import normalize
 
 import ppl_topics as pt
 from benchmarks import peers
@@ -16,9 +21,12 @@ from ppl_topics.results.rankings import word_scores
 from ppl_topics.results.scores import perplexity, split_words
 
 NMI_TARGETS = {
-    "cora": 0.60,
-    "citeseer": 0.46,
-    "cora-abstracts": 0.60,
+    "cora": 0.61,
+    "citeseer": 0.47,
+    "cora-abstracts": 0.63,
+    "cora-pl": 0.41,
+    "m10": 0.47,
+    "facebook": 0.35,
     "webkb-wisconsin": 0.45,
     "newsgroups": 0.62,
 }
@@ -141,13 +149,64 @@ def robustness(quick=False, seeds=3):
             yield Row(work, f"{score:.3f}", f"{alone:.3f} (text alone)", target=target)
 
 
+def smoothed_k_means(net, topics, seed):
+    """A simple baseline: k-means on the mean of 16 steps of smoothing over the links."""
+    weighted = TfidfTransformer().fit_transform(net.counts)
+    steps = [normalize(TruncatedSVD(100, random_state=seed).fit_transform(weighted))]
+    walk = normalize(net.links + net.links.T + sparse.eye_array(len(net)), "l1")
+    for _ in range(16):
+        steps.append(walk @ steps[-1])
+    return KMeans(topics, n_init=3, random_state=seed).fit_predict(normalize(sum(steps[1:])))
+
+
 def clustering(names, seeds, sweeps):
     for name in names:
         net = network(name)
         labels = net.metadata["label"]
-        theta = peers.tomotopy_lda(net.counts, labels.nunique(), sweeps)[1]
-        ours, peer = f"{mean_nmi(net, labels, seeds):.3f}", f"{nmi(labels, theta):.3f} (tomotopy)"
+        topics = labels.replace("", None).nunique()
+        peer = f"{nmi(labels, peers.tomotopy_lda(net.counts, topics, sweeps)[1]):.3f} (tomotopy)"
+        if net.links.nnz:
+            simple = [nmi(labels, smoothed_k_means(net, topics, seed)) for seed in range(seeds)]
+            peer += f"; {np.mean(simple):.3f} (smoothed k-means)"
+        ours = f"{mean_nmi(net, labels, seeds):.3f}"
         yield Row(f"NMI, {name}", ours, peer, target=f"≥ {NMI_TARGETS[name]:.2f}")
+
+
+def two_languages(seeds):
+    """Half of the papers get a suffix on every word. The links still follow the subject."""
+    folder, clean = DATA / "cora-abstracts", network("cora-abstracts")
+    papers = pd.read_csv(folder / "documents.csv", dtype=str)
+    other = np.random.default_rng(0).random(len(papers)) < 0.5
+    papers.loc[other, "text"] = papers["text"][other].str.replace(r"(\w+)", r"\1ung", regex=True)
+    mixed = pt.read_network(papers, folder / "links.csv", **pt.PLAIN_WORDS, min_df=2)
+    ours, peer = (mean_nmi(net, net.metadata["label"], seeds) for net in (mixed, clean))
+    work = "NMI, cora-abstracts with half of the papers in a made-up language"
+    yield Row(work, f"{ours:.3f}", f"{peer:.3f} (one language)", target=f"≥ {peer - 0.1:.3f}")
+
+
+def share_kept(one, other):
+    """Of the documents, with each topic of one fit matched to a topic of the other."""
+    table = pd.crosstab(one, other).to_numpy()
+    return table[linear_sum_assignment(table, maximize=True)].sum() / len(one)
+
+
+def leading_topics(net, topics, seed):
+    return pt.fit(pt.models.itopic, net, topics=topics, seed=seed).theta.argmax(axis=1)
+
+
+def steadiness(cases, seeds):
+    for name, topics in cases:
+        net, shares = network(name), []
+        found = [leading_topics(net, topics, seed) for seed in range(max(seeds, 2))]
+        for seed in range(seeds):
+            order = np.random.default_rng(seed).permutation(len(net))
+            parts = order, np.sort(order[: round(0.95 * len(net))])
+            pairs = [(found[seed], found[seed - 1])]
+            pairs += [(found[seed][x], leading_topics(net.subset(x), topics, seed)) for x in parts]
+            shares.append([share_kept(*pair) for pair in pairs])
+        work = "Documents that keep their topic: another seed; shuffled rows; 5% fewer"
+        ours = "; ".join(f"{share:.2f}" for share in np.mean(shares, axis=0))
+        yield Row(f"{work}, {name}, {topics} topics", ours, target="≥ 0.90; ≥ 0.98; ≥ 0.85")
 
 
 def wording(cases, seeds, sweeps):
@@ -190,7 +249,8 @@ def measure(quick):
         return [
             *clustering(["cora"] if quick else NMI_TARGETS, seeds, sweeps),
             *wording([("cora-r", 10)] if quick else WORDED, seeds, sweeps),
-            *([] if quick else short_texts(seeds)),
+            *steadiness([("cora", 7)] if quick else [("vis", 17), ("wikipedia", 50)], seeds),
+            *([] if quick else [*two_languages(seeds), *short_texts(seeds)]),
             *robustness(quick, seeds),
         ]
 
