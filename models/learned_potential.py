@@ -1,22 +1,23 @@
-"""A potential with parameters: how often each topic's links stay within the topic.
+"""A neural potential: a small network scores each pair of documents.
 
-The others go to any topic alike, so the score is a normalised probability whatever is learned.
-A learned shape needs that, or it just raises every score. See `fit.values["loyalty"]`.
+The links are observed as choices, so it needs no normaliser. Its weights have normal priors.
 """
 
 import pyro
 import pyro.distributions as dist
+import torch
 
 from ppl_topics import blocks
 
 
-def model(net, topics, *, link_weight=None):
-    beta = blocks.topic_words(net, topics)
-    theta = blocks.doc_topics(net, topics)
-    loyalty = pyro.sample("loyalty", dist.Beta(2.0, 2.0).expand([topics]).to_event(1))
-
-    def stay_or_wander(source, target):
-        return (source * (loyalty * target + (1 - loyalty) / topics)).sum(-1).log()
-
-    blocks.link_factor("links", net, theta, stay_or_wander, weight=link_weight)
+def model(net, topics, *, hidden=4):
+    beta, theta = blocks.topic_words(net, topics), blocks.doc_topics(net, topics)
     blocks.words(net, theta, beta)
+    inner = pyro.sample("inner", dist.Normal(0.0, 2.0).expand([2 * topics, hidden]).to_event(2))
+    outer = pyro.sample("outer", dist.Normal(0.0, 2.0).expand([hidden]).to_event(1))
+
+    def network(source, target):
+        features = torch.cat([source * target, (source - target).square()], -1)
+        return (features @ inner).tanh() @ outer
+
+    blocks.link_choice("links", net, theta, network)

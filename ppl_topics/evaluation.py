@@ -9,8 +9,8 @@ import pandas as pd
 from scipy import sparse, stats
 
 from ppl_topics.data import DocumentNetwork, Links
-from ppl_topics.data.matrices import compact, entry_rows, kept_entries
-from ppl_topics.errors import InputError, require_count, require_share
+from ppl_topics.data.matrices import compact, entry_rows, kept_entries, ones_off_diagonal
+from ppl_topics.errors import InputError, require_choice, require_count, require_share
 from ppl_topics.results import new_documents
 from ppl_topics.results.fit import Fit
 from ppl_topics.results.prediction import suggesting
@@ -182,20 +182,44 @@ def folds(net: DocumentNetwork, k: int = 5, seed: int = 0) -> Iterator[Split]:
     return (_without_documents(net, part) for part in np.array_split(order, k))
 
 
-def split_links(net: DocumentNetwork, share: float = 0.15, seed: int = 0) -> Split:
-    """Hide a share of the linked pairs: in both directions, and in every network."""
-    pairs = np.unique(_pair_numbers(net.links))
+def split_links(
+    net: DocumentNetwork, share: float = 0.15, seed: int = 0, *, network: str | None = None
+) -> Split:
+    """Hide a share of the linked pairs of one `network`, or of all: both ways, everywhere.
+
+    The other networks may have been derived from that one, or from the first, as coupling is from
+    citations. So they also lose each pair that a hidden link and one more link would join.
+    """
+    if network is not None:
+        require_choice("network", network, *net.link_sets)
+    scored = net.links if network is None else net.link_sets[network].matrix
+    pairs = np.unique(_pair_numbers(scored))
     size = _how_many(share, len(pairs), "links")
     hidden = np.random.default_rng(seed).choice(pairs, size, replace=False)
-    sets = {
-        name: _keeping(links, ~np.isin(_pair_numbers(links.matrix), hidden))
-        for name, links in net.link_sets.items()
-    }
+    first, sets = network or next(iter(net.link_sets)), {}
+    for name, links in net.link_sets.items():
+        lost = np.isin(_pair_numbers(links.matrix), hidden)
+        if name != first:
+            lost |= _joined_through(net.link_sets[first], hidden, links)
+        sets[name] = _keeping(links, ~lost)
     # Lists of references are left behind: links could be built from them again.
     parts = net.counts, sets, net.ids, net.vocabulary, net.metadata, net.tokeniser, net.columns
     train = DocumentNetwork(*parts, embeddings=net.embeddings)
-    held = _keeping(Links(net.links), np.isin(_pair_numbers(net.links), hidden))
+    held = _keeping(Links(scored), np.isin(_pair_numbers(scored), hidden))
     return Split(train, None, held.matrix)
+
+
+def _joined_through(base: Links, hidden: np.ndarray, links: Links) -> np.ndarray:
+    """For each stored link, whether its ends have a neighbour in `base` by way of a hidden link."""
+    graph = ones_off_diagonal(sparse.csr_array(base.matrix + base.matrix.T))
+    unseen = kept_entries(graph, np.isin(_pair_numbers(graph), hidden))
+    found = np.zeros(links.matrix.nnz, bool)
+    sources = links.sources
+    for first in range(0, len(found), _LINKS_AT_ONCE):
+        part = slice(first, first + _LINKS_AT_ONCE)
+        one, other = sources[part], links.matrix.indices[part]
+        found[part] = (unseen[one] * graph[other] + graph[one] * unseen[other]).sum(axis=1) > 0
+    return found
 
 
 def _how_many(share: float, size: int, things: str) -> int:
@@ -233,7 +257,7 @@ def _keeping(links: Links, kept: np.ndarray) -> Links:
     return Links(compact(kept_entries(links.matrix, kept)), links.directed, attributes)
 
 
-_DOCUMENTS_AT_ONCE = 64
+_DOCUMENTS_AT_ONCE, _LINKS_AT_ONCE = 64, 2**14
 _TELLING_WORDS = 20
 _SURELY_SOME = 10  # an expected count that comes out as none once in 20,000 times
 

@@ -14,6 +14,7 @@ from ppl_topics.data import DocumentNetwork, pieces
 from ppl_topics.errors import ConvergenceWarning, InputError, ModelError, name_of, require_count
 from ppl_topics.inference import METHODS, checks, parts, shards
 from ppl_topics.inference.init.initialiser import Init, Initialiser, SampleInitialiser
+from ppl_topics.inference.link_sites import FittedStarts, link_sites, with_measured_alpha
 from ppl_topics.inference.method import Checkpoint, Estimate, Method
 from ppl_topics.inference.problem import Model, Problem
 from ppl_topics.inference.sampling.sampler import Sampler
@@ -113,9 +114,15 @@ class Job:
     def run(self, problem: Problem) -> Estimate:
         method: Any = self.method
         checkpoint = self.file or Checkpoint() if self.keeps_checkpoint else None
+        fitted = FittedStarts(problem, self.starts, self.starts.seed)
+        starts = fitted if problem.structure.held else self.starts
         if self.group is not None:
-            return run(method, problem, self.starts, checkpoint, self.group)
-        return method.run(problem, self.starts, *([checkpoint] if checkpoint else []))
+            estimate = run(method, problem, starts, checkpoint, self.group)
+        else:
+            estimate = method.run(problem, starts, *([checkpoint] if checkpoint else []))
+        if (first := fitted.unfinished) and estimate.converged and not method.is_posterior:
+            return replace(estimate, stop=first.stop, detail=first.detail)
+        return estimate
 
 
 def _require(method: Method, ability: str, job: str) -> None:
@@ -166,6 +173,7 @@ def fit(
         _check_size(problem, method)
         purpose = "integrated" if method.integrates_rows else "mode"
         problem = problem.with_priors("posterior" if method.is_posterior else purpose)
+        held = link_sites(problem, method.is_posterior)
         method.check(problem)
         start = _warm_values(init, problem) if isinstance(init, Fit) else init
         job = Job(problem, method, "spectral" if start is None else start, seed, checkpoint)
@@ -175,6 +183,11 @@ def fit(
         problem = problem.with_link_settings(chosen)
         if isinstance(method, Sampler):
             problem = problem.with_settings(problem.settings.for_sampling())
+        if held and method.is_posterior:
+            theta, beta = (x.cpu() for x in problem.tables(job.starts(0)))
+            problem = with_measured_alpha(problem, theta, beta, seed)
+        if held:
+            problem = problem.with_structure(replace(problem.structure, held=held))
         estimate = checks.with_potentials_checked(problem, not method.is_posterior, job.run)
         result = Fit.of(problem, method, estimate, seed)
     if isinstance(init, Fit):

@@ -50,13 +50,15 @@ def test_inference_script_runs_and_prints(script, scratch, capsys, monkeypatch):
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=name)
-def test_notebook_runs_and_plots(path, scratch, monkeypatch):
+def test_notebook_runs_and_plots(path, scratch, monkeypatch, request):
     def plots(notebook):
         outputs = (output for cell in notebook.cells for output in cell.get("outputs", []))
         return sum("image/png" in output.get("data", {}) for output in outputs)
 
     monkeypatch.delenv("MPLBACKEND", raising=False)
     notebook = nbformat.read(path, as_version=4)
+    if any("cora-abstracts" in cell.source for cell in notebook.cells):
+        request.getfixturevalue("server")
     committed = plots(notebook)
     nbclient.execute(notebook, timeout=300, kernel_name="python3")
     assert plots(notebook) == committed > 0

@@ -14,7 +14,7 @@ _FIT_SETTINGS = ("method", "seed", "init", "device")
 
 
 def add_compare(commands: Any) -> None:
-    about = "rank models and potentials by how well they predict held-out words"
+    about = "rank models and potentials by how well they predict held-out words and links"
     parser = commands.add_parser("compare", help=about, description=about)
     parser.add_argument("--topics", type=int, required=True, metavar="K", help="how many topics")
     many: dict[str, Any] = {
@@ -25,6 +25,12 @@ def add_compare(commands: Any) -> None:
     }
     parser.add_argument("--models", "--model", help="default plsa lda netplsa itopic", **many)
     parser.add_argument("--potentials", help="also compare itopic with each of these", **many)
+    parser.add_argument("--on", choices=["words", "links"], default="words", help="what ranks them")
+    parser.add_argument("--baseline", metavar="NAME", help="what to compare with; default the best")
+    parser.add_argument("--splits", type=int, metavar="N", help="default 3 with links, else 1")
+    parser.add_argument(
+        "--scored-network", metavar="NAME", help="whose links to hide; default the first"
+    )
     parser.add_argument("--out", type=Path, metavar="FILE", help="also write the table as CSV")
     add_input(parser)
     arguments.add_model(parser, choose=False)
@@ -53,8 +59,15 @@ def run_compare(args: argparse.Namespace) -> None:
             raise InputError(f"None of the models has an option {name!r}.")
         for own in takers:
             own.setdefault(name, value)
-    table = compare(entries, network(args), topics=args.topics, **settings)
+    baseline = f"itopic + {args.baseline}" if args.baseline in args.potentials else args.baseline
+    settings |= {"on": args.on, "baseline": baseline, "splits": args.splits}
+    table = compare(
+        entries, network(args), topics=args.topics, network=args.scored_network, **settings
+    )
     show(table.round(4).to_string())
+    for name, kinds in table.get("best_on", {}).items():
+        if kinds:
+            show(f"{name} is best on held-out {kinds}.")
     if args.out:
         emit(table.reset_index(), args.out)
 

@@ -170,6 +170,7 @@ class EMStepper(Ascent):
             name: SimplexSite(problem, site, new)
             for name, site in problem.structure.latents.items()
             if site.is_simplex and (new is None or site.per_document)
+            if name not in problem.structure.held
         }
 
     @property

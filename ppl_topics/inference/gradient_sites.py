@@ -49,7 +49,9 @@ class GradientSites:
         terms: "MovingTerms | None" = None,
     ) -> None:
         self.terms, self.gain = terms or MovingTerms(problem), 0.0  # of the last `improve`
-        self.problem, self.vector = problem, UnconstrainedVector(problem, start, new)
+        found = problem.structure
+        moving = (found.latents.keys() | found.params.keys()) - found.held
+        self.problem, self.vector = problem, UnconstrainedVector(problem, start, new, moving)
         self.search = self.vector.optimiser()
         self.first_scales: dict[str, float] = {}  # by site, once L-BFGS has first settled
 

@@ -1,12 +1,13 @@
 """The posterior mode by stock Pyro: an `AutoDelta` guide under `SVI`."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 from pyro.infer import SVI, Trace_ELBO
 from pyro.infer.autoguide import AutoDelta, init_to_value
 from pyro.optim import PyroOptim
+from pyro.params.param_store import normalize_param_name
 from torch import Tensor
 
 from ppl_topics.errors import require_amount
@@ -31,7 +32,13 @@ class MAPStepper(PyroStepper):
         values = {name: value.contiguous().clone() for name, value in start.latents.items()}
         self.guide = AutoDelta(problem, init_loc_fn=init_to_value(values=values))
         self.guide()
-        self.optimiser = PyroOptim(torch.optim.Adam, {"lr": learning_rate, "betas": (0.9, 0.99)})
+        held = {normalize_param_name(name) for name in problem.structure.held}
+
+        def settings(name: str) -> dict[str, Any]:
+            moves = name.removeprefix("AutoDelta.") not in held
+            return {"lr": learning_rate * moves, "betas": (0.9, 0.99)}
+
+        self.optimiser = PyroOptim(torch.optim.Adam, settings)
         self.svi = SVI(problem, self.guide, self.optimiser, Trace_ELBO())
         self.latest, self.rises = 0.0, rises
 

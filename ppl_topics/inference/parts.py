@@ -125,6 +125,9 @@ class _Counting(Messenger):
         elif role is Role.ROWS and len(part.rows) > len(part.own):
             self._mask_halo(msg)
 
+    def _pyro_links(self, msg: tracing.Site) -> None:
+        msg["args"][0].owned = len(self.part.own)
+
     def _mask_halo(self, msg: tracing.Site) -> None:
         part, axis = self.part, self.part.split.axes[msg["name"]]
         unwrap(msg)
@@ -195,7 +198,8 @@ def _with_coded_columns(problem: Problem) -> Problem:
 
 
 def _terms(problem: Problem, latents: dict[str, Tensor]) -> dict[str, Tensor]:
-    with Volumes(lambda _, sums, __: torch.ones_like(sums)):  # any that is the same in all parts
+    volumes = Volumes(lambda _, sums, __: torch.ones_like(sums))  # any, if the same in all parts
+    with volumes, tracing.LinksAsSums():
         return probes.terms_of(problem, latents)
 
 

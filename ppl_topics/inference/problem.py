@@ -187,7 +187,9 @@ class Problem:
         latents = {
             n: replace(x, initial=before.get(n, x).initial) for n, x in again.latents.items()
         }
-        return problem.with_structure(replace(again, latents=latents))
+        return problem.with_structure(
+            replace(again, latents=latents, findings=self.structure.findings)
+        )
 
     def with_structure(self, known: Structure | None) -> Self:
         """A copy that takes this for its structure; with None, one that traces the model anew."""

@@ -217,6 +217,7 @@ class LinkFactor:
     site: str | None  # the latent site that it acts on, if directly
     likelihood: bool = False  # of observed links, as in the RTM, rather than a prior
     balance: float | None = None
+    is_sum: bool = True  # of a term for each link, which a choice among alternatives is not
 
 
 @dataclass(frozen=True)
@@ -236,6 +237,7 @@ class Structure:
     module_params: frozenset[str]  # parameters of modules that the blocks read from the store
     asked: dict[str, tuple[Any, ...]]  # the settings that blocks asked for: a rule and its inputs
     findings: dict[Any, Any] = field(default_factory=dict)  # what `probes` have learned since
+    held: frozenset[str] = frozenset()  # sites and parameters that a mode leaves at their start
 
 
 def base_support(support: Any) -> Any:
@@ -489,6 +491,7 @@ def read(
             holder.get(id(term.source)),
             term.likelihood,
             _number(term.balance),
+            term.is_sum,
         )
         for name, term in run.terms.items()
     }

@@ -145,6 +145,13 @@ class ScaleLinks(Messenger):
             term.weight = self.scale * (1 if term.weight is None else term.weight)
 
 
+class LinksAsSums(Messenger):
+    """Scores a choice of links by its own links alone, to see which rows it reads."""
+
+    def _pyro_links(self, msg: Any) -> None:
+        msg["args"][0].is_sum = True
+
+
 class SkipLinks(Messenger):
     """For a run that is made only to read the other sites."""
 

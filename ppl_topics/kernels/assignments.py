@@ -197,3 +197,44 @@ def word_topics(
 
     threads.run(work, spans)
     return out / out.sum(axis=1, keepdims=True)
+
+
+@simd.compiled(fastmath=True, error_model="numpy")
+def gibbs_sweep(
+    documents: Any,
+    words: Any,
+    topics: Any,
+    by_document: Any,
+    by_word: Any,
+    alpha: Any,
+    eta: float,
+    noise: Any,
+) -> None:
+    """Draws each token's topic again, given all the others (Griffiths and Steyvers, 2004).
+
+    The two tables of counts are [documents, topics] and [words, topics]. `noise` is uniform.
+    """
+    width, smoothing = len(alpha), np.float32(eta)
+    totals = by_word.sum(0) + smoothing * np.float32(len(by_word))
+    chances = np.empty(width, np.float32)
+    for token in range(len(words)):
+        of_document, of_word, k = (
+            by_document[documents[token]],
+            by_word[words[token]],
+            topics[token],
+        )
+        of_document[k] -= 1
+        of_word[k] -= 1
+        totals[k] -= 1
+        left = np.float32(0)
+        for k in range(width):
+            chances[k] = (of_document[k] + alpha[k]) * (of_word[k] + smoothing) / totals[k]
+            left += chances[k]
+        left, k = left * noise[token] - chances[0], 0
+        while left > 0 and k < width - 1:
+            k += 1
+            left -= chances[k]
+        topics[token] = k
+        of_document[k] += 1
+        of_word[k] += 1
+        totals[k] += 1

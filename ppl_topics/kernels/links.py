@@ -30,11 +30,23 @@ Product = Callable[[Tensor], Tensor]
 class Edges:
     """The stored entries of a CSR link matrix, in one precision on one device."""
 
+    group = 1  # so many links in a row are scored together, and are never in different chunks
+
     def __init__(self, matrix: sparse.csr_array, dtype: torch.dtype, device: torch.device) -> None:
         self.matrix, self.documents = matrix, matrix.shape[0]
         self.sources = np.repeat(np.arange(self.documents, dtype=np.int32), np.diff(matrix.indptr))
         self.targets = np.asarray(matrix.indices, np.int32)
         self.weights = torch.tensor(matrix.data, dtype=dtype, device=device)
+
+    @classmethod
+    def of_pairs(
+        cls, sources: np.ndarray, targets: np.ndarray, like: Tensor, group: int
+    ) -> "Edges":
+        """Pairs of rows of `like`, in this order and each of weight 1."""
+        edges = cls(sparse.csr_array((like.shape[-2],) * 2), like.dtype, like.device)
+        edges.sources, edges.targets = sources.astype(np.int32), targets.astype(np.int32)
+        edges.weights, edges.group = like.new_ones(len(sources)), group
+        return edges
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -117,10 +129,11 @@ def link_sum(
 
 def chunks(edges: Edges, source: Tensor, target: Tensor, pairwise: Pairwise) -> list[slice]:
     """The runs of links to score at a time."""
-    is_chunked = source.dim() == 2 and len(edges) * source.shape[1] > WHOLE_UP_TO
+    width = source.shape[-1] * edges.group
+    is_chunked = source.dim() == 2 and len(edges) * width > WHOLE_UP_TO
     if not is_chunked or not _scores_links_apart(edges, source, target, pairwise):
         return [slice(None)]
-    size = max(1, (CHUNK if source.is_cpu else 2**26) // source.shape[1])
+    size = max(1, (CHUNK if source.is_cpu else 2**26) // width) * edges.group
     return [slice(at, at + size) for at in range(0, len(edges), size)]
 
 
@@ -131,7 +144,8 @@ def _scores_links_apart(edges: Edges, source: Tensor, target: Tensor, pairwise: 
         return pairwise(edges.fetch(source, 0, part), edges.fetch(target, 1, part), part).detach()
 
     try:
-        return torch.allclose(scores(slice(0, 64))[:24], scores(slice(0, 24)), 1e-4, 1e-6, True)
+        few, more = scores(slice(0, 24 * edges.group)), scores(slice(0, 64 * edges.group))
+        return torch.allclose(more[: len(few)], few, 1e-4, 1e-6, True)
     except (RuntimeError, ValueError):  # if it fails on all the links too, that error is raised
         return False
 

@@ -11,8 +11,9 @@ from pyro.poutine.runtime import get_plates
 from torch import Tensor
 
 from ppl_topics.data import DocumentNetwork
-from ppl_topics.errors import InputError, ModelError, require_amount
+from ppl_topics.errors import InputError, ModelError, require_amount, require_count
 from ppl_topics.models import priors, responses, tensors
+from ppl_topics.models.choices import MOST_SWAPPED, ChoiceTerm, Possible
 from ppl_topics.models.distributions import Factor, documents
 from ppl_topics.models.encodings import Groups, groups
 from ppl_topics.models.encodings import periods as periods
@@ -185,12 +186,56 @@ def link_factor(
     if potential is None:
         potential = IfBalanced(same_topic, otherwise=dirichlet)
     either = potential if isinstance(potential, IfBalanced) else IfBalanced(potential, potential)
-    with registered(name, either.then):
+    with registered(name, either.then) as then:
         for site, each in _link_sites(name, net, network, theta):
             times = _setting("link_weight", weight, site, each)
             less = _setting("balance", balance, site, each)
-            scorer = either.otherwise if less is None else either.then
+            scorer = (
+                then if less is not None or either.otherwise is either.then else either.otherwise
+            )
             _add(LinkTerm(site, net, each, theta, theta, scorer, times, balance=less))
+
+
+def link_choice(
+    name: str,
+    net: DocumentNetwork,
+    theta: Tensor,
+    potential: Potential,
+    *,
+    strength: float | Tensor | Mapping[str, Any] | None = None,
+    possible: Possible | None = None,
+    popularity: bool | str = True,
+    alternatives: int = 4,
+    network: str | None = None,
+) -> None:
+    """Observe each link's target, with P(i links to j) ∝ popularity_j exp(potential(θ_i, θ_j)).
+
+    The potential needs no normaliser, and may depend on any site or parameter.
+
+    strength: a factor on the potential, or a dict of them by network.
+    possible: which pairs could have been linked, as a function of their metadata, such as
+        `lambda source_year, target_year: target_year <= source_year`.
+    popularity: True allows for any, by taking other links' targets as the alternatives. Whatever
+        depends on the target alone then cancels. False takes all documents as equally popular, and
+        the name of a column gives each one's popularity.
+    alternatives: how many each target is compared with.
+    """
+    require_count("alternatives", alternatives, 1)
+    if not isinstance(popularity, bool | str) or not (possible is None or callable(possible)):
+        raise InputError("popularity must be True, False or a column's name; possible, a function.")
+    if popularity is True and alternatives > MOST_SWAPPED:
+        raise InputError(
+            f"With an unknown popularity there are at most {MOST_SWAPPED} alternatives."
+        )
+    with registered(name, potential) as scorer:
+        for site, each in _link_sites(name, net, network, theta):
+            times = (
+                strength.get(site, strength.get(each))
+                if isinstance(strength, Mapping)
+                else strength
+            )
+            choice = alternatives, possible, popularity
+            _add(ChoiceTerm(site, net, each, theta, theta, scorer, times, True, None, *choice))
 
 
 def observed_links(
@@ -206,10 +251,10 @@ def observed_links(
     A link of weight w is observed w times, and an undirected one counts once, not both ways.
     Absent links are unobserved.
     """
-    with registered(name, log_probability):
+    with registered(name, log_probability) as scorer:
         for site, each in _link_sites(name, net, network, zbar):
             once = 1.0 if net.link_sets[each].directed else 0.5
-            _add(LinkTerm(site, net, each, zbar, zbar, log_probability, once, likelihood=True))
+            _add(LinkTerm(site, net, each, zbar, zbar, scorer, once, likelihood=True))
 
 
 def _link_sites(

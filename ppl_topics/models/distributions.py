@@ -7,6 +7,7 @@ import pyro.distributions as dist
 import torch
 from torch import Tensor
 
+from ppl_topics import _compat
 from ppl_topics.data import DocumentNetwork
 
 # The product of two is still a normal number.
@@ -128,3 +129,10 @@ def dirichlet(source: Moments, target: Moments) -> Tensor:
 
 def quadratic(source: Moments, target: Moments) -> Tensor:
     return (source.mean * target.mean - 0.5 * (source.square + target.square)).sum(-1)
+
+
+def derived(name: str, value: Tensor, declared: dict[str, Any]) -> None:
+    """`pyro.deterministic`, with the axes that tables and ArviZ label it by."""
+    fn = dist.Delta(value, event_dim=len(declared["axes"])).mask(False)
+    infer: Any = _compat.DETERMINISTIC | declared
+    pyro.sample(name, fn, obs=value, infer=infer)

@@ -1,6 +1,7 @@
 """`seed_words=`, `known_topics=` and embeddings, for any model that does not take them itself."""
 
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from typing import Any
 
 import pyro
@@ -12,6 +13,7 @@ from ppl_topics.data import DocumentNetwork
 from ppl_topics.data.metadata import metadata_column
 from ppl_topics.errors import InputError
 from ppl_topics.models import blocks, tensors
+from ppl_topics.models.enumeration import SumOut
 from ppl_topics.models.likelihoods import WordLikelihood
 from ppl_topics.models.node_potentials import KnownTopics, SeedWords
 from ppl_topics.models.potentials import leading_topic
@@ -76,10 +78,10 @@ def run(
 ) -> Any:
     """Run the model, then add a node factor for each hint, and the network's embeddings."""
     added = _added(model, options)
-    if not added and net.embeddings is None:
-        return model(net, topics, **options)
-    with _Tables() as tables:
-        result = model(net, topics, **own_options(model, options))
+    has_hints, tables = added or net.embeddings is not None, _Tables()
+    with tables if has_hints else nullcontext(), SumOut() as discrete:
+        result = model(net, topics, **(own_options(model, options) if added else options))
+    discrete.record()
     for name in added:
         if options[name].table in tables.found:  # a model without one is refused when traced
             blocks.node_factor(name, net, tables.found[options[name].table], options[name])

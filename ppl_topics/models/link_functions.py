@@ -1,7 +1,8 @@
 """The RTM's link probabilities, each with the sites that hold its coefficients.
 
-Absent links are unobserved, so the observed ones alone would drive every probability to 1. Chang
-and Blei add `rho` pseudo-observations of a non-link, shared among the pairs of topics as two
+By default the links are observed as choices, and the coefficients are effect sizes. In Chang and
+Blei's form absent links are unobserved, so the observed ones alone would drive every probability
+to 1. They add `rho` pseudo-observations of a non-link, shared among the pairs of topics as two
 documents drawn from the prior would share them.
 """
 
@@ -9,6 +10,7 @@ from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
+import numpy as np
 import pyro
 import pyro.distributions as dist
 import torch
@@ -24,13 +26,53 @@ from ppl_topics.models.priors import Concentration
 from ppl_topics.models.settings import chosen
 
 _COEFFICIENT_SCALE = 10.0
+_PAIRS = 2000  # drawn at random, to find the intercept
+
+
+def effect_sizes(net: DocumentNetwork, zbar: Tensor, link: Any) -> Potential:
+    """The score of a link less its intercept, which a choice among alternatives does not need.
+
+    The sites that `link` would have are derived, with the intercept that gives the links' density.
+    """
+    topics, directed = zbar.shape[-1], net.directed
+    axes = ("topic", "target_topic") if directed else ("topic",)
+    scale = 1 + 4 * torch.eye(topics) if directed else torch.full((topics,), 5.0)
+    infer: Any = {"axes": axes, "initial": torch.zeros(())}
+    prior = dist.Normal(0.0, scale).to_event()
+    coefficients = tensors.shared(pyro.sample("link_coefficients", prior, infer=infer), len(axes))
+    score = _form(coefficients, directed)
+    with torch.no_grad():
+        rows = tensors.cached(
+            net, "pairs", lambda: np.random.default_rng(0).integers(len(net), size=(2, _PAIRS))
+        )
+        by_chance = score(zbar[..., rows[0], :], zbar[..., rows[1], :]).logsumexp(-1) - np.log(
+            _PAIRS
+        )
+        intercept = priors.default("link_density", _log_density, net) - by_chance
+        if link is sigmoid:
+            distributions.derived("link_intercept", intercept, {"axes": ()})
+        else:
+            logs = coefficients + intercept.reshape(intercept.shape + (1,) * len(axes))
+            _derive_chance("topic_pairs" if directed else "same_topic", logs, axes)
+            if not directed:
+                _derive_chance("other_topics", intercept, ())
+    return distributions.bilinear(score)
+
+
+def _log_density(net: DocumentNetwork) -> float:
+    return float(np.log((net.links.nnz + 0.5) / len(net) ** 2))
+
+
+def _derive_chance(name: str, logs: Tensor, axes: tuple[str, ...]) -> None:
+    outcomes = torch.stack([logs.exp(), (-logs.expm1()).clamp(min=0)], -1)
+    distributions.derived(name, outcomes, {"axes": (*axes, "outcome")})
 
 
 def non_links(net: DocumentNetwork, topics: int, alpha: Concentration, rho: float | None) -> Tensor:
     """[topics, topics]: `rho` shared out by the prior's mean.
 
-    Unset, it is the links times the topics. A topic has about 1 / K of the links but 1 / K² of the
-    non-links, so with fewer its probability sits near 1 and the links barely shape the topics.
+    For a user's own link function it is by default the links times the topics, since a topic has
+    about 1 / K of the links but 1 / K² of the non-links.
     """
     if rho is None:
         rho = chosen("rho", _default_rho, net, topics)

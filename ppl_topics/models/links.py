@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import pyro
 import torch
 from pyro.nn import PyroModule
@@ -19,7 +21,9 @@ from ppl_topics.errors import InputError, ModelError, name_of
 from ppl_topics.kernels import layout
 from ppl_topics.kernels.layout import weighted_total
 from ppl_topics.kernels.links import Edges, Neighbours, link_sum
-from ppl_topics.models import tensors
+from ppl_topics.models import priors, tensors
+from ppl_topics.models.encodings import covariate, groups, times
+from ppl_topics.models.enumeration import SummedPotential
 from ppl_topics.models.settings import signature_of
 
 # What a balanced link factor takes off for links that join one topic by chance.
@@ -55,12 +59,14 @@ def whole_volume(name: str, sums: Tensor, total: Tensor) -> Tensor | None:
 Potential = Callable[..., Tensor]
 
 
-def link_arguments(potential: Potential) -> dict[str, bool]:
+def link_arguments(potential: Potential, skipped: int = 2) -> dict[str, bool]:
     """The link columns that a potential asks for, and whether each is required."""
+    if isinstance(potential, SummedPotential):
+        potential = potential.potential
     if hasattr(potential, "link_arguments"):
         return potential.link_arguments()
     try:
-        parameters = list(signature_of(potential).parameters.values())[2:]
+        parameters = list(signature_of(potential).parameters.values())[skipped:]
     except ValueError:  # torch's compiled functions have no signature
         return {}
     named = (p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD))
@@ -68,9 +74,69 @@ def link_arguments(potential: Potential) -> dict[str, bool]:
     return {p.name: p.default is p.empty for p in named if p.name not in bound}
 
 
+def document_column(net: DocumentNetwork, name: str, like: Tensor) -> Tensor:
+    """Metadata as a potential gets it: numbers, dates in years, and text as `groups` codes it."""
+
+    def convert() -> Tensor:
+        years, values = times(net, name), covariate(net, name).infer_objects()
+        if years is None and not pd.api.types.is_numeric_dtype(values):
+            return torch.tensor(groups(net, name).codes, dtype=torch.int64, device=like.device)
+        return torch.tensor(values.to_numpy(float) if years is None else years).to(like)
+
+    fit = priors.default(f"ends:{name}", list)  # one for each fit, which must record its encodings
+    return tensors.cached_for(net, ("metadata", name, like.dtype, like.device), fit, convert)
+
+
+@dataclass(frozen=True)
+class Columns:
+    """What a potential asks for by name, beside the two ends' rows.
+
+    An argument names a column of the links; or as source_NAME or target_NAME, of the documents.
+    """
+
+    own: dict[str, Tensor]  # by stored link
+    source: dict[str, Tensor]  # by document
+    target: dict[str, Tensor]
+
+    @classmethod
+    def of(
+        cls, function: Potential, net: DocumentNetwork, network: Any, like: Tensor, skipped: int = 2
+    ) -> "Columns":
+        found = cls({}, {}, {})
+        present = ["weight", *net.link_sets[network].attributes] if network else []
+        for name, required in link_arguments(function, skipped).items():
+            end, _, column = name.partition("_")
+            if name in present:
+                found.own[name] = tensors.link_column(net, network, name, like)
+            elif end in ("source", "target") and (required or net.column(column) is not None):
+                getattr(found, end)[name] = document_column(net, column, like)
+            elif required:
+                has = f"the links have only {', '.join(present)}" if present else "it has no link"
+                raise ModelError(
+                    f"The potential {name_of(function)} asks for a link column {name!r}, but "
+                    f"{has}. For a column of the documents, write source_{name} or target_{name}."
+                )
+        return found
+
+    def __bool__(self) -> bool:
+        return bool(self.own or self.source or self.target)
+
+    def at(self, entries: Any, sources: Any, targets: Any) -> dict[str, Tensor]:
+        """For these pairs of documents, each with the columns of one stored link."""
+        parts = (self.own, entries), (self.source, sources), (self.target, targets)
+        return {name: x[np.array(rows)] for each, rows in parts for name, x in each.items()}
+
+    def of_links(self, edges: Edges, part: slice) -> dict[str, Tensor]:
+        ends = Columns({}, self.source, self.target).at(
+            None, edges.sources[part], edges.targets[part]
+        )
+        return ends | {name: x[part] for name, x in self.own.items()}
+
+
 @contextmanager
-def registered(name: str, potential: Any) -> Iterator[None]:
-    """Make a module's parameters known to Pyro, and sample its sites once for all calls."""
+def registered(name: str, potential: Any) -> Iterator[Potential]:
+    """The potential, ready to call: a module's parameters are known to Pyro, its sites are
+    sampled once for all calls, and discrete sites are summed out."""
     if not callable(potential):
         raise InputError(f"A potential must be a function or a module, not {potential!r}.")
     with ExitStack() as stack:
@@ -81,7 +147,7 @@ def registered(name: str, potential: Any) -> Iterator[None]:
         else:
             for number, part in enumerate(getattr(potential, "summands", ()), 1):
                 stack.enter_context(registered(f"{name}.{number}", part))
-        yield
+        yield potential if hasattr(potential, "link_arguments") else SummedPotential(potential)
 
 
 @contextmanager
@@ -121,44 +187,47 @@ class LinkTerm:
     weight: float | Tensor | None  # None counts as 1
     likelihood: bool = False  # `potential` is then the log probability of an observed link
     balance: float | Tensor | None = None
+    is_sum: bool = field(default=True, init=False)  # of one term for each link
 
     def __post_init__(self) -> None:
         self.rows = self.source  # for the balance, whatever a handler makes of the two ends
         self.most_chunks: int | None = None  # for a run whose value is not wanted
+        self.owned: int | None = None  # in a part of a network, the documents before its halo
 
     @property
     def edges(self) -> Edges:
         return tensors.edges(self.net, self.network, self.source, self.balance is not None)
 
-    def columns(self) -> dict[str, Tensor]:
-        """The link columns to pass to the potential."""
-        present = ["weight", *self.net.link_sets[self.network].attributes]
-        wanted = link_arguments(self.potential)
-        for name, required in wanted.items():
-            if required and name not in present:
-                raise ModelError(
-                    f"The potential {name_of(self.potential)} asks for a link column {name!r}, "
-                    f"but the links have only {', '.join(present)}."
-                )
-        found = (name for name in wanted if name in present)
-        return {n: tensors.link_column(self.net, self.network, n, self.source) for n in found}
+    def columns(self) -> Columns:
+        return Columns.of(self.potential, self.net, self.network, self.source)
 
-    def total(self) -> Tensor:
-        edges, columns = self.edges, self.columns()
-        if self.source.dim() < 2 or self.source.shape[-2] != edges.documents:
+    def features(self) -> tuple[Tensor, Tensor, Potential]:
+        """The two ends' rows and their potential, with what is done to each row done already."""
+        if self.source.dim() < 2 or self.source.shape[-2] != len(self.net):
             raise ModelError(
-                f"The link factor {self.name!r} needs a row for each of {edges.documents} "
+                f"The link factor {self.name!r} needs a row for each of {len(self.net)} "
                 f"documents, but got a tensor of shape {list(self.source.shape)}."
             )
+        potential: Any = self.potential
+        if not hasattr(potential, "features"):
+            return self.source, self.target, potential
+        source = potential.features(self.source)
+        target = source if self.target is self.source else potential.features(self.target)
+        return source, target, potential.of_features
 
-        potential, source, target, rows = self.potential, self.source, self.target, self.rows
-        if hasattr(potential, "features"):  # worked out once a document, and not once a link
-            source = rows = potential.features(self.source)
-            target = source if self.target is self.source else potential.features(self.target)
-            potential = potential.of_features  # type: ignore[attr-defined]
+    def by_entry(self) -> Tensor:
+        """Each stored link's part of the total, but for any balance."""
+        edges, every = self.edges, slice(None)
+        ends = (edges.fetch(x, end, every) for end, x in enumerate((self.source, self.target)))
+        values = self.potential(*ends, **self.columns().of_links(edges, every)) * edges.weights
+        return (values if self.weight is None else values * self.weight).cpu()
+
+    def total(self) -> Tensor:
+        edges, columns, (source, target, potential) = self.edges, self.columns(), self.features()
+        rows = self.rows if potential is self.potential else source
 
         def pairwise(source: Tensor, target: Tensor, part: slice) -> Tensor:
-            values = potential(source, target, **{n: c[part] for n, c in columns.items()})
+            values = potential(source, target, **columns.of_links(edges, part))
             check_shape(potential, values, source)
             return values
 

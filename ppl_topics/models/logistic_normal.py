@@ -8,10 +8,9 @@ import pyro.distributions as dist
 import torch
 from torch import Tensor
 
-from ppl_topics import _compat
 from ppl_topics.data import DocumentNetwork
 from ppl_topics.models import tensors
-from ppl_topics.models.distributions import documents
+from ppl_topics.models.distributions import derived, documents
 from ppl_topics.models.formulas import design
 
 _LKJ_CONCENTRATION = 2.0
@@ -83,10 +82,3 @@ def _covariance_root(topics: int, name: str) -> Tensor:
 @torch.inference_mode(False)
 def _lkj(topics: int, dtype: torch.dtype, device: torch.device) -> Any:
     return dist.LKJCholesky(topics, torch.tensor(_LKJ_CONCENTRATION, dtype=dtype, device=device))
-
-
-def derived(name: str, value: Tensor, declared: dict[str, Any]) -> None:
-    """`pyro.deterministic`, with the axes that tables and ArviZ label it by."""
-    fn = dist.Delta(value, event_dim=len(declared["axes"])).mask(False)
-    infer: Any = _compat.DETERMINISTIC | declared
-    pyro.sample(name, fn, obs=value, infer=infer)

@@ -57,6 +57,9 @@ class Summable:
     def __repr__(self) -> str:
         return name_of(self)
 
+    def link_arguments(self) -> dict[str, bool]:
+        return {}
+
 
 class Formula(Summable):
     """A module-level function of two ends, made summable."""
@@ -69,9 +72,6 @@ class Formula(Summable):
 
     def __call__(self, source: Tensor, target: Tensor) -> Tensor:
         return self.function(source, target)
-
-    def link_arguments(self) -> dict[str, bool]:
-        return {}
 
     def __reduce__(self) -> str:
         return self.__name__
@@ -200,7 +200,9 @@ def leading_topic(rows: Tensor) -> Tensor:
 
 
 @distributions.bilinear
-def _inner_product(source: Tensor, target: Tensor) -> Tensor:
+@Formula
+def inner_product(source: Tensor, target: Tensor) -> Tensor:
+    """The chance that a topic drawn from each end is the same one."""
     return (source * target).sum(-1)
 
 
@@ -210,11 +212,11 @@ def same_topic(source: Tensor, target: Tensor) -> Tensor:
 
     It asks little of their other topics, and a link that it cannot satisfy stops pulling.
     """
-    return _inner_product(leading_topic(source), leading_topic(target))
+    return inner_product(leading_topic(source), leading_topic(target))
 
 
-vars(_inner_product)["symmetric"] = True
-vars(same_topic).update(features=partial(by_rows, leading_topic), of_features=_inner_product)
+vars(inner_product)["symmetric"] = True
+vars(same_topic).update(features=partial(by_rows, leading_topic), of_features=inner_product)
 
 
 @Formula
@@ -287,6 +289,7 @@ __all__ = [
     "affinity",
     "dirichlet",
     "hellinger",
+    "inner_product",
     "log_inner_product",
     "quadratic",
     "robust",

@@ -17,11 +17,17 @@ def rtm(
     link_weight: LinkWeight = None,
     balance: LinkWeight = None,
 ) -> None:
-    """LDA in which each link is observed with a probability set by its two ends' `zbar`.
+    """`lda`, with each link observed at a rate that is set by its two ends' `zbar`:
 
-    link: "exponential" or "sigmoid". Directed links get a full topic-by-topic matrix.
-    rho: pseudo-observations of a non-link; by default the links times the topics.
-    potential, link_weight, balance: any of them adds iTopicModel's Markov random field on theta.
+        P(i links to j) ∝ exp(Σ_k c_k zbar_ik zbar_jk),  c_k ~ Normal(0, 5)
+
+    Directed links get a matrix, zbar_i · C zbar_j, which is Normal(0, 1) off its diagonal.
+
+    rho: gives Chang and Blei's form instead. It adds Σ_ij w_ij log p_ij over the links, and
+        so many pseudo-observations of a non-link. Its c are not effect sizes.
+    link: whether p is the "exponential" or the "sigmoid" of c · (zbar_i * zbar_j) + nu. Without
+        `rho` the two have the same likelihood, and differ only in what `fit.values` shows.
+    potential, link_weight, balance: any of them adds `itopic`'s link term on theta.
     """
     beta = blocks.topic_words(net, topics, eta)
     theta = blocks.doc_topics(net, topics, alpha)
@@ -29,6 +35,10 @@ def rtm(
         blocks.link_factor("field", net, theta, potential, weight=link_weight, balance=balance)
     blocks.words(net, theta, beta)
 
-    non_links = link_functions.non_links(net, topics, alpha, rho)
-    log_probability = link_functions.named(link)(non_links, net.directed)
-    blocks.observed_links("links", net, blocks.zbar(net, theta, beta), log_probability)
+    zbar, function = blocks.zbar(net, theta, beta), link_functions.named(link)
+    if rho is None and not callable(link):
+        score = link_functions.effect_sizes(net, zbar, function)
+        blocks.link_choice("links", net, zbar, score, popularity=False, alternatives=15)
+    else:
+        non_links = link_functions.non_links(net, topics, alpha, rho)
+        blocks.observed_links("links", net, zbar, function(non_links, net.directed))

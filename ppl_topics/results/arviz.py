@@ -176,9 +176,7 @@ class _Links:
         self.labels = ids[pairs[0]] + (" -> " if directed else " -- ") + ids[pairs[1]]
 
     def density(self, term: LinkTerm) -> Tensor:
-        rows, weight = (term.source, term.target), 1.0 if term.weight is None else term.weight
-        ends = (term.edges.fetch(x, end, slice(None)) for end, x in enumerate(rows))
-        each = (term.potential(*ends, **term.columns()) * term.edges.weights * weight).cpu()
+        each = term.by_entry()
         return each.new_zeros(len(self.labels)).index_add_(0, self.place, each)
 
 

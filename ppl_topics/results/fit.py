@@ -288,6 +288,39 @@ class Fit(FittedState):
 
         return suggesting.suggest_words(self, linked_ids, top, using)
 
+    def link_strength(
+        self,
+        potential: Any = None,
+        level: float = 0.9,
+        *,
+        by_topic: bool = False,
+        possible: Any = None,
+    ) -> pd.DataFrame:
+        """How strongly links follow the topics: estimate, lower and upper for each network.
+
+        It is the s in P(i links to j) ∝ popularity_j * exp(s * potential(θ_i, θ_j)), with θ drawn
+        from the words alone. The potential is the inner product unless you give one, and then
+        `times_likelier` compares a link between documents with one leading topic and with two.
+
+        by_topic: whether to give each topic its own strength.
+        possible: which pairs could have been linked, as in `blocks.link_choice`.
+        """
+        from ppl_topics.results.link_strength import link_strength
+
+        return link_strength(self, potential, level, by_topic, possible)
+
+    def simulate_links(self, seed: int = 0) -> Any:
+        """The network with each link's target drawn again, by the model's `blocks.link_choice`."""
+        from ppl_topics.results.prediction.link_rates import simulate_links
+
+        return simulate_links(self, seed)
+
+    def check_links(self, draws: int = 20, level: float = 0.9, seed: int = 0) -> pd.DataFrame:
+        """Degrees, homophily and triangles as observed, and over `draws` simulated networks."""
+        from ppl_topics.results.prediction.link_rates import check_links
+
+        return check_links(self, draws, level, seed)
+
     def posterior(self, method: Any = None) -> "Fit":
         """A fit that holds posterior draws: this one if it does, or else one sampled from it.
 

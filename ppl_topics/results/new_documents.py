@@ -11,13 +11,14 @@ import pandas as pd
 from scipy import sparse
 from torch import Tensor
 
-from ppl_topics.data import DocumentNetwork, Links
+from ppl_topics.data import DocumentNetwork, Links, pieces
 from ppl_topics.data.embeddings import Embeddings
 from ppl_topics.data.ids import as_text
 from ppl_topics.data.links import Degrees, as_link_sets
 from ppl_topics.data.matrices import compact
 from ppl_topics.errors import InputError
 
+_ALTERNATIVES = 500  # fitted documents, at the least
 _FILE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".json", ".jsonl", ".gz")
 
 
@@ -77,9 +78,12 @@ def _names_file(text: str) -> bool:
 
 
 def joined(
-    new: DocumentNetwork, fitted: DocumentNetwork, links: Any
+    new: DocumentNetwork, fitted: DocumentNetwork, links: Any, alternatives: bool = False
 ) -> tuple[DocumentNetwork, np.ndarray]:
-    """A network of the new documents and then their fitted neighbours, and the latter's rows."""
+    """A network of the new documents and then their fitted neighbours, and the latter's rows.
+
+    With `alternatives`, some fitted links come too, for the new ones to be compared with.
+    """
     size = len(new)
     names = list(fitted.link_sets) or (["links"] if links is not None else [])
     # Reading adds coupling to sparse citations, which a fit without it has no use for.
@@ -89,9 +93,17 @@ def joined(
     halo = np.zeros(0, int)
     if links is not None:
         given, halo = _given_links(new, fitted, links, names)
+    old: dict[str, Links] = {}
+    if alternatives and (count := sum(x.count for x in (*given.values(), *own.values()))):
+        others = pieces.sample(fitted, max(_ALTERNATIVES, 4 * count), np.random.default_rng(0))
+        halo = np.r_[halo, np.setdiff1d(others, np.r_[halo, fitted.ids.get_indexer(new.ids)])]
+        for name, whole in fitted.link_sets.items():
+            among = whole.subset(halo)
+            after_new = sparse.block_diag([sparse.csr_array((size, size)), among.matrix], "csr")
+            old[name] = replace(among, matrix=compact(after_new))
     link_sets = {
         name: _merged(
-            [s[name] for s in (given, own) if name in s],
+            [s[name] for s in (given, own, old) if name in s],
             size + len(halo),
             fitted.link_sets.get(name),
         )

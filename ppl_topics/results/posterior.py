@@ -21,6 +21,7 @@ from ppl_topics.errors import (
     require_share,
 )
 from ppl_topics.inference import METHODS, Estimate, Langevin, Stop, tracing
+from ppl_topics.inference.link_sites import with_measured_alpha
 from ppl_topics.inference.probes import Symmetry, shapes_with_fewer
 from ppl_topics.inference.problem import Problem
 from ppl_topics.inference.sampling.diagnostics import (
@@ -216,7 +217,9 @@ def _sampler(method: Any) -> Sampler:
 
 def _sampled(fit: State, sampler: Sampler) -> State:
     with fit.opened() as fitted:
-        problem = fitted.with_priors("posterior")
+        problem = with_measured_alpha(
+            fitted.with_priors("posterior"), fit.theta, fit.beta, fit.seed
+        )
         sampler.check(problem)
         sampled = _around(fit, _with_link_weights(fit, problem, sampler), sampler)
     if moved := moved_topics(fit, sampled):

@@ -117,7 +117,9 @@ def folded_in(
     new = with_covariates(fit, new_documents.as_network(new, fit.net))
     if "embeddings" in (options := dict(options)):
         new = new.with_embeddings(options.pop("embeddings"))
-    net, halo = new_documents.joined(new, fit.net, links)
+    net, halo = new_documents.joined(
+        new, fit.net, links, fit.memo(_has_choices, lambda: _has_choices(fit))
+    )
     rows = _options_for(fit.described, new, halo, options)
     bound = replace(fit.described, net=net, options={**fit.problem.options, **rows})
     fitted = fit.memo(Volumes, lambda: _fitted_volumes(fit))  # plain data, so a fit still pickles
@@ -156,6 +158,13 @@ def _finished(estimate: Estimate) -> Estimate:
     if estimate.interrupted:
         raise KeyboardInterrupt
     return estimate
+
+
+def _has_choices(fit: FittedState) -> bool:
+    if not fit.net.link_sets:
+        return False
+    with fit.opened() as problem:
+        return not all(factor.is_sum for factor in problem.structure.links.values())
 
 
 def _has_balanced_links(problem: Problem) -> bool:

@@ -1,16 +1,29 @@
-"""`pt.compare`: models and potentials, side by side on held-out words."""
+"""`pt.compare`: models and potentials, side by side on held-out words and held-out links."""
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import torch
+from scipy.optimize import minimize_scalar
 
-from ppl_topics import _terminal
+from ppl_topics import _terminal, evaluation
 from ppl_topics.data import DocumentNetwork
-from ppl_topics.errors import InputError
+from ppl_topics.errors import InputError, ModelError, name_of, require_choice, require_count
+from ppl_topics.fitting import check_data
+from ppl_topics.inference import tracing
 from ppl_topics.inference.problem import Model
+from ppl_topics.models import potentials
+from ppl_topics.models.links import LinkTerm
+from ppl_topics.results.fit import Fit
+from ppl_topics.results.prediction.link_rates import REFERENCE_LINKS, Pairs, PairScores, sinkhorn
 from ppl_topics.selection import trials
+
+_HIDDEN_LINKS = 0.15
+_MOST_SCORED, _FEWEST_LINKS = 2000, 20
+_CANDIDATES = "same_topic dirichlet quadratic hellinger inner_product log_inner_product robust"
 
 
 def compare(
@@ -18,37 +31,216 @@ def compare(
     net: DocumentNetwork,
     *,
     topics: int,
+    on: str = "words",
+    baseline: str | None = None,
+    splits: int | None = None,
+    network: str | None = None,
     held_out: float = 0.1,
     seed: int = 0,
     **options: Any,
 ) -> pd.DataFrame:
-    """Refit each model on one shared split of the words, and rank them by held-out perplexity.
+    """Refit each model without some words and some links, and score it on those. The best is first.
 
     An entry is a model, a `functools.partial` of one, or a (model, options) pair; `options` go to
-    every `pt.fit`. `behind` is how many nats a held-out word a model trails the best by, and
-    `behind_se` is its standard error: within two of those, the data do not separate them.
+    every `pt.fit`. All models get the same splits.
+
+    on: "words" or "links", whichever is to rank the models.
+    baseline: the model that differences are taken from; by default the best.
+    splits: how many; by default 3 with links, and 1 without.
+    network: the one whose links are hidden and scored; by default the first.
+    held_out: the share of the words. Of the links it is 15%.
+
+    `perplexity` scores the words. `link_gain` is the nats a link by which the model's `potential`
+    beats popularity alone. `behind` is how far a model trails the baseline, in nats a word or a
+    link, and `behind_se` is its paired standard error: within two of those, the data do not
+    separate them. With links, that pair is given for both scores, and `best_on` names the winners.
     """
     if not isinstance(models, Mapping) or not models:
         raise InputError('compare takes models by name, as in {"lda": pt.models.lda}.')
-    data, results = trials.split(net, held_out, seed), []
-    with _terminal.bar("compare", len(models), options.get("progress"), "fit") as bar:
-        for entry in models.values():
-            model, own = entry if isinstance(entry, tuple) else (entry, {})
-            settings = {"topics": topics, "seed": seed, **options, **own}
-            results.append(trials.trial(model, data, **settings))
-            bar.update()
-    # Every model is scored on the same words, so differences are paired by document.
-    scores = np.array([r.log_likelihood / r.words for r in results])
-    behind = scores[scores.sum(axis=1).argmax()] - scores
-    table = pd.DataFrame(
-        {
-            "perplexity": [r.perplexity for r in results],
-            "behind": behind.sum(axis=1),
-            "behind_se": behind.std(axis=1) * np.sqrt(len(net)),
-            "coherence": [r.coherence for r in results],
-            "modularity": [r.modularity for r in results],
-            "converged": [r.converged for r in results],
-        },
-        pd.Index(list(models), name="model"),
+    require_choice("on", on, "words", "links")
+    if baseline is not None:
+        require_choice("baseline", baseline, *models)
+    network = _scored_network(net, network, on)
+    splits = (3 if network else 1) if splits is None else splits
+    require_count("splits", splits, 1)
+    words, links, counts = np.zeros((3, splits, len(models), len(net)))  # by document
+    rows, lengths = [], np.zeros((splits, 1, len(net)))
+    used: dict[int, list[str]] = {}
+    with _terminal.bar("compare", splits * len(models), options.get("progress"), "fit") as bar:
+        for split in range(splits):
+            train, held_links = _split_links(net, network, seed, split)
+            data, scored = trials.split(train, held_out, seed + split), []
+            for number, (name, entry) in enumerate(models.items()):
+                model, own = entry if isinstance(entry, tuple) else (entry, {})
+                given = {"topics": topics, "seed": seed + split, **options, **own}
+                fit = trials.quiet_fit(model, data[0], **given)
+                trial = trials.scored(fit, data)
+                words[split, number], lengths[split] = trial.log_likelihood, data[1].sum(axis=1)
+                rows.append((name, trial.coherence, trial.modularity, trial.converged))
+                scored += [held_links.scores(fit)] if held_links else []
+                bar.update()
+            for number, (name, gains, owners) in enumerate(_link_gains(scored, held_links)):
+                links[split, number] = np.bincount(owners, gains, len(net))
+                counts[split, number] = np.bincount(owners, minlength=len(net))
+                used.setdefault(number, []).append(name)
+    names, scores = pd.Index(list(models), name="model"), {"words": (words, lengths)}
+    table = pd.DataFrame({"perplexity": np.exp(-words.sum((0, 2)) / lengths.sum())}, names)
+    if network:
+        scores["links"] = links, counts
+        table["link_gain"] = links.sum((0, 2)) / counts.sum((0, 2))
+        table["potential"] = [max(each, key=each.count) for each in used.values()]
+    best = {kind: totals.sum((0, 2)).argmax() for kind, (totals, _) in scores.items()}
+    for kind in [on, *scores.keys() - {on}]:
+        against = best[kind] if baseline is None else names.get_loc(baseline)
+        prefix = "" if kind == on else f"{kind}_"
+        table[f"{prefix}behind"], table[f"{prefix}behind_se"] = _behind(*scores[kind], against)
+    if network:
+        table["best_on"] = [
+            " and ".join(k for k in best if best[k] == n) for n in range(len(names))
+        ]
+    others = pd.DataFrame(rows, columns=["model", "coherence", "modularity", "converged"])
+    others = others.groupby("model").agg(
+        {"coherence": "mean", "modularity": "mean", "converged": "all"}
     )
-    return table.sort_values("perplexity", kind="stable")
+    return table.join(others).sort_values("behind", kind="stable")
+
+
+def _behind(totals: np.ndarray, counts: np.ndarray, against: int) -> tuple[np.ndarray, np.ndarray]:
+    """Both arrays are [splits, models, documents].
+
+    The error is the larger of that from the documents, and that between the splits, which also
+    holds the luck of each fit.
+    """
+    differences = totals[:, [against]] - totals
+    mean = differences.sum((0, 2)) / counts.sum((0, 2))
+    residuals = (differences - mean[:, None] * counts) / counts.sum((0, 2))[:, None]
+    by_document = np.square(residuals.sum(0)).sum(1)
+    by_split = np.square(residuals.sum(2)).sum(0) * len(totals) / max(len(totals) - 1, 1)
+    return mean, np.sqrt(np.maximum(by_document, by_split))
+
+
+def _scored_network(net: DocumentNetwork, network: str | None, on: str) -> str | None:
+    check_data(net, 1)
+    if network is not None:
+        require_choice("network", network, *net.link_sets)
+    enough = [name for name, links in net.link_sets.items() if links.count >= _FEWEST_LINKS]
+    if (on == "links" and not enough) or network not in (None, *enough):
+        raise InputError(f"Scoring links needs a network with {_FEWEST_LINKS} or more of them.")
+    return network or next(iter(enough), None)
+
+
+class _Scores(NamedTuple):
+    """One potential's scores around the hidden links. The reference links are fitted ones."""
+
+    own: np.ndarray  # [hidden]
+    outward: np.ndarray  # [hidden, reference]: from a hidden link's source
+    inward: np.ndarray  # [hidden, reference]: to a hidden link's target
+    among: np.ndarray  # [reference, reference]
+
+
+class _HeldLinks(NamedTuple):
+    net: DocumentNetwork  # with every link
+    network: str
+    hidden: Pairs
+    reference: Pairs
+
+    def scores(self, fit: Fit) -> dict[str, _Scores]:
+        """Under the model's own potential, or else under each of the built-in ones."""
+        with (
+            fit.opened() as problem,
+            torch.no_grad(),
+            tracing.Replay(fit.estimate.point.latents) as run,
+        ):
+            tracing.SkipLinks()(
+                problem
+            )()  # a potential may sample sites of its own, so stay inside
+            terms = [
+                x for x in run.terms.values() if x.net is fit.net and x.network == self.network
+            ]
+            terms = [x for x in terms if x.likelihood] or terms
+            if terms:
+                parts = [self._under(replace(x, net=self.net, weight=x.weight or 1)) for x in terms]
+                name = " + ".join(name_of(x.potential) for x in terms)
+                return {name: _Scores(*(np.sum(x, 0) for x in zip(*parts, strict=True)))}
+            theta = torch.tensor(fit.theta).to(problem.device, problem.dtype)
+            term = LinkTerm("", self.net, self.network, theta, theta, potentials.same_topic, 1)
+            each = {name: getattr(potentials, name) for name in _CANDIDATES.split()}
+            return {name: self._under(replace(term, potential=x)) for name, x in each.items()}
+
+    def _under(self, term: LinkTerm) -> _Scores:
+        scores, hidden, reference = PairScores.of(term), self.hidden, self.reference
+        outward, inward = hidden.crossed(scores, reference), reference.crossed(scores, hidden).T
+        found = _Scores(scores(*hidden), outward, inward, reference.crossed(scores, reference))
+        if any(np.isnan(x).any() for x in found):
+            raise ModelError(
+                f"The potential {name_of(term.potential)} is NaN for some unlinked pairs."
+            )
+        return found
+
+
+def _split_links(
+    net: DocumentNetwork, network: str | None, seed: int, split: int
+) -> tuple[DocumentNetwork, _HeldLinks | None]:
+    if network is None:
+        return net, None
+    made = evaluation.split_links(net, _HIDDEN_LINKS, seed + split, network=network)
+    links = net.link_sets[network]  # an undirected link is scored from both of its ends
+    is_hidden = made.hidden[links.sources, links.matrix.indices] > 0
+    hidden = Pairs.of(links, np.flatnonzero(is_hidden), _MOST_SCORED)
+    kept = np.flatnonzero(~is_hidden)
+    return made.train, _HeldLinks(net, network, hidden, Pairs.of(links, kept, REFERENCE_LINKS))
+
+
+def _link_gains(
+    scored: list[dict[str, _Scores]], held: _HeldLinks | None
+) -> list[tuple[str, np.ndarray, np.ndarray]]:
+    """For each model, its best potential, each hidden link's gain under that, and its owner.
+
+    A pair that any model rules out is left out for all, so that all face the same alternatives.
+    """
+    if held is None:
+        return []
+    every = [each for by_name in scored for each in by_name.values()]
+    allowed = _Scores(*(np.isfinite(parts).all(0) for parts in zip(*every, strict=True)))
+    np.fill_diagonal(allowed.among, True)
+    # Errors are summed by document, so the two directions of an undirected link go to one end.
+    _, sources, targets = held.hidden
+    owners, found = (
+        sources if held.net.link_sets[held.network].directed else np.minimum(sources, targets),
+        [],
+    )
+    for by_name in scored:
+        gains = {name: _gains(each, allowed) for name, each in by_name.items()}
+        best = max(gains, key=lambda name: gains[name].sum())
+        found.append((best, gains[best], owners))
+    return found
+
+
+def _gains(scores: _Scores, allowed: _Scores) -> np.ndarray:
+    """Each hidden link's log probability among the reference links' targets, over that by chance.
+
+    The potential is multiplied by the one strength that suits the hidden links best, and each
+    target's popularity is fitted again under it.
+    """
+    finite = scores.outward[allowed.outward]
+    centre, spread = (finite.mean(), finite.std() or 1) if len(finite) else (0, 1)
+    standard = [
+        np.where(np.isfinite(x), (x - centre) / spread, 0).astype(np.float32) for x in scores
+    ]
+    masks = [np.where(x, 0, -np.inf).astype(np.float32) for x in allowed]
+    counted = allowed.own & allowed.outward.any(1) & allowed.inward.any(1)
+
+    def log_probabilities(strength: float) -> np.ndarray:
+        own, outward, inward, among = (
+            torch.from_numpy(np.float32(strength) * x + mask)
+            for x, mask in zip(standard, masks, strict=True)
+        )
+        u, v = map(torch.from_numpy, sinkhorn(among.numpy()))
+        own = own - (inward + u.float()).logsumexp(1) + np.log(len(u))
+        return (own - own.logaddexp((outward + v.float()).logsumexp(1))).numpy()[counted]
+
+    settings = {"bounds": (-5, 10), "method": "bounded", "options": {"xatol": 0.02}}
+    strength = minimize_scalar(lambda x: -log_probabilities(x).sum(dtype=float), **settings).x
+    gains = np.zeros(len(counted))
+    gains[counted] = log_probabilities(strength) - log_probabilities(0)
+    return gains if gains.sum() > 0 else np.zeros(len(counted))

@@ -49,10 +49,17 @@ def whole_fit(model: Model, net: DocumentNetwork, **options: Any) -> Fit:
     return result
 
 
-def trial(model: Model, data: Split, **options: Any) -> Trial:
-    train, held = data
+def quiet_fit(model: Model, net: DocumentNetwork, **options: Any) -> Fit:
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # see `converged`
-        result = whole_fit(model, train, **options)
+        return whole_fit(model, net, **options)
+
+
+def trial(model: Model, data: Split, **options: Any) -> Trial:
+    return scored(quiet_fit(model, data[0], **options), data)
+
+
+def scored(result: Fit, data: Split) -> Trial:
+    train, held = data
     scores = word_log_likelihood(result, held)
     frequencies = train.counts.sum(axis=0) + 0.5
     return Trial(

@@ -167,11 +167,6 @@ def exact_log_normal(theta):
     pyro.sample("y", dist.LogNormal(mean, noise).to_event(1), obs=EXACT.exp())
 
 
-def strength(theta):
-    weight = pyro.sample("x", dist.LogNormal(0.0, 1.0))
-    blocks.link_factor("links", NET, theta, potentials.hellinger, weight=weight)
-
-
 def concentration(theta):
     shared = pyro.param("x", torch.tensor(2.0), constraints.positive)
     pyro.sample("shares", dist.Dirichlet(shared.expand(20, 3)).to_event(1))
@@ -182,7 +177,6 @@ def concentration(theta):
     [
         exact_fit,
         funnel,
-        strength,
         concentration,
         small_funnel,
         sharpening,

@@ -21,7 +21,9 @@ def test_it_recovers_planted_communities_from_the_command_line(file, tmp_path):
     words = np.array([f"word{a}{b}" for a in "abcde" for b in "abcdefgh"])
     texts = [" ".join(words.repeat(row)) for row in TRUTH.net.counts.toarray().astype(int)]
     documents, links, out = (str(tmp_path / name) for name in ("docs.csv", "links.csv", "out"))
-    pd.DataFrame({"id": TRUTH.net.ids, "text": texts}).to_csv(documents, index=False)
+    pd.DataFrame({"id": TRUTH.net.ids, "text": texts, "year": 2000 + np.arange(60) // 20}).to_csv(
+        documents, index=False
+    )
     TRUTH.net.networks["links"].to_csv(links, index=False)
     command = ["fit", documents, "--links", links, "--topics", "3", "--model", str(file)]
     assert main([*command, "--out", out]) == 0

@@ -1,5 +1,6 @@
 import itertools
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
@@ -76,8 +77,15 @@ def test_a_hidden_link_is_gone_both_ways_from_every_network(truth, directed):
     hidden = {frozenset(pair) for pair in pairs(split.links)}
     assert len(hidden) == round(0.25 * len(cites) / 2)
     assert len(split.links) == len(hidden) * (1 + directed)
+    graph = nx.Graph(pairs(cites))
+
+    def is_joined(one, other):
+        between = nx.common_neighbors(graph, one, other)
+        return any({frozenset((one, x)), frozenset((other, x))} & hidden for x in between)
+
     for name, table in split.train.networks.items():
-        assert pairs(table) == {p for p in pairs(net.networks[name]) if frozenset(p) not in hidden}
+        kept = {p for p in pairs(net.networks[name]) if frozenset(p) not in hidden}
+        assert pairs(table) == (kept if name == "cites" else {p for p in kept if not is_joined(*p)})
         ends = table[["source", "target"]].astype(str).astype(int)
         assert (table["mark"] == ends.sum(axis=1)).all()
 

@@ -45,8 +45,8 @@ def test_missing_links_are_the_best_scored_pairs_that_are_not_linked(fits, using
     )
 
 
-def test_rtm_gives_its_own_link_probability(fits):
-    fit = fits["rtm"]
+def test_rtm_with_non_links_gives_its_own_link_probability(fits):
+    fit = pt.fit(pt.models.rtm, fits["rtm"].net, topics=4, rho=2000)
     counts, values = fit.net.counts.toarray(), fit.values
     zbar = fit.theta * ((counts / (fit.theta @ fit.beta)) @ fit.beta.T) / counts.sum(1)[:, None]
     nu = values["other_topics"][0].log().item()

@@ -23,7 +23,7 @@ def test_compare_scores_every_model_on_the_same_held_out_words():
         "lda": pt.models.lda,
         "itopic": (pt.models.itopic, {"link_weight": 1}),
     }
-    table = pt.compare(models, SHORT.net, topics=4, seed=3, held_out=0.2, alpha=1.2)
+    table = pt.compare(models, SHORT.net, topics=4, seed=3, splits=1, held_out=0.2, alpha=1.2)
     train, held = scores.split_words(SHORT.net, 0.2, 3)
     lda = pt.fit(pt.models.lda, train, topics=4, seed=3, alpha=1.2)
     assert list(table.index) == ["itopic", "lda", "repelled"]

@@ -47,18 +47,19 @@ def test_em_finds_the_closed_form_coefficients_of_weighted_links(truth, rho, alp
 
 
 @pytest.mark.parametrize("link", ["exponential", "sigmoid"])
-def test_a_full_matrix_finds_which_topic_cites_which(truth, link):
+@pytest.mark.parametrize("rho", [None, 1440])
+def test_a_full_matrix_finds_which_topic_cites_which(truth, link, rho):
     rng = np.random.default_rng(0)
     sources = np.repeat(np.arange(120), 4)
     targets = 3 * rng.integers(40, size=480) + (truth.communities[sources] + 1) % 3
     net = truth.net.with_links(np.column_stack([sources, targets]), directed=True)
-    fit = pt.fit(pt.models.rtm, net, topics=3, link=link, **PRIORS)
+    fit = pt.fit(pt.models.rtm, net, topics=3, link=link, rho=rho, **PRIORS)
     pure = torch.eye(3)[[fit.theta[truth.communities == c].mean(0).argmax() for c in range(3)]]
     log_probability = link_term(fit).potential
     forwards = log_probability(pure, pure.roll(-1, 0))
     assert (forwards > log_probability(pure.roll(-1, 0), pure) + 1).all()
     assert (forwards > log_probability(pure, pure) + 1).all()
-    assert (forwards < 0).all()
+    assert rho is None or (forwards < 0).all()  # by default the score has no intercept
 
 
 @pytest.mark.parametrize("link", ["exponential", "sigmoid"])
@@ -83,8 +84,8 @@ def test_a_field_on_theta_and_the_link_likelihood_work_together(truth):
 def test_several_networks_share_one_link_function(truth):
     table = truth.net.networks["links"].query("source.cat.codes < target.cat.codes")
     halves = truth.net.with_links({"even": table[::2], "odd": table[1::2]})
-    whole = pt.fit(pt.models.rtm, truth.net, topics=3, **PRIORS)
-    split = pt.fit(pt.models.rtm, halves, topics=3, init=whole, **PRIORS).log_joint()
+    whole = pt.fit(pt.models.rtm, truth.net, topics=3, rho=1000, **PRIORS)
+    split = pt.fit(pt.models.rtm, halves, topics=3, init=whole, rho=1000, **PRIORS).log_joint()
     assert split["links:even"] + split["links:odd"] == pytest.approx(
         whole.log_joint()["links"], rel=0.01
     )

@@ -66,7 +66,7 @@ def _gains(term: LinkTerm) -> Gains:
     rng, columns = np.random.default_rng(0), term.columns()
 
     def pairwise(source: Tensor, target: Tensor, part: slice) -> Tensor:
-        return term.potential(source, target, **{n: c[part] for n, c in columns.items()})
+        return term.potential(source, target, **columns.of_links(term.edges, part))
 
     found, is_learned = [np.zeros(0)], False
     parts = chunks(term.edges, term.source, term.source, pairwise)

@@ -139,6 +139,8 @@ class _Run(tracing.Replay):
         term = msg["args"][0]
         if self.wanted is not None and term.name not in self.wanted:
             msg["value"] = torch.zeros((), dtype=torch.float64)
+        elif not term.is_sum:
+            return
         elif hasattr(term.potential, "expected") and all(
             hasattr(end, "moments") for end in (term.source, term.target)
         ):

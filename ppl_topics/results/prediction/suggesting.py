@@ -174,8 +174,7 @@ def from_new(
                     f"The site {link.site!r} gives no probability for a link from a new document; "
                     'use blocks.observed_links, or leave out using="topics".'
                 )
-            sources = [term.source[: len(new)] for term in terms] or [torch.from_numpy(theta)]
-            block = link.blocks(torch.cat(sources, -1))
+            block = link.from_new(terms, theta)
             search = Search(block, len(new), size, np.exp, known, threaded=False)
             yield LinkQuery(search, Content(left.words, theta))
             return

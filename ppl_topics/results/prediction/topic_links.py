@@ -1,7 +1,7 @@
 """Link probabilities from topics alone: a model's own, or a regression on its proportions."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,12 +10,14 @@ from scipy import sparse
 from scipy.special import softmax
 from torch import Tensor
 
-from ppl_topics.errors import ModelError, name_of
+from ppl_topics.errors import ModelError
 from ppl_topics.kernels import threads
 from ppl_topics.kernels.sparse_rows import largest
-from ppl_topics.models.links import LinkTerm, link_arguments
+from ppl_topics.models.choices import ChoiceTerm
+from ppl_topics.models.links import LinkTerm
 from ppl_topics.results.prediction import folds
 from ppl_topics.results.prediction.folds import whole_network
+from ppl_topics.results.prediction.link_rates import LinkRates, PairScores, without_own_columns
 
 Block = Callable[[slice], np.ndarray]  # a run of sources -> a new [sources, targets] array
 Best = tuple[np.ndarray, np.ndarray]  # [sources, top]: scores, and targets or -1
@@ -27,6 +29,7 @@ _FEWEST_SOURCES = 8
 LogProbability = Callable[[Tensor, Tensor], Tensor]  # two [pairs, topics] tensors -> [pairs]
 
 _NUMBERS_AT_ONCE = 1 << 18
+_NOT_ON_TOPICS = "The model's link probability does not act on topic proportions alone."
 _SHRINKAGE = 1.0
 _LEAST_LOG_PROBABILITY = -700.0
 
@@ -75,6 +78,8 @@ class TopicLink:
     @classmethod
     def of_model(cls, terms: Sequence[LinkTerm]) -> "TopicLink":
         """With several networks, the probability of a link in any of them."""
+        if choices := [term for term in terms if isinstance(term, ChoiceTerm) and len(term.edges)]:
+            return ChoiceLink.of_rates([LinkRates(x, without_own_columns(x)) for x in choices])
         each = [_without_columns(term) for term in terms]
         widths = [term.source.shape[-1] for term in terms]
 
@@ -137,6 +142,18 @@ class TopicLink:
 
         return block
 
+    def from_new(self, terms: Sequence[LinkTerm], theta: np.ndarray) -> Block:
+        """`terms` are the model's on a network that begins with the documents of `theta`."""
+        sources = [term.source[: len(theta)] for term in terms] or [torch.from_numpy(theta)]
+        return self.blocks(torch.cat(sources, -1))
+
+    def from_pure(self, topics: int) -> tuple["TopicLink", Tensor]:
+        """A link and its sources, for a document wholly on each topic."""
+        pure = torch.eye(topics).repeat(1, self.parts)
+        if self.site or pure.shape[1] != self.fitted.shape[1]:
+            raise ModelError(_NOT_ON_TOPICS)
+        return self, pure
+
     def topics_given(self, linked: sparse.csr_array, prevalence: np.ndarray) -> np.ndarray:
         """[rows, topics]: the topic of a word in a document that has each row's links.
 
@@ -144,25 +161,55 @@ class TopicLink:
         """
         topics = len(prevalence)
         targets, which = np.unique(linked.indices, return_inverse=True)
-        pure = torch.eye(topics).repeat(1, self.parts)
-        if self.site or pure.shape[1] != self.fitted.shape[1]:
-            raise ModelError("The model's link probability does not act on topic proportions.")
-        scores = self.pairs(pure, np.tile(np.arange(topics), len(targets)), targets.repeat(topics))
+        link, pure = self.from_pure(topics)
+        scores = link.pairs(pure, np.tile(np.arange(topics), len(targets)), targets.repeat(topics))
         ends = sparse.csr_array((np.ones(linked.nnz), which, linked.indptr))
         evidence = ends @ np.maximum(scores, _LEAST_LOG_PROBABILITY).reshape(-1, topics)
         return softmax(evidence + np.log(prevalence + 1e-30), axis=1)
 
 
+@dataclass(frozen=True)
+class ChoiceLink(TopicLink):
+    """The chance of a link in any network that is observed as choices. It acts on row numbers."""
+
+    rates: Sequence[LinkRates] = ()
+
+    @classmethod
+    def of_rates(cls, rates: Sequence[LinkRates], new: Sequence[PairScores] = ()) -> "ChoiceLink":
+        """The sources are the fitted documents, or else those of `new`, one for each network."""
+        each = [x.log_rates(new[n] if new else None) for n, x in enumerate(rates)]
+
+        def in_any(source: Tensor, target: Tensor) -> Tensor:
+            logs = np.array([f(source[:, 0].numpy(), target[:, 0].numpy()) for f in each], float)
+            return torch.from_numpy(logs).exp().sum(0).neg().expm1().neg().log()
+
+        return cls(in_any, _numbers(len(rates[0].term.net)), rates=rates)
+
+    def from_new(self, terms: Sequence[LinkTerm], theta: np.ndarray) -> Block:
+        new = {term.name: without_own_columns(term) for term in terms}
+        sources = [x.scores.with_sources(new[x.term.name], len(theta)) for x in self.rates]
+        return self.of_rates(self.rates, sources).blocks(_numbers(len(theta)))
+
+    def from_pure(self, topics: int) -> tuple[TopicLink, Tensor]:
+        sources = []
+        for term, scores in ((x.term, x.scores) for x in self.rates):
+            if term.source.shape[1] != topics or scores.columns.source:
+                raise ModelError(_NOT_ON_TOPICS)
+            features = getattr(term.potential, "features", torch.as_tensor)
+            pure = features(torch.eye(topics).to(term.source).clamp(min=1e-6))
+            sources.append(replace(scores, source=pure, possible=None, is_square=False))
+        return self.of_rates(self.rates, sources), _numbers(topics)
+
+
+def _numbers(count: int) -> Tensor:
+    return torch.arange(count, device="cpu")[:, None]
+
+
 def _without_columns(term: LinkTerm) -> LogProbability:
-    """A pair that is not linked has no link columns. Its weight is taken to be 1."""
-    wanted = link_arguments(term.potential)
-    if needed := [name for name, required in wanted.items() if required and name != "weight"]:
-        raise ModelError(
-            f"{name_of(term.potential)} needs the link column {needed[0]!r}, which a pair without "
-            'a link does not have; leave out using="topics".'
-        )
-    if "weight" not in wanted:
-        return term.potential
+    scores = without_own_columns(term)
+    if scores.columns.source or scores.columns.target:
+        raise ModelError(f'{_NOT_ON_TOPICS} Use blocks.link_choice, or leave out using="topics".')
+    weights = list(scores.columns.own)
     return lambda source, target: term.potential(
-        source, target, weight=source.new_ones(len(source))
+        source, target, **{name: source.new_ones(len(source)) for name in weights}
     )

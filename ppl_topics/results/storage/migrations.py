@@ -55,6 +55,9 @@ def fit_from_version_2(saved: dict[str, Any]) -> dict[str, Any]:
             priors[name] = value
             if "library" in saved["model"]:  # a user's `priors.default` may have the same key
                 del encodings[old]
+    # Version 2 took a year that is far from the others as it was.
+    columns = [key.removeprefix("column:") for key in encodings if key.startswith("column:")]
+    encodings |= {f"far:{name}": {"list": []} for name in columns}
     weight = encodings.pop("embedding_weight", None)
     chosen = {"priors": priors, "links": links, "embedding_weight": weight}
     return saved | {"options": options, "chosen": chosen, "encodings": encodings}

@@ -1,0 +1,234 @@
+"""What a model learns about its links, such as a strength: finding those sites, and fitting them.
+
+They have no useful joint mode with theta, which would bend to each link and so inflate them. They
+are fitted first, at theta's posterior mean given the words alone, and EM then holds them still.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pyro
+import torch
+from pyro import poutine
+from pyro.poutine.messenger import Messenger
+from scipy import sparse
+from scipy.special import digamma
+from torch import Tensor
+
+from ppl_topics.data import pieces
+from ppl_topics.data.matrices import entry_rows
+from ppl_topics.errors import ModelError
+from ppl_topics.inference import probes, tracing
+from ppl_topics.inference.em import EM
+from ppl_topics.inference.init.initialiser import match_tables
+from ppl_topics.inference.method import Estimate, Starts
+from ppl_topics.inference.problem import Point, Problem
+from ppl_topics.inference.structure import find_tables
+from ppl_topics.kernels.assignments import gibbs_sweep
+from ppl_topics.models import potentials
+from ppl_topics.models.choices import ChoiceTerm
+from ppl_topics.models.links import LinkTerm
+
+_MOST_TOKENS = 1_000_000  # longer texts are thinned, which adds noise and no bias
+_SWEEPS_A_DRAW = 3
+_BURN_IN, _DRAWS = 6, 7  # in draws
+_LEAST_ALPHA = 0.05  # below it, samplers mix too slowly
+
+
+def link_sites(problem: Problem, posterior: bool) -> frozenset[str]:
+    """The shared sites and parameters that only the links' scores depend on.
+
+    What could not be learned rightly, for a mode or for a `posterior`, is refused.
+    """
+    found = problem.structure
+    factors = (found.links | found.other_links).values()
+    if not factors or (found.latents.keys() <= {found.theta, found.beta} and not found.params):
+        return frozenset()
+    part, rows = probes.on_sample(problem, pieces.sample_size(problem.net))
+    names: set[str] = set()
+    with probes.random_point(problem, rows) as latents, torch.enable_grad():
+        leaves = {name: value.requires_grad_() for name, value in latents.items()}
+        with tracing.Replay(leaves) as run:  # a potential may sample sites of its own
+            tracing.SkipLinks()(part)()
+            for term in (x for x in run.terms.values() if len(x.edges)):
+                if not term.likelihood:
+                    names |= _shape(term, run, not posterior and term.name in found.links)
+                elif not term.is_sum:
+                    names |= _identified(term, run)
+        for table in find_tables(run, *part.net.counts.shape):
+            names -= set(_sources(table, run))
+    return frozenset(names - found.per_document.sites)
+
+
+def _sources(value: Tensor, run: tracing.Replay) -> list[str]:
+    """The latent sites and parameters that a value is computed from."""
+    leaves = {**run.latents, **dict(pyro.get_param_store().named_parameters())}
+    leaves = {name: leaf for name, leaf in leaves.items() if leaf.requires_grad}
+    if not value.requires_grad:
+        return []
+    found = torch.autograd.grad(value.sum(), [*leaves.values()], None, True, allow_unused=True)
+    return [name for name, gradient in zip(leaves, found, strict=True) if gradient is not None]
+
+
+def _shape(term: LinkTerm, run: tracing.Replay, may_learn: bool) -> set[str]:
+    """What a link factor's potential learns. The factor has no normaliser, so it would only raise
+    every link's score. A mode's first stage can learn a shape from choices, but never a weight.
+
+    The library's potentials are left to the method: the shares of `Affinity` sum to 1, and describe
+    the links of the fitted topics.
+    """
+    rows, shape = term.source.detach(), []
+    if not all(
+        isinstance(x, potentials.Summable)
+        for x in getattr(term.potential, "summands", [term.potential])
+    ):
+        shape = _sources(
+            replace(term, source=rows, target=rows, weight=None, balance=None).total(), run
+        )
+    scales = (torch.as_tensor(x) for x in (term.weight, term.balance) if x is not None)
+    if refused := [name for x in scales for name in _sources(x, run)] + shape * (not may_learn):
+        raise ModelError(
+            f"The link factor {term.name!r} depends on {refused[0]!r}, which cannot be learned "
+            "there, as a link factor has no normaliser. Observe the links with "
+            "blocks.link_choice instead, or fit pt.models.link_choice."
+        )
+    return set(shape)
+
+
+def _identified(term: LinkTerm, run: tracing.Replay) -> set[str]:
+    """What a choice depends on. The weight of a column that cancels would only show its prior."""
+    names = _sources(total := term.total(), run)
+    if term.columns() and (sites := [name for name in names if name in run.latents]):
+        leaves = [run.latents[name] for name in sites]
+        both = (torch.autograd.grad(x, leaves, None, True) for x in (total, LinkTerm.total(term)))
+        for name, in_choice, in_scores in zip(sites, *both, strict=True):
+            if in_choice.abs().max() < 1e-5 * in_scores.abs().max():
+                raise ModelError(
+                    f"The links {term.name!r} say nothing about {name!r}: a term that depends on "
+                    "one end alone, or is a sum of two such, cannot be told from how active and "
+                    "popular the documents are. Multiply it by the topics' score, or pass "
+                    "popularity=False."
+                )
+    return set(names)
+
+
+class _FirstStage(Messenger):
+    """Scores every link factor as a choice, and gives `blocks.zbar` these rows, its mean."""
+
+    def __init__(self, rows: Tensor) -> None:
+        super().__init__()
+        self.rows = rows
+
+    def _pyro_zbar(self, msg: Any) -> None:
+        msg["value"] = self.rows
+
+    def _pyro_links(self, msg: Any) -> None:
+        if not (x := msg["args"][0]).likelihood:
+            msg["value"] = ChoiceTerm(
+                x.name, x.net, x.network, x.source, x.target, x.potential, None
+            ).total()
+
+
+class FittedStarts:
+    """The starts, with the sites that `problem.structure.held` names fitted in each."""
+
+    def __init__(self, problem: Problem, starts: Starts, seed: int) -> None:
+        self.problem, self.starts, self.seed = problem, starts, seed
+        self.unfinished: Estimate | None = None
+
+    def __call__(self, number: int) -> Point:
+        start, found = self.starts(number), self.problem.structure
+        with poutine.block(), torch.enable_grad():
+            part, rows = probes.on_sample(self.problem, pieces.sample_size(self.problem.net))
+            local = found.per_document.sites
+            point = Point(
+                {n: x[rows] if n in local else x for n, x in start.latents.items()}, start.params
+            )
+            theta, beta = part.tables(point)
+            rng = np.random.default_rng([self.seed, number])
+            chain = word_posterior(part.net.counts, theta.cpu().numpy(), beta.cpu().numpy(), rng)
+            draws = [counts + alpha for counts, alpha in islice(chain, _BURN_IN, _BURN_IN + _DRAWS)]
+            theta = torch.tensor(np.mean([x / x.sum(1, keepdims=True) for x in draws], 0)).to(theta)
+            blind = Point(
+                point.latents | ({found.theta: theta} if found.theta else {}), point.params
+            )
+            others = frozenset(found.latents.keys() | found.params.keys()) - found.held
+            rest = part.with_structure(replace(part.structure, held=others))
+            blind = match_tables(rest, blind, theta, beta)
+            with _FirstStage(theta):
+                estimate = EM().run(rest, lambda _: blind)
+        if estimate.interrupted:
+            raise KeyboardInterrupt
+        self.unfinished = self.unfinished if estimate.converged else estimate
+        pairs = zip(start, estimate.point, strict=True)
+        return Point(
+            *({n: new[n] if n in found.held else x for n, x in old.items()} for old, new in pairs)
+        )
+
+
+def with_measured_alpha(problem: Problem, theta: Any, beta: Any, seed: int) -> Problem:
+    """For a posterior of link sites. Too large an alpha would shrink theta and so inflate them."""
+    if not link_sites(problem, True) or "alpha" not in problem.settings.priors:
+        return problem
+    rng = np.random.default_rng(seed)
+    rows = pieces.sample(problem.net, pieces.sample_size(problem.net), rng)
+    chain = word_posterior(problem.net.counts[rows], np.asarray(theta)[rows], np.asarray(beta), rng)
+    alpha = np.mean([each for _, each in islice(chain, 2 * _BURN_IN, 4 * _BURN_IN)])
+    priors = {**problem.settings.priors, "alpha": float(f"{max(alpha, _LEAST_ALPHA):.3g}")}
+    return problem.with_settings(replace(problem.settings, priors=priors))
+
+
+def word_posterior(
+    counts: sparse.csr_array, theta: np.ndarray, beta: np.ndarray, rng: np.random.Generator
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Draws of each document's topic counts, and of alpha, given the words alone.
+
+    Their sum is theta's Dirichlet posterior. They come from LDA's collapsed Gibbs chain, with both
+    priors learned. It starts from these tables, so it keeps the topics' numbers, and it forgets
+    what links had said of each document.
+    """
+    whole = np.ceil(counts.data)
+    kept = min(1.0, _MOST_TOKENS / max(counts.sum(), 1))
+    repeats = rng.binomial(whole.astype(int), kept * counts.data / whole)
+    documents = np.repeat(entry_rows(counts), repeats).astype(np.int32)
+    used, words = np.unique(np.repeat(counts.indices, repeats), return_inverse=True)
+    topics, width = np.zeros(len(words), np.int32), len(beta)
+    for part in np.array_split(np.arange(len(words)), len(words) * width // 2**22 + 1):
+        chances = (theta[documents[part]] * beta.T[used[words[part]]]).cumsum(1)
+        topics[part] = (chances < rng.random((len(part), 1)) * chances[:, -1:]).sum(1)
+    by_document, by_word = (
+        np.bincount(rows * np.int64(width) + topics, minlength=size * width)
+        .reshape(size, width)
+        .astype(np.float32)
+        for rows, size in ((documents, len(theta)), (words, len(used)))
+    )
+    alpha, eta = np.full(width, 0.3), np.full(1, 0.1)
+    while True:
+        for _ in range(_SWEEPS_A_DRAW):
+            priors, noise = (
+                (alpha.astype(np.float32), eta.item()),
+                rng.random(len(words), np.float32),
+            )
+            gibbs_sweep(documents, words, topics, by_document, by_word, *priors, noise)
+        alpha, eta = _concentration(by_document, alpha), _concentration(by_word.T, eta)
+        yield by_document.copy(), alpha
+
+
+def _concentration(counts: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """Minka's (2000) fixed point for these rows' Dirichlet prior: one value, or one a column."""
+    rows, columns = np.nonzero(counts)
+    columns, share = columns * (len(start) > 1), counts.shape[1] / len(start)
+    cells = sparse.coo_array(
+        sparse.csr_array((np.ones(len(rows)), (columns, counts[counts > 0].astype(int))))
+    )
+    totals, repeats = np.unique(counts.sum(1), return_counts=True)
+    value = start
+    for _ in range(5):
+        gains = cells.data * (digamma(cells.col + value[cells.row]) - digamma(value[cells.row]))
+        whole = share * value.sum()
+        spread = share * repeats @ (digamma(totals + whole) - digamma(whole))
+        value = (value * np.bincount(cells.row, gains, len(value)) / spread).clip(1e-3, 1e3)
+    return value

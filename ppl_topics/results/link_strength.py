@@ -1,0 +1,192 @@
+"""How much likelier a link is between documents that share topics, for any fit.
+
+A fitted theta cannot answer that. If it has seen the links it flatters them, and its noise shrinks
+the estimate. So the proportions are drawn from their posterior given the words alone, and a pair's
+rate is averaged over those draws: popularity * mean exp(strength * potential). The strength is then
+the maximum of the conditional likelihood in `models.choices`, where the popularity cancels.
+"""
+
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import stats
+from torch import Tensor
+
+from ppl_topics.data import DocumentNetwork, pieces
+from ppl_topics.errors import InputError, ModelError, name_of, require_share
+from ppl_topics.inference.link_sites import word_posterior
+from ppl_topics.inference.tracing import isolated
+from ppl_topics.models.choices import (
+    ChoiceSets,
+    Possible,
+    choice_sets,
+    pairing_log_probabilities,
+    pairings,
+)
+from ppl_topics.models.links import Columns, Potential, check_shape, registered
+from ppl_topics.results.state import FittedState
+
+_SIZE = 5  # of a set of links
+_BURN_IN, _RUNS, _DRAWS = 16, 4, 10  # draws left out; runs that follow; and draws a run
+_MOST_LINKS, _MOST_NUMBERS = 20_000, 3e7
+_FEWEST_LINKS = 20
+_PRIOR_SD = 20.0  # keeps the estimate finite where no link crosses two topics
+
+
+def link_strength(
+    fit: FittedState,
+    potential: Potential | None,
+    level: float,
+    by_topic: bool,
+    possible: Possible | None,
+) -> pd.DataFrame:
+    require_share("level", level)
+    if not any(links.count for links in fit.net.link_sets.values()):
+        raise InputError("The fit has no links, so there is no strength to measure.")
+    if by_topic and potential is not None:
+        raise InputError(
+            "by_topic divides the inner product among the topics, so give no potential."
+        )
+    net, draws = fit.memo(draws_from_words, lambda: draws_from_words(fit))
+    tables = {}
+    cpu = isolated(fit.seed, torch.float32, torch.device("cpu"))
+    with fit.opened() if potential else cpu, torch.no_grad():
+        for network in net.link_sets:
+            sets = choice_sets(net, network, _SIZE, possible)
+            width = fit.topics if by_topic else 1
+            sets = sets.first(int(min(_MOST_LINKS, _MOST_NUMBERS / len(draws) / _SIZE / width)))
+            features = _features(net, network, sets, draws, potential, by_topic)
+            columns = dict(
+                zip(("estimate", "lower", "upper"), _interval(features, sets, level), strict=True)
+            )
+            if potential is None and not by_topic:
+                leading, (_, sources, targets) = draws.argmax(-1).short(), sets.pairs()
+                same = leading[:, sources.ravel()] == leading[:, targets.ravel()]
+                ratios = np.exp(_interval(same.float().reshape(features.shape), sets, level))
+                columns |= zip(
+                    ("times_likelier", "times_lower", "times_upper"), ratios, strict=True
+                )
+            tables[network] = pd.DataFrame(columns).assign(links=(sets.entries >= 0).sum())
+    table = pd.concat(tables, names=["network", "topic"])
+    return table if by_topic else table.droplevel("topic")
+
+
+def sentences(fit: FittedState) -> list[str]:
+    """One for each network with links enough."""
+    if fit.topics == 1 or not any(x.count >= _FEWEST_LINKS for x in fit.net.link_sets.values()):
+        return []
+    found = []
+    for network, row in link_strength(fit, None, 0.9, False, None).dropna().iterrows():
+        ratio, lower, upper = (f"{float(f'{row[key]:.2g}'):,.10g}" for key in row.index[3:6])
+        link = f"A link in {network!r}" if len(fit.net.link_sets) > 1 else "A link"
+        claim = f"is {ratio} times as likely within a topic as across two"
+        if row["times_lower"] <= 1 <= row["times_upper"]:
+            claim = f"is not clearly likelier within a topic than across two: the ratio is {ratio}"
+        found.append(f"{link} {claim} (90% interval {lower} to {upper}).")
+    return found
+
+
+def draws_from_words(fit: FittedState) -> tuple[DocumentNetwork, Tensor]:
+    """A sample of the network, and [draws, its documents, topics]."""
+    rng = np.random.default_rng(fit.seed)
+    rows = pieces.sample(fit.net, pieces.sample_size(fit.net), rng)
+    net = fit.net if len(rows) == len(fit.net) else fit.net.subset(rows)
+    chain = word_posterior(net.counts, fit.theta[rows], fit.beta, rng)
+    gammas = [
+        rng.standard_gamma(counts + alpha).astype(np.float32)
+        for counts, alpha in islice(chain, _BURN_IN, _BURN_IN + _RUNS * _DRAWS)
+    ]
+    draws = torch.from_numpy(np.array(gammas) + np.float32(1e-12))
+    return net, draws / draws.sum(-1, keepdim=True)
+
+
+def _features(
+    net: DocumentNetwork,
+    network: str,
+    sets: ChoiceSets,
+    draws: Tensor,
+    potential: Potential | None,
+    by_topic: bool,
+) -> Tensor:
+    """[draws, sets, pairs, strengths]: what each strength multiplies."""
+    pairs = sets.pairs()
+    _, sources, targets = (torch.tensor(x.ravel(), device="cpu") for x in pairs)
+    shape = len(draws), len(pairs[0]), _SIZE**2, draws.shape[-1] if by_topic else 1
+    if potential is None:
+        products = (theta[sources] * theta[targets] for theta in draws)
+        return torch.stack([x if by_topic else x.sum(-1) for x in products]).reshape(shape)
+    draws, found = draws.to(torch.get_default_device(), torch.get_default_dtype()), []
+    columns = Columns.of(potential, net, network, draws).at(*(x.ravel() for x in pairs))
+    with registered("links", potential) as scorer:
+        for theta in draws:
+            found.append(scorer(source := theta[sources], theta[targets], **columns))
+            check_shape(potential, found[-1], source)
+    if not (values := torch.stack(found).cpu().float()).isfinite().all():
+        raise ModelError(f"The potential {name_of(potential)} is not finite for some pairs.")
+    return values.reshape(shape)
+
+
+class _Likelihood:
+    """The conditional likelihood at some strengths, with its gradient and curvature."""
+
+    def __init__(self, features: Tensor, allowed: Tensor, strengths: Tensor) -> None:
+        logs = features @ strengths.float()
+        scores = logs.logsumexp(0)
+        weights = (logs - scores).exp_()
+        self.slopes = (weights[..., None] * features).sum(0).double()
+        chances = pairing_log_probabilities(scores.double().reshape(allowed.shape), allowed)
+        used = torch.tensor(pairings(_SIZE, _SIZE), device="cpu")
+        self.value = chances[:, 0].sum() - strengths.square().sum() / _PRIOR_SD**2 / 2
+        residuals = used[:, 0] - chances.exp() @ used.T
+        self.scores = residuals[..., None] * self.slopes  # [sets, pairs, strengths]
+        self.gradient = self.scores.sum((0, 1)) - strengths / _PRIOR_SD**2
+        sums = used.T @ self.slopes
+        centred = (sums - chances.exp()[:, None] @ sums) * (chances / 2).exp()[..., None]
+        prior = torch.eye(len(strengths), device="cpu") / _PRIOR_SD**2
+        self.information = centred.flatten(0, 1).T @ centred.flatten(0, 1) + prior
+
+
+def _maximum(features: Tensor, allowed: Tensor, start: Tensor) -> tuple[Tensor, _Likelihood]:
+    """By Fisher scoring, with a step halved until it gains."""
+    strengths, here = start, _Likelihood(features, allowed, start)
+    step = torch.linalg.solve(here.information, here.gradient)
+    while step @ here.gradient > 1e-3:
+        there = _Likelihood(features, allowed, strengths + step)
+        if there.value > here.value:
+            strengths, here = strengths + step, there
+            step = torch.linalg.solve(here.information, here.gradient)
+        else:
+            step = step / 2
+    return strengths, here
+
+
+def _interval(features: Tensor, sets: ChoiceSets, level: float) -> np.ndarray:
+    """[3, strengths]: the estimate, and its lower and upper bounds."""
+    if (sets.entries >= 0).sum() < _FEWEST_LINKS or not features.std() > 0:
+        return np.full((3, features.shape[-1]), np.nan)
+    scale = features[0].std().clamp(min=1e-30)  # so that the prior is weak in any units
+    features, allowed = features / scale / 4, torch.from_numpy(sets.allowed)
+    start = torch.zeros(features.shape[-1], dtype=torch.float64, device="cpu")
+    whole, at = _maximum(features, allowed, start)
+    runs = torch.stack([_maximum(run, allowed, whole)[0] for run in features.chunk(_RUNS)])
+    # A mean over few draws is noisy, which shrinks the estimate in proportion to 1 / draws.
+    estimate = whole + (whole - runs.mean(0)) / (_RUNS - 1)
+    sampling = _sandwich(at, sets)
+    variance = sampling + runs.var(0) * (1 + 1 / _RUNS)
+    reach = stats.norm.ppf((1 + level) / 2) * variance.sqrt()
+    return (torch.stack([estimate, estimate - reach, estimate + reach]) / scale / 4).numpy()
+
+
+def _sandwich(at: _Likelihood, sets: ChoiceSets) -> Tensor:
+    """Each strength's sampling variance. Links of one set, or of one document, are dependent."""
+    bread = torch.linalg.inv(at.information)
+    influence = (at.scores @ bread).unflatten(1, (_SIZE, _SIZE))
+    ends = torch.cat([influence.sum(2).flatten(0, 1), influence.sum(1).flatten(0, 1)])
+    documents = torch.tensor(np.r_[sets.sources.ravel(), sets.targets.ravel()], device="cpu")
+    by_document = ends.new_zeros(int(documents.max()) + 1, ends.shape[1]).index_add_(
+        0, documents, ends
+    )
+    shared = by_document.square().sum(0) - ends.square().sum(0)
+    return influence.sum((1, 2)).square().sum(0).maximum(bread.diagonal()) + shared.clamp(min=0)

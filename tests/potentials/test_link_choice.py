@@ -1,0 +1,327 @@
+"""Links as choices: the likelihood against brute force, and planted strengths recovered."""
+
+import runpy
+from itertools import permutations
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyro
+import pyro.distributions as dist
+import pytest
+import torch
+from scipy.special import logsumexp
+
+import ppl_topics as pt
+from ppl_topics import blocks, potentials
+from ppl_topics.inference import SVI, VB, Langevin
+from ppl_topics.kernels import links as kernels
+from ppl_topics.models.choices import ChoiceTerm
+
+pytestmark = pytest.mark.filterwarnings("ignore::ppl_topics.ConvergenceWarning")
+MODELS = Path(__file__).parents[2] / "models"
+
+
+def planted(score, documents=400, directed=True, seed=0):
+    rng = np.random.default_rng(seed)
+    theta, beta = rng.dirichlet(np.full(3, 0.3), documents), rng.dirichlet(np.full(100, 0.1), 3)
+    metadata = pd.DataFrame(
+        {"year": rng.integers(2000, 2012, documents), "venue": rng.choice(list("abc"), documents)}
+    )
+    logs = score(theta, metadata) + rng.normal(size=documents)
+    np.fill_diagonal(logs, -np.inf)
+    targets = np.argsort(-logs - rng.gumbel(size=logs.shape), axis=1)[:, :5]
+    links = np.column_stack([np.arange(documents).repeat(5), targets.ravel()])
+    counts = rng.multinomial(50, theta @ beta)
+    net = pt.DocumentNetwork.from_counts(counts, links, metadata=metadata, directed=directed)
+    return pt.simulation.Simulated(net, theta, beta, theta.argmax(1))
+
+
+def inner(strength):
+    return lambda theta, _: (theta * strength) @ theta.T
+
+
+def ages(metadata):
+    return np.subtract.outer(*[metadata["year"].to_numpy()] * 2)
+
+
+def with_links(potential, **choice):
+    """A model whose potential has the one site "x"."""
+
+    def model(net, topics):
+        beta, theta = blocks.topic_words(net, topics), blocks.doc_topics(net, topics)
+        blocks.words(net, theta, beta)
+        blocks.link_choice(
+            "links", net, theta, potential(pyro.sample("x", dist.Normal(0.0, 5.0))), **choice
+        )
+
+    return model
+
+
+TRUTH = planted(inner(4))
+
+
+@pytest.fixture(scope="module")
+def fit():
+    return pt.fit(pt.models.link_choice, TRUTH.net, topics=3)
+
+
+def term(net, theta, potential, **choice):
+    return ChoiceTerm("links", net, "links", theta, theta, potential, 3.0, True, **choice)
+
+
+@pytest.mark.parametrize("directed", [True, False])
+@pytest.mark.parametrize("potential", [potentials.dirichlet, potentials.same_topic])
+def test_the_likelihood_is_a_sum_over_every_pairing_that_gives_a_simple_graph(directed, potential):
+    truth = planted(inner(2), 23, directed)
+    theta, links = torch.tensor(truth.theta), truth.net.links.toarray()
+    made = term(truth.net, theta, potential)
+    scores = 3 * potential(*torch.broadcast_tensors(theta[:, None], theta)).numpy()
+    expected = 0.0
+    for entries, sources, targets in zip(
+        made.sets.entries, made.sets.sources, made.sets.targets, strict=True
+    ):
+        sources, targets = sources[entries >= 0], targets[entries >= 0]
+        own = set(zip(sources, targets, strict=True))
+        each = [
+            scores[sources, order].sum()
+            for order in permutations(targets)
+            if all(
+                pair in own or (pair[0] != pair[1] and not links[pair])
+                for pair in zip(sources, order, strict=True)
+            )
+        ]
+        expected += each[0] - logsumexp(each)
+    assert (made.sets.entries >= 0).sum() == truth.net.link_sets["links"].count
+    assert made.total().item() == pytest.approx(expected)
+    assert made.by_entry().sum().item() == pytest.approx(expected)
+    assert (made.by_entry() <= 0).all()
+
+
+@pytest.mark.parametrize("popularity", [True, False])
+def test_chunks_give_the_same_value_and_gradient(popularity, monkeypatch):
+    def both():
+        theta = torch.tensor(TRUTH.theta, requires_grad=True)
+        total = term(TRUTH.net, theta, aged, popularity=popularity).total()
+        return total, *torch.autograd.grad(total, theta)
+
+    def aged(source, target, target_year):
+        return potentials.hellinger(source, target) * (target_year - 2000)
+
+    whole = both()
+    monkeypatch.setattr(kernels, "WHOLE_UP_TO", 100)
+    monkeypatch.setattr(kernels, "CHUNK", 1000)
+    torch.testing.assert_close(both(), whole)
+
+
+def test_the_order_of_the_rows_does_not_change_it():
+    order, theta = np.random.default_rng(0).permutation(400), torch.tensor(TRUTH.theta)
+    one = term(TRUTH.net, theta, potentials.hellinger).total()
+    assert term(
+        TRUTH.net.subset(order), theta[order], potentials.hellinger
+    ).total() == pytest.approx(one)
+
+
+@pytest.mark.parametrize(("strength", "directed"), [(0, True), (2, False), (5, True)])
+def test_planted_strengths_under_uneven_popularity(strength, directed):
+    net = planted(inner(strength), directed=directed).net
+    close = pytest.approx(strength, rel=0.15, abs=0.25)
+    assert pt.fit(pt.models.link_choice, net, topics=3).values["strength"].item() == close
+    heavy = pt.fit(pt.models.itopic, net, topics=3, link_weight=30, balance=1)
+    row = heavy.link_strength(level=0.99).loc["links"]
+    assert row["estimate"] == close
+    assert row["lower"] < strength < row["upper"] < row["lower"] + 1.5
+    assert (row["times_lower"] > 1) == (strength > 0)
+    if not directed:
+        values = pt.fit(pt.models.rtm, net, topics=3).values
+        assert (values["same_topic"][:, 0] / values["other_topics"][0]).log().mean() == close
+
+
+def test_a_strength_is_in_the_potentials_own_units(fit):
+    scaled = fit.link_strength(lambda source, target: 100 * (source * target).sum(-1))
+    np.testing.assert_allclose(100 * scaled.iloc[0, :3], fit.link_strength().iloc[0, :3], 1e-3)
+
+
+@pytest.mark.parametrize(
+    "method",
+    ["map", VB(max_iter=60), SVI(batch_size=100, max_iter=150), Langevin(1, 40, 60, 300)],
+    ids=lambda method: getattr(method, "name", method),
+)
+def test_every_method(method):
+    found = pt.fit(pt.models.link_choice, TRUTH.net, topics=3, method=method)
+    assert found.values["strength"].item() == pytest.approx(4, rel=0.2)
+
+
+def test_strengths_by_topic():
+    truth = planted(inner(np.array([1.0, 3.0, 6.0])), 600)
+    found = pt.fit(runpy.run_path(MODELS / "topic_strengths.py")["model"], truth.net, topics=3)
+    order = pt.metrics.align_topics(found.beta, truth.beta)
+    np.testing.assert_allclose(found.values["strengths"][order], [1, 3, 6], atol=0.8)
+    table = found.link_strength(level=0.99, by_topic=True).loc["links"].iloc[order]
+    assert ((table["lower"] < [1, 3, 6]) & (table["upper"] > [1, 3, 6])).all()
+
+
+@pytest.mark.parametrize("directed", [True, False])
+def test_a_decay_with_age_among_earlier_papers(directed):
+    def fading(theta, metadata):
+        scores = 5 * np.exp(-0.25 * ages(metadata)) * (theta @ theta.T)
+        return np.where(ages(metadata) >= 0, scores, -np.inf)
+
+    net = planted(fading, 800, directed).net
+    found = pt.fit(runpy.run_path(MODELS / "link_age.py")["model"], net, topics=3)
+    assert found.values["decay"].item() == pytest.approx(0.25, abs=0.06)
+    years = net.metadata["year"].to_numpy()
+    old, new = net.ids[years.argmin()], net.ids[years.argmax()]
+    assert found.score_links([old, new], [new, old], using="topics").tolist()[0] == 0
+    if directed:
+        drawn = found.simulate_links().link_sets["links"]
+        assert (years[drawn.matrix.indices] <= years[drawn.sources]).all()
+
+
+def test_a_potential_reads_text_at_both_ends():
+    def same_venue(theta, metadata):
+        return 1.5 * np.equal.outer(*[metadata["venue"].to_numpy(str)] * 2)
+
+    def potential(x):
+        return lambda source, target, source_venue, target_venue: x * (source_venue == target_venue)
+
+    net = planted(same_venue).net
+    for _ in range(2):  # the second fit finds the column converted, and must still keep its levels
+        found = pt.fit(with_links(potential), net, topics=3)
+    assert found.values["x"].item() == pytest.approx(1.5, abs=0.2)
+    assert found.problem.encodings["groups:venue"] == ["a", "b", "c"]
+
+
+def test_a_term_that_cancels_is_refused_and_is_learned_without_popularity():
+    def potential(x):
+        return lambda source, target, source_year, target_year: x * (source_year - target_year)
+
+    net = planted(lambda theta, metadata: -0.3 * ages(metadata)).net
+    with pytest.raises(pt.ModelError, match=r"say nothing about 'x'.*popularity=False"):
+        pt.fit(with_links(potential), net, topics=3)
+    found = pt.fit(with_links(potential, popularity=False), net, topics=3)
+    assert found.values["x"].item() == pytest.approx(-0.3, abs=0.05)
+
+
+def test_each_network_has_its_own_strength_and_heavy_links_count_for_more():
+    order = np.random.default_rng(1).permutation(400)
+    real, noise = TRUTH.net.links, TRUTH.net.links[order][:, order]
+    both = TRUTH.net.with_links({"real": real, "noise": noise}, directed=True)
+    found = pt.fit(pt.models.link_choice, both, topics=3)
+    learned = [found.values[f"strength:{name}"].item() for name in ("real", "noise")]
+    assert learned == pytest.approx([4, 0], abs=0.5)
+    assert found.link_strength()["estimate"].tolist() == pytest.approx([4, 0], abs=0.5)
+    weighted = [
+        TRUTH.net.with_links(x, directed=True) for x in (9 * real + noise, real + 9 * noise)
+    ]
+    high, low = (pt.fit(pt.models.link_choice, x, topics=3).values["strength"] for x in weighted)
+    assert high > low + 0.5
+
+
+@pytest.mark.parametrize(
+    "learned",
+    [lambda: pyro.sample("w", dist.Beta(2.0, 2.0)), lambda: pyro.param("w", torch.ones(()))],
+)
+def test_a_link_factor_refuses_to_learn_its_weight(learned):
+    def model(net, topics):
+        beta, theta = blocks.topic_words(net, topics), blocks.doc_topics(net, topics)
+        blocks.link_factor("links", net, theta, potentials.hellinger, weight=learned())
+        blocks.words(net, theta, beta)
+
+    with pytest.raises(pt.ModelError, match=r"depends on 'w'.*link_choice"):
+        pt.fit(model, TRUTH.net, topics=3)
+
+
+def test_a_link_factors_shape_is_right_at_any_weight_or_is_refused():
+    def model(net, topics):
+        beta, theta = blocks.topic_words(net, topics), blocks.doc_topics(net, topics)
+        x = pyro.sample("x", dist.Uniform(0.0, 10.0))
+        blocks.link_factor("links", net, theta, lambda s, t: x * (s * t).sum(-1))
+        blocks.words(net, theta, beta)
+
+    for options in ({}, {"link_weight": 0.1}, {"link_weight": 5, "method": "map"}):
+        found = pt.fit(model, TRUTH.net, topics=3, **options)
+        assert found.values["x"].item() == pytest.approx(4, rel=0.15)
+    for sample in (found.posterior, lambda: pt.fit(model, TRUTH.net, topics=3, method="vb")):
+        with pytest.raises(pt.ModelError, match=r"depends on 'x'.*link_choice"):
+            sample()
+
+
+def test_a_new_document_follows_its_links_and_a_saved_fit_agrees(fit, tmp_path):
+    fit.save(tmp_path / "fit.npz")
+    blank = pt.DocumentNetwork.from_counts(
+        np.zeros((1, 100)), ids=["new"], vocabulary=TRUTH.net.vocabulary
+    )
+    links = [("new", each) for each in fit.doc_topics[1].nlargest(6).index]
+    shares = fit.transform(blank, links=links)
+    assert shares.loc["new", 1] > 0.7
+    pd.testing.assert_frame_equal(
+        pt.load(tmp_path / "fit.npz").transform(blank, links=links), shares
+    )
+
+
+def test_link_scores_are_probabilities_that_follow_topics_and_popularity(fit):
+    sources, targets = (TRUTH.net.ids[x] for x in np.indices((400, 400)).reshape(2, -1))
+    chances = fit.score_links(sources, targets, using="topics").reshape(400, 400)
+    assert chances.sum() == pytest.approx(2000, rel=0.1)
+    assert np.corrcoef(chances.sum(0), TRUTH.net.links.sum(axis=0))[0, 1] > 0.95
+    same = np.equal.outer(TRUTH.communities, TRUTH.communities)
+    observed = TRUTH.net.links.toarray()[same].sum() / 2000
+    assert chances[same].sum() / chances.sum() == pytest.approx(observed, abs=0.05)
+    best = fit.suggest_links(TRUTH.net.subset([0]), top=10, using="topics")["target"]
+    assert (fit.doc_topics.loc[best].idxmax(axis=1) == fit.theta[0].argmax()).mean() > 0.6
+
+
+def test_simulated_links_pass_the_checks_where_the_model_is_true_and_fail_on_triangles(fit):
+    table = fit.check_links().loc["links"]
+    np.testing.assert_allclose(
+        table["mean"].drop("unlinked"), table["observed"].drop("unlinked"), 0.3
+    )
+    rng = np.random.default_rng(0)
+    trios = [rng.choice(np.flatnonzero(TRUTH.communities == k % 3), 3, False) for k in range(200)]
+    closed = TRUTH.net.with_links(
+        [(str(x[a]), str(x[b])) for x in trios for a, b in ((0, 1), (1, 2), (0, 2))]
+    )
+    row = pt.fit(pt.models.link_choice, closed, topics=3).check_links(5).loc["links", "triangles"]
+    assert row["observed"] > 3 * row["upper"]
+    with pytest.raises(pt.ModelError, match="link_choice"):
+        pt.fit(pt.models.lda, TRUTH.net, topics=3).simulate_links()
+
+
+def test_arviz_gets_a_log_likelihood_for_each_link():
+    net = planted(inner(3), 40, directed=False).net
+    found = pt.fit(pt.models.link_choice, net, topics=3, method=Langevin(1, 4, 10, 20))
+    each = found.to_arviz(prior_draws=2).log_likelihood["links"].values
+    with found.opened() as problem:
+        draw = {name: x[0, 0] for name, x in found.estimate.draws.items()}
+        total = problem.shares(pt.inference.Point(draw, {}))["links"]
+    assert each.shape[-1] == net.link_sets["links"].count
+    assert each[0, 0].sum() == pytest.approx(total, rel=1e-4)
+
+
+def test_compare_puts_links_beside_words():
+    rivals = {
+        "lda": pt.models.lda,
+        "choice": pt.models.link_choice,
+        "blind": (pt.models.itopic, {"potential": lambda s, t: s[..., 0] + t[..., 0]}),
+    }
+    table = pt.compare(rivals, TRUTH.net, topics=3, on="links", baseline="lda", splits=2)
+    assert table.index[-1] == "blind"
+    assert table.loc["blind", "link_gain"] == pytest.approx(0, abs=0.01)  # popularity earns nothing
+    assert table.loc["blind", "behind"] > 4 * table.loc["blind", "behind_se"] > 0
+    assert table.loc["lda", ["behind", "words_behind"]].tolist() == [0, 0]
+    assert "links" in table["best_on"].iloc[0]
+    # What the true potential and the true popularity would gain, within the noise of the split.
+    rates = np.exp(4 * TRUTH.theta @ TRUTH.theta.T)
+    ideal = np.log(rates / rates.mean(1, keepdims=True))[TRUTH.net.links.nonzero()].mean()
+    assert 0.7 * ideal < table.loc["choice", "link_gain"] < 1.1 * ideal
+
+
+def test_hidden_links_leave_no_trace_in_a_derived_network():
+    cites = TRUTH.net.links
+    coupling = (cites @ cites.T).toarray() * (1 - np.eye(400))
+    net = TRUTH.net.with_links({"cites": TRUTH.net.link_sets["links"], "coupling": coupling})
+    train = pt.evaluation.split_links(net, network="cites").train
+    seen, kept = train.link_sets["cites"].matrix, train.link_sets["coupling"].matrix
+    assert kept.nnz > 0.3 * np.count_nonzero(coupling)
+    np.testing.assert_array_equal((seen @ seen.T)[kept.nonzero()], kept.data)
