@@ -1,6 +1,5 @@
 """Results go to standard output, and everything else to standard error."""
 
-import codecs
 import gc
 import io
 import re
@@ -83,14 +82,7 @@ def emit(table: "pd.DataFrame", out: Path | None) -> None:
         return
     with writing.replacing(out) as scratch:
         write_csv(table, scratch)
-        if out.is_file() and _header(out) != _header(scratch):
-            writing.keep_copy(out)
     say(f"Wrote {len(table):,} rows to {out}.")
-
-
-def _header(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.readline().removeprefix(codecs.BOM_UTF8)
 
 
 def emit_together(folder: Path, contents: Mapping[str, "pd.DataFrame | Callable[[], Any]"]) -> None:

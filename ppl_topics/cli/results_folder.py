@@ -228,7 +228,7 @@ def run_report(args: argparse.Namespace) -> None:
             if args.names:
                 found.save(saved)
                 written.append(str(saved))
-    cautions = folder.write_alone(found, out, choices, folder.remembered(home), keep=True)
+    cautions = folder.write_alone(found, out, choices, folder.remembered(home))
     written.append(str(out))
     announce()
 

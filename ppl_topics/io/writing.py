@@ -4,8 +4,9 @@ A folder's files are replaced together. The new ones are written into a hidden s
 ones are moved aside, one rename marks the new ones as ready, and they are moved in. Whoever next
 holds the folder completes or undoes what a killed process left.
 
-The folder's ledger has a checksum of each file as it was written. A file that differs from its
-checksum holds somebody's work, so a copy of it is kept before it is replaced or removed.
+The folder's ledger has a checksum of each file as it was written. A file on its own has six digits
+of its checksum as the last digits of its modification time. A file that differs from its checksum
+holds somebody's work, so a copy of it is kept before it is replaced or removed.
 """
 
 import hashlib
@@ -18,6 +19,7 @@ import shutil
 import signal
 import sys
 import threading
+import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -30,6 +32,7 @@ from ppl_topics.errors import InputError
 SCRATCH = r"\.[0-9a-f]{8}-(.+)"  # the name of a scratch file, which holds its target's
 LEDGER = "ppl-topics.json"
 _WORK = ".ppl-topics-writing"
+_TICK, _STAMPS = 100, 10**6  # Windows keeps times to 100 ns, so a stamp moves one by under 0.1 s
 
 
 def require_file(name: str, path: Path) -> None:
@@ -49,7 +52,7 @@ def behind_links(path: Path) -> Path:
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+def replacing(path: str | os.PathLike[str], *, keep_edits: bool = True) -> Iterator[Path]:
     """A scratch path, which takes the place of `path` if the block ends without error.
 
     A symbolic link is written through. The scratch has the link's ending, which may set the format.
@@ -62,9 +65,30 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     try:
         yield scratch
         prepare(scratch, target)
+        if keep_edits:
+            _keep_if_edited(path, scratch)
+            now = time.time_ns()
+            stamped = now - (now - _stamp(scratch)) % (_TICK * _STAMPS)
+            with suppress(OSError):  # without its stamp, the file will only be kept needlessly
+                os.utime(scratch, ns=(now, stamped))
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def _stamp(path: Path) -> int:
+    return int(_checksum(path), 16) % _STAMPS * _TICK
+
+
+def _keep_if_edited(path: Path, new: Path) -> None:
+    if not path.is_file() or not path.stat().st_size or _checksum(path) == _checksum(new):
+        return
+    if path.stat().st_mtime_ns % (_TICK * _STAMPS) != _stamp(path):
+        copy = path.with_name(_unused(path.parent, f"{path.stem}.kept-", path.suffix))
+        shutil.copy2(path, copy)
+        warnings.warn(
+            f"The earlier {path} may hold work of yours, which is now in {copy}.", stacklevel=4
+        )
 
 
 def prepare(scratch: Path, target: Path) -> None:
@@ -134,16 +158,6 @@ def updating(folder: Path, done: Callable[[], None] = lambda: None) -> Iterator[
         (new / LEDGER).write_text(json.dumps(asdict(ledger), indent=1, sort_keys=True, default=str))
     for warning in update.warnings:
         warnings.warn(warning, stacklevel=4)
-
-
-def keep_copy(path: Path) -> None:
-    """For a single file that is about to be replaced, and is evidently not an earlier result."""
-    if path.is_file() and path.stat().st_size:
-        copy = path.with_name(_unused(path.parent, f"{path.stem}.kept-", path.suffix))
-        shutil.copy2(path, copy)
-        warnings.warn(
-            f"The earlier {path} may hold work of yours, which is now in {copy}.", stacklevel=4
-        )
 
 
 def _unused(folder: Path, start: str, end: str = "") -> str:

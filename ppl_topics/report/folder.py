@@ -37,7 +37,8 @@ _PAGE, _FIT = page.NAME_IN_FOLDER, archives.NAME_IN_FOLDER
 _METHODS, _FIGURE = "methods.md", "figure_"
 _FORMATS = ("pdf", "svg", "png")
 FILES = (_PAGE, _METHODS, *(f"{name}.csv" for name in tables.KEYS), _FIT)
-# Release 0.2.0 kept no ledger. It wrote none of these files, and these columns for notes too.
+# Release 0.2.0 kept no ledger. It wrote none of `_LATER_FILES`, and it gave `_EARLIER_COLUMNS` to
+# documents that are not papers, so those are not taken for columns that the user added.
 _LATER_FILES = {_METHODS, "duplicates.csv", "excluded.csv", "flow.csv", "trends_pooled.csv"}
 _EARLIER_COLUMNS = ["year", "doi", "citations", *tables.WITHOUT_CITATIONS]
 
@@ -95,7 +96,7 @@ def write_report(
         with writing.updating(file.parent) as update:
             write_page(found, update, choices)
     else:
-        write_alone(found, file, choices, keep=Path(path).is_dir())
+        write_alone(found, file, choices, keep_edits=Path(path).is_dir())
     return file
 
 
@@ -167,24 +168,22 @@ def write_alone(
     path: Path,
     choices: Mapping[str, Any],
     inherited: Mapping[str, Any] = {},
-    *,
-    keep: bool,
+    keep_edits: bool = True,
 ) -> list[Caution]:
-    """A page outside a folder of results. With `keep`, a file that is no such page is kept."""
+    """A page outside a folder of results."""
     writing.require_file("The output", path)
     before = _choices_in(path)
-    # The page's own choices lead, but authors stay out if either it or its folder left them out.
+    # The old page's choices override its folder's, but authors stay out if either left them out.
     authors = all(each.get("authors", True) for each in (inherited, before))
     choices = chosen(found.summary.net, choices, {**inherited, **_made(before), "authors": authors})
-    if keep and not before:
-        writing.keep_copy(path)
-    return _write_page(found, path, choices)
+    with writing.replacing(path, keep_edits=keep_edits) as scratch:
+        return _write_page(found, scratch, choices)
 
 
 def _write_page(found: Findings, path: Path, choices: Mapping[str, Any]) -> list[Caution]:
     faults = cautions(found.summary, found.record.cautions)
     options = page.Options(*(choices[name] for name in page.Options._fields))
-    page.write(page.render(found.summary, found.record, faults, options), path)
+    path.write_bytes(page.render(found.summary, found.record, faults, options))
     return faults
 
 

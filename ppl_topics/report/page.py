@@ -15,7 +15,6 @@ import jinja2
 from pandas.api.types import is_list_like
 
 from ppl_topics.errors import InputError
-from ppl_topics.io import writing
 from ppl_topics.report import cautions, linking
 from ppl_topics.report.cautions import Record
 from ppl_topics.report.content import content, figures
@@ -65,11 +64,6 @@ def findings_of(fit: "Fit") -> Findings:
 
 def file_at(path: str | PathLike[str]) -> Path:
     return archives.file_at(path, NAME_IN_FOLDER)
-
-
-def write(page: bytes, path: Path) -> None:
-    with writing.replacing(path) as scratch:
-        scratch.write_bytes(page)
 
 
 def render(

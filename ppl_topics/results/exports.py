@@ -65,7 +65,7 @@ def to_gexf(fit: FittedState, path: str | PathLike[str]) -> None:
         attributes["viz"] = {"color": {"r": red, "g": green, "b": blue, "a": 1.0}}
     if unwritable := {id: ascii(id)[1:-1] for id in graph if _NOT_IN_XML.search(id)}:
         graph = nx.relabel_nodes(graph, unwritable)
-    with writing.replacing(path) as scratch:
+    with writing.replacing(path, keep_edits=False) as scratch:
         nx.write_gexf(graph, scratch)
 
 

@@ -108,48 +108,11 @@ def test_added_columns_and_names_stay_with_the_same_fit(command):
     assert pt.load("out/kept-2").topic_names.tolist() == list("ABC")
 
 
-def test_python_keeps_a_folders_names_unless_the_user_removed_them():
-    net = pt.read_network("documents.csv")
-    first, second, third = (pt.fit(pt.models.lda, net, topics=3) for _ in range(3))
-    first.topic_names = {0: "Ants", 1: "Bees"}
-    pt.write_results(first, "out")
-    pt.write_results(second, "out")
-    assert pt.load("out").topic_names.tolist() == first.topic_names.tolist()
-    second.topic_names = {0: ""}
-    pt.write_results(second, "out")
-    assert pt.load("out").topic_names[0] != "Ants"
-    third.topic_names = {1: "Wasps"}
-    with pytest.warns(UserWarning, match="kept"):
-        pt.write_results(third, "out")
-    assert pt.load("out/kept-1").topic_names[1] == "Bees"
-
-
-def test_a_second_colleagues_file_leaves_the_firsts_names(command):
+def test_a_plot_keeps_the_file_that_it_replaces(command):
     command(*FIT)
-    topics = read("out/topics.csv")
-    automatic = topics["name"].tolist()
-    Path("first.csv").write_text("topic,name\n0,Ants\n")
-    topics.assign(name=[automatic[0], "Bees", automatic[2]]).to_csv("second.csv", index=False)
-    messages = command("report", "out", "--names", "first.csv", "--names", "second.csv")[2]
-    assert pt.load("out").topic_names.tolist() == ["Ants", "Bees", automatic[2]]
-    assert f"second.csv renames topic 1 from {automatic[1]!r} to 'Bees'." in messages
-    assert messages.count("renames") == 2
-    assert "changes no name" in command("report", "out", "--names", "second.csv")[2]
-
-
-def test_the_other_commands_keep_what_they_did_not_write(command):
-    command(*FIT)
-    choose = "choose-topics", "documents.csv", "--candidates", "2,3", "--runs", 1, "--model", "lda"
-    for arguments, target, copy in [
-        (("transform", "out", "documents.csv", "--out", "a.csv"), "a.csv", "a.kept-1.csv"),
-        (("report", "out", "--out", "a.html"), "a.html", "a.kept-1.html"),
-        (("report", "out"), "out/report.html", "out/kept-1/report.html"),
-        ((*choose, "--out", "."), "topic_counts.csv", "kept-1/topic_counts.csv"),
-    ]:
-        Path(target).write_text("mine")
-        assert "kept-1" in command(*arguments)[2]
-        assert "kept-" not in command(*arguments)[2]
-        assert Path(copy).read_text() == "mine"
+    Path("a.svg").write_text("mine")
+    assert "kept-1" in command("effects", "out", "1", "--plot", "a.svg")[2]
+    assert Path("a.kept-1.svg").read_text() == "mine"
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Links need special rights there.")

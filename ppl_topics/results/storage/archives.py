@@ -36,7 +36,7 @@ def file_at(path: str | PathLike[str], name: str = NAME_IN_FOLDER) -> Path:
 
 def write(path: str | PathLike[str], manifest: dict[str, Any], arrays: dict[str, Any]) -> None:
     arrays = arrays | {"manifest": np.frombuffer(json.dumps(manifest).encode(), np.uint8)}
-    with writing.replacing(file_at(path)) as scratch, scratch.open("wb") as file:
+    with writing.replacing(file_at(path), keep_edits=False) as scratch, scratch.open("wb") as file:
         np.savez(file, allow_pickle=False, **arrays)
 
 
