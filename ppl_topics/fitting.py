@@ -14,7 +14,7 @@ from ppl_topics.data import DocumentNetwork, pieces
 from ppl_topics.errors import ConvergenceWarning, InputError, ModelError, name_of, require_count
 from ppl_topics.inference import METHODS, checks, parts, shards
 from ppl_topics.inference.init.initialiser import Init, Initialiser, SampleInitialiser
-from ppl_topics.inference.link_sites import FittedStarts, link_sites, with_measured_alpha
+from ppl_topics.inference.link_sites import FittedStarts, link_sites, with_measured_priors
 from ppl_topics.inference.method import Checkpoint, Estimate, Method
 from ppl_topics.inference.problem import Model, Problem
 from ppl_topics.inference.sampling.sampler import Sampler
@@ -185,7 +185,7 @@ def fit(
             problem = problem.with_settings(problem.settings.for_sampling())
         if held and method.is_posterior:
             theta, beta = (x.cpu() for x in problem.tables(job.starts(0)))
-            problem = with_measured_alpha(problem, theta, beta, seed)
+            problem = with_measured_priors(problem, theta, beta, seed)
         if held:
             problem = problem.with_structure(replace(problem.structure, held=held))
         estimate = checks.with_potentials_checked(problem, not method.is_posterior, job.run)

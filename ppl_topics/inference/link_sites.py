@@ -7,7 +7,7 @@ are fitted first, at theta's posterior mean given the words alone, and EM then h
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyro
@@ -35,7 +35,7 @@ from ppl_topics.models.links import LinkTerm
 _MOST_TOKENS = 1_000_000  # longer texts are thinned, which adds noise and no bias
 _SWEEPS_A_DRAW = 3
 _BURN_IN, _DRAWS = 6, 7  # in draws
-_LEAST_ALPHA = 0.05  # below it, samplers mix too slowly
+_LEAST_PRIOR = 0.05  # below it, samplers mix too slowly
 
 
 def link_sites(problem: Problem, posterior: bool) -> frozenset[str]:
@@ -150,7 +150,7 @@ class FittedStarts:
             theta, beta = part.tables(point)
             rng = np.random.default_rng([self.seed, number])
             chain = word_posterior(part.net.counts, theta.cpu().numpy(), beta.cpu().numpy(), rng)
-            draws = [counts + alpha for counts, alpha in islice(chain, _BURN_IN, _BURN_IN + _DRAWS)]
+            draws = [x.concentration for x in islice(chain, _BURN_IN, _BURN_IN + _DRAWS)]
             theta = torch.tensor(np.mean([x / x.sum(1, keepdims=True) for x in draws], 0)).to(theta)
             blind = Point(
                 point.latents | ({found.theta: theta} if found.theta else {}), point.params
@@ -169,26 +169,35 @@ class FittedStarts:
         )
 
 
-def with_measured_alpha(problem: Problem, theta: Any, beta: Any, seed: int) -> Problem:
-    """For a posterior of link sites. Too large an alpha would shrink theta and so inflate them."""
-    if not link_sites(problem, True) or "alpha" not in problem.settings.priors:
+def with_measured_priors(problem: Problem, theta: Any, beta: Any, seed: int) -> Problem:
+    """For a posterior of link sites: a wrong alpha or eta would stretch theta, and so bias them."""
+    if not link_sites(problem, True):
         return problem
     rng = np.random.default_rng(seed)
     rows = pieces.sample(problem.net, pieces.sample_size(problem.net), rng)
     chain = word_posterior(problem.net.counts[rows], np.asarray(theta)[rows], np.asarray(beta), rng)
-    alpha = np.mean([each for _, each in islice(chain, 2 * _BURN_IN, 4 * _BURN_IN)])
-    priors = {**problem.settings.priors, "alpha": float(f"{max(alpha, _LEAST_ALPHA):.3g}")}
+    draws = [(x.alpha.mean(), x.eta) for x in islice(chain, 2 * _BURN_IN, 4 * _BURN_IN)]
+    measured = dict(zip(("alpha", "eta"), np.mean(draws, 0).clip(min=_LEAST_PRIOR), strict=True))
+    priors = {
+        n: float(f"{measured[n]:.3g}") if n in measured else x
+        for n, x in problem.settings.priors.items()
+    }
     return problem.with_settings(replace(problem.settings, priors=priors))
+
+
+class WordDraw(NamedTuple):
+    concentration: np.ndarray  # [documents, topics]: of theta's Dirichlet, given the assignments
+    alpha: np.ndarray
+    eta: float
 
 
 def word_posterior(
     counts: sparse.csr_array, theta: np.ndarray, beta: np.ndarray, rng: np.random.Generator
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Draws of each document's topic counts, and of alpha, given the words alone.
+) -> Iterator[WordDraw]:
+    """Draws given the words alone, from LDA's collapsed Gibbs chain with both priors learned.
 
-    Their sum is theta's Dirichlet posterior. They come from LDA's collapsed Gibbs chain, with both
-    priors learned. It starts from these tables, so it keeps the topics' numbers, and it forgets
-    what links had said of each document.
+    It starts from these tables, so it keeps the topics' numbers, and it forgets what links had said
+    of each document.
     """
     whole = np.ceil(counts.data)
     kept = min(1.0, _MOST_TOKENS / max(counts.sum(), 1))
@@ -214,7 +223,7 @@ def word_posterior(
             )
             gibbs_sweep(documents, words, topics, by_document, by_word, *priors, noise)
         alpha, eta = _concentration(by_document, alpha), _concentration(by_word.T, eta)
-        yield by_document.copy(), alpha
+        yield WordDraw(by_document + alpha, alpha, eta.item())
 
 
 def _concentration(counts: np.ndarray, start: np.ndarray) -> np.ndarray:

@@ -95,8 +95,8 @@ def draws_from_words(fit: FittedState) -> tuple[DocumentNetwork, Tensor]:
     net = fit.net if len(rows) == len(fit.net) else fit.net.subset(rows)
     chain = word_posterior(net.counts, fit.theta[rows], fit.beta, rng)
     gammas = [
-        rng.standard_gamma(counts + alpha).astype(np.float32)
-        for counts, alpha in islice(chain, _BURN_IN, _BURN_IN + _RUNS * _DRAWS)
+        rng.standard_gamma(x.concentration).astype(np.float32)
+        for x in islice(chain, _BURN_IN, _BURN_IN + _RUNS * _DRAWS)
     ]
     draws = torch.from_numpy(np.array(gammas) + np.float32(1e-12))
     return net, draws / draws.sum(-1, keepdim=True)

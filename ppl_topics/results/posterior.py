@@ -21,7 +21,7 @@ from ppl_topics.errors import (
     require_share,
 )
 from ppl_topics.inference import METHODS, Estimate, Langevin, Stop, tracing
-from ppl_topics.inference.link_sites import with_measured_alpha
+from ppl_topics.inference.link_sites import with_measured_priors
 from ppl_topics.inference.probes import Symmetry, shapes_with_fewer
 from ppl_topics.inference.problem import Problem
 from ppl_topics.inference.sampling.diagnostics import (
@@ -217,7 +217,7 @@ def _sampler(method: Any) -> Sampler:
 
 def _sampled(fit: State, sampler: Sampler) -> State:
     with fit.opened() as fitted:
-        problem = with_measured_alpha(
+        problem = with_measured_priors(
             fitted.with_priors("posterior"), fit.theta, fit.beta, fit.seed
         )
         sampler.check(problem)
