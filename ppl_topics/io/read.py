@@ -18,6 +18,7 @@ from ppl_topics.data.repeats import copies_notes
 from ppl_topics.errors import InputError
 from ppl_topics.io.building import Built, network_of
 from ppl_topics.io.columns import plain_name
+from ppl_topics.io.counts import read_counts, read_words
 from ppl_topics.io.edge_lists import (
     graph_edges,
     is_graph,
@@ -29,7 +30,7 @@ from ppl_topics.io.edge_lists import (
 from ppl_topics.io.files import COUNT_FORMATS, GRAPH_FORMATS, File, format_of
 from ppl_topics.io.records import records_of
 from ppl_topics.io.roles import KNOWN_NAMES
-from ppl_topics.io.sources import read_counts, read_table, read_words, sources_of
+from ppl_topics.io.sources import read_table, sources_of
 
 
 def parts_of(form: Any) -> list[Any]:
@@ -254,7 +255,7 @@ def read_network(
                         f"{name} holds counts, so it is read alone, without the options for "
                         "columns, for filtering and for tokenising."
                     )
-                net = _counted(file, kind, vocabulary, like).with_embeddings(embeddings)
+                net = read_counts(file, kind, vocabulary, like).with_embeddings(embeddings)
                 built = Built(net, net.ids, {})
                 notes += file.notes + (copies_notes(net.counts, net.ids) if like is None else [])
                 break
@@ -315,15 +316,3 @@ def _names_ids(links: Any) -> bool:
 
 def _files_in(*given: Any) -> list[Path]:
     return [Path(path).expanduser() for path in given if isinstance(path, str | PathLike)]
-
-
-def _counted(file: File, format: str, vocabulary: Any, like: Any) -> DocumentNetwork:
-    if vocabulary is None and like is not None:
-        vocabulary = like.vocabulary
-    counts = read_counts(file, format, None if vocabulary is None else len(vocabulary))
-    net = DocumentNetwork.from_counts(
-        counts.matrix, ids=counts.ids, metadata=counts.metadata, vocabulary=vocabulary
-    )
-    if like is None and net.counts.nnz == 0:
-        raise InputError(f"No words are left: every count in {file.name} is zero.")
-    return net if like is None else net.with_vocabulary(like.vocabulary)

@@ -1,32 +1,26 @@
-"""From the given documents to files and tables, and from a file to its table or counts."""
+"""From the given documents to files and tables, and from a file to its table."""
 
-import io
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from ppl_topics import limits
-from ppl_topics.data.matrices import checked_matrix
 from ppl_topics.errors import InputError
+from ppl_topics.io.bibtex import read_bibtex
 from ppl_topics.io.columns import plain_name
 from ppl_topics.io.delimited import read_rows, require_aligned, with_header
-from ppl_topics.io.edge_lists import is_graph, read_matrix_market
-from ppl_topics.io.files import TAGGED_FORMATS, File, parsing
+from ppl_topics.io.edge_lists import is_graph
+from ppl_topics.io.files import TAGGED_FORMATS, File
 from ppl_topics.io.json_files import read_json
 from ppl_topics.io.pages import read_folder
 from ppl_topics.io.roles import not_a_table
-from ppl_topics.io.tagged import read_bibtex, read_tagged
+from ppl_topics.io.tagged import read_tagged
 from ppl_topics.io.workbooks import read_parquet, read_sheet
 
-_LDAC_LINE = re.compile(r"(\d++)((?:\s++\d++:[^\s:]++)*+)")
 _REALIGNED = (
     "Moved the cells of {:,} rows of {} that have fewer or more funding texts than its header."
 )
@@ -145,94 +139,3 @@ def read_table(file: File, format: str, known: Collection[str]) -> pd.DataFrame:
             raise
         raise not_a_table(file.name, header) from None
     return with_header(rows.grid(file.name), file)
-
-
-@dataclass
-class Counts:
-    matrix: sparse.csr_array  # [documents, words]
-    ids: Any
-    metadata: dict[str, list[str]] | None = None
-
-
-def read_counts(file: File, format: str, words: int | None) -> Counts:
-    """`words` is the length of the vocabulary, if one was given."""
-    if format == "linqs":
-        with parsing(file.name, "LINQS content"):
-            return _linqs(file)
-    if format == "ldac":
-        with parsing(file.name, "LDA-C counts"):
-            matrix = _ldac(file, words)
-    elif format == "uci":
-        with parsing(file.name, "UCI counts"):
-            matrix = _uci(file)
-    else:
-        matrix = read_matrix_market(file)
-        if matrix.shape[1] != words == matrix.shape[0]:
-            file.notes.append(f"The rows of {file.name} are words, going by the vocabulary.")
-            matrix = matrix.T
-    first = 0 if format == "ldac" else 1
-    file.notes.append(f"The documents of {file.name} are numbered from {first}.")
-    return Counts(checked_matrix(matrix, "counts"), np.arange(matrix.shape[0]) + first)
-
-
-def _lines(file: File) -> list[tuple[int, str]]:
-    lines = enumerate(file.text.split("\n"), 1)
-    return [(number, line.strip()) for number, line in lines if line.strip()]
-
-
-def _linqs(file: File) -> Counts:
-    """Each line: an id, a number for every word, and a class."""
-    ids, labels, columns, values, width = [], [], [], [], 0
-    for number, line in _lines(file):
-        cells = line.split("\t") if "\t" in line else line.split()
-        width = width or max(len(cells), 3)
-        if len(cells) != width:
-            raise ValueError(f"line {number:,} has {len(cells):,} cells, not {width:,}")
-        row = np.array(cells[1:-1], dtype=float)
-        ids.append(cells[0])
-        labels.append(cells[-1])
-        columns.append(np.flatnonzero(row))
-        values.append(row[columns[-1]])
-    starts = np.cumsum([0, *map(len, columns)])
-    entries = (np.concatenate(values), np.concatenate(columns), starts)
-    return Counts(sparse.csr_array(entries, (len(ids), width - 2)), ids, {"label": labels})
-
-
-def _ldac(file: File, words: int | None) -> sparse.coo_array:
-    """Each line: the number of pairs, then word:count pairs, with words numbered from 0."""
-    documents = []
-    for number, line in _lines(file):
-        match = _LDAC_LINE.fullmatch(line)
-        if match is None or int(match[1]) != line.count(":"):
-            raise ValueError(f"line {number:,} is not a number and that many word:count pairs")
-        documents.append(np.array(match[2].replace(":", " ").split(), dtype=float))
-    columns, values = np.concatenate(documents).reshape(-1, 2).T
-    needed = int(columns.max(initial=-1)) + 1
-    limits.check_declared_shape(len(documents), needed, len(values), file.name)
-    if words is not None and needed > words:
-        raise ValueError(f"it has word {needed - 1:,}, but the vocabulary ends at {words - 1:,}")
-    rows = np.repeat(np.arange(len(documents)), [len(pairs) // 2 for pairs in documents])
-    return sparse.coo_array(
-        (values, (rows, columns.astype(int))), (len(documents), words or needed)
-    )
-
-
-def _uci(file: File) -> sparse.coo_array:
-    """The numbers of documents, words and entries; then document, word, count, from 1."""
-    *header, body = file.text.split(maxsplit=3)
-    documents, words, entries = map(int, header)
-    limits.check_declared_shape(documents, words, entries, file.name)
-    table = np.loadtxt(io.BytesIO(body.encode()), ndmin=2, comments=None)
-    if table.shape != (entries, 3):
-        raise ValueError(
-            f"its header promises {entries:,} rows of three, and {len(table):,} follow"
-        )
-    places = table[:, :2]
-    if not ((places >= 1) & (places <= [documents, words]) & (places == places.round())).all():
-        raise ValueError("documents and words must be numbered from 1 to the sizes in its header")
-    return sparse.coo_array((table[:, 2], tuple(places.T.astype(int) - 1)), (documents, words))
-
-
-def read_words(file: File) -> list[str]:
-    """A vocabulary: one word a line."""
-    return [line.strip() for line in file.text.rstrip().split("\n")]
