@@ -142,6 +142,9 @@ def split_names(cells: Iterable[Any], *, anonymous: bool = False) -> list[list[s
     texts = [cell for cell in cells if isinstance(cell, str) and list_items(cell) is None]
     marked = any(re.search("[;|\n]", text) for text in texts)
     separator = "[;|\n]" if marked else " and | & "
+    if not marked and _commas_pair_off(texts):
+        paired = {text: re.findall("[^,]+,[^,]+", text) for text in texts if "," in text}
+        cells = [paired.get(cell, cell) if isinstance(cell, str) else cell for cell in cells]
     by_commas = not marked and _commas_separate(texts)
     lists = []
     for cell in cells:
@@ -176,6 +179,14 @@ def _at_commas(text: str) -> list[str]:
 
 def _is_initials(part: str, previous: str) -> bool:
     return bool(_INITIALS.fullmatch(part)) and not _INITIALS.fullmatch(previous)
+
+
+def _commas_pair_off(texts: list[str]) -> bool:
+    """Whether the cells run "Brask, Tilda, Olm, Ravi": no team has an odd number of parts."""
+    teams = [text.split(",") for text in set(texts) if "," in text]
+    surnames = [part.strip() for team in teams for part in team[::2]]
+    is_even = sum(len(team) > 2 for team in teams) >= 5 and not any(len(t) % 2 for t in teams)
+    return is_even and 2 * sum(" " in name for name in surnames) < len(surnames)
 
 
 def _commas_separate(texts: list[str]) -> bool:

@@ -10,26 +10,29 @@ import pandas as pd
 from ppl_topics.data.authors import unaccented
 from ppl_topics.data.ids import as_text
 from ppl_topics.errors import DataWarning
-from ppl_topics.io.columns import name_words
+from ppl_topics.io.columns import name_words, plain_name
 
 YEAR = re.compile(r"(?<!\d)(?<!\d\.)(1[0-9]{3}|2[01][0-9]{2})(?!\d)")
-_TIME_OF_DAY = r"(?i)T?\d{1,2}:\d\d(?::\d\d)?(?:[.,]\d+)?(?: ?[ap]\.?m\.?)?(?: ?[+-]\d\d:?\d\d)?"
+_TIME_OF_DAY = (
+    r"(?i)T?\d{1,2}:\d\d(?::\d\d)?(?:[.,]\d+)?(?: ?[ap]\.?m\b\.?)?"
+    r"(?: ?(?:UTC|GMT)?[+-]\d\d?(?::?\d\d)?\b)?(?: ?\([^()]*\)|[ \[][a-z]+/\w+\]?)?"  # its zone
+)
 _LONGEST = 60  # characters
-# A month may be cut short to three letters. English, German, French, Spanish, Portuguese, Italian
-# and Dutch, without accents.
+# A month may be cut short to three letters. English, German, French, Spanish, Portuguese, Italian,
+# Dutch and the Scandinavian languages, without accents.
 _MONTHS = [
     "january januar janvier enero janeiro gennaio januari",
     "february februar fevrier febrero fevereiro febbraio februari",
-    "march marz mrz mars marzo marco maart mrt",
+    "march marz mrz mars marts marzo marco maart mrt",
     "april avril abril aprile",
-    "may mai mayo maio maggio mei",
+    "may mai mayo maio maggio mei maj",
     "june juni juin junio junho giugno",
     "july juli juillet julio julho luglio",
-    "august aout agosto augustus",
+    "august aout agosto augustus augusti",
     "september septembre septiembre setembro settembre",
     "october oktober octobre octubre outubro ottobre",
     "november novembre noviembre novembro",
-    "december dezember decembre diciembre dezembro dicembre",
+    "december dezember decembre diciembre dezembro dicembre desember",
 ]
 _MONTH = {
     name[:end]: month
@@ -40,20 +43,24 @@ _MONTH = {
 # Weekdays, ordinals, time zones and the like.
 _FILLER = re.compile(
     r"(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?|st|nd|rd|th|er|of|at|de|z"
-    r"|utc|gmt|[a-z]{1,2}[sed]t|[年月日년월일]"
+    r"|utc|gmt|uhr|[a-z]{1,2}[sed]t|[年月日년월일]"
 )
 _NAMED_FOR_TIME = re.compile(
     r"\w*(?:date|timestamp)|datetime|time|day|datum|fecha|utc|created|published|posted|issued"
 )
+_FIRST_EVENT = re.compile(r"(?i)creat|publi|post|sent|issue|submi|first")
+_LATER_EVENT = re.compile(r"(?i)updat|modif|edited|revis|last|added|accession|index|scrap|crawl")
 _NOT_THE_DOCUMENTS = re.compile(
     r"birth\w*|born|dob|death|died|written|query\w*|access\w*|export\w*"
 )
 # The range of numbers that stand for 1954 to 2064 or so, how many make a day, and day 0.
 _CLOCKS = [
     (20_000, 60_000, 1, "1899-12-30"),  # Excel
-    (1e8, 3e9, 86_400, "1970-01-01"),  # Unix
-    (1e11, 3e12, 86_400_000, "1970-01-01"),
+    # Unix times, in seconds and on to nanoseconds
+    *((1e8 * n, 3e9 * n, 86_400 * n, "1970-01-01") for n in (1, 1e3, 1e6, 1e9)),
 ]
+_QUARTER = re.compile(r"(?:(\d{4})\W?)?q([1-4])(?(1)|\W?(\d{4}))")
+_SHORT_DATE = r"^(\d\d)[-/.](\d\d)[-/.](\d\d)\s*$"
 _NO_DATE = (np.nan, np.nan, np.nan, False)
 
 
@@ -62,6 +69,8 @@ def _read(cell: str) -> tuple[float, float, float, bool]:
     if len(cell) > _LONGEST:
         return _NO_DATE
     text = re.sub(r"^(\d{4})(\d\d)(\d\d)(?:t\d{4,6}|\d{6})?(?!\d)", r"\1-\2-\3", unaccented(cell))
+    if quarter := _QUARTER.fullmatch(text):  # it counts as its first month
+        return int(quarter[1] or quarter[3]), 3 * int(quarter[2]) - 2, np.nan, False
     numbers = re.findall(r"[0-9]+", text)
     words = [word for word in re.findall(r"[^\W\d]+", text) if not _FILLER.fullmatch(word)]
     if not numbers:
@@ -86,6 +95,12 @@ def _read(cell: str) -> tuple[float, float, float, bool]:
 def _parts(values: Any) -> tuple[np.ndarray, str]:
     """[year, month, day] by cell, NaN where not given; and how doubtful dates were taken."""
     codes, cells = pd.factorize(as_text(values).str.replace(_TIME_OF_DAY, " ", regex=True))
+    first, _, last = cells.str.extract(_SHORT_DATE).dropna().to_numpy(int).T
+    # In 21-03-29 the year comes first, if only the last numbers fill a month as days do.
+    if first.max(initial=0) > 31 or (
+        28 <= last.max(initial=0) <= 31 and len(set(last)) > len(set(first))
+    ):
+        cells = cells.str.replace(_SHORT_DATE, r"\3.\2.\1", regex=True)
     year, month, day, swappable = np.array([*map(_read, cells.tolist())], float).reshape(-1, 4).T
     swappable = swappable > 0
     day_first, month_first = (swappable & (month > 12)).sum(), (swappable & (day > 12)).sum()
@@ -124,19 +139,23 @@ def in_years(values: Any) -> np.ndarray:
 
 
 def is_named_for_time(name: Any) -> bool:
-    return any(map(_NAMED_FOR_TIME.fullmatch, name_words(name)))
+    is_month = plain_name(name) in ("month", "yearmonth")  # but not "income per month"
+    return is_month or any(map(_NAMED_FOR_TIME.fullmatch, name_words(name)))
 
 
 def _as_cells(column: pd.Series, is_date: bool) -> pd.Index:
     """As text. Numbers count days or seconds only in a column that is known to hold dates."""
-    if is_date and column.dtype.kind in "iuf":
-        numbers = column.to_numpy(float, na_value=np.nan)
-        for low, high, a_day, start in _CLOCKS:
-            inside = (numbers > low) & (numbers < high)
-            if inside.sum() > 0.9 * np.isfinite(numbers).sum():
-                days = np.datetime64(start) + np.where(inside, numbers // a_day, 0).astype(int)
-                return as_text(column).where(~inside, days.astype(str))
-    return as_text(column)
+    cells = as_text(column)
+    if not is_date:
+        return cells
+    # A spreadsheet leaves the dates that it could not read as text, among its serial numbers.
+    numbers = cells.where(cells.str.fullmatch(r"\d+(\.\d+)?(e\+\d+)?")).to_numpy(float)
+    for low, high, a_day, start in _CLOCKS:
+        inside = (numbers > low) & (numbers < high)
+        if inside.sum() > 0.9 * np.isfinite(numbers).sum():
+            days = np.datetime64(start) + np.where(inside, numbers // a_day, 0).astype(int)
+            return cells.where(~inside, days.astype(str))
+    return cells.str.replace(r"^((?:19|20)\d\d)(0[1-9]|1[0-2])$", r"\1-\2", regex=True)
 
 
 def holds_dates(column: pd.Series, is_date: bool = False) -> bool:
@@ -161,7 +180,7 @@ def holds_dates(column: pd.Series, is_date: bool = False) -> bool:
 def date_column(table: pd.DataFrame) -> Any:
     """The column that says when the documents appeared, going by its values; or None."""
     names = [n for n in table if not any(map(_NOT_THE_DOCUMENTS.fullmatch, name_words(n)))]
-    names.sort(key=lambda name: not re.search(r"(?i)creat|publi|post|sent|issue", str(name)))
+    names.sort(key=lambda n: (bool(_LATER_EVENT.search(str(n))), not _FIRST_EVENT.search(str(n))))
     return next((name for name in names if holds_dates(table[name])), None)
 
 

@@ -124,7 +124,14 @@ def typed_metadata(
     for name in table:
         written = column = typed(table[name])
         spare = f"{name} (as written)"
-        if name in mended and (odd := odd_cells(column)) is not None:
+        if (before := find_column(earlier, name)) is not None:
+            is_date = as_text(earlier[before].dropna()[:100]).str.match(r"\d{4}-\d\d").any()
+            is_date = is_date and holds_dates(earlier[before])
+        else:
+            is_date = not str(name).endswith("(as written)") and holds_dates(column, name == date)
+        if is_date:
+            column = in_iso_form(column, earlier.get(f"{before} (as written)", ()))
+        elif name in mended and (odd := odd_cells(column)) is not None:
             column = typed(column.mask(odd))
             warnings.warn(
                 f"The column {name!r} holds numbers, so {odd.sum():,} other cells, such as "
@@ -133,13 +140,6 @@ def typed_metadata(
                 DataWarning,
                 stacklevel=4,
             )
-        if (before := find_column(earlier, name)) is not None:
-            is_date = as_text(earlier[before].dropna()[:100]).str.match(r"\d{4}-\d\d").any()
-            is_date = is_date and holds_dates(earlier[before])
-        else:
-            is_date = not str(name).endswith("(as written)") and holds_dates(column, name == date)
-        if is_date:
-            column = in_iso_form(column, earlier.get(f"{before} (as written)", ()))
         columns[name] = column
         if column is not written:
             columns[spare] = written

@@ -2,8 +2,6 @@
 
 import logging
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache, lru_cache
 from itertools import islice
 from typing import Any
@@ -16,6 +14,9 @@ from ppl_topics.io.exports import BIBTEX
 from ppl_topics.io.files import File, parsing
 from ppl_topics.io.json_files import records_table
 from ppl_topics.io.tagged import found_in_notes
+
+# The library logs each fault, which is raised here instead.
+logging.getLogger("bibtexparser").addHandler(logging.NullHandler())
 
 _ENTRY = re.compile(r"(?m)^(?=[ \t\ufeff]*@[A-Za-z]+[ \t]*[{(])")
 _FIELD = re.compile(r"(?m)^([ \t]*[A-Za-z][\w -]{0,40}= *)\{")
@@ -100,7 +101,10 @@ def _characters(latex: str) -> str:
     if latex in "{}" or _SILENT.match(latex):
         return ""
     name, *groups = filter(None, re.split(f"({_GROUP})", latex))
-    if symbol := _SYMBOLS.get(name[1:].strip()):
+    command = name[1:].strip()
+    if command.endswith("TeX"):  # a logo
+        return name[1:] + _text("".join(groups))
+    if symbol := _SYMBOLS.get(command):
         return symbol + _text("".join(groups))
     if name in ("\\href", "\\textcolor"):  # the first argument is not shown
         return _text("".join(groups[1:]))
@@ -155,23 +159,13 @@ def _record(entry: Any, strings: dict[str, str], name: str) -> dict[str, Any]:
             read = _text(_SIGNED_ID.sub(r"\1;", value))
         elif key in _VERBATIM:
             read = re.sub(r"[\\{}]", "", value).strip()
+        elif key == "journal":  # astronomers name theirs by commands, such as \apj
+            read = _text(value) or value.strip("{}\\")
         else:
             read = _text(value)
         record.setdefault(key, read)
-    notes = found_in_notes(record.get("note", ""), record.get("url", ""), record.get("doi"))
+    notes = found_in_notes(record.get("note", ""), record.get("url", ""))
     return record | notes | {"entry type": entry.entry_type, "key": entry.key}
-
-
-@contextmanager
-def _silenced() -> Iterator[None]:
-    """The library logs each fault, which is raised here instead."""
-    logger = logging.getLogger("bibtexparser")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)
 
 
 def read_bibtex(file: File) -> pd.DataFrame:
@@ -180,7 +174,7 @@ def read_bibtex(file: File) -> pd.DataFrame:
 
     strings: dict[str, str] = {}
     records = []
-    with parsing(file.name, "BibTeX"), _silenced():
+    with parsing(file.name, "BibTeX"):
         text = "".join(_balanced(_uncommented(entry)) for entry in _ENTRY.split(file.text))
         for block in bibtexparser.parse_string(text, parse_stack=[]).blocks:
             if isinstance(block, model.ParsingFailedBlock):

@@ -14,7 +14,7 @@ _LISTS = (list, tuple, set, np.ndarray)
 _ITEM = r"""'([^']*+)'|"([^"]*+)"|([^\s,'"\[\]]++)"""
 _PRINTED_LIST = re.compile(rf"\[\s*+(?:(?:{_ITEM})\s*+,?\s*+)*+\]")
 _PRINTED_OTHERWISE = re.compile(r"(?s)(?:c\(|\{|\((?='))(.*)[)}]")  # R's vector, a set, a tuple
-_NO_NUMBER = ["", "na", "n/a", "nan", "null", "none", "-", "#n/a", "#div/0!", "#value!", "#ref!"]
+NO_NUMBER = ["", "na", "n/a", "nan", "null", "none", "-", "#n/a", "#div/0!", "#value!", "#ref!"]
 _ODD_SHARE = 0.05
 _GROUP_MARKS = " '’\u00a0\u202f"
 _GROUPED = re.compile(rf"[1-9][0-9]{{0,2}}(?:[.,{_GROUP_MARKS}][0-9]{{3}})+")
@@ -118,7 +118,7 @@ def odd_cells(column: pd.Series) -> pd.Series | None:
     cells = column.dropna().astype(str)
     if 2 * cells[:100].str.fullmatch(r"[-+\d.,eE]+").sum() <= len(cells[:100]):
         return None
-    cells = cells[~cells.str.lower().isin(_NO_NUMBER)]
+    cells = cells[~cells.str.lower().isin(NO_NUMBER)]
     points = [~cells.str.fullmatch(_number_pattern(point)[0]) for point in ".,"]
     odd = min(points, key=lambda misfits: misfits.sum())
     if not odd.any():  # 1,234 is a thousand or is one
@@ -142,7 +142,7 @@ def typed(column: pd.Series, decimal_comma: bool = False) -> pd.Series:
     cells = column.reset_index(drop=True).dropna().astype(str).str.strip()
     filled = cells[cells != ""]
     short = filled.str.len() <= 7
-    cells = filled.drop(filled[short].index[filled[short].str.lower().isin(_NO_NUMBER)])
+    cells = filled.drop(filled[short].index[filled[short].str.lower().isin(NO_NUMBER)])
     numbers, with_comma = _read_numbers(cells, "."), _read_numbers(cells, ",")
     if numbers is None:
         numbers = with_comma

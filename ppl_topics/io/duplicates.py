@@ -19,6 +19,7 @@ from ppl_topics.io.roles import ID_ROLES
 
 _SHARED_WORDS = 0.7  # of the shorter title, for two titles to be one
 _MOST_COMPARED = 10  # different works under one id
+_OWN_ID = "id in the same database"
 
 
 class _Row(NamedTuple):
@@ -41,11 +42,10 @@ class _Group(NamedTuple):
     rows: list[int]
     marks: dict[str, set[str]]
 
-    def difference(self, other: "_Group") -> str:
+    def differences(self, other: "_Group") -> list[str]:
         """What both know, and disagree about."""
         shared = (name for name in self.marks if name in other.marks)
-        name = next((name for name in shared if not self.marks[name] & other.marks[name]), "")
-        return name.partition("\n")[0]
+        return [n.partition("\n")[0] for n in shared if not self.marks[n] & other.marks[n]]
 
     def likeness(self, other: "_Group") -> int:
         return len(self.marks.keys() & other.marks.keys())
@@ -68,15 +68,12 @@ def bearers_of(fields: pd.DataFrame, documents: Iterable[Any]) -> dict[str, set[
 
 def _is_same_work(one: _Row, other: _Row) -> bool:
     """Whether two records with one id agree. Meeting abstracts, for one, often share a DOI."""
-    other_page = differ(first_page(one.page), first_page(other.page))
-    if other_page and one.database == other.database and differ(one.number, other.number):
-        return False
     if not (one.title and other.title) or folded(one.title) == folded(other.title):
         return True
     words = sorted((set(re.findall(r"\w+", unaccented(r.title))) for r in (one, other)), key=len)
     # One database may have added a subtitle since; and a key such as Wang2020 proves little.
     if one.database == other.database or not (one.doi and other.doi):
-        return words[0] <= words[1] and not other_page
+        return words[0] <= words[1] and not differ(first_page(one.page), first_page(other.page))
     authors = [first_author(row.authors)[0] for row in (one, other)]
     alike = len(words[0] & words[1]) >= _SHARED_WORDS * len(words[0])
     return alike or "" != authors[0] == authors[1]  # one database may translate the title
@@ -90,7 +87,7 @@ def _marks(row: _Row) -> dict[str, set[str]]:
         "first author": first_author(row.authors)[0],
         "volume": folded(row.volume),
         "first page": first_page(row.page),
-        f"id in the same database\n{numbering}": number,
+        f"{_OWN_ID}\n{numbering}": number,
         "type": "notice" if row.notice else "paper",
     }
     return {name: {value} for name, value in marks.items() if value}
@@ -145,8 +142,8 @@ class Duplicates:
             one, other = self._rows[earlier], self._rows[number]
             if not are_papers and cell_text(one.text) != cell_text(other.text):
                 raise repeated_id(one.id, "the files give it two different texts")
-            difference = self._groups[earlier].difference(self._groups[number])
-            return not are_papers or (difference != "DOI" and _is_same_work(one, other))
+            apart = {"DOI", _OWN_ID} & {*self._groups[earlier].differences(self._groups[number])}
+            return not are_papers or (not apart and _is_same_work(one, other))
 
         seen: dict[Any, list[int]] = defaultdict(list)
         for number in self._order:
@@ -167,7 +164,7 @@ class Duplicates:
             if not (row.year and title and (is_distinctive or all(place))):
                 continue
             earlier = seen[title, row.year, first_author(row.authors)[0], is_distinctive or place]
-            fitting = [n for n in earlier[:_MOST_COMPARED] if not own.difference(self._groups[n])]
+            fitting = [n for n in earlier[:_MOST_COMPARED] if not own.differences(self._groups[n])]
             if fitting:
                 best = max(fitting, key=lambda n: own.likeness(self._groups[n]))
                 self._join(best, number, "same title, year and first author")
@@ -184,9 +181,9 @@ class Duplicates:
             shared = {"DOI": id_key(row.doi), "title": title * (len(title) >= DISTINCTIVE_TITLE)}
             for name, key in shared.items():
                 if key and (other := first.setdefault(key, own)) is not own:
-                    difference = own.difference(other) if name == "title" else "title or page"
+                    differences = own.differences(other) or ["title"] * (name == "DOI")
                     reason = f"same {name}, but " + (
-                        f"another {difference}" if difference else "too little else is known"
+                        f"another {differences[0]}" if differences else "too little else is known"
                     )
                     found.setdefault(own.rows[0], (other.rows[0], reason))
         return found

@@ -86,11 +86,12 @@ FIELDS: dict[str, dict[Export | str, str]] = {
         RIS: "scopuseid an",
         BIBTEX: "uniqueid scopuseid",
     },
+    "database": {RIS: "db"},
     "key": {ZOTERO: "key", CSL: "id", RIS: "id", BIBTEX: "key"},
     "text": {TABLE: "text"},
     "title": {
         ANY: "title, papertitle articletitle documenttitle itemtitle",
-        TABLE: "headline",
+        TABLE: "headline, titel titre título titulo titolo",
         WOS: "ti",
         OPENALEX: "title displayname",
         PUBMED: "ti bti tt",
@@ -99,7 +100,8 @@ FIELDS: dict[str, dict[Export | str, str]] = {
     "subtitle": {ANY: "subtitle"},
     "abstract": {
         ANY: "abstract, abstractnote",
-        TABLE: "body selftext content contents fulltext texts summary description",
+        TABLE: "body selftext content contents fulltext texts summary description, "
+        "zusammenfassung résumé resumen resumo",
         WOS: "ab",
         PUBMED: "ab oab",
         RIS: "ab n2",
@@ -132,6 +134,7 @@ FIELDS: dict[str, dict[Export | str, str]] = {
     },
     "authors": {
         ANY: "authors, author, authornames, inventors inventor inventorauthor",
+        TABLE: "creators creator, contributors, byline, autor autoren autores auteur auteurs",
         SCOPUS: "authorfullnames",
         WOS: "af authorfullnames au",
         OPENALEX: "authorshipsauthordisplayname authorships authorshipsrawauthorname",
@@ -143,6 +146,7 @@ FIELDS: dict[str, dict[Export | str, str]] = {
     "cited_name": {WOS: "au authors"},
     "year": {
         ANY: "year, publicationyear pubyear yearpublished, py, jahr année año ano",
+        TABLE: "dcdateissued, yr anno jaar år vuosi rok yıl год 年",
         WOS: "py publicationyear ey ea earlyaccessdate",
         CSL: "issueddateparts issued issuedraw issuedliteral publisheddateparts "
         "publishedprintdateparts publishedonlinedateparts",
@@ -154,16 +158,16 @@ FIELDS: dict[str, dict[Export | str, str]] = {
     "venue": {
         ANY: "venue, conference, journal journaltitle journalname, sourcetitle booktitle, "
         "publicationtitle containertitle pubtitle, publication",
-        TABLE: "source",
+        TABLE: "publicationname ispartof, zeitschrift revue revista, source",
         WOS: "so",
         OPENALEX: "primarylocationsourcedisplayname hostvenuedisplayname source "
         "primarylocationdisplayname",
         DIMENSIONS: "sourcetitle sourcetitleanthologytitle anthologytitle",
         ZOTERO: "publicationtitle conferencename",
-        BIBTEX: "journal journaltitle booktitle",
+        BIBTEX: "journal journaltitle booktitle eventtitle",
         PUBMED: "jt journalbook ta bti",
         SPRINGER: "publicationtitle bookseriestitle",
-        RIS: "jf t2 jo ja c3 j2 bt",
+        RIS: "jf t2 jo ja j1 c3 j2 bt",
     },
     "cited_venue": {
         ANY: "abbreviatedsourcetitle abbrevsourcetitle journalabbreviation shortcontainertitle",
@@ -184,14 +188,16 @@ FIELDS: dict[str, dict[Export | str, str]] = {
         ANY: "citationcount citedbycount timescited isreferencedbycount citingworkscount, "
         "numcitations ncitation ncitations articlecitationcount scholarlycitationscount, "
         "citedbypatentcount, citedby, tc",
-        TABLE: "citations, cites",
+        TABLE: "totalcitations numberofcitations citationscount timescitedalldatabases, "
+        "forwardcitations patentcitations patentcitationcount, citations, cites",
         WOS: "tc timescitedwoscore z9 timescitedalldatabases",
     },
     "type": {
         ANY: "documenttype, publicationtype publicationtypes, contenttype itemtype, dt, type",
+        TABLE: "doctype doctypes papertype articletype",
         WOS: "dt documenttype",
         PUBMED: "pt",
-        RIS: "m3 ty",
+        RIS: "pt m3 ty",
         BIBTEX: "documenttype type entrytype",
     },
     "language": {ANY: "language, languageoforiginaldocument", WOS: "la", PUBMED: "la", RIS: "la"},

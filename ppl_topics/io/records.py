@@ -11,6 +11,7 @@ from ppl_topics.data.authors import lists_every_author
 from ppl_topics.data.ids import as_text, id_key
 from ppl_topics.errors import InputError
 from ppl_topics.io.columns import (
+    NO_NUMBER,
     cell_text,
     column_named,
     find_column,
@@ -31,7 +32,7 @@ _RENAMED_ROLES = ("title", "authors", "year", "venue", "doi", "keywords", "citat
 SHARED_ROLES = (*_RENAMED_ROLES, "date", "language", "author_ids", "volume", "page", "accession")
 _TEXT_FIELDS = (
     *(*ID_ROLES, "title", "authors", "author_ids", "cited_name", "year", "type"),
-    *("venue", "cited_venue", "volume", "page", "article", "citation_count"),
+    *("venue", "cited_venue", "volume", "page", "article", "citation_count", "database"),
 )
 _DATABASES = {"WOS:": WOS.name, "ISI:": WOS.name, "2-s2": SCOPUS.name}
 LINKING_ROLES = ("references", "cited_by", "parent", "hyperlinks")
@@ -39,6 +40,7 @@ _SHOWN_ROLES = ("title", "venue", "keywords", "authors")
 _NOTED_ROLES = ("title", "authors", "year", "venue", "doi", "type", "citation_count", "references")
 # What Qualtrics and SurveyMonkey put in the further rows of their headers.
 _SURVEY_HEADER = re.compile(r"""\{.ImportId.:.*|Response ?ID|Open-Ended Response""")
+_FIGURES = re.compile(r"[-+.]?\d[-+\d.,:/ TZe%]*")
 _NOTICE_TYPE = re.compile(
     r"(?i)(?:^|[;,/] *)((?:published )?errat(?:um|a)|corrigendum"
     r"|retraction (?:of publication|notice)|(?P<vague>correction|retraction))(?: *[;,/]|$)"
@@ -142,20 +144,38 @@ def records_of(
 
 
 def _without_extra_headers(table: pd.DataFrame, source: str, notes: list[str]) -> pd.DataFrame:
-    """A survey's export repeats its header, as questions and as codes."""
+    """A survey's export repeats its header, as questions and as codes. Other tables add units."""
+    top = [list(map(cell_text, row)) for row in table.iloc[:200].to_numpy(object).tolist()]
     extra = 0
-    for number, row in enumerate(table.iloc[:2].to_numpy(object).tolist(), 1):
-        cells = list(map(cell_text, row))
-        repeats = [plain_name(c) == plain_name(n) != "" for c, n in zip(cells, table, strict=True)]
+    for number, cells in enumerate(top[:2] if "export" not in table.attrs else [], 1):
         is_marked = any(map(_SURVEY_HEADER.fullmatch, cells))
         is_marked = len(cells) > 2 and (is_marked or (not cells[0] and "Response" in cells))
-        if is_marked or (sum(repeats) > 2 and repeats[0]):
+        if is_marked or (extra == number - 1 and _labels_numbers(cells, top[2:])):
             extra = number
     if extra:
         notes.append(f"Left out {extra} more row{'s' * (extra > 1)} of the header of {source}.")
         is_numbered = table.index.equals(pd.RangeIndex(len(table)))
         return table.iloc[extra:].reset_index(drop=True) if is_numbered else table.iloc[extra:]
     return table
+
+
+def _labels_numbers(row: list[str], below: list[list[str]]) -> bool:
+    """Whether a row has words, and no figure, over the columns that hold only numbers or dates.
+
+    One such word may be an answer, unless the row has nothing else but brackets.
+    """
+    labels, has_text = set(), False
+    for cell, *column in zip(row, *below, strict=True):
+        if cell.lower() in NO_NUMBER:
+            continue
+        filled = [value for value in column if value.lower() not in NO_NUMBER]
+        if len(filled) > 1 and all(map(_FIGURES.fullmatch, filled)):
+            labels.add(cell)
+        elif filled and all(re.fullmatch(r"(?=\D*\d)\S+", code) for code in [cell, *filled]):
+            return False  # it has an id, as the rows below have
+        else:
+            has_text |= not re.fullmatch(r"\(.*\)|\[.*\]", cell)
+    return len(labels) > has_text and not any(map(_FIGURES.fullmatch, labels))
 
 
 def _with_roles_mended(table: pd.DataFrame, roles: dict[str, Any]) -> pd.DataFrame:
@@ -192,15 +212,17 @@ def _fields(table: pd.DataFrame, roles: dict[str, Any], is_export: bool) -> pd.D
 def _databases(fields: pd.DataFrame, export: Export | None, source: str) -> tuple[list[str], ...]:
     """Where each record is from, and its number there, after the name of the numbering.
 
-    Any database may write RIS and BibTeX, so there the shape of a number names its numbering.
+    Any database may write RIS and BibTeX. There, a numbering is named by the database that the
+    record gives, if any, and by the shape of the number.
     """
     named = export.name if export and export.signs else ""
     databases, numbers = [], []
-    for accession, id in fields.reindex(columns=["accession", "id"], fill_value="").to_numpy():
+    cells = fields.reindex(columns=["accession", "id", "database"], fill_value="").to_numpy()
+    for accession, id, given in cells:
         known = _DATABASES.get(accession[:4], named)
         number = id_key(accession or (id if named else "")).replace("ISI:", "WOS:")
         databases.append(known or (source if export else ""))
-        numbers.append(number and f"{known or re.sub('[0-9]', '0', number)}\n{number}")
+        numbers.append(number and f"{known or given + re.sub('[0-9]', '0', number)}\n{number}")
     return databases, numbers
 
 

@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element, iterparse
 import pandas as pd
 
 from ppl_topics.errors import InputError
-from ppl_topics.io.citations import DOI, is_abbreviation
+from ppl_topics.io.citations import dois_in, is_abbreviation
 from ppl_topics.io.exports import PUBMED, RIS, WOS, Export
 from ppl_topics.io.files import File, check_xml, parsing
 from ppl_topics.io.json_files import records_table
@@ -59,23 +59,25 @@ def _ris(fields: Fields) -> dict[str, Any]:
     # T2 is the journal where JO abbreviates it, and otherwise the name of a special issue.
     if "JO" in record and "T2" in record and not is_abbreviation(record["JO"], record["T2"]):
         record.setdefault("JF", record["JO"])
-    record |= found_in_notes(record.get("N1", ""), record.get("UR", ""), record.get("DO"))
+    addresses = f"{record.get('UR', '')} {record.get('L2', '')}"
+    record |= found_in_notes(record.get("N1", ""), addresses)
     for tag in ("M3", "L3", "DI"):  # where EBSCO and some publishers put the DOI
-        if dois := DOI.findall(record.get(tag, "")):
-            record["linked DOI"] = dois[0].rstrip(".;")
+        if dois := dois_in(record.get(tag, "")):
+            record["linked DOI"] = dois[0]
             del record[tag]
     return record
 
 
-def found_in_notes(notes: str, address: str, doi: str | None) -> dict[str, str]:
+def found_in_notes(notes: str, address: str) -> dict[str, str]:
     """What RIS and BibTeX have no field for."""
     found = {}
     if count := re.search(r"(?i)(?:cited by|times cited[^:\d]*)[ :]*(\d+)", notes):
         found["citation_count"] = count[1]
     if eid := re.search(r"2-s2\.0-\d+", address):
         found["Scopus EID"] = eid[0]
-    if not doi and (dois := re.search(r"doi\.org/(10\.\d+/[^\s;]+)", address)):
-        found["linked DOI"] = dois[1]
+    # Further on in a note, a DOI may be another paper's.
+    if doi := re.search(r"doi\.org/[^\s;]+", address) or re.match(r"(?i)doi\W*[^\s;]+", notes):
+        found.update(("linked DOI", own) for own in dois_in(doi[0]))
     return found
 
 
@@ -164,6 +166,7 @@ _PUBMED_PATHS = {
 _ENDNOTE_PATHS = {
     "ID": "rec-number",
     "AN": "accession-num",
+    "DB": "remote-database-name",
     "DO": "electronic-resource-num",
     "TI": "titles/title",
     "AB": "abstract",
@@ -194,7 +197,7 @@ def _pubmed_article(article: Element) -> dict[str, Any]:
     fields.append(("DP", [part.text or "" for part in article.iterfind(".//PubDate/*")]))
     for team in article.iterfind(".//AuthorList"):
         for author in team if team.get("Type") != "editors" else ():
-            if surname := author.findtext("LastName"):
+            if (surname := author.findtext("LastName")) and author.get("ValidYN") != "N":
                 given = author.findtext("ForeName") or author.findtext("Initials")
                 fields.append(("FAU", [f"{surname}, {given}" if given else surname]))
                 fields += _fields_at(author, {"AUID": "Identifier[@Source='ORCID']"})

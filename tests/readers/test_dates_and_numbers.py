@@ -25,11 +25,20 @@ SPELLINGS = {
                 "%Y%m%dT101500Z",
                 "%Y%m%d101500",
             ),
+            *("%y-%m-%d", "%Y/%m/%d 9:05:00 AM GMT+1", "%Y-%m-%d 10:00:00.5+00"),
+            *(
+                "%a %b %d %Y 10:00:00 GMT+0100 (Central European Time)",
+                "%Y-%m-%d 10:00 Asia/Tokyo",
+            ),
         ]
     },
     "timestamps": DAYS,
     "Excel": (DAYS - pd.Timestamp("1899-12-30")).days + 0.25,
+    "Excel, some as text": np.where(
+        DAYS.day > 12, DAYS.strftime("%d/%m/%Y"), (DAYS - pd.Timestamp("1899-12-30")).days
+    ),
     "Unix": SECONDS,
+    "Unix nanoseconds": SECONDS * 10**9,
     "Unix milliseconds": SECONDS * 1000,
 }
 
@@ -68,6 +77,16 @@ def test_dates_are_found_by_their_values(form):
 def test_other_things_are_not_dates(cells):
     net = read(code=cells)
     assert (net.metadata["code"].tolist(), times_of(net)) == (cells, None)
+
+
+@pytest.mark.parametrize("cells", [[202101, 202110], ["2021-Q1", "2021Q4"], ["Q1 2021", "Q4/2021"]])
+def test_months_and_quarters(cells):
+    assert read(month=cells).column("date").tolist() == ["2021-01", "2021-10"]
+
+
+def test_a_document_is_dated_by_its_first_event():
+    net = read(last_post=DAYS[::-1], filed=DAYS)
+    assert times_of(net) == pytest.approx(YEARS, abs=1e-9)
 
 
 def test_months_in_other_languages_and_impossible_days():

@@ -1,6 +1,7 @@
 """Each role is found as the formats name it, and a file's own structure is never a document."""
 
 import json
+from itertools import permutations
 from pathlib import Path
 
 import pandas as pd
@@ -49,6 +50,9 @@ def test_xml(name, tmp_path):
     [
         {"L3": "10.5555/a"},
         {"M3": "doi: 10.5555/a"},
+        {"N1": "doi: 10.5555/a"},
+        {"L2": "http://dx.doi.org/10.5555/a"},
+        {"UR": "https://doi.org/10.5555/a.", "N1": "Erratum in doi: 10.5555/b"},
         {"DO": "https://doi-org.library.example/10.5555/a"},
     ],
 )
@@ -193,6 +197,37 @@ def test_a_surveys_header_rows_are_not_respondents(read, tmp_path, header):
     )
     assert (len(net), {"open", "why", "y"} & set(net.vocabulary)) == (2, set())
     assert len(pt.read_network(pd.read_csv(tmp_path / "a.csv"))) == 2
+
+
+@pytest.mark.parametrize(
+    ("row", "documents"),
+    [
+        (",,,m", 3),
+        ("(code),(words),yyyy,(m)", 3),
+        ("Respondent,What would you change?,Q2. Which year?,How deep?", 3),
+        ("R0,eels,in press,deep", 4),
+        ("first,eels,unknown,unknown", 4),
+        ("first,eels,NA,deep", 4),
+        ("first,eels,2000,deep", 4),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:The column")
+def test_a_row_of_units_or_labels_is_no_document(read, row, documents):
+    rows = [f"R{n},voles,200{n},{n}.5" for n in (1, 2, 3)]
+    assert len(read("a.csv", "\n".join(["id,text,year,depth", row, *rows]))) == documents
+
+
+def test_surnames_and_given_names_that_are_all_parted_by_commas():
+    names = ["Brask, Tilda", "Olm, Ravi", "Venn, Kaja Lis"]
+    teams = [", ".join(team) for size in (1, 2, 3) for team in permutations(names, size)]
+    net = pt.read_network(pd.DataFrame({"text": "voles", "authors": teams}))
+    assert list(net.authors.names) == names
+
+
+def test_ovids_type_and_astronomers_journals(read):
+    assert first(read("a.ris", ris(M3="Learning [2343]", PT="Review")), "type") == ["Review"]
+    net = read("a.bib", r"@article{a, title={Voles in \LaTeX\ and \TeX{}}, journal={\apj}}")
+    assert first(net, "title", "venue") == ["Voles in LaTeX and TeX", "apj"]
 
 
 def test_answers_that_repeat_their_columns_are_respondents():

@@ -78,6 +78,16 @@ PAPERS = pd.DataFrame(
 )
 
 
+@pytest.mark.parametrize(("other", "documents"), [("Embase", 2), ("ERIC", 1)])
+def test_two_ids_from_one_database_are_two_records(tmp_path, other, documents):
+    record = f"TY  - JOUR\nTI  - {TITLE}\nDO  - 10.5555/a\nDB  - {{}}\nAN  - {{}}\nER  - \n"
+    (tmp_path / "a.ris").write_text(record.format("Embase", 11) + record.format(other, 12))
+    net = pt.read_network(tmp_path / "a.ris")
+    assert len(net) == documents
+    reason = "same DOI" + ", but another id in the same database" * (documents - 1)
+    assert list(net.screening.table()["reason"]) == [reason]
+
+
 def test_every_record_is_accounted_for_after_saving(tmp_path):
     PAPERS.to_csv(tmp_path / "a.csv", index=False)
     (tmp_path / "b.ris").write_text("TY  - JOUR\nAB  - Voles\nDO  - 10.5555/A\nER  - \n")
