@@ -145,12 +145,9 @@ class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         return self._folding(links).transform(net, links).to_numpy(copy=True)
 
     def _folding(self, links: Any) -> Any:
-        plain = links is None and type(self.fit_.method) is EM
-        return (
-            self.fit_.memo(_RowByRow, lambda: replace(self.fit_, method=_RowByRow()))
-            if plain
-            else self.fit_
-        )
+        if links is None and type(self.fit_.method) is EM:
+            return self.fit_.memo(_RowByRow, lambda: replace(self.fit_, method=_RowByRow()))
+        return self.fit_
 
     def _model(self) -> Any:
         if not isinstance(self.model, str):

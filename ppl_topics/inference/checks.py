@@ -16,8 +16,8 @@ from ppl_topics.errors import InputError, ModelError, name_of, require_count
 from ppl_topics.inference import probes, tracing
 from ppl_topics.inference.method import Estimate, Stop
 from ppl_topics.inference.problem import Problem
-from ppl_topics.inference.structure import Failure, Latent, LinkFactor, attempt, base_support
-from ppl_topics.inference.tracing import isolated
+from ppl_topics.inference.structure import Latent, LinkFactor, base_support
+from ppl_topics.inference.tracing import Failure, attempt, isolated
 from ppl_topics.kernels.simplex import FLOOR
 from ppl_topics.models import tensors
 from ppl_topics.models.distributions import unexpanded
@@ -55,7 +55,7 @@ def below_one(problem: Problem) -> list[str]:
 def collapsing(problem: Problem) -> dict[str, str]:
     """Site -> the fitted value that can make its prior a spike, and the log joint infinite.
 
-    A few values, such as a weight for each topic, are held by that value's own prior, and left out.
+    A real site of at most topics² values is left out: the spread's own prior outweighs so few.
     """
     structure = problem.structure
     return {
@@ -142,7 +142,7 @@ def require_deterministic(problem: Problem) -> None:
 
 
 def interior(topics: int) -> tuple[Tensor, Tensor]:
-    """More links than topics, so that a sum over the wrong dimension shows."""
+    """Random ends for more links than topics, so that a sum over the wrong dimension shows."""
     rows = np.random.default_rng(0).dirichlet(np.full(topics, 3.0), (2, topics + 13))
     source, target = torch.tensor(rows, dtype=torch.get_default_dtype())
     return source, target
@@ -328,11 +328,12 @@ def _faults(problem: Problem) -> tuple[list[str], dict[str, str]]:
 def _require_bounded(problem: Problem, has_mode: bool, fitted: Mapping[str, Tensor]) -> None:
     """Refuse a potential that rises towards the simplex's edge faster than the prior falls.
 
-    Where only some links do, others may hold it back: that counts once `fitted` is at the edge.
+    The potential may rise only for some values of a link column, and other links may then hold the
+    document back. That case is refused after the fit, if the `fitted` rows did reach the edge.
     """
     for factor, width, scores in _factors(problem):
         site = problem.structure.latents[str(factor.site)]
-        # A wrong sign would otherwise pass as links that hold no evidence.
+        # A wrong sign gets a chosen weight of 0, so a balanced factor is judged at any weight.
         weight = factor.weight or (0 if factor.balance is None else math.inf)
         if site.concentration is None or not weight or width < 2:
             continue
@@ -347,7 +348,8 @@ def _require_bounded(problem: Problem, has_mode: bool, fitted: Mapping[str, Tens
         if rate > 0:
             links = problem.net.link_sets[factor.network].matrix
             pull = rate * weight * links.sum(axis=1).max()
-            # A density can be integrated, and so sampled, a little after it loses its mode.
+            # Near the edge the density is x^(alpha - 1 - pull). A mode needs a power of at
+            # least 0, and a posterior only one above -1.
             hold = site.scale * (unexpanded(site.concentration).min().item() - 1) + (not has_mode)
             if pull > hold:
                 raise ModelError(_unbounded(factor.potential, where))

@@ -80,7 +80,7 @@ class Stepper(ABC):
 class Ascent(Stepper):
     """Alternates closed-form steps with L-BFGS on the sites and parameters that have none."""
 
-    stationary_move: ClassVar[float]  # a full step this short gains less than rounding can show
+    stationary_move: ClassVar[float]  # a rejected step shorter than this counts as convergence
 
     @property
     @abstractmethod
@@ -238,9 +238,11 @@ class Journal:
 
     def __init__(self, checkpoint: Checkpoint = NOWHERE) -> None:
         self.checkpoint, self.saved = checkpoint, checkpoint.saved or {}
-        checkpoint.saved = None  # it is as large as the fit
+        checkpoint.saved = None  # to free its memory once it is loaded
         self.ended, self.reached_max_iter = self.saved.get(".ended", []), False
-        if not self.saved.get(".current"):  # a run under way is set up as it was the first time
+        # An unfinished run's stepper must be built from the same random numbers as before, so
+        # `steps` restores the generator only after that.
+        if not self.saved.get(".current"):
             self._restore_random()
 
     def _restore_random(self) -> None:
@@ -268,7 +270,7 @@ class Journal:
     def finish(self, estimate: Estimate) -> None:
         if self.checkpoint is not NOWHERE and not estimate.interrupted:
             self.ended.append(state_dict(estimate, _KEPT_OF_ESTIMATE))
-            if not self.reached_max_iter:  # its last step stays, for a higher limit to go on from
+            if not self.reached_max_iter:  # else the file keeps the state for a higher max_iter
                 self.checkpoint.offer(lambda: self._state(estimate.point), last=True)
 
     def steps(self, stepper: Stepper, loop: LoopState, max_iter: int) -> Iterator[None]:
@@ -310,7 +312,7 @@ def state_dict(value: Any, kept: tuple[str, ...] = ()) -> Any:
 def load_state_dict(saved: Any, fresh: Any, kept: tuple[str, ...] = ()) -> Any:
     """`saved` in the form of `fresh`. Objects and lists are changed in place."""
     if names := kept or getattr(fresh, "kept", None):
-        for name in (name for name in names if f".{name}" in saved):  # a newer one stays fresh
+        for name in (name for name in names if f".{name}" in saved):  # old files lack some
             path, _, last = name.rpartition(".")
             holder = attrgetter(path)(fresh) if path else fresh
             setattr(holder, last, load_state_dict(saved[f".{name}"], getattr(holder, last)))

@@ -31,7 +31,7 @@ _LEAST_RATIO = 0.1
 _REVERSAL = 0.3
 _RECOVERY = 0.9
 _MOST_DAMPING = 1e4
-# Under heavy links, long first steps freeze rows in a poorer mode.
+# With a high link weight, full first steps fix each document in its first topic: a poorer mode.
 _FIRST_DAMPING = 4.0
 
 _MOST_MOMENTUM = 0.97
@@ -48,7 +48,7 @@ class Update(NamedTuple):
 
 
 def adapted(damping: Tensor, dot: Tensor, square: Tensor) -> Tensor:
-    """Each row's damping, from its new heading times its last one, and the last one squared."""
+    """Doubled where `dot`, g_new · g_old, is below -_REVERSAL times `square`, |g_old|²."""
     change = torch.where(dot < -_REVERSAL * square, 2.0, _RECOVERY)
     return (damping * change).clamp_(1, _MOST_DAMPING)
 
@@ -104,7 +104,7 @@ class SimplexSite:
         """Work out each row's step from here. The result takes a size and a momentum."""
         x, gradient = self._rows(value), self.passes.laid_out(self._rows(gradient))
         net, mass = self.passes.count(x, gradient)
-        # Negative counts have no plain step.
+        # If an expected count is negative, the plain EM step would leave the simplex.
         guarded = guarded or bool(self.pooled([(net < mass).any().item()]).any())
         if self.new is not None:
             mass = mass * self.new.repeat_interleave(len(mass) // len(self.new))
@@ -159,7 +159,7 @@ class EMStepper(Ascent):
         self._require_finite(self.state)
 
     def _divide(self, start: Point, new: Tensor | None) -> None:
-        """Share the sites out between `step` and the M-step."""
+        """The simplex sites go to `step`, and the others to `improve_gradient_sites`."""
         self.sites = self._simplex_sites(self.problem, new)
         structure = self.problem.structure
         if structure.params or not all(site.is_simplex for site in structure.latents.values()):
@@ -193,7 +193,7 @@ class EMStepper(Ascent):
     def words(self) -> float:
         structure, updates = self.problem.structure, self.state.updates
         if not structure.theta and structure.beta in updates:
-            # The sites that theta is made from divide the words, which the topics all count.
+            # Where theta is made from several sites, each counts only some words. Beta counts all.
             updates = {structure.beta: updates[structure.beta]}
         return min([self.problem.tokens, *(u.mass for u in updates.values() if u.mass)])
 
@@ -228,7 +228,7 @@ class EMStepper(Ascent):
             name: site.aim(old.point.latents[name], old.gradients[name], self.guarded)
             for name, site in self.sites.items()
         }
-        # A very short step's length is mostly rounding, so the first one tried is reported.
+        # If no step is accepted, `moves` reports the first one tried; the last is mostly rounding.
         refused: dict[str, Update] = {}
         while self.size >= _SMALLEST_STEP:
             momentum = min(_MOST_MOMENTUM, self.streak / (self.streak + 1.5)) * self.guarded

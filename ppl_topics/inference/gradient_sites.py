@@ -17,11 +17,9 @@ from ppl_topics.inference import tracing
 from ppl_topics.inference.lbfgs import LBFGS, Evaluate, Position, UnconstrainedVector, gradient_of
 from ppl_topics.inference.method import Estimate, Stop
 from ppl_topics.inference.problem import Point, Problem
-from ppl_topics.inference.structure import (
-    spread_of,
-)
+from ppl_topics.inference.structure import spread_of
 
-_LEAST_SLOPE = 0.01  # nats for each factor of e
+_LEAST_SLOPE = 0.01  # of the objective in an unconstrained value, for it to count as still rising
 _SETTLED_BY = 100  # L-BFGS steps
 _SUSPECT_SHRINKAGE, _MOST_SHRINKAGE = 10.0, 1000.0  # of a scale
 _CURE = "so fix it, bound it or give it a prior that vanishes there"
@@ -63,7 +61,8 @@ class GradientSites:
     ) -> Point:
         """L-BFGS with the simplex sites held still; `point` itself if that gains nothing.
 
-        It steps while a step promises `enough` nats: `steps` times, unless it is `thorough`.
+        It stops once a step is predicted to gain under `enough` nats, or after `steps` steps.
+        A `thorough` call takes more steps, to a finer tolerance.
         """
         objective = self.terms.afresh()
         evaluate, search = self.vector.evaluator(point, objective), self.search
@@ -75,7 +74,7 @@ class GradientSites:
                 "meet a zero at its value."
             )
         least = min(enough, _PRECISION * len(start.x)) if thorough else enough
-        thorough = thorough or not search.next_probe  # the first step finds the units
+        thorough = thorough or not search.next_probe  # the first call must also find the scales
         steps = _THOROUGH_STEPS if thorough else steps
         end, settled = search.minimise(evaluate, start, steps, least, thorough)
         require_bounded(self.vector, search, evaluate, end)
@@ -128,7 +127,10 @@ class GradientSites:
         return ""
 
     def _separating(self, point: Point) -> str:
-        """A real site that does as well a thousand times larger, and worse at 0; or ""."""
+        """A real site whose best value is infinite, as in a separable regression; or "".
+
+        The objective is then no lower at a thousand times its value, and clearly lower at 0.
+        """
         vector = self.vector
         x, shortest = vector.read(point), min(self.problem.net.counts.shape)
         blocks = [block for name, block in vector.blocks.items() if vector.is_real(name)]
@@ -206,7 +208,7 @@ class MovingTerms(Messenger):
         self.results: dict[int, Tensor] = {}  # of the costly effects, in the order that they run
         self.sites: dict[str, tracing.Site] = {}  # from the latest run
         self.last: str | None = None  # of the terms that move
-        self.integrated: set[str] = set()  # sites that are no point, so that no spike can form
+        self.integrated: set[str] = set()  # by `vem`; their spread cannot collapse
 
     def afresh(self) -> "MovingTerms":
         """For an M-step at other values of the simplex sites."""

@@ -34,7 +34,7 @@ _DIFFERENCE = 0.02  # the step of a finite difference
 
 
 class DirichletRows(SimplexSite):
-    """Its value shares the words out, and `mean` turns that into the posterior mean.
+    """Its value is the proportions that assign words to topics; `mean` gives the posterior mean.
 
     The concentration is fitted to the Dirichlet-multinomial. Each count is taken to be Poisson
     about its expectation: as a plain fraction, a small one would count as a topic in use.
@@ -57,7 +57,7 @@ class DirichletRows(SimplexSite):
         return counts / counts.sum(-1, keepdim=True)
 
     def refresh(self, state: State, run: tracing.Replay) -> float:
-        """Count the words at the state, where `run` was made. Returns log ∫ less the peak."""
+        """Update the expected counts from `run`. Returns log ∫ p(x) dx - log p(the state's x)."""
         x, prior = state.point.latents[self.name], _concentration(run.sites[self.name]).detach()
         leaf = x.detach()
         counts = leaf * sum(_dirichlet_gradient(x, *parts) for parts in mixtures_of(run, self.name))
@@ -167,7 +167,7 @@ class NormalRows:
         return step
 
     def refresh(self, state: State, run: tracing.Replay) -> float:
-        """Measure the curvature at the state, where `run` was made. Returns log ∫ less the peak."""
+        """Update the covariances from `run`. Returns log ∫ p(x) dx - log p(the state's x)."""
         point, site, covariances = state.point, run.sites[self.name], self.covariances
         x, precision = self._rows(point.latents[self.name]), _precision(site).to(self.total)
         gradient = state.gradients[self.name].reshape(x.shape)
@@ -219,7 +219,10 @@ class NormalRows:
         return self.log_prior(site, with_spread=True)
 
     def _classify(self, point: Point) -> None:
-        """Links tie the rows to one another, so their own curvature is never differenced."""
+        """Find the terms whose curvature has a closed form, and those that must be differenced.
+
+        Link terms are in neither: they couple the rows, so they have no curvature row by row.
+        """
         x = point.latents[self.name]
         leaf = (x + torch.arange(x.numel()).sin().reshape(x.shape)).requires_grad_()
         run = self.problem.replay(Point({**point.latents, self.name: leaf}, point.params))
@@ -233,9 +236,9 @@ class NormalRows:
         self.mixtures = [name for name in softmaxed if fused and tracing.is_plain(run.sites[name])]
         self.others = [
             name
-            for name, site in run.sites.items()
-            if name not in (self.name, *self.mixtures, *run.terms) and tracing.is_scored(site)
-            if _gradient(tracing.log_density(site), leaf) is not None
+            for name, site in run.scored.items()
+            if name not in (self.name, *self.mixtures, *run.terms)
+            if self.name in run.sources(tracing.log_density(site))
         ]
 
     def _differenced(self, point: Point) -> tuple[Tensor, Tensor]:
@@ -253,9 +256,3 @@ class NormalRows:
         hessians = torch.stack([here - gradient(shift) for shift in shifts], -1) / _DIFFERENCE
         values, vectors = torch.linalg.eigh((hessians + hessians.mT) / 2)
         return here, (vectors * values.clamp(min=0)[:, None]) @ vectors.mT
-
-
-def _gradient(term: Tensor, leaf: Tensor) -> Tensor | None:
-    if not term.requires_grad:
-        return None
-    return torch.autograd.grad(term, leaf, retain_graph=True, allow_unused=True)[0]

@@ -21,7 +21,7 @@ _TRIALS = 12
 _PROBE = 0.03  # in units of `scale`
 _MOST_RESCALING = 30.0
 
-# How far a value may move by a factor, as a logarithm: beyond any choice of units.
+# A real value may move by e^36, and a positive one by that factor: more than any units call for.
 _REACH = 36.0
 
 
@@ -51,9 +51,9 @@ class LBFGS:
     def minimise(
         self, evaluate: Evaluate, here: Position, steps: int, enough: float, verify: bool
     ) -> tuple[Position, bool]:
-        """Step until one promises under `enough`. Also returns whether it got that far.
+        """Step until the predicted gain is under `enough`. Also returns whether that happened.
 
-        With `verify`, only freshly measured curvature may make that promise.
+        With `verify`, the prediction is confirmed with freshly measured curvature.
         """
         fresh = False
         for _ in range(steps):

@@ -19,7 +19,8 @@ from ppl_topics.data.matrices import compact, entry_rows
 from ppl_topics.errors import ModelError
 from ppl_topics.inference import probes, tracing
 from ppl_topics.inference.problem import Point, Problem
-from ppl_topics.inference.structure import Failure, find_tables, unwrapped, word_likelihoods
+from ppl_topics.inference.structure import find_tables, unwrapped, word_likelihoods
+from ppl_topics.inference.tracing import Failure
 from ppl_topics.kernels.counts import Counts
 from ppl_topics.models.likelihoods import DENSE_CHUNK, WordLikelihood, WordMixture
 
@@ -231,14 +232,13 @@ class ObservedWords:
     def log_likelihood(self, held: sparse.csr_array | None = None) -> np.ndarray:
         """By document, the log probability of these further words, or else of its own, in order."""
         run, net, parts = self.run, self.net, []
-        if any(isinstance(site, _Tokens) for site in self.sites):  # an empty document has no member
+        if any(isinstance(site, _Tokens) for site in self.sites):
+            # Such a site has no probabilities for an empty document, so that is given one word.
             empty = np.setdiff1d(np.arange(len(net)), entry_rows(net.counts))
             one_each = sparse.csr_array((np.ones(len(empty)), (empty, 0 * empty)), net.counts.shape)
             net = net.with_counts(net.counts + one_each)
-            run, held = (
-                tracing.replay(self.problem.on(net), self.point.latents),
-                self.net.counts if held is None else held,
-            )
+            run = tracing.replay(self.problem.on(net), self.point.latents)
+            held = self.net.counts if held is None else held
         for site in self.sites:
             words = site.likelihood(run, net)
             require_normalised(site.name, words)

@@ -23,8 +23,8 @@ from ppl_topics.data import pieces
 from ppl_topics.errors import ModelError
 from ppl_topics.inference import probes, tracing
 from ppl_topics.inference.problem import Problem
-from ppl_topics.inference.structure import Failure, attempt, unwrap
-from ppl_topics.inference.tracing import Volumes
+from ppl_topics.inference.structure import unwrap
+from ppl_topics.inference.tracing import Failure, Volumes, attempt
 from ppl_topics.models.likelihoods import WordMixture
 
 _TOLERANCE = {torch.float32: 5e-6, torch.float64: 1e-7}
@@ -169,7 +169,7 @@ def split(problem: Problem) -> Split:
 
 @probes.once
 def _verified(problem: Problem, linked: bool) -> tuple[Any, ...] | str:
-    """A `Split`'s findings, or a site that has no role. A large network is tried on a sample."""
+    """A `Split`'s fields, or the name of a site with no role. A large network is sampled."""
     rng = np.random.default_rng(0)
     rows = pieces.sample(problem.net, pieces.sample_size(problem.net), rng)
     sampled = len(rows) < len(problem.net)
@@ -213,7 +213,7 @@ class _Trial:
     ) -> None:
         self.structure, self.latents = problem.structure, latents
         sample = probes.on_rows(problem, rows)
-        self.problem = sample.with_structure(self.structure)  # parts ask only which sites have rows
+        self.problem = sample.with_structure(self.structure)  # to spare tracing the sample
         self.whole = _terms(self.problem, self.latents)
         cuts = np.unique([int(np.ceil(share * len(rows))) for share in _CUTS])
         self.groups = [np.sort(g) for g in np.split(rng.permutation(len(rows)), cuts) if len(g)]
@@ -230,7 +230,7 @@ class _Trial:
                 continue
             slack = _TOLERANCE[self.problem.dtype] * whole.abs().sum()
             for role, axis, totals in self._readings(name, parts, [s[name] for s in scored]):
-                # A term that is nil throughout a sample could have any role outside it.
+                # A term that is 0 throughout a sample passes every test, which shows nothing.
                 unseen = (
                     sampled and slack == 0 and role is not Role.ROWS and self._may_read_links(name)
                 )

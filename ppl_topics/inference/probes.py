@@ -25,7 +25,8 @@ from ppl_topics.data import DocumentNetwork, pieces
 from ppl_topics.errors import ModelError
 from ppl_topics.inference import tracing
 from ppl_topics.inference.problem import Point, Problem
-from ppl_topics.inference.structure import Failure, Inspection, attempt, spread_of, unwrap
+from ppl_topics.inference.structure import Inspection, spread_of, unwrap
+from ppl_topics.inference.tracing import Failure, attempt
 from ppl_topics.metrics import align_topics
 from ppl_topics.models.likelihoods import WordCounts
 
@@ -96,13 +97,12 @@ def on_sample(problem: Problem, size: int) -> tuple[Problem, np.ndarray]:
 def _outcome(problem: Problem, latents: dict[str, Tensor]) -> Outcome:
     return {
         name: (_comparable(site["value"]), tracing.log_density(site).item())
-        for name, site in tracing.replay(problem, latents).sites.items()
-        if tracing.is_scored(site)
+        for name, site in tracing.replay(problem, latents).scored.items()
     }
 
 
 def _comparable(value: Tensor) -> Tensor | None:
-    if isinstance(value, WordCounts):  # a number for each document stands for its words
+    if isinstance(value, WordCounts):  # compared by a hash of each document's counts
         return torch.from_numpy(value.counts.matrix @ np.sqrt(np.arange(value.shape[1]) + 2))
     return value if type(value) is Tensor else None
 
@@ -180,12 +180,11 @@ def reading_other_rows(problem: Problem) -> str:
 def terms_of(problem: Problem, latents: dict[str, Tensor]) -> dict[str, Tensor]:
     """Each site's log density, before it is summed over documents or anything else."""
     terms = {}
-    for name, site in tracing.replay(problem, latents).sites.items():
-        if tracing.is_scored(site):
-            if not site["is_observed"] and name not in latents:
-                raise ModelError(f"it has a new site {name!r}")
-            unwrap(site)
-            terms[name] = tracing.pointwise_log_density(site).double()
+    for name, site in tracing.replay(problem, latents).scored.items():
+        if not site["is_observed"] and name not in latents:
+            raise ModelError(f"it has a new site {name!r}")
+        unwrap(site)
+        terms[name] = tracing.pointwise_log_density(site).double()
     return terms
 
 
@@ -241,7 +240,7 @@ def can_spike(problem: Problem, site: str) -> bool:
 @once
 @torch.no_grad()
 def _far_spreads(problem: Problem, shift: float) -> dict[str, float]:
-    """The least of each learned spread, with every value far to one side."""
+    """The least of each learned spread, once `shift` is added to every unconstrained value."""
     sites, before, latents = problem.structure.latents, problem.params(), {}
     for name, site in sites.items():
         onto = biject_to(site.support)
@@ -256,19 +255,18 @@ def _far_spreads(problem: Problem, shift: float) -> dict[str, float]:
 
 
 def fingerprint(problem: Problem, latents: dict[str, Tensor]) -> dict[str, float]:
-    """Each site's density and the size of its gradient, by which unsaved code is known."""
+    """Each site's log density and Σ |x · gradient|. A checkpoint recognises its model by these."""
     with torch.enable_grad(), poutine.block():  # from the handlers of a method under way
         leaves = {name: value.detach().requires_grad_() for name, value in latents.items()}
         found = {}
-        for name, site in tracing.replay(problem, leaves).sites.items():
-            if tracing.is_scored(site):
-                found[name] = (density := tracing.log_density(site)).item()
-                if density.requires_grad and leaves:
-                    pulls = torch.autograd.grad(
-                        density, [*leaves.values()], retain_graph=True, materialize_grads=True
-                    )
-                    counts = (x.detach() * g for x, g in zip(leaves.values(), pulls, strict=True))
-                    found[f"{name} gradient"] = sum(x.abs().double().sum().item() for x in counts)
+        for name, site in tracing.replay(problem, leaves).scored.items():
+            found[name] = (density := tracing.log_density(site)).item()
+            if density.requires_grad and leaves:
+                gradients = torch.autograd.grad(
+                    density, [*leaves.values()], retain_graph=True, materialize_grads=True
+                )
+                counts = (x.detach() * g for x, g in zip(leaves.values(), gradients, strict=True))
+                found[f"{name} gradient"] = sum(x.abs().double().sum().item() for x in counts)
     return found
 
 

@@ -13,14 +13,8 @@ from torch import Tensor
 from ppl_topics.data import DocumentNetwork, pieces
 from ppl_topics.data.pieces import is_mapped
 from ppl_topics.inference import structure, tracing
-from ppl_topics.inference.structure import (
-    Latent,
-    PerDocument,
-    Structure,
-    find_per_document,
-    in_order,
-    rows_of,
-)
+from ppl_topics.inference.per_document import PerDocument, find_per_document, in_order, rows_of
+from ppl_topics.inference.structure import Latent, Structure
 from ppl_topics.inference.tracing import Choices, DefaultsFrom, isolated
 from ppl_topics.models import hints
 from ppl_topics.models.hints import SITE

@@ -91,13 +91,6 @@ def joined() -> Group:
     return Group(None)
 
 
-# A problem of which this process holds some documents, and which scores like the whole one.
-#
-# A method sees only the owned rows of each per-document simplex site. Replaying it fetches the
-# halo's rows, runs the model on the part, and sums each site's log density over the processes.
-# Differentiating that returns the halo's gradients to their owners and sums all the others.
-
-
 class Boundary:
     """Who owns which run of documents, and which rows each process needs from the others."""
 
@@ -143,6 +136,13 @@ class Boundary:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Shard(Problem):
+    """A problem of which this process holds some documents, and which scores like the whole one.
+
+    A method sees only the owned rows of each per-document simplex site. Replaying it fetches the
+    halo's rows, runs the model on the part, and sums each site's log density over the processes.
+    Differentiating that returns the halo's gradients to their owners and sums all the others.
+    """
+
     boundary: Boundary
     sharded: frozenset[str]  # any other per-document site is held whole by every process
 
@@ -206,8 +206,8 @@ class _Summed(torch.autograd.Function):
             # The method adds constant Dirichlet priors itself.
             known = {name for name, site in latents.items() if site.concentration is not None}
             ctx.terms = []
-            for name, site in sorted(run.sites.items()):
-                if name not in known and tracing.is_scored(site):
+            for name, site in sorted(run.scored.items()):
+                if name not in known:
                     scored.append(name)
                     ctx.terms.append(tracing.log_density(site))
         ctx.shard, ctx.names, ctx.leaves = shard, names, [*leaves.values(), *inputs[len(names) :]]

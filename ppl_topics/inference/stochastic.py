@@ -21,7 +21,7 @@ from ppl_topics.inference.problem import Problem
 from ppl_topics.inference.structure import dirichlet_concentration, unwrap
 from ppl_topics.models.distributions import log_normaliser, unexpanded
 
-PLATEAUS = 3  # so many mean convergence
+PLATEAUS = 3  # reaching this many means convergence
 SLOWING = 3.0  # each divides the learning rate by this
 
 _LEAST_RATIO = 0.3  # of a concentration to what it was a natural-gradient step ago
@@ -91,10 +91,10 @@ def negative_elbo(model: Callable[[], Any], guide: Callable[[], Any]) -> Tensor:
     density (Roeder, Wu and Duvenaud, 2017). Their noise then cancels most of the words'. Those of a
     user's guide are in closed form, because its draws may have underflowed.
     """
-    drawn = {n: s for n, s in tracing.replay(guide, {}).sites.items() if tracing.is_scored(s)}
+    drawn = tracing.replay(guide, {}).scored
     if not all(site["fn"].has_rsample for site in drawn.values()):
         return Trace_ELBO().differentiable_loss(model, guide)
-    scored = tracing.replay(model, {name: site["value"] for name, site in drawn.items()}).sites
+    scored = tracing.replay(model, {name: site["value"] for name, site in drawn.items()}).scored
     terms = []
     for name, site in drawn.items():
         if (fitted := dirichlet_concentration(site)) is None:
@@ -108,7 +108,7 @@ def negative_elbo(model: Callable[[], Any], guide: Callable[[], Any]) -> Tensor:
         terms.append(-_expected_log_density(site, fitted, logs))
         if name in scored and (prior := dirichlet_concentration(scored[name])) is not None:
             terms.append(_expected_log_density(scored.pop(name), prior, logs))
-    terms += [tracing.log_density(site) for site in scored.values() if tracing.is_scored(site)]
+    terms += [tracing.log_density(site) for site in scored.values()]
     return -torch.stack(terms).sum()
 
 
@@ -138,7 +138,7 @@ class NaturalGradient:
     @torch.no_grad()
     def step(self) -> None:
         leaf, (state,) = self.leaf, self.param_groups
-        if leaf.grad is None or leaf.shape[-1] == 1:  # a row's size moves with its entries
+        if leaf.grad is None or leaf.shape[-1] == 1:  # `log_size`, which the entries make redundant
             return
         # The inverse Fisher information is diagonal, plus rank one.
         a = leaf.exp()

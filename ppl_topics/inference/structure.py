@@ -1,169 +1,32 @@
 """What one trace tells about a model: its latent sites, parameters and link factors.
 
-The blocks declare their axes. Whether a raw site or an option has a row for each document is found
-by running the model on other documents. `probes.py` asks every other question that takes a run.
+The blocks declare their axes. Questions that take a further run are in `per_document.py` (which raw
+sites and options have a row for each document) and `probes.py` (all the others).
 """
 
 import random
-from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from itertools import chain, combinations, islice
-from typing import Any, NamedTuple, TypeVar
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyro
 import torch
-from pyro import poutine
 from pyro.poutine.util import site_is_subsample
 from torch import Tensor, distributions
-from torch.autograd.graph import get_gradient_edge
 from torch.distributions import Dirichlet, Distribution, Independent, biject_to, constraints
 
-from ppl_topics.data import DocumentNetwork, pieces
+from ppl_topics.data import DocumentNetwork
 from ppl_topics.errors import ModelError
-from ppl_topics.inference.tracing import Replay, Site, is_plain, is_scored, total_log_density
+from ppl_topics.inference.per_document import PerDocument, has_own_labels
+from ppl_topics.inference.tracing import Replay, Site, is_plain
 from ppl_topics.kernels.counts import Counts
 from ppl_topics.models.distributions import DocumentPlate, unexpanded
 from ppl_topics.models.likelihoods import WordLikelihood
 from ppl_topics.models.links import Potential
 from ppl_topics.models.varying_words import Mixture
-
-_TRIAL_DOCUMENTS = 23
-_MOST_TRIALS = 32
-
-Result = TypeVar("Result")
-Trace = Callable[[DocumentNetwork, Mapping[str, Any]], Replay]  # on a network and options
-
-
-@dataclass(frozen=True)
-class Failure:
-    """What a user's code raised on input that a probe made up. Its text goes in a refusal."""
-
-    error: Exception
-
-    def __str__(self) -> str:
-        cause = str(self.error).strip().partition("\n")[0].rstrip(".")
-        return f"{type(self.error).__name__}: {cause}"
-
-
-def attempt(work: Callable[..., Result], *arguments: Any) -> Result | Failure:
-    try:
-        return work(*arguments)
-    except Exception as error:  # a model can fail in any way on data that it did not expect
-        return Failure(error)
-
-
-class PerDocument(NamedTuple):
-    sites: frozenset[str]
-    options: frozenset[str]
-    priors: frozenset[str]  # those of the options that a block takes as a concentration
-    failure: str = ""  # why the model does not run on other documents, so that these are unverified
-
-
-def in_order(value: Any, ids: pd.Index) -> Any:
-    """An option with a row for each of these documents, by id or by position; or else None."""
-    if isinstance(value, pd.DataFrame | pd.Series):
-        table = value.set_axis(value.index.astype(str))
-        if table.index.is_unique and ids.isin(table.index).all():
-            return table.loc[ids]
-    if isinstance(value, list):
-        with suppress(ValueError):  # ragged
-            return np.asarray(value) if len(value) == len(ids) else None
-        return np.fromiter(value, object)
-    return value if getattr(value, "shape", ())[:1] == (len(ids),) else None
-
-
-def rows_of(value: Any, rows: Any) -> Any:
-    return value.iloc[rows] if hasattr(value, "iloc") else value[rows]
-
-
-def has_own_labels(site: Any, axis: str, net: DocumentNetwork) -> bool:
-    """Whether a declared axis runs over the fitted network's documents or words, not another's."""
-    labels = site["infer"].get("labels", {}).get(axis)
-    own = {"document": net.ids, "word": net.vocabulary}.get(axis)
-    return labels is None or labels is own or (own is not None and labels.equals(own))
-
-
-def find_per_document(
-    run: Replay,
-    net: DocumentNetwork,
-    options: Mapping[str, Any],
-    trace: Trace,
-) -> PerDocument:
-    """`run` is the model's trace on `net`, and `trace` makes one on any network and options."""
-    sites, priors, consumed, unsure = set(), set(), set(), {}
-    for name, site in run.sites.items():
-        if site["is_observed"]:
-            continue
-        axes, given = site["infer"].get("axes"), site["infer"].get("concentration")
-        if not axes:
-            if site["value"].shape[:1] == (len(net),):
-                unsure[name] = site["value"].shape
-            continue
-        taken = {key for key, value in options.items() if value is given and given is not None}
-        consumed |= taken
-        if axes[0] == "document" and has_own_labels(site, "document", net):
-            sites.add(name)
-            if np.ndim(given) == 2 and in_order(given, net.ids) is not None:
-                priors |= taken
-    ordered = {key: in_order(x, net.ids) for key, x in options.items() if key not in consumed}
-    candidates = [key for key, value in ordered.items() if value is not None]
-    assumed = frozenset({*sites, *unsure}), frozenset({*priors, *candidates})
-    found = PerDocument(*assumed, frozenset(priors))
-    if not unsure and not candidates:
-        return found
-    trial = _Trial(net, options, trace)
-    # The model may need some of them whole, as it would a list of as many words.
-    spared = (
-        some for size in range(len(candidates) + 1) for some in combinations(candidates, size)
-    )
-    for whole in islice(spared, _MOST_TRIALS):
-        cut = found.options - set(whole)
-        if not isinstance(other := attempt(trial.run, cut), Failure):
-            shapes = {name: site["value"].shape for name, site in other.sites.items()}
-            sites |= {name for name, shape in unsure.items() if shapes.get(name) != shape}
-            for key in sorted(cut - priors):
-                if attempt(trial.is_shared, key, cut, sites, other) is True:
-                    cut -= {key}
-            return PerDocument(frozenset(sites), cut, found.priors)
-        found = found._replace(failure=found.failure or str(other))
-    return found
-
-
-class _Trial:
-    """Runs of a model on a few of its documents, with some options cut to their rows."""
-
-    def __init__(self, net: DocumentNetwork, options: Mapping[str, Any], trace: Trace) -> None:
-        self.net, self.options, self.trace = net, options, trace
-        self.rows = np.arange(_TRIAL_DOCUMENTS + (len(net) == _TRIAL_DOCUMENTS)) % len(net)
-
-    def run(self, cut: Collection[str], order: int = 1) -> Replay:
-        net, rows = self.net, self.rows[::order].copy()
-        taken = {key: rows_of(in_order(self.options[key], net.ids), rows) for key in cut}
-        with pyro.get_param_store().scope(), torch.random.fork_rng([]):
-            torch.default_generator.manual_seed(0)
-            return self.trace(
-                pieces.piece(net, rows, len(rows), len(rows)), {**self.options, **taken}
-            )
-
-    def is_shared(self, key: str, cut: frozenset[str], local: Collection[str], run: Replay) -> bool:
-        """Whether cutting the option changes the density, and reversing the documents does not."""
-        generator, latents = torch.Generator().manual_seed(0), {}
-        for name, site in run.sites.items():
-            if not site["is_observed"]:
-                real = (onto := biject_to(site["fn"].support)).inv(site["value"].detach())
-                noise = torch.randn(real.shape, generator=generator, device="cpu")
-                latents[name] = onto(real + noise.to(real))
-
-        def density(cut: Collection[str], order: int = 1) -> float:
-            values = {n: x.flip(0) if n in local and order < 0 else x for n, x in latents.items()}
-            with poutine.condition(data=values):
-                return total_log_density(self.run(cut, order).sites.values()).item()
-
-        whole, reversed_whole = density(cut - {key}), density(cut - {key}, -1)
-        return abs(whole - density(cut)) > 1e-3 + 100 * abs(whole - reversed_whole)
 
 
 class Spread(NamedTuple):
@@ -297,20 +160,6 @@ class Inspection(Replay):
             model()
         self.draws_noise |= self.generators != _generators()
 
-    def sources(self, value: Any) -> tuple[str, ...]:
-        """The latent sites and parameters that a value of this run is computed from."""
-        if not getattr(value, "requires_grad", False):
-            return ()
-        seen, waiting = set(), [get_gradient_edge(value).node]
-        while waiting:
-            if (node := waiting.pop()) not in seen:
-                seen.add(node)
-                waiting += [parent for parent, _ in node.next_functions if parent is not None]
-        leaves = {n: site["value"] for n, site in self.sites.items() if not site["is_observed"]}
-        leaves |= pyro.get_param_store().named_parameters()
-        tracked = {name: leaf for name, leaf in leaves.items() if leaf.requires_grad}
-        return tuple(name for name, x in tracked.items() if get_gradient_edge(x).node in seen)
-
     def _pyro_sample(self, msg: Site) -> None:
         if msg["name"] in self.sites:
             raise ModelError(f"The model has two sites named {msg['name']!r}.")
@@ -320,7 +169,7 @@ class Inspection(Replay):
             self.generators = _generators()
 
     def _pyro_links(self, msg: Site) -> None:
-        msg["args"][0].most_chunks = 1  # some links show what a potential does
+        msg["args"][0].most_chunks = 1  # one chunk of links is enough to trace a potential
 
     def _pyro_setting(self, msg: Site) -> None:
         self.asked[msg["args"][0]] = msg["args"][1:] or (None,)
@@ -427,7 +276,7 @@ def _sums_to_one(matrix: Tensor) -> bool:
 
 
 def _require_paired(site: Site) -> None:
-    """Observations must pair off with their distribution, and not each meet every member."""
+    """Refuse a value and a distribution whose shapes broadcast to all pairs, as [n, 1] and [n]."""
     fn, value = site["fn"], site["value"]
     if type(value) is not Tensor or not isinstance(fn, Distribution) or not value.numel():
         return
@@ -444,9 +293,9 @@ def _require_paired(site: Site) -> None:
 
 
 def _require_one_term_each(site: Site) -> None:
-    """In a plate of documents, a column of values meets the plate's row: documents by documents."""
+    """Refuse a [documents, 1] site in a plate of documents, which expands it to a square."""
     plates, fn = {frame.dim: frame for frame in site["cond_indep_stack"]}, site["fn"]
-    if -1 in plates and isinstance(plates[-1].name, DocumentPlate) and is_scored(site):
+    if -1 in plates and isinstance(plates[-1].name, DocumentPlate):
         sizes = enumerate(fn.batch_shape, -len(fn.batch_shape))
         if any(1 < size == plates[-1].size and dim not in plates for dim, size in sizes):
             raise ModelError(
@@ -474,9 +323,9 @@ def read(
     run: Inspection, net: DocumentNetwork, options: Mapping[str, Any], per_document: PerDocument
 ) -> Structure:
     subsampled = [name for site in run.sites.values() for name in _subsampled(site)]
-    for site in run.sites.values():
+    for site in run.scored.values():
         _require_one_term_each(site)
-        if site["is_observed"] and is_scored(site):
+        if site["is_observed"]:
             _require_paired(site)
     sampled = {name: site for name, site in run.sites.items() if not site["is_observed"]}
     holder = {id(site["value"]): name for name, site in sampled.items()}
@@ -507,8 +356,8 @@ def read(
         other_links={name: factor for name, factor in factors.items() if name not in own},
         others=tuple(
             name
-            for name, site in run.sites.items()
-            if site["is_observed"] and is_scored(site) and name not in own
+            for name, site in run.scored.items()
+            if site["is_observed"] and name not in own
             if not isinstance(site["fn"], WordLikelihood)
         ),
         theta=holder.get(id(theta)),

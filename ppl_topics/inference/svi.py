@@ -187,9 +187,10 @@ class SVIStepper(PyroStepper):
         return Stop.CONVERGED if len(self.plateaus) == PLATEAUS else None
 
     def _is_level(self, history: list[float], slight: float) -> bool:
-        """Whether a window since the last plateau gained under `slight` an epoch on the one before.
+        """Whether the mean ELBO rose by under `slight` an epoch from one window to the next.
 
-        For the last plateau, a short window must do so with a standard error to spare.
+        The window is the shortest whose standard error is below that gain. For the last plateau,
+        the gain plus its standard error must be below it.
         """
         shortest, longest = (max(_WINDOW_EPOCHS, -(-n // self.epoch_length)) for n in _WINDOW_STEPS)
         since = len(history) - max(self.plateaus, default=0)

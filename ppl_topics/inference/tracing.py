@@ -5,8 +5,9 @@ import random
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import cache
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pyro
@@ -16,15 +17,37 @@ from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import site_is_subsample
 from threadpoolctl import ThreadpoolController
 from torch import Tensor
+from torch.autograd.graph import get_gradient_edge
 
 from ppl_topics import _compat
 from ppl_topics.errors import InputError
 from ppl_topics.kernels import threads
 from ppl_topics.models.links import LinkTerm
 
+Site = Any  # a Pyro message
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Failure:
+    """What a user's code raised on input that a probe made up. Its text goes in a refusal."""
+
+    error: Exception
+
+    def __str__(self) -> str:
+        cause = str(self.error).strip().partition("\n")[0].rstrip(".")
+        return f"{type(self.error).__name__}: {cause}"
+
+
+def attempt(work: Callable[..., Result], *arguments: Any) -> Result | Failure:
+    try:
+        return work(*arguments)
+    except Exception as error:  # a model can fail in any way on data that it did not expect
+        return Failure(error)
+
 
 class _Turn:
-    """Pyro's handlers and parameter store, and torch's settings, serve all threads at once."""
+    """A lock. Pyro's handlers and parameter store, and torch's settings, are shared by threads."""
 
     def __init__(self) -> None:
         self.renew()
@@ -124,7 +147,7 @@ class DefaultsFrom(Messenger):
 
 
 class SkipEmptyLinks(Messenger):
-    """Spares a potential the call on no links, which is a large part of a small step."""
+    """Scores an empty network as 0 without calling its potential, which speeds up small fits."""
 
     def _pyro_links(self, msg: Any) -> None:
         term = msg["args"][0]
@@ -153,7 +176,7 @@ class LinksAsSums(Messenger):
 
 
 class SkipLinks(Messenger):
-    """For a run that is made only to read the other sites."""
+    """Scores every link factor as 0, for a run that is made only to read the other sites."""
 
     def _pyro_links(self, msg: Any) -> None:
         msg["value"] = msg["args"][0].source.new_zeros(())
@@ -211,9 +234,6 @@ class Volumes(Messenger):
         msg["value"] = self.answer(*msg["args"])
 
 
-Site = Any  # a Pyro message
-
-
 class Replay(Messenger):
     """Sets latent sites and records the run: `poutine.trace` over `condition`, but lighter."""
 
@@ -222,6 +242,16 @@ class Replay(Messenger):
         self.latents = latents
         self.sites: dict[str, Site] = {}
         self.terms: dict[str, LinkTerm] = {}
+
+    @property
+    def scored(self) -> dict[str, Site]:
+        """The sites that add to the log joint: all but the deterministic ones."""
+        return {name: site for name, site in self.sites.items() if is_scored(site)}
+
+    def sources(self, value: Any) -> tuple[str, ...]:
+        """The latent sites and parameters that a value of this run is computed from."""
+        leaves = {n: site["value"] for n, site in self.sites.items() if not site["is_observed"]}
+        return sources(value, leaves | dict(pyro.get_param_store().named_parameters()))
 
     def _pyro_sample(self, msg: Site) -> None:
         if msg["value"] is None and msg["name"] in self.latents:
@@ -241,6 +271,19 @@ def replay(model: Callable[[], Any], latents: Mapping[str, Tensor]) -> Replay:
     with run:
         model()
     return run
+
+
+def sources(value: Any, leaves: Mapping[str, Tensor]) -> tuple[str, ...]:
+    """The names of the leaves that autograd would reach from `value`."""
+    if not getattr(value, "requires_grad", False):
+        return ()
+    seen, waiting = set(), [get_gradient_edge(value).node]
+    while waiting:
+        if (node := waiting.pop()) not in seen:
+            seen.add(node)
+            waiting += [parent for parent, _ in node.next_functions if parent is not None]
+    tracked = {name: leaf for name, leaf in leaves.items() if leaf.requires_grad}
+    return tuple(name for name, x in tracked.items() if get_gradient_edge(x).node in seen)
 
 
 def is_scored(site: Site) -> bool:

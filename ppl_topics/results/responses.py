@@ -15,7 +15,7 @@ from pyro.poutine.messenger import Messenger
 from scipy import sparse
 from scipy.special import expit, softmax
 from sklearn.feature_extraction.text import TfidfTransformer
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from torch import distributions
 
@@ -34,23 +34,31 @@ from ppl_topics.results.transform import HiddenResponses
 # Proportions sum to 1, so a light penalty is needed to tell them from the intercept.
 _PENALTY = 0.1
 
+# Of `WordCorrection`
+_PENALTIES = (10.0, 4.0, 2.0, 1.0, 0.5, 0.25)
+_FOLDS = 5
+_MOST_EXAMPLES = 20_000
+_LEAST_GAIN = 0.003  # of the squared error
+# The weight on the topics' prediction. It is fixed, because the topics were fitted to every fold,
+# so cross-validation would set it too high.
+_TRUST = 0.5
+_LEAST_SHARE = 0.1  # of the topics' prediction, that a corrected probability or count keeps
+
 
 class Regression:
     def __init__(
         self, net: DocumentNetwork, theta: np.ndarray, response: Any, family: str | None
     ) -> None:
-        from sklearn import linear_model
-
         with in_turn():
             self.y = y = responses.read(net, response, family)
         known = y.known.cpu().numpy()
         rows, values = theta[known], y.values.cpu().numpy()[known]
         if y.family == "gaussian":
-            model = linear_model.Ridge(_PENALTY)
+            model = Ridge(_PENALTY)
         elif y.family == "count":
-            model = linear_model.PoissonRegressor(alpha=_PENALTY / len(rows), max_iter=1000)
+            model = PoissonRegressor(alpha=_PENALTY / len(rows), max_iter=1000)
         else:
-            model = linear_model.LogisticRegression(C=1 / _PENALTY, max_iter=1000)
+            model = LogisticRegression(C=1 / _PENALTY, max_iter=1000)
         model.fit(rows, values)
         self.weights, self.intercept = model.coef_.T, model.intercept_
         if y.family == "binary":
@@ -71,20 +79,12 @@ class Regression:
         return np.exp(scores) if self.y.family == "count" else scores
 
 
-# What single words say about a response beyond a few topics: a ridge regression.
-#
-# Its penalty is cross-validated on the fitted documents, and it is dropped unless it helps there.
-
-_PENALTIES = (10.0, 4.0, 2.0, 1.0, 0.5, 0.25)
-_FOLDS = 5
-_LEAST_GAIN = 0.003  # of the squared error
-# Topics fit their own documents better than new ones, which no fold of those documents can show.
-_TRUST = 0.5
-# A probability or a count keeps at least this share of what the model gave it.
-_LEAST_SHARE = 0.1
-
-
 class WordCorrection:
+    """A ridge regression on single words, for what the topics leave unexplained.
+
+    Its penalty is cross-validated on the fitted documents, and it is dropped unless it helps there.
+    """
+
     def __init__(
         self, counts: sparse.csr_array, values: np.ndarray, expected: np.ndarray, family: str
     ) -> None:
@@ -124,9 +124,6 @@ def _best_ridge(words: sparse.csr_array, values: np.ndarray) -> tuple[Ridge, flo
             break
         best, least = ridge, loss
     return best, least / np.var(values, axis=0).mean()
-
-
-_MOST_EXAMPLES = 20_000
 
 
 class _Target(NamedTuple):

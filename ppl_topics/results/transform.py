@@ -48,7 +48,7 @@ class HiddenResponses(Messenger):
     def _pyro_sample(self, msg: Any) -> None:
         infer = msg["infer"]
         value = msg["value"] if msg["is_observed"] else None
-        blank = type(value) is Tensor and bool(value.isnan().any())  # a column that they lack
+        blank = type(value) is Tensor and bool(value.isnan().any())  # new documents lack it
         silent = blank or msg["name"] in self.names or "response" in infer
         if silent and "predictive" not in infer:
             msg["infer"] = {**infer, "predictive": msg["fn"]}
@@ -75,7 +75,6 @@ def _covariates(fit: FittedState) -> list[str]:
 
 def with_covariates(fit: FittedState, new: DocumentNetwork) -> DocumentNetwork:
     """`new`, with the columns that the model reads under their fitted names, or a refusal."""
-
     metadata: pd.DataFrame = new.metadata
     for column in fit.net.metadata.columns.difference(metadata.columns, sort=False):
         spare = metadata.columns.difference(fit.net.metadata.columns, sort=False)
@@ -176,7 +175,7 @@ def _has_balanced_links(problem: Problem) -> bool:
 
 
 def _fitted_volumes(fit: FittedState) -> dict[str, Tensor]:
-    """New documents are too few to change how large each topic is."""
+    """Each balanced factor's topic volumes in the fit. New documents are too few to change them."""
     found: dict[str, Tensor] = {}
 
     def record(name: str, sums: Tensor, total: Tensor) -> None:

@@ -160,9 +160,8 @@ class _Run(tracing.Replay):
         latents = self.owner.problem.structure.latents
         return {
             name: self._score(site)
-            for name, site in self.sites.items()
+            for name, site in self.scored.items()
             if self.wanted is None or name in self.wanted
-            if tracing.is_scored(site)
             if name not in latents or latents[name].concentration is None
         }
 
@@ -190,14 +189,9 @@ class Expectation:
         """Ask autograd what each term depends on, once the closed forms have been put in."""
         self.problem.set_params(point.params)
         values = {n: x.requires_grad_() for n, x in self._stand_ins(factors, point).items()}
-        params = [leaf for leaf in self.problem.structure.params.values() if leaf.requires_grad]
         for name, term in _Run(self, factors, values, None).scores().items():
-            leaves = [*values.values(), *params]
-            found: Any = [None] * len(leaves)
-            if term.requires_grad:
-                found = torch.autograd.grad(term, leaves, retain_graph=True, allow_unused=True)
-            self.needs[name] = {n for n, g in zip(values, found, strict=False) if g is not None}
-            if any(gradient is not None for gradient in found[len(values) :]):
+            self.needs[name] = set(tracing.sources(term, values))
+            if tracing.sources(term, self.problem.structure.params):
                 self.with_params.add(name)
 
     def moved_by_gradient_sites(self) -> set[str]:
@@ -235,7 +229,7 @@ class Expectation:
             draws[name] = onto(unconstrained)
             stretch = onto.log_abs_det_jacobian(unconstrained, draws[name])
             terms[name] = stretch.sum(dtype=torch.float64) / count
-        # A stand-in's moments would mix a closed form into a term that is not linear in it.
+        # `detach` drops a stand-in's moments, whose closed forms hold only for linear terms.
         plain = {name: value.detach() for name, value in stand_ins.items()}
         apart = {name: values.unbind() for name, values in draws.items()}
         for index in range(count):

@@ -20,10 +20,9 @@ from ppl_topics.kernels.counts import Counts
 from ppl_topics.kernels.simplex import FLOOR
 from ppl_topics.models.distributions import log_normaliser, unexpanded
 
-# The product of two is still a normal number.
+# The product of two of these is not denormal.
 _LEAST_DRAW = {torch.float32: 1e-18, torch.float64: 1e-150}
 _NUMBERS_AT_ONCE = 2**20
-
 
 _LEAST_RATIO = 0.1
 _LEAST_CONCENTRATION = 1e-6

@@ -16,10 +16,7 @@ from ppl_topics.inference.em import warmed_up
 from ppl_topics.inference.gradient_sites import require_bounded
 from ppl_topics.inference.guides import Family, Guide
 from ppl_topics.inference.lbfgs import UnconstrainedVector
-from ppl_topics.inference.method import (
-    Estimate,
-    Stop,
-)
+from ppl_topics.inference.method import Estimate, Stop
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.vb.expectation import (
     Expectation,

@@ -126,7 +126,7 @@ def coefficients(
     """The posterior mode under a normal prior around `prior`; the first feature is constant.
 
     `shrinkage` is the prior's precision for a feature scaled to a standard deviation of 1.
-    Each weight has a little more, or a feature that hardly varies would get a huge one.
+    1 / (1 + |prior|)² is added to it, or a feature that hardly varies would get a huge weight.
     """
     if not (found := [part for part in parts if part is not None]):
         return prior

@@ -40,6 +40,14 @@ def write(path: str | PathLike[str], manifest: dict[str, Any], arrays: dict[str,
         np.savez(file, allow_pickle=False, **arrays)
 
 
+def read(file: Path) -> tuple[dict[str, Any], Arrays]:
+    with zipfile.ZipFile(file) as archive:
+        require_memory(sum(entry.file_size for entry in archive.infolist()), f"Opening {file}")
+    with np.load(file, allow_pickle=False) as stored:
+        arrays = dict(stored)
+    return json.loads(arrays["manifest"].tobytes()), arrays
+
+
 @contextmanager
 def opened(path: str | PathLike[str]) -> Iterator[tuple[dict[str, Any], dict[str, np.ndarray]]]:
     """The manifest and the arrays. Whatever fails in making sense of them is called damage."""
@@ -47,11 +55,7 @@ def opened(path: str | PathLike[str]) -> Iterator[tuple[dict[str, Any], dict[str
     if not file.is_file():
         raise InputError(f"There is no saved fit at {file}.")
     try:
-        with zipfile.ZipFile(file) as archive:
-            require_memory(sum(entry.file_size for entry in archive.infolist()), f"Opening {file}")
-        with np.load(file, allow_pickle=False) as stored:
-            arrays = dict(stored)
-        manifest = json.loads(arrays["manifest"].tobytes())
+        manifest, arrays = read(file)
         if manifest["format"] != FORMAT:
             raise ValueError("it is some other archive")
         if manifest["version"] > VERSION:

@@ -7,7 +7,6 @@ import hashlib
 import json
 import re
 import time
-import zipfile
 from collections.abc import Callable, Mapping
 from functools import partial
 from os import PathLike
@@ -27,7 +26,6 @@ from ppl_topics.inference.init.initialiser import Init
 from ppl_topics.inference.method import Checkpoint, Method, Saved, settings_of
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.io import writing
-from ppl_topics.limits import require_memory
 from ppl_topics.results.storage import archives
 from ppl_topics.results.storage.archives import encode_network
 from ppl_topics.results.storage.values import Arrays, decode, encode
@@ -62,13 +60,10 @@ class CheckpointFile(Checkpoint):
 
     def _read(self, problem: Problem) -> None:
         try:
-            with zipfile.ZipFile(self.path) as archive:
-                require_memory(sum(x.file_size for x in archive.infolist()), f"Opening {self.path}")
-            with np.load(self.path, allow_pickle=False) as stored:
-                manifest = json.loads(stored["manifest"].tobytes())
-                if manifest["format"] not in (_FORMAT, _FORMAT_2, _FORMAT_1):
-                    raise ValueError(manifest["format"])
-                saved, owner = decode(manifest["state"], stored), manifest["owner"]
+            manifest, arrays = archives.read(self.path)
+            if manifest["format"] not in (_FORMAT, _FORMAT_2, _FORMAT_1):
+                raise ValueError(manifest["format"])
+            saved, owner = decode(manifest["state"], arrays), manifest["owner"]
         except (InputError, PermissionError):
             raise
         except Exception as error:  # a damaged archive can fail in zipfile, NumPy or JSON
@@ -80,7 +75,8 @@ class CheckpointFile(Checkpoint):
             self.start, what = _values_of_version_1(saved, owner, self.owner, problem)
             return self._refuse(what) if what else None
         if manifest["format"] == _FORMAT_2:
-            # Its digest of the data covers how they were read. The model's densities stand in.
+            # Its digest of the data included notes that have since changed, so only the model's
+            # densities are compared, which depend on the data too.
             owner[DATA] = self.owner[DATA]
             saved = _from_svi_2(saved) if "course" in saved else saved
             if difference(owner, self.owner) == MODEL:
@@ -92,7 +88,7 @@ class CheckpointFile(Checkpoint):
         for latents in (saved["point"]["latents"], *ended):
             if {name: np.shape(value) for name, value in latents.items()} != shapes:
                 self._refuse(MODEL)
-        # An edit may show only where the fit has got to.
+        # An edited model may differ at the saved values, though not at the random points.
         here = self.behaviour.at(Point(**saved["point"]))
         if difference({"here": manifest["behaviour"]}, {"here": here}):
             self._refuse(MODEL)
@@ -146,7 +142,7 @@ class Behaviour:
 
 
 def identity(problem: Problem, method: Method, init: Init, seed: int) -> dict[str, Any]:
-    """All that decides where a fit ends, under the words for a difference in it."""
+    """All that decides where a fit ends. Each key completes "a fit with ..." in a refusal."""
     settings = _settings(method)
     options = {"topics": problem.topics, **problem.options}
     return {
