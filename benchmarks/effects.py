@@ -1,6 +1,9 @@
-"""With defaults: the bias of a planted effect, and how often a column with none is flagged."""
+"""Shares, slopes and effects with defaults: their bias, coverage and cost."""
 
-import warnings
+import time
+from collections.abc import Iterator
+from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,65 +11,161 @@ from scipy import ndimage
 from scipy.special import softmax
 
 import ppl_topics as pt
-from benchmarks.common import Row, main
-from ppl_topics.inference import Langevin
+from benchmarks.common import DATA, Row, main, network
 
-DOCUMENTS, TOPICS, WORDS, LENGTH, NULLS = 800, 4, 300, 80, 12
-SAMPLER = Langevin(chains=1, draws=40, warmup=400, max_steps=0)
+TOPICS, WORDS, NULLS = 4, 200, 12
+REAL = {"vis": 17, "cora-abstracts": 10, "wikipedia": 20}  # and their topics
+
+
+def fitted(counts: np.ndarray, links: Any, topics: int = TOPICS, **columns: Any) -> pt.Fit:
+    net = pt.DocumentNetwork.from_counts(counts, links, metadata=pd.DataFrame(columns))
+    return pt.fit(pt.models.itopic, net, topics=topics)
+
+
+def flagged(table: pd.DataFrame) -> float:
+    return (table.query("term != 'Intercept'").eval("lower * upper") > 0).mean()
+
+
+def estimates(fit: pt.Fit) -> dict[str, np.ndarray]:
+    """Values and the upper ends of their 90% intervals, as [2, topics]."""
+    found = {"shares": fit.intervals("prevalence")[["mean", "upper"]].to_numpy().T}
+    if "trend" in (table := fit.tables(level=0.9)["topics"]):
+        found["slopes"] = table[["change_per_year", "change_upper"]].to_numpy().T
+    return found
+
+
+def halves(name: str, splits: int) -> Iterator[Row]:
+    net, held = network(name), []
+    for rng in np.random.default_rng(0).spawn(splits):
+        parts = np.array_split(rng.permutation(len(net)), 2)
+        fits = [pt.fit(pt.models.itopic, net.subset(np.sort(x)), topics=REAL[name]) for x in parts]
+        order, (ones, others) = (
+            pt.metrics.align_topics(fits[1].beta, fits[0].beta),
+            map(estimates, fits),
+        )
+        for kind, one in ones.items():
+            other = others[kind][:, order]
+            reach = np.hypot(one[1] - one[0], other[1] - other[0])
+            held += [(kind, each) for each in np.abs(one[0] - other[0]) <= reach]
+    for kind, each in pd.DataFrame(held).groupby(0)[1]:
+        work = f"Disjoint halves of `{name}` agree within 90% intervals: {len(each)} {kind}"
+        yield Row(work, f"{each.mean():.0%}", target="85–95%")
+
+
+def one_story(name: str) -> Iterator[Row]:
+    net, moments = network(name), [time.process_time()]
+    fit = pt.fit(pt.models.itopic, net, topics=REAL[name])
+    formula = "Year" if name == "vis" else "1"
+    for _ in range(2):
+        moments.append(time.process_time())
+        shares, effects = fit.intervals("prevalence"), fit.effects(formula, 0.95)
+    fitting, first, later = np.diff([*moments, time.process_time()])
+    table = fit.tables()["topics"]
+    inside = table["share"].between(shares["lower"], shares["upper"])
+    yield Row(
+        f"Shares of `{name}` inside their own interval", f"{inside.mean():.0%}", target="100%"
+    )
+    if "trend" in table:
+        gap = table["change_per_year"] - effects.query("term == 'Year'")["estimate"].to_numpy()
+        yield Row(
+            "The table's slopes less those of `effects`", f"{gap.abs().max():.0e}", target="0"
+        )
+    cost = f"{first / fitting:.1f} fits; {later:.2f} s"
+    yield Row("`intervals` and `effects`, in CPU time; again", cost, target="20 fits; 1 s")
+
+
+def planted_trend(kind: str, seed: int) -> tuple[float, float]:
+    """The table's relative error in a slope, and how often its 90% intervals hold the truth."""
+    rng = np.random.default_rng(seed)
+    years = rng.integers(2000, 2021, 100_000)
+    logits = np.outer(years - 2010, [0.08, 0, 0, -0.08])
+    if kind == "mixed documents":
+        theta = softmax(logits + rng.normal(size=logits.shape), 1)
+    else:
+        theta = rng.gamma(1.2 * softmax(logits, 1))
+        theta /= theta.sum(axis=1, keepdims=True)
+    true, theta = np.polyfit(years, theta, 1)[0], theta[:500]
+    overlap = kind == "overlapping topics"
+    beta = rng.dirichlet(np.full(WORDS, 3 if overlap else 0.1), TOPICS)
+    sources = rng.integers(500, size=1500)
+    targets = (10 * theta[sources] @ theta.T + rng.gumbel(size=(1500, 500))).argmax(axis=1)
+    counts = rng.multinomial(150 if overlap else 60, theta @ beta)
+    fit = fitted(counts, np.c_[sources, targets][sources != targets], year=years[:500])
+    table = fit.tables(level=0.9)["topics"].iloc[pt.metrics.align_topics(fit.beta, beta)]
+    error = table["change_per_year"] @ true / (true @ true) - 1
+    return error, np.mean((table["change_lower"] <= true) & (true <= table["change_upper"]))
+
+
+def citation_chains(inherit: float, seed: int) -> bool:
+    """Whether a trend is named, where papers inherit a cited paper's topic and none is favoured."""
+    rng = np.random.default_rng(seed)
+    years, main, links = np.sort(rng.integers(2000, 2020, 1000)), rng.integers(6, size=1000), []
+    for row, year in enumerate(years):
+        earlier = np.flatnonzero((years < year) & (years >= year - 3))
+        if len(earlier) and rng.random() < inherit:
+            links.append((row, cited := rng.choice(earlier)))
+            main[row] = main[cited]
+    theta = 0.04 + 0.76 * np.eye(6)[main]
+    counts = rng.multinomial(60, theta @ rng.dirichlet(np.full(400, 0.05), 6))
+    return (
+        fitted(counts, links, 6, year=years).tables()["topics"]["trend"] != "no clear trend"
+    ).any()
 
 
 def along_links(shape: str, columns: int, rng: np.random.Generator) -> np.ndarray:
     """Standard normal columns in which linked documents are alike."""
     if shape == "teams":
-        return np.repeat(rng.normal(size=(DOCUMENTS // 20, columns)), 20, axis=0)
-    smooth = ndimage.gaussian_filter1d(rng.normal(size=(DOCUMENTS, columns)), 5, 0, mode="wrap")
+        return np.repeat(rng.normal(size=(40, columns)), 20, axis=0)
+    smooth = ndimage.gaussian_filter1d(rng.normal(size=(800, columns)), 5, 0, mode="wrap")
     return smooth / smooth.std()
 
 
-def trial(shape: str, seed: int, sampler: Langevin) -> dict[str, float]:
-    rng = np.random.default_rng(seed)
-    sources = np.tile(np.arange(DOCUMENTS), 3)
+def linked_columns(shape: str, seed: int) -> dict[str, float]:
+    rng, sources = np.random.default_rng(seed), np.tile(np.arange(800), 3)
     targets = sources + rng.integers(1, 8, len(sources))
-    targets = sources // 20 * 20 + targets % 20 if shape == "teams" else targets % DOCUMENTS
-    x = rng.integers(2, size=DOCUMENTS)
-    logits = 0.8 * along_links(shape, TOPICS, rng) + 0.6 * rng.normal(size=(DOCUMENTS, TOPICS))
+    targets = sources // 20 * 20 + targets % 20 if shape == "teams" else targets % 800
+    x = rng.integers(2, size=800)
+    logits = 0.8 * along_links(shape, TOPICS, rng) + 0.6 * rng.normal(size=(800, TOPICS))
     theta = softmax(logits + np.outer(x, [0.7, -0.7, 0, 0]), 1)
     beta = rng.dirichlet(np.full(WORDS, 0.1), TOPICS)
-    nulls = np.c_[rng.normal(size=(DOCUMENTS, NULLS)), along_links(shape, NULLS, rng)]
-    metadata = pd.DataFrame(nulls).add_prefix("null").assign(x=x)
-    counts, pairs = rng.multinomial(LENGTH, theta @ beta), np.c_[sources, targets]
-    net = pt.DocumentNetwork.from_counts(counts, pairs, metadata=metadata)
-    fit = pt.fit(pt.models.itopic, net, topics=TOPICS)
-    fit.posterior(sampler)
-
-    def flagged(columns: pd.Index, cluster: str | None = "links") -> float:
-        formulas = (" + ".join(part) for part in np.reshape(columns, (-1, 3)))
-        table = pd.concat(fit.effects(formula, cluster=cluster) for formula in formulas)
-        return (table.query("term != 'Intercept'").dropna().eval("lower * upper") > 0).mean()
-
-    rising, falling = pt.metrics.align_topics(fit.beta, beta)[:2]
-    found = fit.effects("x").query("term == 'x'")["estimate"].to_numpy()
-    true = theta[x == 1].mean(0) - theta[x == 0].mean(0)
-    error = (found[rising] - found[falling]) / (true[0] - true[1]) - 1
-    return {
-        "Bias of a planted effect": error,
-        "Its mean absolute error": abs(error),
-        "Flagged: an independent column": flagged(metadata.columns[:NULLS]),
-        "Flagged: a column that follows the links": flagged(metadata.columns[NULLS:-1]),
-        "The same with `cluster=None`": flagged(metadata.columns[NULLS:-1], None),
+    nulls = {
+        "an independent column": rng.normal(size=(800, NULLS)),
+        "a column that follows the links": along_links(shape, NULLS, rng),
+        "a column that marks 20 linked documents": np.eye(40)[np.arange(800) // 20, :NULLS],
     }
+    columns = {f"x{i}_{j}": v[:, j] for i, v in enumerate(nulls.values()) for j in range(NULLS)}
+    fit = fitted(rng.multinomial(80, theta @ beta), np.c_[sources, targets], x=x, **columns)
+    rising, falling = pt.metrics.align_topics(fit.beta, beta)[:2]
+    effect = fit.effects("x").query("term == 'x'")["estimate"].to_numpy()
+    true = theta[x == 1].mean(0) - theta[x == 0].mean(0)
+    found = {"Bias of an effect": (effect[rising] - effect[falling]) / (true[0] - true[1]) - 1}
+    for i, name in enumerate(nulls):
+        tables = (fit.effects(f"x{i}_{j}") for j in range(NULLS))
+        found[f"Flagged at 90%: {name}"] = flagged(pd.concat(tables))
+    return found
+
+
+def planted(seeds: int) -> Iterator[Row]:
+    for kind in ("mixed documents", "focused documents", "overlapping topics"):
+        bias, held = np.mean([planted_trend(kind, seed) for seed in range(seeds)], axis=0)
+        work = f"The table's slopes, {kind}: bias; coverage at 90%"
+        yield Row(work, f"{bias:+.1%}; {held:.0%}", target="5%; 85–95%")
+    named = [citation_chains(*each) for each in product((0.5, 0.9), range(seeds))]
+    work = f"Of {len(named)} corpora with citation chains and no trend, those given one"
+    yield Row(work, f"{np.mean(named):.0%}", target="under 10%")
+    for shape in ("teams", "ring"):
+        trials = pd.DataFrame([linked_columns(shape, seed) for seed in range(-(-seeds // 4))])
+        for name, mean in trials.mean().items():
+            target = "within 5%" if "Bias" in str(name) else "at most 15%"
+            yield Row(f"{name}, {shape}", f"{mean:.1%}", target=target)
 
 
 def measure(quick: bool = False) -> list[Row]:
-    sampler, rows = Langevin(1, 6, 60, 0) if quick else SAMPLER, []
-    with warnings.catch_warnings(action="ignore", category=pt.ConvergenceWarning):
-        for shape in ("teams", "ring"):
-            trials = pd.DataFrame(
-                [trial(shape, seed, sampler) for seed in range(1 if quick else 5)]
-            )
-            targets = ["within 5%", "", "at most 15%", "at most 15%", ""]
-            for (name, mean), target in zip(trials.mean().items(), targets, strict=True):
-                rows.append(Row(f"{name}, {shape}", f"{mean:.1%}", target=target))
+    if quick:
+        return [Row("Bias of the table's slopes", f"{planted_trend('mixed documents', 0)[0]:+.1%}")]
+    rows = list(planted(20))
+    for name in (name for name in REAL if (DATA / name).exists()):
+        rows += [*halves(name, 4), *one_story(name)]
     return rows
 
 

@@ -23,7 +23,7 @@ def add_effects(commands: Any) -> None:
     group.add_argument("--over", metavar="COLUMN", help="the expected share at each of its values")
     about = "which documents may depend on each other: links (default), a column, or none"
     group.add_argument("--cluster", default="links", metavar="BY", help=about)
-    about = "how long each chain of the sampler may run"
+    about = "sample the posterior, with chains of at most N steps, and give its effects instead"
     group.add_argument("--max-steps", type=int, metavar="N", help=about)
     group.add_argument(
         "--plot", type=Path, metavar="FILE", help="also draw them, as PNG, PDF or SVG"
@@ -32,30 +32,30 @@ def add_effects(commands: Any) -> None:
 
 
 def run_effects(args: argparse.Namespace) -> None:
-    with printing.uncollected():
-        from ppl_topics.inference import Langevin
-        from ppl_topics.results.effects import effect_names, effects
-
     if args.plot and args.plot.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise InputError(f"--plot must end in .png, .pdf or .svg, not {args.plot.name!r}.")
     if args.plot:
         writing.require_file("--plot", args.plot)
     fit = arguments.saved_fit(args)
-    sampler = None if args.max_steps is None else Langevin(max_steps=args.max_steps)
+    if args.max_steps is not None:
+        from ppl_topics.inference import Langevin
+
+        fit = fit.posterior(Langevin(max_steps=args.max_steps))
     cluster = None if args.cluster.lower() == "none" else args.cluster
-    table = effects(fit, args.formula, args.level, args.contrast, args.over, cluster, sampler)
-    names = effect_names(fit)
+    table = fit.effects(
+        args.formula, args.level, contrast=args.contrast, over=args.over, cluster=cluster
+    )
     if args.plot:
         import matplotlib
 
         from ppl_topics.results.figures import plot_effects
 
         matplotlib.use("agg")  # no window, with or without a screen
-        figure = plot_effects(table, names, args.over is not None)
+        figure = plot_effects(table, fit.topic_names, args.over is not None)
         with writing.replacing(args.plot) as scratch:
             figure.savefig(scratch, dpi=150, format=args.plot.suffix[1:].lower())
         say(f"Wrote {args.plot}.")
-    table.insert(1, "name", table["topic"].map(names))
+    table.insert(1, "name", table.pop("name"))
     emit(table, args.out)
 
 

@@ -81,11 +81,14 @@ def times_in(net: Any, name: Any) -> np.ndarray | None:
     return years if 2 * np.isfinite(years).sum() >= max((as_text(column) != "").sum(), 1) else None
 
 
-def time_column(net: Any) -> Any:
-    """The column that trends go by: the years, or the dates if the years are under three apart."""
+def time_column(net: Any, finest: bool = False) -> Any:
+    """The column of years, or that of dates if the years are under three apart or `finest` is set.
+
+    Dates stand for the years only if every document has one, within its year.
+    """
     year = _role_column(net.metadata, net.columns, "year")
     years = times_in(net, year)
-    if years is not None and np.nanmax(years) - np.nanmin(years) >= 3:
+    if not finest and years is not None and np.nanmax(years) - np.nanmin(years) >= 3:
         return year
     date = _role_column(net.metadata, net.columns, "date")
     dates = times_in(net, date)

@@ -189,7 +189,6 @@ def content(
     single = networks[:_MOST_NETWORKS] if len(networks) > 1 else []
     in_matrix = np.sort(np.argsort(-fit.sizes, kind="stable")[:_MOST_TOPICS_IN_MATRIX])
     odd.insert(0, "document", np.searchsorted(rows, odd_rows))
-    slopes = _trends(fit, None if years is None else documents.times_of(net))
     by_topic = {
         "mark": marks,
         "centre": [
@@ -200,8 +199,7 @@ def content(
         "citations": [[] if citations is None else citations[each].tolist() for each in cited],
         "authors": _lists(tables.top_authors(fit, tables.TOP) if people else None, fit.topics),
         "sources": _lists(tables.top_sources(fit, tables.TOP) if sources else None, fit.topics),
-        "trend": slopes,
-        "trend_in_words": [each and _in_words(each) for each in slopes],
+        "trend": [None] * fit.topics if years is None else _trends(fit),
         **_about_topics(fit),
     }
     return {
@@ -266,16 +264,9 @@ def _one_each(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.r_[0, np.cumsum(codes >= 0)], codes[codes >= 0]
 
 
-def _trends(fit: Summary, years: np.ndarray | None) -> list[Any]:
-    slopes = trends.slopes(fit.theta, years, links=fit.links)
+def _trends(fit: Summary) -> list[Any]:
+    slopes = tables.slopes_of(fit)
     return [None] * fit.topics if slopes is None else slopes.round(9).to_dict("records")
-
-
-def _in_words(slope: dict[str, Any]) -> str:
-    """An interval may exclude 0 and the slope still fail the correction for the many topics."""
-    if slope["trend"] != "no clear trend" or slope["change_lower"] <= 0 <= slope["change_upper"]:
-        return str(slope["trend"])
-    return "perhaps rising" if slope["change_per_year"] > 0 else "perhaps falling"
 
 
 def _grouping(

@@ -15,7 +15,7 @@ from ppl_topics import metrics
 from ppl_topics.data import DocumentNetwork
 from ppl_topics.data.matrices import ones_off_diagonal
 from ppl_topics.report import names
-from ppl_topics.report.trends import Refits
+from ppl_topics.report.trends import Refits, link_clusters
 from ppl_topics.results import rankings
 
 # Mid-tones, which show on light and on dark backgrounds; the most distinct come first.
@@ -119,6 +119,10 @@ class Summary:
         """The links' weights, stored both ways even if they are directed."""
         links = self.net.links
         return sparse.csr_array(links.maximum(links.T)) if self.net.directed else links
+
+    @cached_property
+    def link_clusters(self) -> np.ndarray:
+        return link_clusters(self.net, self.main)
 
     @cached_property
     def citations(self) -> sparse.csr_array | None:

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from ppl_topics.data import DocumentNetwork
+from ppl_topics.data.metadata import time_column
 from ppl_topics.errors import require_count, require_share
 from ppl_topics.report import cautions, documents, linking, trends
 from ppl_topics.report.documents import times_of, years_of
@@ -100,9 +101,19 @@ def _topics(fit: Summary, found: Sequence[cautions.Caution], level: float) -> pd
     }
     if (counts := documents.citation_counts(fit)) is not None:
         columns["citations"] = [int(counts[rows].sum()) for rows in fit.members]
-    if (slopes := trends.slopes(fit.theta, times_of(fit.net), level, fit.links)) is not None:
+    if (slopes := slopes_of(fit, level)) is not None:
         columns |= dict(slopes.items())
     return fit.named(columns | {"caution": cautions.marks(found, fit.topics)})
+
+
+def slopes_of(fit: Summary, level: float = trends.LEVEL) -> pd.DataFrame | None:
+    """As `effects` gives them. A fit that can have no refits is taken at its own proportions."""
+    if (years := times_of(fit.net, time_column(fit.net, finest=True))) is None:
+        return None
+    none = np.zeros(0, int)
+    refits = fit.refits or trends.Refits(fit.theta, none, none, none)
+    years = np.where(np.diff(fit.net.counts.indptr) > 0, years, np.nan)
+    return trends.slopes(refits, years, fit.link_clusters, level)
 
 
 def _about_documents(fit: Summary) -> pd.DataFrame:
@@ -205,7 +216,7 @@ def _trends(fit: Summary, years: np.ndarray | None, level: float) -> pd.DataFram
         return None
     codes, distinct = pd.factorize(years, sort=True)
     table = _shares_over_time(fit, codes, {"year": distinct}, "documents_in_year", level)
-    if (slopes := trends.slopes(fit.theta, times_of(fit.net), level, fit.links)) is not None:
+    if (slopes := slopes_of(fit, level)) is not None:
         table["trend"] = slopes["trend"].to_numpy()[table["topic"]]
     return table
 

@@ -12,6 +12,7 @@ from ppl_topics.errors import InputError, ModelError
 from ppl_topics.report import changes
 from ppl_topics.report.cautions import Caution, Record
 from ppl_topics.report.summary import Summary
+from ppl_topics.report.trends import Refits
 from ppl_topics.results import refits, scores
 from ppl_topics.results.state import FittedState
 from ppl_topics.results.storage import findings, fits
@@ -24,6 +25,13 @@ def summary_of(fit: FittedState) -> Summary:
     """The same one for as long as the fit lives, since it holds the topics' names."""
     refit = partial(refits.work_out, replace(fit))  # a copy, so that no cycle keeps the fit alive
     return fit.memo(Summary, lambda: Summary(fit.net, fit.theta, fit.beta, refit=refit))
+
+
+def refits_of(fit: FittedState) -> Refits:
+    if (found := summary_of(fit).refits) is None:
+        with fit.opened():  # raises, and names the code that the fit was loaded without
+            raise InputError("This fit's model cannot be run, so it cannot be refitted.")
+    return found
 
 
 def run_cautions(fit: FittedState) -> list[Caution]:

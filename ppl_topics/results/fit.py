@@ -347,13 +347,17 @@ class Fit(FittedState):
     ) -> pd.DataFrame:
         """Equal-tailed credible intervals: mean, sd, lower, upper and r_hat for a site's entries.
 
-        site: a latent or deterministic site, or "prevalence".
+        site: a latent or deterministic site, or "prevalence". For a fit without draws, that has
+            confidence intervals from refits, which count the doubt about which topics are found.
         using: "sampler" takes the draws of `posterior()`. If it has not converged, it warns, and
             leaves empty what is still moving. Chains in different modes give bounds that span them
             all. "guide" gives the narrow intervals of `vb` or `svi`.
         """
+        from ppl_topics.results.effects import prevalence_intervals
         from ppl_topics.results.posterior import intervals
 
+        if (site, using) == ("prevalence", "sampler") and not self.estimate.draws:
+            return prevalence_intervals(self, level)
         return intervals(self, site, level, using, draws, max_megabytes)
 
     def effects(
@@ -365,7 +369,7 @@ class Fit(FittedState):
         over: str | None = None,
         cluster: str | None = "links",
     ) -> pd.DataFrame:
-        """Regress each topic's share on a formula: topic, term, estimate, lower and upper.
+        """Regress each topic's share on a formula: topic, term, estimate, lower, upper, name.
 
         The intervals hold both the doubt about the topics and the sampling error.
 
@@ -380,11 +384,10 @@ class Fit(FittedState):
 
     def plot_effects(self, formula: str, level: float = 0.9, **options: Any) -> Any:
         """Draw `effects(formula, level, **options)`, and return the matplotlib figure."""
-        from ppl_topics.results.effects import effect_names
         from ppl_topics.results.figures import plot_effects
 
         table = self.effects(formula, level, **options)
-        return plot_effects(table, effect_names(self), options.get("over") is not None)
+        return plot_effects(table, self.topic_names, options.get("over") is not None)
 
     def to_arviz(
         self,

@@ -13,6 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy import sparse
+from scipy.special import betainc
 
 from ppl_topics import _terminal, metrics
 from ppl_topics.data import DocumentNetwork, pieces
@@ -34,6 +36,8 @@ from ppl_topics.results.state import FittedState, as_table
 SPLITS = 6
 _MOST_DOCUMENTS = 10_000  # a larger corpus is refitted on a sample
 _DRAWS = 40  # of a posterior, over all its chains
+_STRETCHES = np.geomspace(2 / 3, 3 / 2, 33)
+_LEAST_USES = 20  # of a word, for its topics to be measured
 MEASURES = ("reproducibility", "similarity", "top_words", "documents")
 
 
@@ -55,24 +59,26 @@ def work_out(fit: FittedState) -> Refits | None:
     """None for a fit that was loaded without the user's own code."""
     try:
         with fit.opened() as problem:
-            if fit.estimate.draws:
-                shares, shifts = _from_draws(fit, problem)
-            else:
-                shares = measured_shares(problem, fit.estimate.point, fit.theta)
+            shares = measured_shares(problem, fit.estimate.point, fit.theta)
+            is_plain = len(_word_tables(_mixture(problem, fit.estimate.point)[1])) == 1
+            shifts = _shifts_of_draws(fit, problem) if fit.estimate.draws else None
     except InputError:
         return None
     tasks = halves(fit, 2 * SPLITS)
-    refits = run(fit, tasks)
-    rows = np.union1d(tasks[0].rows, tasks[1].rows)
-    if fit.estimate.draws:
-        rows = np.arange(len(fit.net))
-    else:
-        shifts = np.zeros((SPLITS, len(rows), fit.topics), np.float16)
+    refits, rows = run(fit, tasks), np.arange(len(fit.net))
+    refitted = np.union1d(tasks[0].rows, tasks[1].rows)
+    if shifts is None:
+        rows, shifts = refitted, np.zeros((SPLITS, len(refitted), fit.topics), np.float32)
         for number, (task, refit) in enumerate(zip(tasks, refits, strict=True)):
             change = refit.shares - shares[task.rows]
             shifts[number // 2, rows.searchsorted(task.rows)] = change * (-1) ** number
+    used = refitted[fit.net.counts[refitted].sum(axis=1) >= 2]
+    factor = stretch(fit.net.counts[used], fit.theta[used], fit.beta) if is_plain else 1.0
+    shares += (factor - 1) * (shares - shares.mean(axis=0))
+    # A shift of the mean is the prevalence's own, which no stretch changes.
+    shifts += (factor - 1) * (shifts - shifts.mean(axis=1, keepdims=True))
     agreement = np.stack([refit.agreement for refit in refits])
-    return Refits(shares.astype(np.float32), rows, shifts, agreement)
+    return Refits(shares, rows, shifts.astype(np.float16), agreement)
 
 
 def halves(fit: FittedState, count: int) -> list[Task]:
@@ -155,16 +161,15 @@ def _matched(
     return order, np.stack(measures)
 
 
-def _from_draws(fit: FittedState, problem: Problem) -> tuple[np.ndarray, np.ndarray]:
-    """The mean of the measured shares over evenly spaced draws, and each draw's shift from it."""
+def _shifts_of_draws(fit: FittedState, problem: Problem) -> np.ndarray:
+    """How far the measured shares lie from their mean, at evenly spaced draws."""
     draws = {name: values.flatten(0, 1) for name, values in fit.estimate.draws.items()}
     total = len(next(iter(draws.values())))
     found = np.empty((min(total, _DRAWS), *fit.theta.shape), np.float32)
     for place in range(len(found)):
         draw = {n: x[place * total // len(found)].to(problem.device) for n, x in draws.items()}
         found[place] = measured_shares(problem, Point(draw, fit.estimate.point.params))
-    mean = found.mean(0, dtype=float)
-    return mean - mean.mean(0) + fit.theta.mean(0), (found - mean).astype(np.float16)
+    return (found - found.mean(axis=0)) / 0.6745  # a normal error's median size is then its sd
 
 
 @torch.no_grad()
@@ -177,28 +182,98 @@ def measured_shares(problem: Problem, point: Point, theta: np.ndarray | None = N
     frequencies, f W betaᵀ (beta W betaᵀ)⁻¹ is unbiased for theta, given beta. So a document's
     shares sum to 1, but may stray outside 0 to 1.
     """
+    fitted, words = _mixture(problem, point)
+    theta = as_table(fitted) if theta is None else theta
+    shares, has_words = theta.copy(), np.diff(problem.net.counts.indptr) > 0
+    for group, beta in enumerate(_word_tables(words)):
+        rows = has_words & (not words or words.groups is None or words.groups.codes == group)
+        if rows.any():
+            counts = problem.net.counts if rows.all() else problem.net.counts[rows]
+            reader = _reader(theta[rows].mean(axis=0), beta)
+            # Between topics that words cannot tell apart, the fitted shares stand.
+            shares[rows] -= theta[rows] @ (beta @ reader)
+            shares[rows] += counts @ reader / counts.sum(axis=1)[:, None]
+    shares[has_words] += (theta - shares)[has_words].mean(axis=0)
+    return shares
+
+
+@torch.no_grad()
+def _mixture(problem: Problem, point: Point) -> tuple[torch.Tensor, WordMixture | None]:
+    """theta, and the mixture with those weights that all the words come from, if there is one."""
     with tracing.SkipLinks():
         run = problem.replay(point)
-    fitted = find_tables(run, *problem.net.counts.shape)[0]
-    theta = as_table(fitted) if theta is None else theta
-    shares = theta.copy()
+    theta = find_tables(run, *problem.net.counts.shape)[0]
     for name, words in word_likelihoods(run).items():
         is_whole = words.net is problem.net and run.sites[name]["mask"] is None
-        if is_whole and isinstance(words, WordMixture) and torch.equal(words.theta, fitted):
-            _unshrink(shares, words)
-            break
-    return shares - shares.mean(0) + theta.mean(0)
+        if is_whole and isinstance(words, WordMixture) and torch.equal(words.theta, theta):
+            return theta, words
+    return theta, None
 
 
-def _unshrink(theta: np.ndarray, words: WordMixture) -> None:
-    counts, lengths = words.net.counts, words.counts.lengths.double().cpu().numpy()
-    tables = words.beta.double().cpu().numpy().reshape(-1, *words.beta.shape[-2:])
-    for group, beta in enumerate(tables):
-        rows = (lengths > 0) & (words.groups is None or words.groups.codes == group)
-        if rows.any():
-            mean = theta[rows].mean(0) @ beta
-            weighted = (beta / np.where(mean > 0, mean, 1)).T
-            frequencies = (counts @ weighted)[rows] if rows.all() else counts[rows] @ weighted
-            residuals = frequencies / lengths[rows, None] - theta[rows] @ (beta @ weighted)
-            # Between topics that words cannot tell apart, the fitted shares stand.
-            theta[rows] += residuals @ np.linalg.pinv(beta @ weighted, 1e-6, hermitian=True)
+def _word_tables(words: WordMixture | None) -> list[np.ndarray]:
+    """beta, for each group of documents that has its own."""
+    return [as_table(x) for x in words.beta.reshape(-1, *words.beta.shape[-2:])] if words else []
+
+
+def _reader(prevalence: np.ndarray, beta: np.ndarray) -> np.ndarray:
+    """[words, topics]: its mean over a document's words is unbiased for the shares."""
+    mean = prevalence @ beta
+    weighted = (beta / np.where(mean > 0, mean, 1)).T
+    return weighted @ np.linalg.pinv(beta @ weighted, 1e-6, hermitian=True)
+
+
+def stretch(counts: sparse.csr_array, theta: np.ndarray, beta: np.ndarray) -> float:
+    """The factor by which true shares lie further from their mean than measured ones do.
+
+    Topics t times nearer to their mean, with shares t times further from theirs, predict the very
+    same words. So in a fit the priors and links set t, and with it the size of every effect. The
+    data fix it at two edges: no document has less than none of a topic, and no topic less than
+    none of a word. Both kinds of share are measured here with known noise, and t is the likeliest
+    if each kind is Dirichlet, with a concentration of its own.
+    """
+    lengths, uses = counts.sum(axis=1)[:, None], counts.sum(axis=0)[:, None]
+    common = uses[:, 0] >= _LEAST_USES
+    if len(beta) < 2 or min(common.sum(), len(lengths)) < _LEAST_USES:
+        return 1.0
+    prevalence = theta.mean(axis=0)
+    reader = _reader(prevalence, beta)
+    reader += prevalence - (counts @ reader / lengths).mean(axis=0)
+    shares = counts @ reader / lengths
+    noise = (theta @ (beta @ reader**2) - theta**2) / lengths
+    by_documents = _edge_likelihood(shares, noise, prevalence, 1 / _STRETCHES)
+    # A word's topics, by regression on the shares that the other words of its documents give.
+    others = counts.T @ (shares * lengths / (lengths - 1)) - reader * (
+        counts.T @ (1 / (lengths - 1))
+    )
+    in_tokens = (shares * lengths).sum(axis=0) / lengths.sum()
+    solver = np.linalg.pinv(reader.T @ others / lengths.sum()) * in_tokens
+    first, second = ((counts.T @ (shares @ solver) ** n)[common] / uses[common] for n in (1, 2))
+    topics, noise = others[common] @ solver / uses[common], (second - first**2) / uses[common]
+    by_words = _edge_likelihood(topics, noise, in_tokens, _STRETCHES)
+    most, least = _STRETCHES[by_documents.argmax()], _STRETCHES[by_words.argmax()]
+    if least > most:  # no factor suits both edges, as in real text, so the fit's own stands
+        return float(np.clip(1, most, least))
+    both = by_documents + by_words
+    return float(np.average(_STRETCHES, weights=np.exp(both - both.max())))
+
+
+def _edge_likelihood(
+    values: np.ndarray, noise: np.ndarray, means: np.ndarray, factors: np.ndarray
+) -> np.ndarray:
+    """For each factor, the log likelihood of values = means + factor (Dirichlet - means) + noise.
+
+    `noise` is a variance. Each topic is scored alone, at evenly spaced ranks of its values.
+    """
+    edges = np.linspace(0, 1, 33) ** 2  # of bins of the true share; finer near 0
+    concentrations, total = np.geomspace(0.05, 60, 24), 0
+    size = min(len(values), max(40, 1200 // len(means)))
+    ranks = ((np.arange(size) + 0.5) * len(values) / size).astype(int)
+    for column, variances, mean in zip(values.T, noise.T, means.clip(1e-6, 1 - 1e-6), strict=True):
+        below = betainc(concentrations * mean, concentrations * (1 - mean), edges[:, None])
+        rows = np.argsort(column)[ranks]
+        centres = mean + np.outer(factors, (edges[1:] + edges[:-1]) / 2 - mean)[:, None]
+        spread = variances[rows, None].clip(min=1e-6) + np.diff(edges) ** 2 / 4
+        density = np.exp(-((column[rows, None] - centres) ** 2 / spread / 2).clip(max=50))
+        mixed = density / np.sqrt(spread) @ np.diff(below, axis=0)
+        total += np.log(mixed + 1e-3).sum(axis=1)  # the floor bounds an outlier's say
+    return np.max(total, axis=1) * len(values) / size

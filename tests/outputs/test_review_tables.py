@@ -76,9 +76,24 @@ def test_trends_are_yearly_means_and_find_the_planted_rise_and_fall(review, know
     np.testing.assert_allclose(shares, review.doc_topics.groupby(known["Year"].to_numpy()).mean())
     assert tables["trends"].eval("0 <= lower <= share <= upper <= 1").all()
     planted = tables["topics"].loc[known["topic"][:3]]
-    assert planted["trend"].tolist() == ["falling", "no clear trend", "rising"]
-    slope = stats.linregress(known["Year"], review.theta[:, 0]).slope
-    assert tables["topics"]["change_per_year"][0] == pytest.approx(slope)
+    assert planted["trend"].tolist() == ["falling", "rose, then fell", "rising"]
+    slopes = review.effects("Year").query("term != 'Intercept'")["estimate"]
+    np.testing.assert_allclose(tables["topics"]["change_per_year"], slopes)
+
+
+def slopes(theta, years, links=None):
+    none, clusters = np.zeros(0, int), None
+    if links is not None:
+        net = pt.DocumentNetwork.from_counts(np.ones((len(theta), 1)), links)
+        clusters = trends.link_clusters(net, theta.argmax(axis=1))
+    return trends.slopes(trends.Refits(theta, none, none, none), years, clusters)
+
+
+def test_a_turn_is_named_and_ever_faster_growth_is_none():
+    rng, years = np.random.default_rng(0), np.arange(2000) % 20
+    means = np.c_[0.3 - 0.025 * abs(years - 8), 0.01 * 1.22**years]
+    shares = np.c_[means, 1 - means.sum(axis=1)] + rng.normal(0, 0.1, (2000, 3))
+    assert slopes(shares, years)["trend"][:2].tolist() == ["rose, then fell", "rising"]
 
 
 def test_all_or_nothing_documents_get_the_exact_binomial_interval():
@@ -113,7 +128,7 @@ def test_intervals_and_trends_allow_for_linked_documents_of_one_year(size):
         theta, links, years = linked_projects(rng, planted, size)
         found = [trends.shares(theta, years, 15, links=each) for each in (None, links)]
         covered.append([((x.lower <= planted) & (planted <= x.upper)).mean() for x in found])
-        lines = [trends.slopes(theta, years, links=each) for each in (None, links)]
+        lines = [slopes(theta, years, each) for each in (None, links)]
         said.append([(x["trend"] != "no clear trend").any() for x in lines])
     without, linked = np.mean(covered, axis=0)
     assert without < 0.8 and linked > 0.94
@@ -132,7 +147,7 @@ def test_links_between_alike_documents_of_any_year_leave_the_intervals_alone():
 def test_without_a_trend_few_fits_are_said_to_have_one():
     rng = np.random.default_rng(0)
     samples = ((rng.dirichlet([0.1] * 12, 150), rng.binomial(20, 0.8, 150)) for _ in range(200))
-    said = [(trends.slopes(*each)["trend"] != "no clear trend").any() for each in samples]
+    said = [(slopes(*each)["trend"] != "no clear trend").any() for each in samples]
     assert np.mean(said) < 0.07
 
 

@@ -5,13 +5,15 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import linalg, sparse, special
+from scipy import sparse, special
 
 import ppl_topics as pt
 from ppl_topics.cli import main
 from ppl_topics.inference import Langevin
 from ppl_topics.kernels.communities import communities
-from ppl_topics.results.effects import Regression, Sandwich
+from ppl_topics.report.trends import Refits, Regression
+from ppl_topics.results import refits
+from ppl_topics.results.describing import refits_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppl_topics.ConvergenceWarning")
 
@@ -37,7 +39,6 @@ def planted():
     counts = rng.multinomial(30, theta @ beta)
     net = pt.DocumentNetwork.from_counts(counts, links + links.T, metadata=metadata)
     fit = pt.fit(pt.models.lda, net, topics=3)
-    fit.posterior(Langevin(chains=1, draws=20, warmup=300, max_steps=700))
     order = pt.metrics.align_topics(beta, fit.beta)
     return fit, pd.DataFrame(theta[:, order]), metadata, beta[order]
 
@@ -45,7 +46,7 @@ def planted():
 def test_a_planted_effect_is_not_shrunk(planted):
     fit, theta, metadata, beta = planted
     table = fit.effects("venue")
-    assert list(table) == ["topic", "term", "estimate", "lower", "upper"]
+    assert list(table) == ["topic", "term", "estimate", "lower", "upper", "name"]
     assert list(table["term"][:3]) == ["Intercept", "venue[T.B]", "venue[T.C]"]
 
     def difference(shares):
@@ -58,7 +59,6 @@ def test_a_planted_effect_is_not_shrunk(planted):
     scaled, frequencies = (x / beta.mean(0) ** 0.5 for x in (beta, fit.net.counts.toarray() / 30))
     best = difference(np.linalg.lstsq(scaled.T, frequencies.T)[0].T)
     assert found["estimate"].iloc[topic] == pytest.approx(best[topic], rel=0.05)
-    assert difference(fit.posterior().theta)[topic] < 0.9 * true[topic]
     assert ((found["lower"] < true) & (true < found["upper"])).all()
     assert found["estimate"].sum() == pytest.approx(0, abs=1e-5)
 
@@ -76,11 +76,11 @@ def test_contrasts_and_curves_follow_from_the_terms(planted):
     fit, theta, metadata, _ = planted
     terms = fit.effects("venue + year", cluster="team").query("term == 'venue[T.B]'")
     contrast = fit.effects("venue + year", contrast=("venue", "B", "A"), cluster="team")
-    np.testing.assert_allclose(contrast.iloc[:, 2:], terms.iloc[:, 2:], atol=1e-9)
+    np.testing.assert_allclose(contrast.iloc[:, 2:5], terms.iloc[:, 2:5], atol=1e-9)
     assert contrast["term"][0] == "venue[B] - venue[A]"
 
     curve = fit.effects("s(year) + venue", over="year")
-    assert list(curve) == ["topic", "year", "estimate", "lower", "upper"]
+    assert list(curve) == ["topic", "year", "estimate", "lower", "upper", "name"]
     true = theta.groupby(metadata["year"]).mean()
     topic = (true.max() - true.min()).idxmax()
     found = curve[curve["topic"] == topic].set_index("year")["estimate"]
@@ -105,20 +105,56 @@ def test_dates_truth_values_and_a_column_called_topic(planted):
         (("date", "2010-01-01", pd.Timestamp("2005")), ("year", 2010, "2005")),
         (("in_b", "True", "false"), ("in_b", True, 0)),
     ]:
-        tables = (fit.effects(each[0], contrast=each).iloc[:, 2:] for each in (one, other))
+        tables = (fit.effects(each[0], contrast=each).iloc[:, 2:5] for each in (one, other))
         np.testing.assert_allclose(*tables)
     assert list(fit.effects("topic", over="topic"))[:2] == ["topic", "topic_value"]
 
 
-def test_the_command_keeps_names_and_refuses_before_sampling(planted, tmp_path, monkeypatch):
+def test_the_command_keeps_names_and_needs_no_refits_again(planted, tmp_path, monkeypatch):
     fit, saved, out = planted[0], str(tmp_path / "fit.npz"), tmp_path / "effects.csv"
     fit.topic_names = {1: "Mine"}
-    fit.posterior().save(saved)
+    expected = fit.effects("0 + year")
+    fit.save(saved)
     monkeypatch.delattr(Langevin, "around")
+    monkeypatch.delattr(refits, "run")
     assert main(["effects", saved, "0 + year", "--out", str(out)]) == 0
     assert pd.read_csv(out)["name"][1] == "Mine"
+    np.testing.assert_allclose(pd.read_csv(out)["upper"], expected["upper"], rtol=1e-3)
     for wrong in (["colour"], ["year", "--level", "90"], ["year", "--out", str(tmp_path)]):
-        assert main(["effects", saved, *wrong, "--max-steps", "99"]) == 1
+        assert main(["effects", saved, *wrong]) == 1
+
+
+def test_a_fit_tells_one_story(planted):
+    fit = planted[0]
+    table, shares = fit.tables(level=0.9)["topics"], fit.intervals("prevalence")
+    slopes = fit.effects("date").query("term == 'date'")
+    np.testing.assert_allclose(table.filter(like="change"), slopes.iloc[:, 2:5], atol=1e-9)
+    np.testing.assert_allclose(shares["mean"], table["share"])
+    np.testing.assert_allclose(
+        shares[["mean", "lower", "upper"]], fit.effects("1", cluster=None).iloc[:, 2:5]
+    )
+    assert [*table["name"]] == [*shares["name"]] == [*slopes["name"]]
+    assert "rose, then fell" in set(table["trend"])
+    again = pt.fit(pt.models.lda, fit.net, topics=3, **fit.options)
+    assert again.effects("venue").iloc[:, :5].equals(fit.effects("venue").iloc[:, :5])
+
+
+def test_a_posterior_answers_from_its_own_draws(planted):
+    fit = planted[0]
+    sampled = fit.posterior(Langevin(chains=1, draws=20, warmup=100, max_steps=0))
+    own, other = (x.effects("venue").query("term == 'venue[T.B]'") for x in (sampled, fit))
+    np.testing.assert_allclose(own.iloc[:, 2:5], other.iloc[:, 2:5], atol=0.03)
+    assert len(refits_of(sampled).shifts) == 20
+
+
+@pytest.mark.parametrize(("sparsity", "concentration"), [(0.1, 4), (3, 1)])
+def test_the_scale_of_the_shares_is_found_from_either_edge(sparsity, concentration):
+    rng = np.random.default_rng(0)
+    theta = rng.dirichlet(np.full(4, concentration / 4), 1500)
+    beta = rng.dirichlet(np.full(200, sparsity), 4)
+    counts, mean = sparse.csr_array(rng.multinomial(150, theta @ beta)), beta.mean(0)
+    found = refits.stretch(counts, 0.25 + (theta - 0.25) / 0.8, mean + 0.8 * (beta - mean))
+    assert found == pytest.approx(0.8, abs=0.04)
 
 
 def test_missing_values_are_left_out_aloud_and_nonsense_is_refused(planted):
@@ -142,26 +178,21 @@ def test_missing_values_are_left_out_aloud_and_nonsense_is_refused(planted):
             fit.effects(formula, **options)
 
 
-def test_the_sandwich_is_bell_and_mccaffreys():
-    rng = np.random.default_rng(0)
-    x, y = np.column_stack([np.ones(30), rng.normal(size=(30, 2))]), rng.normal(size=(30, 1))
-    clusters, contrast = np.repeat(np.arange(6), [1, 1, 3, 5, 8, 12]), np.array([0, 1.0, -2])
-    regression = Regression(x, pd.Index(list("abc")), contrast[None])
-    estimate, residuals = regression.fit(y)
-    sandwich = Sandwich(regression, clusters)
-
-    solver = np.linalg.pinv(x)
-    rest = np.eye(30) - x @ solver
-    columns = np.array(
-        [
-            rest[:, c] @ linalg.inv(linalg.sqrtm(rest[c][:, c])) @ (contrast @ solver)[c]
-            for c in clusters == np.arange(6)[:, None]
-        ]
-    )
-    values = np.linalg.eigvalsh(columns @ columns.T)
-    assert estimate.item() == pytest.approx((contrast @ solver @ y).item())
-    assert sandwich.variance(residuals).item() == pytest.approx(np.square(columns @ y).sum())
-    assert sandwich.freedom.item() == pytest.approx(values.sum() ** 2 / (values @ values))
+@pytest.mark.parametrize("column", ["one cluster", "two clusters", "by cluster", "by document"])
+def test_intervals_hold_their_level_when_clusters_differ(column):
+    rng, rows, none = np.random.default_rng(0), np.arange(400), np.zeros(0, int)
+    clusters = rows // 20
+    x = {
+        "one cluster": clusters == 0,
+        "two clusters": clusters < 2,
+        "by cluster": rng.normal(size=20)[clusters],
+        "by document": rng.normal(size=400),
+    }[column]
+    outcomes = rng.normal(size=(20, 1500))[clusters] + rng.normal(size=(400, 1500))
+    regression = Regression(np.c_[np.ones(400), x], pd.Index(["1", "x"]), np.eye(2)[1:])
+    found = regression.estimate(Refits(outcomes, none, none, none), rows, clusters, 0.9)
+    np.testing.assert_allclose(found.value[0], np.polyfit(x * 1.0, outcomes, 1)[0], atol=1e-9)
+    assert 0.87 < np.mean(np.abs(found.value) < found.reach) < 0.95
 
 
 def test_communities_are_as_modular_as_networkxs():

@@ -50,7 +50,7 @@ function points(change) {
   return `${change < 0 ? "−" : "+"}${size.toFixed(digits)}`;
 }
 
-const ARROWS = { rising: "↑", falling: "↓" };
+const ARROWS = { rising: "↑", falling: "↓", "rose, then fell": "↑↓", "fell, then rose": "↓↑" };
 const trendMark = ({ trend }) =>
   ARROWS[trend?.trend] && html("span", { class: "trend" }, `${ARROWS[trend.trend]} ${trend.trend}`);
 
@@ -218,7 +218,7 @@ function showSlopes() {
     }),
     rowsTable(["Topic", "Trend", "Points a year#", "95% interval#"], order, (topic) => [
       topicLink(topic),
-      trendMark(topic) || topic.trend_in_words,
+      trendMark(topic) || topic.trend.trend,
       points(topic.trend.change_per_year),
       `${points(topic.trend.change_lower)} to ${points(topic.trend.change_upper)}`,
     ]),
