@@ -66,8 +66,31 @@ def collapsing(problem: Problem) -> dict[str, str]:
     }
 
 
+def hierarchy(problem: Problem) -> tuple[list[str], list[str]]:
+    """The normal tables above the documents that `vem` integrates out, and their learned scales.
+
+    They set the prior of the documents' rows. A scale may be in a table's prior, or multiply it.
+    """
+    latents, above = problem.structure.latents, set()
+    for rows in latents.values():
+        if rows.per_document and is_integrable(problem, rows):
+            concentration = rows.spread if rows.family == "dirichlet" else None
+            above |= {*(concentration.sources if concentration else rows.mean_sources)}
+    shared = [site for site in latents.values() if not site.per_document]
+    tables = [site for site in shared if site.name in above and site.family == "normal"]
+    above |= {name for site in tables if site.spread for name in site.spread.sources}
+    scales = [
+        site.name
+        for site in shared
+        if site.name in above
+        if torch.as_tensor(getattr(base_support(site.support), "lower_bound", -1)).min() >= 0
+    ]
+    is_large = any(site.shape.numel() > problem.structure.topics for site in tables)
+    return ([site.name for site in tables], scales) if scales and is_large else ([], [])
+
+
 def non_centred(problem: Problem) -> dict[str, str]:
-    """Real table -> a fitted scale with which it reaches theta, or the mean of theta's prior.
+    """Real table -> a fitted scale with which it reaches theta, and which `hierarchy` lacks.
 
     At the joint mode of `scale * normal` the table shrinks, and the scale grows as far as it may.
     """
@@ -75,6 +98,7 @@ def non_centred(problem: Problem) -> dict[str, str]:
     supports = pyro.get_param_store().get_state()["constraints"]
     supports |= {name: site.support for name, site in latents.items() if not site.per_document}
     scales = {n for n, x in supports.items() if vars(base_support(x)).keys() == {"lower_bound"}}
+    scales -= {*hierarchy(problem)[1]}
     outputs = [
         structure.theta_sources,
         *(x.mean_sources for x in latents.values() if x.per_document),
@@ -104,8 +128,12 @@ def is_integrable(problem: Problem, site: Latent) -> bool:
 
 def out_of_reach(problem: Problem) -> list[str]:
     """The sites without a useful joint mode that `vem` cannot integrate out."""
-    latents = problem.structure.latents
-    spiking = [name for name in collapsing(problem) if not is_integrable(problem, latents[name])]
+    latents, (tables, scales) = problem.structure.latents, hierarchy(problem)
+    spiking = [
+        name
+        for name, cause in collapsing(problem).items()
+        if not is_integrable(problem, latents[name]) and not (name in tables and cause in scales)
+    ]
     return spiking + [name for name in non_centred(problem) if latents[name].per_document]
 
 

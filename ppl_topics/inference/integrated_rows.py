@@ -1,11 +1,13 @@
 """The sites that `vem` integrates out: Dirichlet rows exactly, normal ones by Laplace's method."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
+from scipy.sparse.linalg import LinearOperator, cg
 from torch import Tensor, distributions
 
 from ppl_topics.inference import tracing
@@ -31,6 +33,7 @@ _LONGEST_STEP = 0.4  # in any logit
 # The topics move at the same time and towards the same words, so a whole step would overshoot.
 _RATE = 0.6
 _DIFFERENCE = 0.02  # the step of a finite difference
+_PROBES, _MOST_SOLVER_STEPS, _RESIDUAL = 16, 100, 0.02  # for a trace
 
 
 class DirichletRows(SimplexSite):
@@ -76,6 +79,8 @@ class DirichletRows(SimplexSite):
         by_row = total.lgamma() - (total + self.words).lgamma()
         by_entry = self.used * ((prior + self.if_used).lgamma() - prior.lgamma())
         return by_entry.sum(dtype=torch.float64) + by_row.sum()
+
+    marginal = expected_log_prior
 
 
 def _pseudo_counts(concentration: Tensor) -> Tensor:
@@ -218,6 +223,16 @@ class NormalRows:
     def expected_log_prior(self, site: tracing.Site) -> Tensor:
         return self.log_prior(site, with_spread=True)
 
+    def marginal(self, site: tracing.Site) -> Tensor:
+        """A quadratic in the prior's mean, with the curvature that is left once the rows follow it.
+
+        That is P - P C P, for the prior's precision P and a row's posterior covariance C.
+        """
+        mean = self._rows(unwrapped(site["fn"]).loc.expand(self.shape))
+        moves = (mean - mean.detach())[:, None]
+        pulls = moves @ _precision(site).detach().to(moves)
+        return -0.5 * (pulls * (moves - pulls @ self.covariances.matrices)).sum()
+
     def _classify(self, point: Point) -> None:
         """Find the terms whose curvature has a closed form, and those that must be differenced.
 
@@ -256,3 +271,39 @@ class NormalRows:
         hessians = torch.stack([here - gradient(shift) for shift in shifts], -1) / _DIFFERENCE
         values, vectors = torch.linalg.eigh((hessians + hessians.mT) / 2)
         return here, (vectors * values.clamp(min=0)[:, None]) @ vectors.mT
+
+
+@torch.enable_grad()
+def scale_slopes(
+    problem: Problem, point: Point, rows: Mapping[str, Any], tables: list[str], scales: list[str]
+) -> dict[str, Tensor]:
+    """What integrating the tables out adds to the objective's slope in the log of each scale.
+
+    Laplace's method adds -log det H / 2, where H is the tables' curvature with the rows integrated
+    out. Its slope is -tr(H⁻¹ H') / 2, and the trace is the mean of (H⁻¹ z)ᵀ H' z over random signs
+    z (Hutchinson, 1989). So only products with H are needed, and never the matrix.
+    """
+    flat = torch.cat([point.latents[name].detach().ravel() for name in tables]).requires_grad_()
+    pieces = flat.split([point.latents[name].numel() for name in tables])
+    values = {name: x.view_as(point.latents[name]) for name, x in zip(tables, pieces, strict=True)}
+    leaves = {name: point.latents[name].detach().requires_grad_() for name in scales}
+    with tracing.SkipLinks():
+        sites = problem.replay(Point(point.latents | values | leaves, point.params)).sites
+    total = tracing.total_log_density(sites[name] for name in tables)
+    total = total + sum(each.marginal(sites[name]) for name, each in rows.items())
+    (gradient,) = torch.autograd.grad(-total, flat, create_graph=True)
+
+    def times(vectors: Any, tracked: bool = False) -> Tensor:
+        batch = torch.as_tensor(vectors).to(flat).view(_PROBES, -1)
+        found = torch.autograd.grad(gradient, flat, batch, True, tracked, is_grads_batched=True)
+        return found[0].ravel()
+
+    # All the probes are solved as one system, whose matrix has a copy of H for each.
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], _PROBES * len(flat))
+    curvature = LinearOperator((len(signs),) * 2, lambda x: times(x).cpu().numpy(), dtype=float)
+    solved = cg(curvature, signs, atol=_RESIDUAL * len(signs) ** 0.5, maxiter=_MOST_SOLVER_STEPS)[0]
+    trace = times(signs, True) @ torch.as_tensor(solved).to(flat) / _PROBES
+    found = torch.autograd.grad(trace, [*leaves.values()], materialize_grads=True)
+    return {
+        n: -slope * point.latents[n].detach() / 2 for n, slope in zip(leaves, found, strict=True)
+    }

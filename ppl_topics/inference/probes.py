@@ -22,7 +22,7 @@ from torch import Tensor
 from torch.distributions import biject_to
 
 from ppl_topics.data import DocumentNetwork, pieces
-from ppl_topics.errors import ModelError
+from ppl_topics.errors import InputError, ModelError
 from ppl_topics.inference import tracing
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.structure import Inspection, spread_of, unwrap
@@ -248,7 +248,7 @@ def _far_spreads(problem: Problem, shift: float) -> dict[str, float]:
     try:
         run = problem.replay(Point(latents, {name: x + shift for name, x in before.items()}))
         return {n: spread_of(run.sites[n]["fn"])[1].min().item() for n in sites if sites[n].spread}
-    except torch.linalg.LinAlgError:  # a covariance has become singular
+    except (torch.linalg.LinAlgError, InputError):  # a covariance or concentration has reached 0
         return {}
     finally:
         problem.set_params(before)

@@ -11,7 +11,7 @@ from ppl_topics.inference import checks, tracing
 from ppl_topics.inference.driver import SteppedMethod
 from ppl_topics.inference.em import EMStepper
 from ppl_topics.inference.gradient_sites import GradientSites, MovingTerms
-from ppl_topics.inference.integrated_rows import DirichletRows, NormalRows
+from ppl_topics.inference.integrated_rows import DirichletRows, NormalRows, scale_slopes
 from ppl_topics.inference.method import Estimate, Stop
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.tracing import SkipLinks
@@ -19,19 +19,34 @@ from ppl_topics.inference.tracing import SkipLinks
 _PAUSE = 2  # EM steps between M-steps
 # L-BFGS steps in an M-step. The rows go on moving, so more pay only near the end.
 _STEPS, _LAST_STEPS = 1, 3
+# A scale above the documents is worth few nats, so its end is judged by its moves and not by gains.
+_SCALE_STEPS, _LEAST_SCALE_GAIN, _SCALE_MOVE_WEIGHT = 8, 1e-3, 30
 
 Rows = NormalRows | DirichletRows
 
 
 class _ExpectedTerms(MovingTerms):
-    def __init__(self, rows: dict[str, Rows], problem: Problem) -> None:
+    def __init__(self, rows: dict[str, Rows], tables: list[str], problem: Problem) -> None:
         super().__init__(problem)
         self.rows, self.constant = rows, self.constant - rows.keys()
-        self.integrated = set(rows)
+        self.integrated = {*rows, *tables}
+        self.slopes: dict[str, tuple[Tensor, Tensor]] = {}  # by scale: its slope, and where
+        self.entries = sum(problem.structure.latents[name].shape.numel() for name in tables)
 
     def score(self, site: tracing.Site) -> Tensor:
+        if site["name"] in self.slopes:
+            return super().score(site) + self._volume(site["value"], *self.slopes[site["name"]])
         rows = self.rows.get(site["name"])
         return rows.expected_log_prior(site) if rows else super().score(site)
+
+    def _volume(self, scale: Tensor, slope: Tensor, there: Tensor) -> Tensor:
+        """-log det H / 2 near `there`, as if all of the tables' entries were known equally well.
+
+        H is linear in scale² if the scale multiplies a table, and in 1 / scale² if it is a prior's.
+        """
+        entries = slope.abs().clamp(min=self.entries / scale.numel())
+        change = (scale / there).double() ** (-2 * slope.sign()) - 1
+        return -(entries * (slope.abs() / entries * change).log1p()).sum() / 2
 
 
 class VEMStepper(EMStepper):
@@ -47,19 +62,28 @@ class VEMStepper(EMStepper):
         self, problem: Problem, start: Point, rows: dict[str, Rows], new: Tensor | None = None
     ) -> None:
         self.rows, self.volume, self.gains = rows, 0.0, [0.0]
+        self.scale_move = 0.0  # the largest in the last M-step
         self._follow(problem, start)
         super().__init__(problem, start, new=new)
+        self.kept += ("scale_move",) if self.scales else ()
 
     def _divide(self, start: Point, new: Tensor | None) -> None:
         latents = self.problem.structure.latents
         rest = self.problem.with_latents({n: s for n, s in latents.items() if n not in self.rows})
         self.sites = self._simplex_sites(rest, new) | self.rows
-        self.gradient_sites = GradientSites(rest, start, new, _ExpectedTerms(self.rows, rest))
+        self.tables, self.scales = checks.hierarchy(self.problem) if new is None else ([], [])
+        self.terms = _ExpectedTerms(self.rows, self.tables, rest)
+        self.gradient_sites = GradientSites(rest, start, new, self.terms)
         self.unscored |= {n for n, rows in self.rows.items() if isinstance(rows, DirichletRows)}
 
     @property
     def objective(self) -> float:
         return self.state.objective + self.volume
+
+    @property
+    def moves(self) -> tuple[float, float]:
+        mean, largest = super().moves
+        return max(mean, _SCALE_MOVE_WEIGHT * self.scale_move), largest
 
     def ascent(self, history: list[float]) -> list[float]:
         """The steps' own gains, added up. The falls between them could hide a climb."""
@@ -68,7 +92,7 @@ class VEMStepper(EMStepper):
     def step(self) -> bool:
         before, moved = self.state.objective, super().step()
         self.gains.append(self.gains[-1] + self.state.objective - before)
-        return moved
+        return moved or _SCALE_MOVE_WEIGHT * self.scale_move > self.stationary_move
 
     def estimate(self, history: list[float], stop: Stop) -> Estimate:
         latents = dict(self.state.point.latents)
@@ -88,11 +112,16 @@ class VEMStepper(EMStepper):
         self._refresh()
         old, gain = self.state, 0.0
         point, updates = old.point, dict(old.updates)
+        least, steps = enough / 10, _LAST_STEPS if thorough else _STEPS
+        if self.tables:
+            least, steps = _LEAST_SCALE_GAIN, _SCALE_STEPS
+            slopes = scale_slopes(self.problem, point, self.rows, self.tables, self.scales)
+            self.terms.slopes = {name: (x, point.latents[name]) for name, x in slopes.items()}
         if self.gradient_sites:
-            point = self.gradient_sites.improve(
-                point, enough / 10, steps=_LAST_STEPS if thorough else _STEPS
-            )
+            point = self.gradient_sites.improve(point, least, steps=steps)
             gain = self.gradient_sites.gain
+        changes = ((point.latents[n] - old.point.latents[n]).abs() for n in self.scales)
+        self.scale_move = max((change.max().item() for change in changes), default=0.0)
         for name in self._follow(self.problem, point):
             placed = self.rows[name].place(point.latents[name])
             updates[name] = updates[name]._replace(value=placed.value, log_prior=placed.log_prior)
@@ -128,7 +157,8 @@ class VEM(SteppedMethod):
 
     A per-document site with a normal prior gets Laplace's approximation, with a full covariance
     for each document. A Dirichlet site whose concentration is fitted, or is below 1, is integrated
-    out given its expected counts. Everything else is a point, as under `em`.
+    out given its expected counts. Normal tables above those rows that have a learned scale get
+    Laplace's approximation too. Everything else is a point, as under `em`.
     """
 
     max_iter: int = 2000

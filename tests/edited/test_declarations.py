@@ -371,10 +371,10 @@ def test_choosing_the_method_for_a_learned_spread_takes_few_runs_of_the_model():
     assert len(runs) <= 10
 
 
-def test_a_non_centred_scale_above_the_documents_is_named():
+def test_a_non_centred_scale_that_cannot_be_integrated_over_is_named():
     def model(net, topics):
         step = pyro.sample("step", dist.HalfNormal(1.0))
-        moves = pyro.sample("moves", dist.Normal(0.0, 1.0).expand([8, topics]).to_event(2))
+        moves = pyro.sample("moves", dist.Laplace(0.0, 1.0).expand([8, topics]).to_event(2))
         mean = (step * moves).cumsum(0)[net.metadata["year"].to_numpy() // 5]
         blocks.words(
             net, blocks.logistic_normal(net, topics, mean), blocks.topic_words(net, topics)

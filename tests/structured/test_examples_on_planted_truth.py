@@ -5,6 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyro
+import pyro.distributions as dist
 import pytest
 from scipy.special import softmax
 
@@ -24,8 +26,9 @@ def rng():
     return np.random.default_rng(1)
 
 
-def fitted(name, net, **options):
-    return pt.fit(runpy.run_path(str(FOLDER / f"{name}.py"))["model"], net, topics=3, **options)
+def fitted(name, net, topics=3, **options):
+    model = runpy.run_path(str(FOLDER / f"{name}.py"))["model"]
+    return pt.fit(model, net, topics=topics, **options)
 
 
 def pairs(rng, shift, count=700):
@@ -143,3 +146,67 @@ def test_foes_alone_tell_short_documents_apart(rng):
     foes = pd.concat([pairs(rng, 1, 1500), pairs(rng, 2, 1500)]).assign(sign=-1)
     net = planted.network(rng, BLURRED[KINDS], 8, links=foes)
     assert gain_over_lda(fitted("signed_links", net)) > 0.1
+
+
+def around(rng, means, **metadata):
+    theta = softmax(means + rng.normal(0, 0.7, means.shape), 1)
+    return planted.network(rng, theta @ BETA, 60, **metadata)
+
+
+def unit_table(rng, rows):
+    """Its spread across the topics, which is all that words can show, is exactly 1."""
+    table = rng.normal(size=(rows, 3))
+    return table / np.sqrt(table.var(1, ddof=1).mean())
+
+
+def test_journals_are_pooled_by_a_spread_that_is_recovered(rng):
+    effects, journal = 0.5 * unit_table(rng, 40), np.arange(400) % 40
+    fit = fitted("journal_hierarchy", net := around(rng, effects[journal], journal=journal))
+    assert fit.converged and fit.values["journal_spread"] == pytest.approx(0.5, rel=0.25)
+    found = fit.table("leanings").to_numpy()[:, planted.order(fit, BETA)]
+    assert np.corrcoef(*(planted.centred(x).ravel() for x in (found, effects)))[0, 1] > 0.8
+    shuffled = {"journal": rng.permutation(journal)}
+    unrelated = pt.DocumentNetwork.from_counts(net.counts, metadata=shuffled)
+    assert fitted("journal_hierarchy", unrelated).values["journal_spread"] < 0.15
+
+
+def test_a_random_walk_recovers_its_step_for_one_year_where_years_are_missing(rng):
+    years = np.r_[1980:2000:2, 2000:2015]
+    steps = 0.3 * unit_table(rng, 24) * np.sqrt(np.diff(years))[:, None]
+    walk, at = np.r_[np.zeros((1, 3)), steps.cumsum(0)], np.arange(500) % 25
+    walk -= walk.mean(0)
+    fit = fitted("random_walk", around(rng, walk[at], year=years[at]))
+    assert fit.converged and fit.values["step"] == pytest.approx(0.3, rel=0.25)
+
+
+@pytest.mark.parametrize("family", ["normal", "dirichlet"])
+def test_a_hierarchy_has_one_scale_whether_or_not_it_is_centred(family, rng):
+    def model(net, topics, *, is_centred):
+        scale = pyro.sample("scale", dist.HalfNormal(1.0))
+        prior = dist.Normal(0.0, scale if is_centred else 1.0).expand([30, topics])
+        table = pyro.sample("table", prior.to_event(2)) * (1 if is_centred else scale)
+        mean = table[blocks.groups(net, "group").codes]
+        if family == "normal":
+            theta = blocks.logistic_normal(net, topics, mean)
+        else:
+            theta = blocks.doc_topics(net, topics, 6 * mean.softmax(-1))
+        blocks.words(net, theta, blocks.topic_words(net, topics))
+
+    group = np.arange(300) % 30
+    means = 0.4 * unit_table(rng, 30)[group]
+    net = around(rng, means, group=group)
+    if family == "dirichlet":
+        theta = np.array([rng.dirichlet(6 * row) for row in softmax(means, 1)])
+        net = planted.network(rng, theta @ BETA, 60, group=group)
+    fits = (pt.fit(model, net, topics=3, is_centred=x) for x in (True, False))
+    one, other = (fit.values["scale"].item() for fit in fits)
+    assert one == pytest.approx(other, rel=0.05) and one == pytest.approx(0.4, rel=0.25)
+
+
+@pytest.mark.parametrize("true", [3, 6])
+def test_topics_that_are_not_needed_are_emptied(true, rng):
+    beta = planted.topics(rng, true, 120)
+    theta = np.array([rng.dirichlet(0.3 + 4 * np.eye(true)[n % true]) for n in range(300)])
+    fit = fitted("pruned_topics", planted.network(rng, theta @ beta, 40), topics=8)
+    assert (fit.prevalence > 0.005).sum() == true
+    assert planted.likeness(fit.beta[planted.order(fit, beta)], beta) > 0.9
