@@ -1,24 +1,29 @@
-"""The Langevin sampler on `vis`, beside NUTS: its spreads, its convergence and its speed."""
+"""The Langevin sampler on `vis`, beside NUTS: its spreads, its modes and its speed."""
 
 import warnings
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import torch
 
 import ppl_topics as pt
 from benchmarks.common import DATA, Row, main, network, seconds, timed
 from ppl_topics.inference import NUTS, Langevin
-from ppl_topics.inference.sampling.diagnostics import effective_size, rhat
+from ppl_topics.inference.sampling.sampler import effective_size
+from ppl_topics.results.new_documents import as_network
 
 BRIEF = {"langevin": Langevin(1, 8, 8, 0), "nuts": NUTS(1, 8, 2, max_tree_depth=2)}
 ONE_CHAIN = {"langevin": Langevin(1, 500, max_steps=0, min_steps=12_000), "nuts": NUTS(1, 500, 80)}
 
 
+def abstracts() -> pd.DataFrame:
+    return pd.read_csv(DATA / "vis/papers.csv").dropna(subset=["Abstract"]).iloc[-400:]
+
+
 def recent_papers() -> pt.DocumentNetwork:
-    papers = pd.read_csv(DATA / "vis/papers.csv").dropna(subset=["Abstract"]).iloc[-400:]
     with warnings.catch_warnings(action="ignore", category=pt.DataWarning):
-        return pt.read_network(papers, min_df=5)
+        return pt.read_network(abstracts(), min_df=5)
 
 
 def against_nuts(quick: bool) -> list[Row]:
@@ -39,23 +44,42 @@ def against_nuts(quick: bool) -> list[Row]:
     return [*rows, Row(work, f"{rates[0]:.3g}", f"{rates[1]:.3g}", ratio, "10×")]
 
 
+def repeated_words(burstiness: float | None, quick: bool) -> Row:
+    """If half a text's intervals are right, they hold 90% of the draws given the whole text."""
+    net, method = recent_papers(), BRIEF["langevin"] if quick else Langevin(1, 100, 400, 0)
+    sampled = pt.fit(pt.models.lda, net, topics=5, burstiness=burstiness).posterior(method)
+    replicas = sampled.to_arviz(10, prior_draws=0).posterior_predictive["distinct_words"]
+
+    def given_topics(net: pt.DocumentNetwork, topics: int) -> None:
+        theta = pt.blocks.doc_topics(net, topics)
+        beta = torch.tensor(sampled.beta).to(theta)
+        pt.blocks.words(net, theta, beta, burstiness=sampled.options.get("burstiness", 0))
+
+    words = [text.split() for text in abstracts()["Abstract"]]
+    parts = [(x[: len(x) // 2], x[len(x) // 2 :], x) for x in words]
+    texts = as_network([" ".join(part) for each in parts for part in each], net)
+    draws = pt.fit(given_topics, texts, topics=5, method=method).estimate.draws["theta"][0].numpy()
+    first, second, whole = (draws[:, part::3] for part in range(3))
+    lower, upper = np.quantile([first, second], [0.05, 0.95], axis=1, method="weibull")[:, :, None]
+    least, most = np.quantile(first - second, [0.05, 0.95], axis=0, method="weibull")
+    return Row(
+        f"400 papers, burstiness {sampled.options.get('burstiness', 0)}: half a text's intervals "
+        "hold the whole's draws; two halves agree; distinct words in replicas",
+        f"{np.mean((lower <= whole) & (whole <= upper)):.0%}; "
+        f"{np.mean((least <= 0) & (most >= 0)):.0%}; {float(replicas.mean()):.1f}",
+        target=f"90%; 90% or more; {net.counts.nnz / len(net):.1f}",
+    )
+
+
 def whole_corpus(model: str, quick: bool) -> list[Row]:
     fit = pt.fit(getattr(pt.models, model), network("vis"), topics=12)
     method = BRIEF["langevin"] if quick else None
-    time, sampled = timed(lambda: fit.posterior(method))
-    prevalence = sampled.estimate.draws["theta"].mean(2)
-    rhats, sizes = rhat(prevalence), effective_size(prevalence)
-    passed = ((rhats < 1.05) & (sizes >= 200)).sum()
-    rows = [
-        Row(
-            f"All of vis, `{model}`: prevalences with R-hat < 1.05 and 200 effective draws",
-            f"{passed} of 12 in {seconds(time)}; R-hat {rhats.min():.2f} to {rhats.max():.2f}",
-            target="12 in 60 s",
-        )
-    ]
+    time, modes = timed(lambda: fit.posterior(method).modes())
+    weights = ", ".join(f"{weight:.2f}" for weight in modes.table["weight"])
+    rows = [Row(f"All of vis, `{model}`: the modes' weights", f"{weights}, in {seconds(time)}")]
     other = replace(fit, seed=1).posterior(method).estimate.draws["theta"].flatten(0, 1)
     for site, draws in {"prevalence": other.mean(1), "theta": other.flatten(1)}.items():
-        lower, upper = fit.intervals(site)[["lower", "upper"]].to_numpy().T
+        lower, upper = fit.posterior().intervals(site)[["lower", "upper"]].to_numpy().T
         given, draws = ~np.isnan(lower), draws.numpy()
         inside = ((lower <= draws) & (draws <= upper)).sum() / max(1, len(draws) * given.sum())
         work = f"The same, {site}: 90% intervals given; another run's draws inside them"
@@ -73,6 +97,8 @@ def measure(quick: bool = False) -> list[Row]:
     with warnings.catch_warnings(action="ignore", category=pt.ConvergenceWarning):
         return [
             *against_nuts(quick),
+            repeated_words(0, quick),
+            repeated_words(None, quick),
             *whole_corpus("lda", quick),
             *whole_corpus("itopic", quick),
             export(),

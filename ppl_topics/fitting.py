@@ -17,7 +17,7 @@ from ppl_topics.inference.init.initialiser import Init, Initialiser, SampleIniti
 from ppl_topics.inference.link_sites import FittedStarts, link_sites, with_measured_priors
 from ppl_topics.inference.method import Checkpoint, Estimate, Method
 from ppl_topics.inference.problem import Model, Problem
-from ppl_topics.inference.sampling.sampler import Sampler
+from ppl_topics.inference.sampling.sampler import Sampler, centre
 from ppl_topics.inference.shards import run
 from ppl_topics.limits import check_fit_size
 from ppl_topics.models import hints
@@ -31,6 +31,7 @@ from ppl_topics.models.settings import (
 )
 from ppl_topics.results.describing import summary_of
 from ppl_topics.results.fit import Fit
+from ppl_topics.results.posterior import with_measured_settings
 from ppl_topics.results.storage import checkpoints
 from ppl_topics.results.storage.checkpoints import difference, identity
 
@@ -118,6 +119,8 @@ class Job:
         starts = fitted if problem.structure.held else self.starts
         if self.group is not None:
             estimate = run(method, problem, starts, checkpoint, self.group)
+        elif isinstance(method, Sampler):
+            estimate = centre(problem, starts)  # at which its settings are measured
         else:
             estimate = method.run(problem, starts, *([checkpoint] if checkpoint else []))
         if (first := fitted.unfinished) and estimate.converged and not method.is_posterior:
@@ -181,8 +184,6 @@ def fit(
         if problem.unweighted and not chosen:
             chosen = job.link_settings()
         problem = problem.with_link_settings(chosen)
-        if isinstance(method, Sampler):
-            problem = problem.with_settings(problem.settings.for_sampling())
         if held and method.is_posterior:
             theta, beta = (x.cpu() for x in problem.tables(job.starts(0)))
             problem = with_measured_priors(problem, theta, beta, seed)
@@ -190,6 +191,9 @@ def fit(
             problem = problem.with_structure(replace(problem.structure, held=held))
         estimate = checks.with_potentials_checked(problem, not method.is_posterior, job.run)
         result = Fit.of(problem, method, estimate, seed)
+        if isinstance(method, Sampler) and not estimate.interrupted:
+            problem = with_measured_settings(result, problem)
+            result = Fit.of(problem, method, method.around(problem, estimate.point), seed)
     if isinstance(init, Fit):
         result.topic_names = summary_of(init).own_names
     if not result.converged:

@@ -25,7 +25,13 @@ from ppl_topics.models.entities import terms as terms
 from ppl_topics.models.entities import word_graph as word_graph
 from ppl_topics.models.entities import word_vectors as word_vectors
 from ppl_topics.models.formulas import design as design
-from ppl_topics.models.likelihoods import WordCounts, WordLikelihood, WordMixture, WordProduct
+from ppl_topics.models.likelihoods import (
+    BurstyWords,
+    WordCounts,
+    WordLikelihood,
+    WordMixture,
+    WordProduct,
+)
 from ppl_topics.models.links import LinkTerm, Potential, check_shape, evaluate, registered
 from ppl_topics.models.logistic_normal import logistic_normal as logistic_normal
 from ppl_topics.models.logistic_normal import regression as regression
@@ -79,14 +85,24 @@ def words(
     beta: Tensor,
     *,
     group: str | Groups | None = None,
+    burstiness: float | Tensor | None = None,
     name: str = "words",
 ) -> Tensor:
     """Observe each document's words as draws from the mixture theta @ beta (Eq 7).
 
     group: a metadata column, or `periods`. beta is then [groups, topics, words], in the order of
         `groups(net, column).labels`, and each document uses its own group's topics.
+    burstiness: what each use of a word adds to its probability in that document. It may be a
+        latent site. If unset it is 0, except under a sampler, which measures it.
     """
-    return observe(_mixture(net, theta, beta, group), name=name)
+    mixture = _mixture(net, theta, beta, group)
+    if burstiness is None:
+        burstiness = chosen("burstiness" if name == "words" else f"{name}.burstiness") or 0
+    if not isinstance(burstiness, Tensor):
+        require_amount("burstiness", burstiness, finite=True)
+        if not burstiness:
+            return observe(mixture, name=name)
+    return observe(BurstyWords(mixture, burstiness), name=name)
 
 
 def observe(likelihood: WordLikelihood, *, name: str = "words") -> Tensor:

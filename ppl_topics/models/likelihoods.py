@@ -3,19 +3,21 @@
 import copy
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Self, final
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pyro.distributions as dist
 import torch
 from pyro.distributions import constraints
 from scipy import sparse
+from scipy.optimize import minimize_scalar
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from ppl_topics import _compat
 from ppl_topics.data import DocumentNetwork
-from ppl_topics.data.matrices import compact
-from ppl_topics.errors import ModelError
+from ppl_topics.data.matrices import compact, kept_entries
+from ppl_topics.errors import InputError, ModelError
 from ppl_topics.kernels import mixture
 from ppl_topics.kernels.counts import Counts
 from ppl_topics.kernels.mixture import draw_counts
@@ -24,6 +26,10 @@ from ppl_topics.models.encodings import Groups
 
 MOST_DENSE_COUNTS = 2**28
 DENSE_CHUNK = 2**19  # documents times words
+_LEAST_LOG = -60.0  # denormal numbers are slow
+_BURSTINESS_RANGE = 1e-6, 1.0
+_MOST_USES = 32  # of a word in a document, that the kernel scores one by one
+_USES: WeakKeyDictionary[Counts, tuple[Counts, Tensor, Tensor, Counts]] = WeakKeyDictionary()
 
 
 class WordCounts(_compat.StoragelessTensor):
@@ -237,7 +243,103 @@ class WordMixture(WordLikelihood):
         return draw_counts(uses, codes * theta.shape[1], beta.reshape(-1, beta.shape[-1]), rng)
 
 
-_LEAST_LOG = -60.0  # denormal numbers are slow
+@final
+class BurstyWords(WordLikelihood):
+    """A mixture in which each use of a word makes its next use in that document likelier.
+
+    After n words, c of them w, the next is w with probability (p_w + b c) / (1 + b n), where p is
+    the mixture and b > 0 the burstiness. The counts are Dirichlet-multinomial, with concentration
+    p / b (Madsen, Kauchak and Elkan, 2005).
+    """
+
+    def __init__(self, words: WordMixture, burstiness: float | Tensor) -> None:
+        self.words = words
+        self.burstiness = torch.as_tensor(burstiness, dtype=words.counts.dtype).to(words.theta)
+        super().__init__(words.net, words.theta, words.beta)
+
+    def _leading_of_beta(self) -> torch.Size:
+        return torch.broadcast_shapes(self.words.batch_shape[:-1], self.burstiness.shape[:-1])
+
+    def as_mixture(self) -> WordMixture:
+        return self.words
+
+    def tables(self) -> tuple[Tensor, Tensor]:
+        return self.words.tables()
+
+    def mean_field(self, geometric: Callable[[Tensor], Tensor]) -> "BurstyWords":
+        return BurstyWords(self.words.mean_field(geometric), self.burstiness)
+
+    def log_density(self, counts: Counts) -> Tensor:
+        """p_w + b c is a mixture too: a further topic has the share b, and gives each use its c."""
+        (counts, theta, beta), b = self.words.kernel_arguments(counts), self.burstiness
+        uses, words, earlier, frequent = _USES.get(counts) or _USES.setdefault(
+            counts, _uses(counts)
+        )
+        theta = theta.expand(*self._leading_of_beta(), -1, -1)
+        shares = torch.cat([theta, b[..., None].expand(*theta.shape[:-1], 1)], -1)
+        columns = beta.mT.index_select(-2, words)
+        columns = torch.cat([columns, earlier.expand(*columns.shape[:-1], 1)], -1)
+        density = mixture.log_likelihood(uses, shares, columns.mT)
+
+        def of_frequent(joint: Tensor, documents: Tensor, values: Tensor) -> Tensor:
+            terms = _log_rising(joint.sum(-1), b, values)
+            return torch.zeros_like(density).index_add(-1, documents, terms)
+
+        if len(frequent.words):
+            density = density + mixture.in_chunks(of_frequent, frequent, theta, beta)
+        return density - _log_rising(b.new_ones(()), b, counts.lengths)
+
+    def draw(self, rng: np.random.Generator, at: tuple[int, ...] = ()) -> sparse.csr_array:
+        """Each word is either a new draw from the mixture, or a copy of an earlier one."""
+        b = float(self.burstiness.expand(self.batch_shape)[at][0])
+        fresh = self.words.expand(self.batch_shape).draw(rng, at)
+        starts = np.repeat(self._lengths.cumsum() - self._lengths, self._lengths)
+        words = np.repeat(fresh.indices, fresh.data.astype(int))
+        words = words[np.lexsort((rng.random(len(words)), starts))]
+        before = np.arange(len(words)) - starts
+        is_copy = rng.random(len(words)) * (1 + b * before) > 1
+        source = starts + np.where(is_copy, (rng.random(len(words)) * before).astype(int), before)
+        while (source != source[source]).any():
+            source = source[source]
+        rows = np.repeat(np.arange(len(self.net)), self._lengths)
+        return sparse.csr_array((np.ones(len(words)), (rows, words[source])), fresh.shape)
+
+
+def measured_burstiness(words: WordMixture, density: Callable[[WordLikelihood], Tensor]) -> float:
+    """The value that makes `density` highest; 0 unless it gains enough for Schwarz's criterion."""
+    counts = words.counts.matrix
+    if not counts.nnz or (counts.data % 1).any():
+        return 0.0
+    best = minimize_scalar(
+        lambda log: float(density(words) - density(BurstyWords(words, np.exp(log)))),
+        bounds=np.log(_BURSTINESS_RANGE),
+        options={"xatol": 0.01},
+    )
+    return float(f"{np.exp(best.x):.2g}") if -best.fun > np.log(1 + counts.sum()) / 2 else 0.0
+
+
+def _log_rising(first: Tensor, step: Tensor, count: Tensor) -> Tensor:
+    """Σ log(first + step * j) over j < count, in float64."""
+    ratio, step = first.double() / step.double(), step.double()
+    return count * step.log() + (ratio + count).lgamma() - ratio.lgamma()
+
+
+def _uses(counts: Counts) -> tuple[Counts, Tensor, Tensor, Counts]:
+    """Counts with a column for a word's first use, its second and so on; each column's word and
+    number of earlier uses; and apart from those, the counts that are too large to spell out."""
+    matrix, kind = counts.matrix, (counts.dtype, counts.device)
+    if (matrix.data % 1).any():
+        raise InputError("burstiness needs whole counts of words, and these have fractions.")
+    repeats = np.where(matrix.data > _MOST_USES, 0, matrix.data).astype(int)
+    ends = np.r_[0, repeats.cumsum()]
+    earlier = np.arange(ends[-1]) - np.repeat(ends[:-1], repeats)
+    keys = np.repeat(matrix.indices.astype(np.int64), repeats) * _MOST_USES + earlier
+    keys, columns = np.unique(np.r_[keys, 0], return_inverse=True)  # the kernel needs a column
+    spelled = np.ones(ends[-1]), columns[:-1], ends[matrix.indptr]
+    words, earlier = torch.as_tensor(np.array(divmod(keys, _MOST_USES)), device=counts.device)
+    uses = Counts(sparse.csr_array(spelled, (matrix.shape[0], len(keys))), *kind)
+    frequent = Counts(kept_entries(matrix, matrix.data > _MOST_USES), *kind)
+    return uses, words, earlier.to(counts.dtype)[:, None], frequent
 
 
 class WordProduct(WordLikelihood):

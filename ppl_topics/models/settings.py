@@ -6,14 +6,14 @@ that has no argument for one leaves it to its blocks, which ask for it through `
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from pyro.poutine.runtime import effectful
 from torch.nn import Module
 
 WEIGHTS = ("link_weight", "balance", "embedding_weight")
-PRIORS = ("alpha", "eta", "group_eta", "tie", "rho", "supervision")
+PRIORS = ("alpha", "eta", "group_eta", "tie", "rho", "supervision", "burstiness")
 
 
 class LinkSetting(NamedTuple):
@@ -21,7 +21,6 @@ class LinkSetting(NamedTuple):
 
     weight: float | None
     balance: float | None = None
-    sampled_weight: float | None = None  # the weight that a sampler takes, if that is another
 
 
 LinkSettings = Mapping[str, LinkSetting]  # by factor
@@ -45,13 +44,6 @@ class Settings:
         }
         wanted = (name for name in values if isinstance(options.get(name), Mapping | None))
         return {**options, **{name: values[name] for name in wanted if values[name] is not None}}
-
-    def for_sampling(self) -> "Settings":
-        links = {
-            name: x if x.sampled_weight is None else x._replace(weight=x.sampled_weight)
-            for name, x in self.links.items()
-        }
-        return replace(self, links=links)
 
 
 def _shortest(by_factor: dict[str, float | None]) -> Any:

@@ -51,7 +51,7 @@ def run_cautions(fit: FittedState) -> list[Caution]:
 
 def _ignored(fit: FittedState) -> Iterator[tuple[str, str]]:
     """Each input whose weight was chosen to be 0, and the option that sets it."""
-    for site, (weight, balance, _) in fit.problem.settings.links.items():
+    for site, (weight, balance) in fit.problem.settings.links.items():
         if weight == 0 and balance is not None:
             network = site.partition(":")[2]
             yield (

@@ -322,19 +322,24 @@ class Fit(FittedState):
         return check_links(self, draws, level, seed)
 
     def posterior(self, method: Any = None) -> "Fit":
-        """A fit that holds posterior draws: this one if it does, or else one sampled from it.
+        """A fit of its own that holds posterior draws: this one if it does, or else one sampled.
 
-        The sampler runs once, and `intervals` and `effects` use its draws. Unset priors become
-        those for a posterior. `method`, such as `Langevin(max_steps=50_000)`, samples again.
+        Unset priors, link weights and burstiness become those for a posterior, which its `options`
+        show. The sampler runs once; `method`, such as `Langevin(max_steps=50_000)`, runs it again.
         """
-        from ppl_topics.results.posterior import moved_topics, posterior_of
+        from ppl_topics.results.posterior import posterior_of
 
-        sampled = posterior_of(self, method)
-        if names := summary_of(self).own_names:
-            moved = moved_topics(self, sampled)
-            kept = {topic: name for topic, name in names.items() if topic not in moved}
-            sampled.topic_names = kept | summary_of(sampled).own_names
-        return sampled
+        return posterior_of(self, method)
+
+    def modes(self) -> Any:
+        """The modes that the chains of `posterior()` have settled in.
+
+        Its `table` has each one's held-out score and weight, `words` and `documents` what is in
+        dispute, `fits` each mode as a fit, and `stacked` one posterior that weighs them all.
+        """
+        from ppl_topics.results.modes import modes
+
+        return modes(self)
 
     def intervals(
         self,

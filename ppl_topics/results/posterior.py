@@ -24,22 +24,33 @@ from ppl_topics.inference import METHODS, Estimate, Langevin, Stop, tracing
 from ppl_topics.inference.link_sites import with_measured_priors
 from ppl_topics.inference.probes import Symmetry, shapes_with_fewer
 from ppl_topics.inference.problem import Problem
-from ppl_topics.inference.sampling.diagnostics import (
+from ppl_topics.inference.sampling.sampler import (
     LEAST_DRAWS,
     MOST_ENTRY_RHAT,
+    Sampler,
     rhat,
     rhat_within,
     unmixed_share,
 )
-from ppl_topics.inference.sampling.sampler import Sampler
 from ppl_topics.inference.structure import find_tables
+from ppl_topics.inference.tracing import Failure, attempt
 from ppl_topics.io.columns import listed
+from ppl_topics.models.likelihoods import measured_burstiness
+from ppl_topics.models.potentials import same_topic
+from ppl_topics.models.settings import LinkSettings
+from ppl_topics.results.describing import summary_of
+from ppl_topics.results.link_strength import link_strength
 from ppl_topics.results.state import FittedState
 
 GUIDE_DRAWS = 100  # for each chain
 _LEAST_DRAWS = 10
 _TABLE_AXES = ("document", "topic"), ("topic", "word")
+_LEAST_CORRELATION = 0.7  # over documents, between a topic's shares in the fit and the posterior
+_AT_ONCE = 2**22  # numbers
+_GUIDE_INTERVAL_DRAWS = 1000
+_FLOOR = 1e-29  # a float32 draw of a probability stops just under this, and stands for any less
 
+State = TypeVar("State", bound=FittedState)
 Draw = Mapping[str, Tensor]
 Measure = Callable[[Draw], Mapping[Any, Tensor]]
 
@@ -189,22 +200,18 @@ class Posterior:
         return axes
 
 
-State = TypeVar("State", bound=FittedState)
-
-_LEAST_CORRELATION = 0.7  # over documents, between a topic's shares in the fit and the posterior
-_TRIAL_DRAWS = 25
-_MOST_MOVED = 0.25  # of the topics; about as many move in a real corpus without any links
-_LEAST_HELD = 1 / 3  # of the topics that move; a smaller gain may be the trial's chance
-
-
 def posterior_of(fit: State, method: Any = None, **defaults: Any) -> State:
     """A fit that holds draws. The latest that was sampled is kept, and serves until another is."""
     kept: dict[str, State] = fit.memo("posterior", dict)
-    if method is None and (kept or fit.estimate.draws):
-        return kept.get("latest", fit)
-    sampler = Langevin(**defaults) if method is None else _sampler(method)
-    if not kept or kept["latest"].method != sampler:
-        kept["latest"] = _sampled(fit, sampler)
+    if method is not None or not (kept or fit.estimate.draws):
+        sampler = Langevin(**defaults) if method is None else _sampler(method)
+        if not kept or kept["latest"].method != sampler:
+            kept["latest"] = _sampled(fit, sampler)
+    if not kept:
+        return fit
+    summary, moved = summary_of(kept["latest"]), moved_topics(fit, kept["latest"])
+    names = {k: name for k, name in summary_of(fit).own_names.items() if k not in moved}
+    summary.rename(names | summary.own_names)
     return kept["latest"]
 
 
@@ -216,12 +223,16 @@ def _sampler(method: Any) -> Sampler:
 
 
 def _sampled(fit: State, sampler: Sampler) -> State:
-    with fit.opened() as fitted:
-        problem = with_measured_priors(
-            fitted.with_priors("posterior"), fit.theta, fit.beta, fit.seed
-        )
+    with fit.opened() as problem:
         sampler.check(problem)
-        sampled = _around(fit, _with_link_weights(fit, problem, sampler), sampler)
+        if not fit.estimate.draws:  # a longer run is of the same posterior
+            problem = problem.with_priors("posterior")
+            problem = with_measured_priors(problem, fit.theta, fit.beta, fit.seed)
+            problem = with_measured_settings(fit, problem)
+        estimate = sampler.around(problem, fit.estimate.point)
+        if estimate.interrupted:
+            raise KeyboardInterrupt
+        sampled = fit.of(problem, sampler, estimate, fit.seed)
     if moved := moved_topics(fit, sampled):
         words = sampled.top_words(3).loc[moved].astype(str)
         now = [f"{topic} ({', '.join(row)})" for topic, row in words.iterrows()]
@@ -232,36 +243,45 @@ def _sampled(fit: State, sampler: Sampler) -> State:
     return sampled
 
 
-def _around(fit: State, problem: Problem, sampler: Sampler) -> State:
-    estimate = sampler.around(problem, fit.estimate.point)
-    if estimate.interrupted:
-        raise KeyboardInterrupt
-    return fit.of(problem, sampler, estimate, fit.seed)
+def with_measured_settings(fit: FittedState, problem: Problem) -> Problem:
+    """For sampling from a fit: unset link weights and burstiness are what its data show."""
+    settings, sites = problem.settings, problem.replay(fit.estimate.point).sites
+    priors = dict(settings.priors)
+    for name, site in sites.items():
+        option = "burstiness" if name == "words" else f"{name}.burstiness"
+        is_unset = option in problem.structure.asked and problem.options.get(option) is None
+        if is_unset and (measured := _burstiness(site)):
+            priors[option] = measured
+    links = {**settings.links, **_link_settings(fit, problem)}
+    return problem.with_settings(replace(settings, priors=priors, links=links))
 
 
-def _with_link_weights(fit: FittedState, problem: Problem, sampler: Sampler) -> Problem:
-    """Chosen weights fall to what the links' evidence bears, unless only the fit's hold the topics.
+@torch.no_grad()
+def _burstiness(site: tracing.Site) -> float:
+    return measured_burstiness(site["fn"], lambda fn: tracing.log_density(site | {"fn": fn}))
 
-    Each sampler has its own trial, so its draws do not depend on what was sampled before.
+
+def _link_settings(fit: FittedState, problem: Problem) -> LinkSettings:
+    """Weights under which a link counts for its measured strength, and never more than in the fit.
+
+    A mode needs a pull that can overrule a document's words. As a prior that is far too sure of
+    itself. Several networks share the evidence, as they shared that pull.
     """
-    weaker = problem.with_settings(problem.settings.for_sampling())
-    if weaker is problem:
-        return problem
-    own = sampler if isinstance(sampler, Langevin) else Langevin()
-    trial = replace(own, chains=1, draws=min(own.draws, _TRIAL_DRAWS), max_steps=0, min_steps=0)
-    moved = len(moved_topics(fit, _around(fit, weaker, trial)))
-    if moved <= max(1, _MOST_MOVED * fit.topics):
-        return weaker
-    anyway = len(moved_topics(fit, _around(fit, problem, trial)))
-    if moved - anyway <= max(1, _LEAST_HELD * moved):
-        return weaker
-    _warn(
-        f"With the links weighed by their evidence, {moved} of {fit.topics} topics move to other "
-        f"documents, against {anyway} under the fit's link weight, so the posterior keeps that "
-        "weight. Its intervals for single documents are too narrow unless you trust the links "
-        'that far. To weigh them by evidence, fit fewer topics, or fit with method="langevin".'
-    )
-    return problem
+    settings, factors = problem.settings, problem.structure.links
+    unset = problem.with_settings(replace(settings, links={})).unweighted
+    chosen = {name: x for name, x in settings.links.items() if name in unset and x.weight}
+    measured, pulls = {}, {}
+    for name, (weight, balance) in chosen.items():
+        network, potential = factors[name].network, factors[name].potential
+        found, gain = attempt(link_strength, fit, potential, 0.9, False, None), 1.0
+        if isinstance(found, Failure):  # as for a potential that holds a number for each real link
+            found, gain = link_strength(fit, same_topic, 0.9, False, None), balance or 1.0
+        links = fit.net.link_sets[network]
+        stored = (links.matrix if balance is None else links.normalised()).sum()
+        measured[name] = np.fmax(found.loc[network, "estimate"], 0) * links.count / stored / gain
+        pulls[name] = weight * stored * (balance or 1.0)
+    weights = {n: float(f"{x * pulls[n] / sum(pulls.values()):.3g}") for n, x in measured.items()}
+    return {n: x._replace(weight=min(x.weight or 0, weights[n])) for n, x in chosen.items()}
 
 
 def moved_topics(fit: FittedState, sampled: FittedState) -> list[int]:
@@ -286,7 +306,7 @@ def withheld(
     left = f" {hidden.sum():,} of {hidden.size:,} intervals are left empty." if hidden.any() else ""
     if sampled.estimate.stop is Stop.SEVERAL_MODES:
         cure = " There a chain is still moving, so raise min_steps." if hidden.any() else ""
-        left = f" Each interval is widened to span them; more chains may find others.{left}{cure}"
+        left = f" Each interval is widened to span them; see fit.modes().{left}{cure}"
     warn_unconverged(reason, left)
     return hidden
 
@@ -303,11 +323,6 @@ def _warn(text: str) -> None:
     warnings.warn(text, ConvergenceWarning, stacklevel=level)
 
 
-_AT_ONCE = 2**22  # numbers
-_GUIDE_DRAWS = 1000
-_FLOOR = 1e-29  # a float32 draw of a probability stops just under this, and stands for any less
-
-
 def intervals(
     fit: FittedState, site: str, level: float, using: str, draws: int | None, max_megabytes: float
 ) -> pd.DataFrame:
@@ -318,7 +333,8 @@ def intervals(
     if using == "guide":
         if not has_guide(fit):
             raise InputError('using="guide" needs a finished fit by "vb" or "svi".')
-        return _table(fit, site, level, _GUIDE_DRAWS if draws is None else draws, max_megabytes)[0]
+        draws = _GUIDE_INTERVAL_DRAWS if draws is None else draws
+        return _table(fit, site, level, draws, max_megabytes)[0]
     require_request(fit, site, draws, max_megabytes)
     sampled = posterior_of(fit, max_megabytes=max(max_megabytes, Langevin.max_megabytes))
     table, used = _table(sampled, site, level, draws, max_megabytes)
@@ -353,12 +369,20 @@ def _table(
         ]
     flat = values.reshape(*values.shape[:2], -1)
     parts = np.array_split(flat, min(flat.shape[2], flat.size // _AT_ONCE + 1), axis=2)
-    table = pd.concat([_summary(part.astype(float), level, fit.estimate) for part in parts])
+    table = pd.concat(
+        [_summary(part.astype(float), level, fit.estimate, numbers) for part in parts]
+    )
     index = pd.MultiIndex.from_product(labels) if len(labels) > 1 else labels[0]
-    return table.set_axis(index), len(numbers)
+    table = table.set_axis(index)
+    if "topic" in index.names:
+        names = np.array(summary_of(fit).names, object)
+        table["name"] = names[index.get_level_values("topic")]
+    return table, len(numbers)
 
 
-def _summary(draws: np.ndarray, level: float, estimate: Estimate) -> pd.DataFrame:
+def _summary(
+    draws: np.ndarray, level: float, estimate: Estimate, numbers: np.ndarray
+) -> pd.DataFrame:
     """Chains in different modes cannot be weighed against each other, so the bounds span them."""
     pooled, apart = draws.reshape(-1, draws.shape[2]), estimate.stop is Stop.SEVERAL_MODES
     tails = [(1 - level) / 2, (1 + level) / 2]
@@ -366,7 +390,12 @@ def _summary(draws: np.ndarray, level: float, estimate: Estimate) -> pd.DataFram
     lower, upper = lowers.min(0), uppers.max(0)
     lower[(lower > 0) & (lower < _FLOOR)] = 0
     columns = {"mean": pooled.mean(0), "sd": pooled.std(0), "lower": lower, "upper": upper}
-    if estimate.draws and draws.shape[1] >= LEAST_DRAWS:
+    if "mode" in estimate.sample_stats:  # stacked: the modes differ, so each is judged by itself
+        modes = estimate.sample_stats["mode"][0, numbers].cpu().numpy()
+        each = [torch.from_numpy(draws[:, modes == mode]) for mode in np.unique(modes)]
+        if each := [x for x in each if x.shape[1] >= LEAST_DRAWS]:
+            columns["r_hat"] = np.average([*map(rhat, each)], 0, [x.shape[1] for x in each])
+    elif estimate.draws and draws.shape[1] >= LEAST_DRAWS:
         columns["r_hat"] = rhat(torch.from_numpy(draws))
         if apart:
             columns["r_hat_within"] = rhat_within(torch.from_numpy(draws))

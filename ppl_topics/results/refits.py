@@ -27,7 +27,7 @@ from ppl_topics.inference.sampling.langevin_chains import runner
 from ppl_topics.inference.sampling.sampler import Sampler, centre
 from ppl_topics.inference.structure import find_tables, word_likelihoods
 from ppl_topics.kernels import threads
-from ppl_topics.models.likelihoods import WordMixture
+from ppl_topics.models.likelihoods import BurstyWords, WordMixture
 from ppl_topics.report.summary import TOP_WORDS
 from ppl_topics.report.trends import Refits
 from ppl_topics.results import rankings
@@ -205,6 +205,7 @@ def _mixture(problem: Problem, point: Point) -> tuple[torch.Tensor, WordMixture 
     theta = find_tables(run, *problem.net.counts.shape)[0]
     for name, words in word_likelihoods(run).items():
         is_whole = words.net is problem.net and run.sites[name]["mask"] is None
+        words = words.as_mixture() if isinstance(words, BurstyWords) else words
         if is_whole and isinstance(words, WordMixture) and torch.equal(words.theta, theta):
             return theta, words
     return theta, None

@@ -17,7 +17,7 @@ from ppl_topics.inference.method import Estimate, Method, Starts
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.structure import word_likelihoods
 from ppl_topics.io.columns import find_column, listed
-from ppl_topics.models.likelihoods import WordMixture
+from ppl_topics.models.likelihoods import BurstyWords, WordMixture
 from ppl_topics.models.settings import signature_of
 from ppl_topics.models.varying_words import VaryingWords
 from ppl_topics.results import rankings
@@ -102,7 +102,7 @@ def top_words_by(
 ) -> pd.DataFrame:
     """A row for each topic in each group. Words are ranked against the group's own corpus."""
     found = word_likelihoods(problem.replay(point)).values()
-    mixtures = [w.as_mixture() if isinstance(w, VaryingWords) else w for w in found]
+    mixtures = [w.as_mixture() if isinstance(w, VaryingWords | BurstyWords) else w for w in found]
     grouped = {
         w.groups.column: (w, w.groups) for w in mixtures if isinstance(w, WordMixture) and w.groups
     }

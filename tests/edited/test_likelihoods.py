@@ -154,6 +154,45 @@ def test_bursty_words_are_held_out_given_the_documents_own():
         np.testing.assert_allclose(scores.word_log_likelihood(fit, one_more), by_hand, rtol=1e-3)
 
 
+@pytest.mark.parametrize("group", [None, "period"])
+def test_burstiness_gives_the_dirichlet_multinomial_and_its_gradients(group):
+    counts = NET.counts.toarray()
+    counts[0], counts[1, :3] = 0, (32, 33, 500)
+    net, shape = NET.with_counts(counts), (3, TOPICS) if group else (TOPICS,)
+    sizes = (len(net), TOPICS), (*shape, corpora.WORDS)
+    logits = [torch.rand(size).double().requires_grad_() for size in sizes]
+    theta, beta = (x.softmax(-1) for x in logits)
+    b, seen = torch.tensor(0.03).double().requires_grad_(), dense(net).double()
+    own = beta[blocks.groups(net, group).codes] if group else beta
+    orderings = (seen.sum(1) + 1).lgamma() - (seen + 1).lgamma().sum(1)
+    reference = dist.DirichletMultinomial((theta[:, None] @ own)[:, 0] / b, seen.sum(1))
+    by_pyro = reference.log_prob(seen) - orderings
+    trace = pyro.poutine.trace(blocks.words).get_trace(net, theta, beta, group=group, burstiness=b)
+    found = trace.nodes["words"]["fn"].log_prob(trace.nodes["words"]["value"])
+    torch.testing.assert_close(found, by_pyro)
+    gradients = [torch.autograd.grad(x.sum(), (*logits, b), None, True) for x in (found, by_pyro)]
+    torch.testing.assert_close(*gradients)
+
+
+def test_bursty_draws_have_the_dirichlet_multinomials_moments():
+    net = pt.DocumentNetwork.from_counts(np.tile([20, 0, 0], (4000, 1)))
+    chances = torch.tensor([[0.6, 0.3, 0.1]])
+    words = blocks.BurstyWords(blocks.WordMixture(net, torch.ones(4000, 1), chances), 0.2)
+    drawn = words.draw(np.random.default_rng(0)).toarray()
+    reference = dist.DirichletMultinomial(chances[0] / 0.2, 20)
+    np.testing.assert_allclose(drawn.mean(0), reference.mean, rtol=0.05)
+    np.testing.assert_allclose(drawn.var(0), reference.variance, rtol=0.1)
+
+
+@pytest.mark.parametrize("method", ["em", VB(max_iter=3)])
+def test_a_given_burstiness_fits_and_needs_whole_counts(method):
+    fit = pt.fit(pt.models.lda, NET, topics=TOPICS, burstiness=0.01, method=method)
+    assert pt.metrics.topic_similarity(TRUE_BETA.mean(0), fit.beta).max(1).min() > 0.9
+    for net, given in (NET.with_counts(NET.counts / 2), 0.01), (NET, -1):
+        with pytest.raises(pt.InputError, match="burstiness"):
+            pt.fit(pt.models.lda, net, topics=TOPICS, burstiness=given)
+
+
 def as_factor(power):
     def model(net, topics):
         chances = blocks.doc_topics(net, topics) @ blocks.topic_words(net, topics)

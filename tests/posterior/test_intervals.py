@@ -4,7 +4,6 @@ import warnings
 from dataclasses import astuple, replace
 from itertools import cycle
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pyro
 import pyro.distributions as dist
@@ -13,7 +12,7 @@ import pytest
 import ppl_topics as pt
 from ppl_topics.inference import Langevin, Stop
 from ppl_topics.inference.sampling import langevin_chains
-from ppl_topics.results import posterior
+from ppl_topics.results.modes import stacking_weights
 
 BRIEF = Langevin(chains=2, draws=8, warmup=12, max_steps=0)
 
@@ -34,7 +33,8 @@ def test_a_point_fit_gets_calibrated_intervals_from_one_run_of_the_sampler(truth
     beta, table = truth.beta[pt.metrics.align_topics(truth.beta, fit.beta)], fit.intervals("beta")
     assert ((table["lower"] <= beta.ravel()) & (beta.ravel() <= table["upper"])).mean() > 0.85
     assert sampled.converged and sampled is fit.posterior() is sampled.posterior()
-    assert fit.intervals("prevalence")["r_hat"].max() < 1.05
+    assert sampled.intervals("prevalence")["r_hat"].max() < 1.05
+    assert fit.modes().stacked is sampled and fit.modes().words.empty
     with pytest.warns(pt.ConvergenceWarning, match="only 6 of 100 draws"):
         fit.intervals(draws=6)
     assert fit.options["eta"] > 1 and sampled.options == {"alpha": 1.0, "eta": 0.07}
@@ -45,55 +45,58 @@ def test_priors_that_were_given_are_kept_also_after_saving(truth, tmp_path):
     assert pt.load(tmp_path / "fit.npz").posterior(BRIEF).options == {"alpha": 1.5, "eta": 0.07}
 
 
-def test_a_chosen_link_weight_falls_to_its_evidence(tmp_path):
-    net = pt.simulation.planted(200, 4, length=60, purity=0.5).net
+def test_a_chosen_link_weight_falls_to_the_measured_strength(tmp_path):
+    net = pt.simulation.planted(300, 4, length=60, purity=0.5, homophily=0.7).net
     fit = pt.fit(pt.models.itopic, net, topics=4)
     fit.save(tmp_path / "fit.npz")
     strong, weak = (x.options["link_weight"] for x in (fit, fit.posterior(BRIEF)))
-    assert 0 < weak < strong / 2
-    again = pt.fit(pt.models.itopic, net, topics=4, init=fit)
-    for other in (pt.load(tmp_path / "fit.npz"), again, fit.posterior()):
-        assert other.posterior(BRIEF).options["link_weight"] == weak
+    nats = np.log1p(4 * 0.7 / 0.3)  # of a link within a community over one across
+    links = net.link_sets["links"]
+    strength = fit.link_strength(pt.potentials.same_topic)["estimate"].item()
+    assert weak * links.normalised().sum() / links.count == pytest.approx(strength, rel=0.01)
+    assert strength == pytest.approx(nats, rel=0.35)
+    assert weak < strong / 2
+    assert f"link_weight={weak}" in repr(fit.posterior())
+    for other in (pt.load(tmp_path / "fit.npz"), fit.posterior()):
+        assert other.posterior(replace(BRIEF, draws=4)).options["link_weight"] == weak
     with pytest.warns(pt.ConvergenceWarning):
-        assert pt.fit(pt.models.itopic, net, topics=4, method=BRIEF).options["link_weight"] == weak
+        direct = pt.fit(pt.models.itopic, net, topics=4, method=BRIEF)
+    assert direct.options["link_weight"] == pytest.approx(weak, rel=0.1)
 
     given = pt.fit(pt.models.itopic, net, topics=4, link_weight=strong, balance=1)
     assert given.posterior(BRIEF).options["link_weight"] == strong
 
 
-@pytest.fixture(scope="module")
-def too_many_topics():
-    return pt.fit(pt.models.itopic, pt.simulation.planted(200, 4).net, topics=10)
+def test_neither_units_nor_a_second_copy_change_what_the_links_count_for():
+    net = pt.simulation.planted(200, 4, purity=0.5, homophily=0.7).net
+
+    def pull(links, **options):
+        fit = pt.fit(pt.models.itopic, net.with_links(links), topics=4, **options)
+        return sum(x.weight for x in fit.posterior(BRIEF).problem.settings.links.values())
+
+    expected = pytest.approx(pull(net.links), rel=0.1)
+    assert 10 * pull(10 * net.links) == expected
+    assert pull({"one": net.links, "copy": net.links}) == expected
+    assert 5 * pull(net.links, potential=5 * pt.potentials.same_topic) == expected
 
 
-def test_topics_that_move_under_either_weight_do_not_keep_the_fits(too_many_topics):
-    fit = replace(too_many_topics)
-    with pytest.warns(pt.ConvergenceWarning, match="no longer about the same documents") as caught:
-        sampled = fit.posterior(replace(BRIEF, warmup=100))
-    assert len(posterior.moved_topics(fit, sampled)) > 3
-    assert sampled.options["link_weight"] < fit.options["link_weight"] / 2
-    assert [each.filename for each in caught] == [__file__]
-
-
-@pytest.mark.parametrize(
-    ("moved", "is_kept"),
-    [([2], False), ([3, 2], False), ([6, 4], False), ([3, 1], True), ([6, 3], True)],
-)
-def test_the_fits_weight_is_kept_if_clearly_fewer_topics_move_under_it(
-    too_many_topics, moved, is_kept, monkeypatch, recwarn
-):
-    fit, weights, counts = replace(too_many_topics), [], iter([*moved, 0])
-
-    def scripted(_, sampled):
-        weights.append(sampled.options["link_weight"])
-        return list(range(next(counts)))
-
-    monkeypatch.setattr(posterior, "moved_topics", scripted)
-    fit.posterior(BRIEF)
-    weak, strong = weights[0], fit.options["link_weight"]
-    assert weak < strong and weights == [*(weak, strong)[: len(moved)], strong if is_kept else weak]
-    said = f"{moved[0]} of 10 topics move to other documents, against {moved[-1]} under the fit's"
-    assert [each.filename for each in recwarn if said in str(each.message)] == [__file__] * is_kept
+def test_a_posterior_measures_burstiness_and_so_keeps_its_coverage(truth, tmp_path):
+    truth = pt.simulation.from_prior(pt.models.lda, truth.net, topics=2, burstiness=0.05)
+    found, sampler = {}, Langevin(1, 100, 200, 0)
+    for given in None, 0:
+        fit = pt.fit(pt.models.lda, truth.net, topics=2, burstiness=given).posterior(sampler)
+        theta = truth.theta[:, pt.metrics.align_topics(truth.beta, fit.beta)]
+        lower, upper = np.quantile(
+            fit.estimate.draws["theta"][0], [0.05, 0.95], 0, method="weibull"
+        )
+        found[given] = fit, np.mean((lower < theta) & (theta < upper))
+    fit, covered = found[None]
+    assert fit.options["burstiness"] == pytest.approx(0.05, rel=0.25)
+    assert found[0][1] < 0.75 and 0.8 < covered < 0.95
+    fit.save(tmp_path / "fit.npz")
+    again = pt.load(tmp_path / "fit.npz")
+    assert again.options == fit.options and again.log_joint().equals(fit.log_joint())
+    assert np.abs(again.transform(truth.net.counts[:20]) - fit.theta[:20]).mean(axis=None) < 0.05
 
 
 def test_warnings_point_at_the_line_that_asked(truth):
@@ -129,43 +132,69 @@ def test_a_site_that_lags_behind_the_tables_is_judged_by_itself():
         assert fit.intervals("one")["lower"].isna().all()
 
 
-@pytest.mark.filterwarnings("ignore:The fit has not")
-def test_intervals_and_effects_span_chains_that_settle_in_different_modes(monkeypatch):
-    def model(net, topics):
-        beta = pt.blocks.topic_words(net, topics, 1e5 * np.array([[0.6, 0.4], [0.4, 0.6]]))
-        theta, side = pt.blocks.doc_topics(net, topics), pyro.sample("side", dist.Normal(1.0, 9.0))
-        pyro.factor("wells", side * theta[:, 0].sum() - 100 * (side**2 - 1) ** 2)
-        pt.blocks.words(net, theta, beta)
+def two_wells(net, topics):
+    """The words favour topic 0, and a chain on the wrong side is held away from it."""
+    beta = pt.blocks.topic_words(net, topics, 1e5 * np.array([[0.6, 0.4], [0.4, 0.6]]) + 1)
+    theta, side = pt.blocks.doc_topics(net, topics), pyro.sample("side", dist.Normal(1.0, 9.0))
+    pyro.factor("wells", 12 * side * theta[:20, 0].sum() - 600 * (side**2 - 1) ** 2)
+    pt.blocks.words(net, theta, beta, burstiness=0)
 
+
+@pytest.mark.filterwarnings("ignore:The fit has not")
+def test_modes_are_spanned_told_apart_and_stacked(monkeypatch, tmp_path):
     def on_either_side(target, *arguments):
         state = started(target, *arguments)
         state.position[target.slices["side"]] = next(sides)
         return state
 
-    started, sides = langevin_chains.started, cycle([1, 1, -1])
-    monkeypatch.setattr("ppl_topics.inference.sampling.langevin.started", on_either_side)
-    net = pt.DocumentNetwork.from_counts(np.ones((40, 2), int), metadata={"x": np.arange(40)})
-    fit = pt.fit(model, net, topics=2, method=Langevin(3, 60, 60, 1000))
+    started, sides = langevin_chains.started, cycle([1, -1, -1])
+    net = pt.DocumentNetwork.from_counts(np.tile([18, 2], (40, 1)))
+    with monkeypatch.context() as patch:
+        patch.setattr("ppl_topics.inference.sampling.langevin.started", on_either_side)
+        fit = pt.fit(two_wells, net, topics=2, method=Langevin(3, 60, 60, 1000))
     assert fit.estimate.stop is Stop.SEVERAL_MODES
     with pytest.warns(pt.ConvergenceWarning, match="different modes.* widened"):
         row = fit.intervals("prevalence", level=0.2).loc[0]
-    modes = fit.estimate.draws["theta"][..., 0].mean((1, 2))
-    assert row["lower"] < modes.min() < modes.max() - 0.1 < row["upper"] - 0.1
+    means = fit.estimate.draws["theta"][..., 0].mean((1, 2))
+    assert row["lower"] < means.min() < means.max() - 0.1 < row["upper"] - 0.1
     assert row["r_hat_within"] < 1.1 and row["r_hat"] > 1.3
+
+    modes = fit.modes()
+    assert modes.table["chains"].tolist() == [[0], [1, 2]]
+    assert modes.table["weight"][0] > 0.7 and modes.table["behind"][1] > modes.table["behind_se"][1]
+    assert set(modes.documents.index[:20]) == set(net.ids[:20])
+    assert modes.words.index[0] == net.vocabulary[0]
+    modes.stacked.save(tmp_path / "fit.npz")
+    stacked = pt.load(tmp_path / "fit.npz", two_wells)
+    data = stacked.to_arviz(prior_draws=0)
+    assert ((data.posterior["side"] < 0) == data.sample_stats["mode"]).all()
+    assert data.sample_stats["mode"].mean() == pytest.approx(modes.table["weight"][1], abs=0.02)
     with warnings.catch_warnings(action="error"):
-        assert fit.effects("x")["lower"].notna().all()
+        assert stacked.intervals("prevalence")["lower"].notna().all()
 
 
-@pytest.mark.filterwarnings("ignore:The fit has not")
-def test_a_topic_that_the_posterior_does_not_keep_is_named(truth):
-    fit = pt.fit(pt.models.lda, truth.net, topics=2, init="random", method=pt.inference.EM(0))
+def test_stacking_finds_the_share_of_documents_that_each_mode_explains():
+    kinds = np.arange(1000) % 10 < 3
+    scores = np.where([kinds, ~kinds, kinds & ~kinds], -700.0, -720.0)
+    np.testing.assert_allclose(stacking_weights(scores), [0.3, 0.7, 0], atol=0.002)
+
+
+@pytest.mark.filterwarnings("ignore:The (fit|sampler) has not")
+def test_rows_carry_the_names_of_the_posteriors_own_topics(truth):
+    lost = pt.fit(pt.models.lda, truth.net, topics=2, init="random", method=pt.inference.EM(0))
     with pytest.warns(pt.ConvergenceWarning, match="no longer about the same documents"):
-        fit.posterior(Langevin(1, 5, 150, 0))
-    fit.topic_names = ["Stale", "Old"]
-    labels = fit.plot_effects("1").axes[0].get_yticklabels()
-    names = list(fit.posterior().topic_names)
-    assert [x.get_text()[3:] for x in labels] == names and not {"Stale", "Old"} & set(names)
-    plt.close("all")
+        lost.posterior(Langevin(1, 5, 150, 0))
+    kept = pt.fit(pt.models.lda, truth.net, topics=2)
+    kept.posterior(BRIEF)
+    for fit in lost, kept:
+        fit.topic_names = ["One", "Other"]
+        names = fit.intervals()["name"].iloc[:2].tolist()
+        assert (
+            names
+            == list(fit.posterior().topic_names)
+            == list(fit.posterior().tables()["topics"]["name"])
+        )
+        assert (names == ["One", "Other"]) == (fit is kept)
 
 
 def test_bad_arguments_are_refused_before_any_sampling(truth, monkeypatch):

@@ -11,7 +11,7 @@ from scipy import special, stats
 import ppl_topics as pt
 from ppl_topics import blocks
 from ppl_topics.inference import NUTS
-from ppl_topics.inference.sampling import diagnostics
+from ppl_topics.inference.sampling import sampler
 from ppl_topics.inference.sampling.nuts import Chain
 from ppl_topics.inference.sampling.target import Target
 
@@ -162,11 +162,11 @@ def test_divergences_are_counted_even_when_thinned_away(net):
 
 def test_only_agreeing_chains_without_divergences_pass():
     draws = torch.randn(4, 300, 5, generator=torch.Generator().manual_seed(0))
-    assert diagnostics.complaint({"x": draws, "constant": 0 * draws}, 0) == ""
-    assert "diverged" in diagnostics.complaint({"x": draws}, 1)
-    assert "moved" in diagnostics.complaint({"x": 0 * draws}, 0)
+    assert sampler.complaint({"x": draws, "constant": 0 * draws}, 0) == ""
+    assert "diverged" in sampler.complaint({"x": draws}, 1)
+    assert "moved" in sampler.complaint({"x": 0 * draws}, 0)
     draws[0, :, 3] *= 4  # the same mean, so only the tails differ
-    assert "'x'" in diagnostics.complaint({"x": draws}, 0)
+    assert "'x'" in sampler.complaint({"x": draws}, 0)
 
 
 @pytest.mark.parametrize(("after", "kept"), [(5, 0), (2 * 8 + 2 * 3 + 1, 3)])

@@ -4,8 +4,7 @@ A factor is asked what each link gains when its two ends share a topic. The link
 gain, are judged against the text. The evidence sets a pull on each document, and dividing by the
 gain makes that a weight, so neither the units of the links nor those of the potential matter.
 
-A mode needs a pull that can hold a document against its words. As a prior that is far too sure of
-itself, so for sampling a link counts for no more than its evidence.
+That pull can hold a document against its words, as a mode needs. A sampler measures its own weight.
 """
 
 from collections.abc import Mapping
@@ -101,16 +100,15 @@ def choose_settings(
     portions, settings = shares(strengths), {}
     for name, factor in unset.items():
         links, relative, scale, _ = gains[name]
-        weight, sampled, balance = 0.0, 0.0, scale * max(0.0, float(np.mean(relative)))
+        weight, balance = 0.0, scale * max(0.0, float(np.mean(relative)))
         if name in portions and links.matrix.nnz:
             linked = links.degrees.each > 0
             words = embedding.PULL_PER_WORD * np.median(lengths[linked]) + embedding.PULL_BESIDES
             nats, neighbours = log_odds(strengths[name], topics), evidence[name].neighbours
             unit = portions[name] * nats / (scale * links.degrees.mean)
             weight = unit * words * neighbours**0.5 * evidence[name].overruling
-            sampled = min(weight, unit * neighbours / 2)  # a degree holds half of each link
         balance = _rounded(balance) if factor.balance is None else factor.balance
-        settings[name] = LinkSetting(_rounded(weight), balance, _rounded(sampled))
+        settings[name] = LinkSetting(_rounded(weight), balance)
     return settings
 
 

@@ -1,5 +1,11 @@
-"""The `langevin` method, for the posterior of a real corpus: its settings, and when it stops."""
+"""The `langevin` method, for the posterior of a real corpus: its settings, and when it stops.
 
+Langevin chains are judged by theta, beta and the prevalences. Other sites may have directions that
+no word bears on, such as the mean of a row of logits, which need never mix. Those are judged when
+their intervals are asked for.
+"""
+
+import math
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import count
@@ -15,22 +21,30 @@ from ppl_topics.errors import InputError, require_amount, require_count
 from ppl_topics.inference.method import Estimate, Stop
 from ppl_topics.inference.probes import Symmetry
 from ppl_topics.inference.problem import Point, Problem
-from ppl_topics.inference.sampling import diagnostics, langevin_chains
+from ppl_topics.inference.sampling import langevin_chains
 from ppl_topics.inference.sampling.langevin_chains import (
     Chains,
     Sampled,
     runner,
     started,
     tuned,
+    unexplained,
     windows,
 )
 from ppl_topics.inference.sampling.sampler import (
+    LEAST_DRAWS,
+    MOST_ENTRY_RHAT,
+    MOST_RHAT,
     Sampler,
     chain_rng,
     each_draw,
+    effective_size,
     means,
     numbers_a_draw,
+    rhat,
+    rhat_within,
     room_for_draws,
+    unmixed_share,
 )
 from ppl_topics.inference.sampling.target import Target
 from ppl_topics.limits import require_memory
@@ -41,6 +55,9 @@ _ROUNDS_KEPT, _GROWTH = 5, 1.3  # so the draws span the last three quarters of a
 _WORKING_COPIES = 25  # of the position, in each chain
 _FOLD_IN_WARMUP, _FOLD_IN_DRAWS = 150, 300
 _UNCHECKED_SHARE = 0.7  # of the step size, for a chain whose temperature is not watched
+_HOTTEST = 1.03  # temperature; more can shift a prevalence by half its standard deviation
+_APART = 1.2  # an R-hat that steady chains in one mode do not reach by chance
+_LEAST_STEADY_DRAWS = 25  # a chain
 _NOT_SMOOTH = 'the density jumps, or has a term with no gradient, so use method="nuts"'
 
 
@@ -117,13 +134,13 @@ class Langevin(Sampler):
         size, unit = -(-keep // _ROUNDS_KEPT), langevin_chains.REFRESH_EVERY
         for _ in range(_ROUNDS_KEPT):
             chains.extend(min(size, keep - len(chains.draws)), _FIRST_SPACING)
-        if not diagnostics.is_smooth(chains):
+        if not is_smooth(chains):
             yield Stop.INACCURATE, _NOT_SMOOTH
             return
         for number in count(1):
-            stop, complaint = diagnostics.diagnose(chains, wanted)
+            stop, complaint = diagnose(chains, wanted)
             had_time = stop is Stop.UNMIXED and 3 * chains.steps >= self.max_steps
-            if apart := had_time and diagnostics.separate_modes(chains):
+            if apart := had_time and separate_modes(chains):
                 stop, complaint = Stop.SEVERAL_MODES, apart
             yield stop, complaint
             spacing = unit * round(_FIRST_SPACING * _GROWTH**number / unit)
@@ -180,3 +197,62 @@ def _fill(estimate: Estimate, problem: Problem, chains: Chains) -> None:
     }
     draws = each_draw(estimate.draws)
     estimate.point, estimate.tables = means(problem, draws, estimate.point.params)
+
+
+def diagnose(chains: Chains, effective_draws: float) -> tuple[Stop, str]:
+    if complaint := _inaccuracy(chains):
+        return Stop.INACCURATE, complaint
+    if len(chains.draws) < LEAST_DRAWS:
+        return Stop.UNMIXED, f"R-hat needs at least {LEAST_DRAWS} draws a chain"
+    complaint = _disagreement(chains, effective_draws)
+    return Stop.UNMIXED if complaint else Stop.CONVERGED, complaint
+
+
+def separate_modes(chains: Chains) -> str:
+    """A complaint if chains are steady and yet disagree, which more steps seldom mend; or ""."""
+    prevalence = chains.stacked(lambda draw: draw.watched["prevalence"])
+    if prevalence.shape[1] < _LEAST_STEADY_DRAWS:
+        return ""
+    is_steady = rhat_within(prevalence) < MOST_ENTRY_RHAT
+    if not (is_steady & (rhat(prevalence) >= _APART)).any():
+        return ""
+    gap = np.ptp(prevalence.mean(1).numpy(), axis=0).max()
+    return f"{Stop.SEVERAL_MODES.value}, whose prevalences differ by up to {gap:.2g}"
+
+
+def _inaccuracy(chains: Chains) -> str:
+    if diverged := sum(draw.diverging for row in chains.draws for draw in row):
+        return (
+            f"{diverged:,} of the draws diverged, as where the density jumps or is not finite, "
+            'so lower step_size or use method="nuts"'
+        )
+    for name, temperature in chains.overheated().items():
+        if temperature > _HOTTEST:
+            return f"steps in {name!r} err by {temperature - 1:.0%}, so lower step_size"
+    return ""
+
+
+def _disagreement(chains: Chains, effective_draws: float) -> str:
+    def watched(name: str) -> Tensor:
+        return chains.stacked(lambda draw: draw.watched[name])
+
+    prevalence = watched("prevalence")
+    if (worst := _largest(rhat(prevalence))) >= MOST_RHAT:
+        return f"R-hat reaches {worst:.2f} in the prevalences, so raise max_steps"
+    if (least := -_largest(-effective_size(prevalence))) < effective_draws:
+        return f"a prevalence has only {least:.0f} effective draws, so raise max_steps"
+    for name in ("theta", "beta"):
+        if complaint := unmixed_share(name, rhat(watched(name))):
+            return f"{complaint}, so raise max_steps"
+    return ""
+
+
+def is_smooth(chains: Chains) -> bool:
+    """The dynamics feel only the gradient, so a jump or a detached term would go unheeded."""
+    errors = [unexplained(chains.target, state) for state in chains.states]
+    return not np.median(errors) > 0.5 + 0.02 * math.sqrt(chains.target.size)
+
+
+def _largest(values: np.ndarray) -> float:
+    """An entry that never varies, such as the prevalence of a lone topic, has no diagnostic."""
+    return float(np.fmax.reduce(values, initial=-np.inf))

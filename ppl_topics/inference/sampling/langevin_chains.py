@@ -222,8 +222,8 @@ def runner(shared: Any, chains: int, device: torch.device) -> Iterator[Runner]:
         yield lambda work, calls: list(pool.map(_call, [work] * len(calls), calls))
     except BrokenProcessPool as error:
         raise ChildProcessError(
-            "One of the sampler's processes was killed, as happens when memory runs out; use fewer "
-            "chains, or set OMP_NUM_THREADS=1 so that they take turns in one process"
+            "One of the worker processes was killed, as happens when memory runs out; "
+            "set OMP_NUM_THREADS=1 so that they take turns in one process"
         ) from error
     finally:
         pool.shutdown(cancel_futures=True)

@@ -17,11 +17,11 @@ from ppl_topics.errors import require_amount, require_count, require_share
 from ppl_topics.inference.method import Estimate, Stop
 from ppl_topics.inference.probes import Symmetry
 from ppl_topics.inference.problem import Point, Problem
-from ppl_topics.inference.sampling import diagnostics
 from ppl_topics.inference.sampling.sampler import (
     Record,
     Sampler,
     chain_rng,
+    complaint,
     each_draw,
     means,
     numbers_a_draw,
@@ -200,7 +200,7 @@ class NUTS(Sampler):
         if not estimate.interrupted:
             try:
                 divergences = sum(each.diverging for draw in record.statistics for each in draw)
-                estimate.detail = diagnostics.complaint(draws, divergences)
+                estimate.detail = complaint(draws, divergences)
                 estimate.stop = Stop.UNMIXED if estimate.detail else Stop.CONVERGED
             except KeyboardInterrupt:
                 estimate.stop = Stop.INTERRUPTED

@@ -92,7 +92,9 @@ class CheckpointFile(Checkpoint):
         here = self.behaviour.at(Point(**saved["point"]))
         if difference({"here": manifest["behaviour"]}, {"here": here}):
             self._refuse(MODEL)
-        self.saved, self.link_settings = saved, manifest["link_settings"]
+        # Format 2 has a weight for samplers after each weight and balance.
+        self.link_settings = {name: x[:2] for name, x in manifest["link_settings"].items()}
+        self.saved = saved
         return None
 
     def _refuse(self, what: str) -> NoReturn:

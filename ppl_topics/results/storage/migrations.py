@@ -39,12 +39,13 @@ def fit_from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
 def fit_from_version_2(saved: dict[str, Any]) -> dict[str, Any]:
     """Version 2 kept chosen settings, some given ones and the encodings in one dict."""
     encodings, options, links = dict(saved["defaults"]), dict(saved["options"]), {}
-    by_factor = [encodings.pop(name, None) for name in ("link_weight", "balance", _SAMPLED)]
-    if _SAMPLED in saved["defaults"]:  # then the weights were chosen
-        weights, balances, sampled = (decode(each, {}) or {} for each in by_factor)
-        links = {name: [x, balances.get(name), sampled.get(name)] for name, x in weights.items()}
+    by_factor = [encodings.pop(name, None) for name in ("link_weight", "balance")]
+    if _SAMPLED in encodings:  # then the weights were chosen
+        del encodings[_SAMPLED]
+        weights, balances = (decode(each, {}) or {} for each in by_factor)
+        links = {name: [x, balances.get(name)] for name, x in weights.items()}
     else:
-        given = zip(("link_weight", "balance"), by_factor, strict=False)
+        given = zip(("link_weight", "balance"), by_factor, strict=True)
         options |= {name: value for name, value in given if value is not None}
     priors = {}
     for old, value in saved["defaults"].items():
