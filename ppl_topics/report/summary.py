@@ -87,7 +87,7 @@ class Summary:
     def shares(self) -> np.ndarray:
         return self.theta.mean(axis=0)
 
-    @property
+    @cached_property
     def refits(self) -> Refits | None:
         self.known_refits = self.known_refits or self.refit()
         return self.known_refits

@@ -30,7 +30,7 @@ def summary_of(fit: FittedState) -> Summary:
 def refits_of(fit: FittedState) -> Refits:
     if (found := summary_of(fit).refits) is None:
         with fit.opened():  # raises, and names the code that the fit was loaded without
-            raise InputError("This fit's model cannot be run, so it cannot be refitted.")
+            raise InputError("This needs refits, and the fit's model failed in them.")
     return found
 
 

@@ -11,7 +11,8 @@ import pandas as pd
 from ppl_topics.data import DocumentNetwork
 from ppl_topics.data.dates import in_years
 from ppl_topics.data.ids import as_text
-from ppl_topics.errors import DataWarning, InputError, require_share
+from ppl_topics.errors import ConvergenceWarning, DataWarning, InputError, require_share
+from ppl_topics.inference import Stop
 from ppl_topics.inference.tracing import Choices, in_turn
 from ppl_topics.io.columns import find_column, listed
 from ppl_topics.models import formulas
@@ -32,6 +33,9 @@ def effects(
     regression = Regression(asked.matrix, asked.terms, asked.contrasts)
     groups = _clusters(fit, cluster, asked.rows)
     found = regression.estimate(refits_of(fit), asked.rows, groups, level)
+    if fit.estimate.draws and not fit.converged and fit.estimate.stop is not Stop.SEVERAL_MODES:
+        text = f"These effects rest on a sampler that has not converged: {fit.estimate.reason}."
+        warnings.warn(text, ConvergenceWarning, stacklevel=3)
     values = np.stack([found.value, found.value - found.reach, found.value + found.reach])
     if over is not None:
         values = values.clip(0, 1)

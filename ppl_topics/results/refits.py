@@ -19,7 +19,7 @@ from scipy.special import betainc
 from ppl_topics import _terminal, metrics
 from ppl_topics.data import DocumentNetwork, pieces
 from ppl_topics.data.repeats import copy_groups
-from ppl_topics.errors import InputError
+from ppl_topics.errors import DataWarning, InputError
 from ppl_topics.inference import tracing
 from ppl_topics.inference.init.initialiser import Initialiser
 from ppl_topics.inference.problem import Point, Problem
@@ -38,6 +38,7 @@ _MOST_DOCUMENTS = 10_000  # a larger corpus is refitted on a sample
 _DRAWS = 40  # of a posterior, over all its chains
 _STRETCHES = np.geomspace(2 / 3, 3 / 2, 33)
 _LEAST_USES = 20  # of a word, for its topics to be measured
+_MODEL_FAILURES = (LookupError, RuntimeError, ValueError)
 MEASURES = ("reproducibility", "similarity", "top_words", "documents")
 
 
@@ -56,14 +57,25 @@ class Refit(NamedTuple):
 
 
 def work_out(fit: FittedState) -> Refits | None:
-    """None for a fit that was loaded without the user's own code."""
+    """None if the model cannot be run: the fit's own tables must not be lost for that."""
     try:
-        with fit.opened() as problem:
-            shares = measured_shares(problem, fit.estimate.point, fit.theta)
-            is_plain = len(_word_tables(_mixture(problem, fit.estimate.point)[1])) == 1
-            shifts = _shifts_of_draws(fit, problem) if fit.estimate.draws else None
-    except InputError:
+        with fit.opened():
+            pass
+    except InputError:  # it was loaded without the user's own code
         return None
+    try:
+        return _refits(fit)
+    except _MODEL_FAILURES as error:
+        text = f"The model cannot be refitted, so its topics have no reproducibility: {error}"
+        warnings.warn(text, DataWarning, stacklevel=2)
+        return None
+
+
+def _refits(fit: FittedState) -> Refits:
+    with fit.opened() as problem:
+        shares = measured_shares(problem, fit.estimate.point, fit.theta)
+        is_plain = len(_word_tables(_mixture(problem, fit.estimate.point)[1])) == 1
+        shifts = _shifts_of_draws(fit, problem) if fit.estimate.draws else None
     tasks = halves(fit, 2 * SPLITS)
     refits, rows = run(fit, tasks), np.arange(len(fit.net))
     refitted = np.union1d(tasks[0].rows, tasks[1].rows)
@@ -110,12 +122,13 @@ def run(fit: FittedState, tasks: Sequence[Task]) -> list[Refit]:
 def _refit(shared: tuple[FittedState, Problem], task: Task) -> Refit:
     (fit, problem), rows = shared, task.rows
     net = fit.net.subset(rows)
-    if len(net) < fit.topics or not net.counts.nnz:  # too few documents to find any topic again
-        return Refit(np.full((len(net), fit.topics), 1 / fit.topics), np.zeros((4, fit.topics)))
+    if len(net) <= fit.topics or not net.counts.nnz:  # too few documents to find any topic again
+        even = np.full((len(net), fit.topics), 1 / fit.topics)
+        return Refit(even, np.zeros((len(MEASURES), fit.topics)))
     net = task.change(net, task.seed) if task.change else net
     try:
         theta, beta, shares = _fitted(fit, problem.on(net, rows), task)
-    except (IndexError, RuntimeError, ValueError):
+    except _MODEL_FAILURES:
         # A model that holds arrays of its own needs every document. The others lose their words.
         counts = fit.net.counts * np.isin(np.arange(len(fit.net)), rows)[:, None]
         theta, beta, shares = _fitted(fit, problem.on(fit.net.with_counts(counts)), task)
