@@ -15,9 +15,8 @@ from ppl_topics.data.languages import respelled, singulars, turkish_lower
 from ppl_topics.data.splitting import Splitter, joining, splitter
 from ppl_topics.errors import InputError, require_count
 from ppl_topics.io.columns import plain_name
-from ppl_topics.io.delimited import read_rows
 from ppl_topics.io.files import File, format_of
-from ppl_topics.io.workbooks import read_sheet
+from ppl_topics.io.tables import read_rows, read_sheet
 
 _PASSED_ON = (  # to scikit-learn
     *("analyzer", "lowercase", "ngram_range", "preprocessor", "strip_accents"),

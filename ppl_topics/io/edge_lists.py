@@ -14,10 +14,9 @@ from ppl_topics import limits
 from ppl_topics.data.ids import factorised, id_text, locate
 from ppl_topics.errors import InputError
 from ppl_topics.io.columns import column_named, listed, name_words, plain_name, typed
-from ppl_topics.io.delimited import read_grid, with_header
 from ppl_topics.io.files import GRAPH_FORMATS, File, check_xml, format_of, parsing
 from ppl_topics.io.json_files import read_json, records_table
-from ppl_topics.io.workbooks import read_parquet, read_sheet
+from ppl_topics.io.tables import read_grid, read_parquet, read_sheet, with_header
 
 _GEXF = "http://www.gexf.net/1.2draft"
 
@@ -55,7 +54,7 @@ def read_graph(file: File, format: str) -> Any:
     import networkx as nx
 
     with parsing(file.name, "GraphML" if format == "graphml" else "GEXF"):
-        check_xml(file)
+        check_xml(file.data, file.name)
         if format == "graphml":
             graph = nx.read_graphml(io.BytesIO(file.data))
         else:

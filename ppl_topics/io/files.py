@@ -124,27 +124,27 @@ class File:
         return self._drain(archive.open(names[0]), len(data))
 
 
-def check_xml(file: File) -> None:
+def check_xml(xml: str | bytes, name: str) -> None:
     """Refuse what could fill the memory or name another file. No outside DTD is ever fetched."""
-    limits.require_memory(20 * len(file.data), f"Reading {file.name}")
+    limits.require_memory(20 * len(xml), f"Reading {name}")
     depth = 0
 
     def step(change: int) -> None:
         nonlocal depth
         depth += change
         if depth > limits.MAX_NESTING:
-            raise limits.too_deep(file.name)
+            raise limits.too_deep(name)
 
     def refuse_entity(*_: Any) -> None:
         raise InputError(
-            f"{file.name} declares XML entities or defaults, which can expand without limit."
+            f"{name} declares XML entities or defaults, which can expand without limit."
         )
 
     parser = expat.ParserCreate()
     parser.StartElementHandler = lambda *_: step(1)
     parser.EndElementHandler = lambda *_: step(-1)
     parser.EntityDeclHandler = parser.AttlistDeclHandler = refuse_entity
-    parser.Parse(file.data, True)
+    parser.Parse(xml, True)
 
 
 COUNT_FORMATS = ("linqs", "ldac", "uci", "mtx")

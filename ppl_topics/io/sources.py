@@ -12,14 +12,13 @@ import pandas as pd
 from ppl_topics.errors import InputError
 from ppl_topics.io.bibtex import read_bibtex
 from ppl_topics.io.columns import plain_name
-from ppl_topics.io.delimited import read_rows, require_aligned, with_header
 from ppl_topics.io.edge_lists import is_graph
 from ppl_topics.io.files import TAGGED_FORMATS, File
 from ppl_topics.io.json_files import read_json
 from ppl_topics.io.pages import read_folder
 from ppl_topics.io.roles import not_a_table
+from ppl_topics.io.tables import read_parquet, read_rows, read_sheet, require_aligned, with_header
 from ppl_topics.io.tagged import read_tagged
-from ppl_topics.io.workbooks import read_parquet, read_sheet
 
 _REALIGNED = (
     "Moved the cells of {:,} rows of {} that have fewer or more funding texts than its header."

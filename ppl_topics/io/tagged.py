@@ -220,8 +220,8 @@ _XML_RECORDS = {
 
 def _elements(file: File, names: set[str]) -> Iterator[Element]:
     with parsing(file.name, "XML"):
-        check_xml(file)
-        for _, element in iterparse(io.BytesIO(file.data)):
+        check_xml(text := file.text.lstrip(), file.name)
+        for _, element in iterparse(io.StringIO(text)):
             if element.tag in names:
                 yield element
                 element.clear()

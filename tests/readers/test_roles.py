@@ -33,8 +33,9 @@ def ris(**fields):
 
 
 @pytest.mark.parametrize("name", ["pubmed.xml", "endnote.xml"])
-def test_xml(name, tmp_path):
-    (tmp_path / name).write_bytes((CASES / name).read_bytes())
+@pytest.mark.parametrize(("above", "encoding"), [("", "utf-8"), ("\n", "utf-16")])
+def test_xml(name, above, encoding, tmp_path):
+    (tmp_path / name).write_text(above + (CASES / name).read_text("utf-8"), encoding)
     net = pt.read_network(tmp_path)
     assert list(net.ids) == ["10.5555/burrows", "902", "903"]
     assert list(net.titles) == ["CO2 in burrows of marsh voles", "Seals", "Tides"]
