@@ -15,7 +15,7 @@ from ppl_topics.io.columns import name_words, plain_name
 YEAR = re.compile(r"(?<!\d)(?<!\d\.)(1[0-9]{3}|2[01][0-9]{2})(?!\d)")
 _TIME_OF_DAY = (
     r"(?i)T?\d{1,2}:\d\d(?::\d\d)?(?:[.,]\d+)?(?: ?[ap]\.?m\b\.?)?"
-    r"(?: ?(?:UTC|GMT)?[+-]\d\d?(?::?\d\d)?\b)?(?: ?\([^()]*\)|[ \[][a-z]+/\w+\]?)?"  # its zone
+    r"(?: ?(?:UTC|GMT)?[+-]\d\d?(?::?\d\d)?\b)?(?: ?\([^()]*\)|[ \[][a-z]+/[a-z_]+\]?)?"  # its zone
 )
 _LONGEST = 60  # characters
 # A month may be cut short to three letters. English, German, French, Spanish, Portuguese, Italian,
@@ -92,14 +92,18 @@ def _read(cell: str) -> tuple[float, float, float, bool]:
     return whole, month, day, len(rest) == 2 and not (year_first or words)
 
 
+def _open_with_years(first: np.ndarray, last: np.ndarray) -> bool:
+    """For dates such as 21-03-29: the first numbers are too large for days, or the last ones fill
+    a month as days do.
+    """
+    fill_a_month = 28 <= last.max(initial=0) <= 31 and len(set(last)) > len(set(first))
+    return fill_a_month or (first > 31).sum() > (last > 31).sum()
+
+
 def _parts(values: Any) -> tuple[np.ndarray, str]:
     """[year, month, day] by cell, NaN where not given; and how doubtful dates were taken."""
     codes, cells = pd.factorize(as_text(values).str.replace(_TIME_OF_DAY, " ", regex=True))
-    first, _, last = cells.str.extract(_SHORT_DATE).dropna().to_numpy(int).T
-    # In 21-03-29 the year comes first, if only the last numbers fill a month as days do.
-    if first.max(initial=0) > 31 or (
-        28 <= last.max(initial=0) <= 31 and len(set(last)) > len(set(first))
-    ):
+    if _open_with_years(*cells.str.extract(_SHORT_DATE).dropna().to_numpy(int).T[::2]):
         cells = cells.str.replace(_SHORT_DATE, r"\3.\2.\1", regex=True)
     year, month, day, swappable = np.array([*map(_read, cells.tolist())], float).reshape(-1, 4).T
     swappable = swappable > 0

@@ -84,6 +84,11 @@ def test_months_and_quarters(cells):
     assert read(month=cells).column("date").tolist() == ["2021-01", "2021-10"]
 
 
+def test_a_stand_in_does_not_turn_short_dates_round():
+    years = in_years(["12/31/19", "01/15/20", "99/99/99"]) // 1
+    assert np.array_equal(years, [2019, 2020, np.nan], equal_nan=True)
+
+
 def test_a_document_is_dated_by_its_first_event():
     net = read(last_post=DAYS[::-1], filed=DAYS)
     assert times_of(net) == pytest.approx(YEARS, abs=1e-9)
