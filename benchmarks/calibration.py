@@ -26,6 +26,7 @@ def overlap(source: Any, target: Any) -> Any:
 
 MODELS: dict[str, tuple[Any, dict[str, Any]]] = {
     "lda": (pt.models.lda, {}),
+    "lda, bursty words": (pt.models.lda, {"burstiness": 0.01}),
     "itopic": (pt.models.itopic, {"link_weight": 0.5}),
     "itopic, balanced": (pt.models.itopic, {"link_weight": 1, "balance": 1}),
     "itopic with a user's potential": (pt.models.itopic, {"potential": overlap, "link_weight": 1}),
@@ -70,11 +71,12 @@ def covered(fit: pt.Fit, truth: Any) -> dict[str, float]:
     }
 
 
-def trial(name: str, seed: int, quick: bool = False) -> dict[str, float]:
+def trial(name: str, seed: int, quick: bool = False, documents: int = 2000) -> dict[str, float]:
     model, options = MODELS[name]
     settings = {"topics": TOPICS, "seed": seed, **options}
-    shape = frame(60 if quick else 2000, seed)
+    shape = frame(60 if quick else documents, seed)
     truth = pt.simulation.from_prior(model, shape, warmup=2 if quick else 30, **settings)
+    settings.pop("burstiness", None)  # the posterior measures it
     fit = pt.fit(model, truth.net, **settings)
     return covered(fit.posterior(Langevin(1, 12, 8, 0) if quick else SAMPLER), truth)
 

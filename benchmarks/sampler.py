@@ -44,9 +44,19 @@ def against_nuts(quick: bool) -> list[Row]:
     return [*rows, Row(work, f"{rates[0]:.3g}", f"{rates[1]:.3g}", ratio, "10×")]
 
 
-def repeated_words(burstiness: float | None, quick: bool) -> Row:
+def repeated_words(name: str, burstiness: float | None, quick: bool) -> Row:
     """If half a text's intervals are right, they hold 90% of the draws given the whole text."""
-    net, method = recent_papers(), BRIEF["langevin"] if quick else Langevin(1, 100, 400, 0)
+    if name == "vis":
+        given = abstracts()["Abstract"]
+    else:
+        given = (
+            pd.read_csv(DATA / name / "documents.csv.gz")["text"]
+            .dropna()
+            .sample(200, random_state=0)
+        )
+    with warnings.catch_warnings(action="ignore", category=pt.DataWarning):
+        net = pt.read_network(pd.DataFrame({"text": given}), min_df=5)
+    method = BRIEF["langevin"] if quick else Langevin(1, 250, 400, 0)
     sampled = pt.fit(pt.models.lda, net, topics=5, burstiness=burstiness).posterior(method)
     replicas = sampled.to_arviz(10, prior_draws=0).posterior_predictive["distinct_words"]
 
@@ -55,7 +65,7 @@ def repeated_words(burstiness: float | None, quick: bool) -> Row:
         beta = torch.tensor(sampled.beta).to(theta)
         pt.blocks.words(net, theta, beta, burstiness=sampled.options.get("burstiness", 0))
 
-    words = [text.split() for text in abstracts()["Abstract"]]
+    words = [text.split() for text in given]
     parts = [(x[: len(x) // 2], x[len(x) // 2 :], x) for x in words]
     texts = as_network([" ".join(part) for each in parts for part in each], net)
     draws = pt.fit(given_topics, texts, topics=5, method=method).estimate.draws["theta"][0].numpy()
@@ -63,7 +73,7 @@ def repeated_words(burstiness: float | None, quick: bool) -> Row:
     lower, upper = np.quantile([first, second], [0.05, 0.95], axis=1, method="weibull")[:, :, None]
     least, most = np.quantile(first - second, [0.05, 0.95], axis=0, method="weibull")
     return Row(
-        f"400 papers, burstiness {sampled.options.get('burstiness', 0)}: half a text's intervals "
+        f"{name}, burstiness {sampled.options.get('burstiness', 0)}: half a text's intervals "
         "hold the whole's draws; two halves agree; distinct words in replicas",
         f"{np.mean((lower <= whole) & (whole <= upper)):.0%}; "
         f"{np.mean((least <= 0) & (most >= 0)):.0%}; {float(replicas.mean()):.1f}",
@@ -97,8 +107,7 @@ def measure(quick: bool = False) -> list[Row]:
     with warnings.catch_warnings(action="ignore", category=pt.ConvergenceWarning):
         return [
             *against_nuts(quick),
-            repeated_words(0, quick),
-            repeated_words(None, quick),
+            *(repeated_words(n, b, quick) for n in ("vis", "wikipedia") for b in (0, None)),
             *whole_corpus("lda", quick),
             *whole_corpus("itopic", quick),
             export(),
