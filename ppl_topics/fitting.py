@@ -196,6 +196,7 @@ def fit(
             result = Fit.of(problem, method, method.around(problem, estimate.point), seed)
     if isinstance(init, Fit):
         result.topic_names = summary_of(init).own_names
+        summary_of(result).set_aside = summary_of(init).set_aside
     if not result.converged:
         warnings.warn(
             f"The fit has not converged: {result.estimate.reason}.",

@@ -65,9 +65,9 @@ _UNDATED = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
 def shares(fit: "Fit | Summary", *, ax: Axes | None = None) -> Axes:
     """Each topic's mean share of a document."""
     fit = _summary(fit)
-    names = _names(fit)
+    names = _shown_names(fit)
     ax = _axes(ax, 7, 0.8 + _height(names))
-    _bars(ax, names, fit.shares, [colour(topic) for topic in range(fit.topics)])
+    _bars(ax, names, fit.shares[fit.shown], list(map(colour, fit.shown)))
     ax.set(xlabel="mean share of a document", ylabel="topic")
     return ax
 
@@ -96,20 +96,20 @@ def words(
 def network_map(fit: "Fit | Summary", *, ax: Axes | None = None) -> Axes:
     """The documents, placed by their links and coloured by their largest topic."""
     fit = _summary(fit)
-    chart, names = layout.network_map(fit), _names(fit, 36)
+    chart, names = layout.network_map(fit), _shown_names(fit, 36)
     ax = _axes(ax, _PAGE_WIDTH, max(5.5, 0.7 * _height(names)))
     lines, as_image = chart.places[chart.lines], len(chart.rows) > _MOST_DOTS_AS_SHAPES
     faint = min(0.4, 4.5 / max(len(lines), 1) ** 0.5)
     style: dict[str, Any] = {"colors": "0.3", "linewidths": 0.3, "alpha": faint}
     ax.add_collection(LineCollection(list(lines), rasterized=as_image, **style))
-    palette = np.array([*map(colour, range(fit.topics)), NO_TOPIC])
+    palette = np.array([*map(fit.colour, range(fit.topics)), NO_TOPIC])
     size, colours = np.clip(10_000 / len(chart.rows), 0.3, 30), palette[fit.main[chart.rows]]
     across, down = chart.places.T
     ax.scatter(across, down, size, colours, linewidths=0, zorder=3, rasterized=as_image)
     for topic, (x, y) in chart.centres.items():
         box = {"boxstyle": "round,pad=0.2", "fc": "white", "ec": colour(topic), "alpha": 0.85}
         ax.text(x, y, str(topic), ha="center", va="center", c="0.1", bbox=box, zorder=4)
-    dots = [Line2D([], [], marker="o", linestyle="", color=each) for each in palette[:-1]]
+    dots = [Line2D([], [], marker="o", linestyle="", color=each) for each in palette[fit.shown]]
     key = {"title": "leading topic", "alignment": "left", "fontsize": "small", "frameon": False}
     ax.legend(dots, names, loc="center left", bbox_to_anchor=(1, 0.5), **key)
     sample = "a sample of " * (len(chart.rows) < len(fit.net))
@@ -127,10 +127,10 @@ def network_map(fit: "Fit | Summary", *, ax: Axes | None = None) -> Axes:
 def topic_links(fit: "Fit | Summary", *, ax: Axes | None = None) -> Axes:
     """The number of links that join each two topics. Those within a topic are left pale."""
     _require_links(fit := _summary(fit))
-    names, counts = _names(fit, 40), linking.link_counts(fit)
+    names, counts = _shown_names(fit, 40), linking.link_counts(fit)[np.ix_(fit.shown, fit.shown)]
     ax = _axes(ax, max(_PAGE_WIDTH, 4 + 0.25 * min(fit.topics, 60)), 1.5 + _height(names))
-    across = np.where(np.eye(fit.topics), np.nan, counts)
-    numbers = list(map(str, range(fit.topics)))
+    across = np.where(np.eye(len(names)), np.nan, counts)
+    numbers = list(map(str, fit.shown))
     _heat(ax, across, names, numbers, _wrapped(_links_meant(fit), 40), None)
     dark = np.nan_to_num(across) > 0.6 * np.nan_to_num(across).max()
     for row, column in np.argwhere(counts) if fit.topics <= _MOST_TOPICS_WITH_COUNTS else ():
@@ -287,6 +287,10 @@ def _names(fit: Summary, width: int = 60) -> list[str]:
     return [_wrapped(f"{topic}: {name}", width) for topic, name in enumerate(fit.names)]
 
 
+def _shown_names(fit: Summary, width: int = 60) -> list[str]:
+    return np.array(_names(fit, width), object)[fit.shown].tolist()
+
+
 def _height(labels: list[str]) -> float:
     """Of equal rows in which no two neighbouring labels touch."""
     lines = [label.count("\n") + 1 for label in labels]
@@ -304,7 +308,7 @@ def _require_links(fit: Summary) -> None:
 
 
 def _chosen(fit: Summary, topics: Iterable[int] | None) -> list[int]:
-    topics = range(fit.topics) if topics is None else topics
+    topics = fit.shown if topics is None else topics
     chosen = list(topics) if isinstance(topics, Iterable) else []
     if not chosen or any(topic not in range(fit.topics) for topic in chosen):
         raise InputError(f"topics must list numbers from 0 to {fit.topics - 1}, not {topics}.")

@@ -203,13 +203,18 @@ def _add_option(group: Any) -> None:
     group.add_argument("--option", action="append", default=[], metavar="NAME=VALUE", help=about)
 
 
-def _model_options(args: argparse.Namespace) -> dict[str, Any]:
-    options = given(args, _MODEL_FLAGS)
-    for setting in args.option:
+def named_options(settings: list[str]) -> dict[str, Any]:
+    options = {}
+    for setting in settings:
         name, equals, value = setting.partition("=")
         if not equals or name in ("topics", "method", "seed", "model", "net"):
             raise InputError(f"--option takes a model option as NAME=VALUE, not {setting!r}.")
         options[name] = literal(value)
+    return options
+
+
+def _model_options(args: argparse.Namespace) -> dict[str, Any]:
+    options = given(args, _MODEL_FLAGS) | named_options(args.option)
     if args.potential:
         options["potential"] = user_code.potential(args.potential)
     return options
@@ -242,6 +247,10 @@ def add_saved_fit(parser: argparse.ArgumentParser, documents: str | None = "+") 
         parser.add_argument("documents", nargs=documents, type=Path, help="the new documents")
         add_columns(parser)
     parser.add_argument("--out", type=Path, metavar="FILE", help="a CSV file; by default, print")
+    add_own_code(parser)
+
+
+def add_own_code(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("your own code, which a fit does not save")
     group.add_argument("--model", metavar="FILE.py", help="the model that was fitted")
     group.add_argument("--potential", metavar="FILE.py", help="its potential")
@@ -252,11 +261,17 @@ def add_saved_fit(parser: argparse.ArgumentParser, documents: str | None = "+") 
 def saved_fit(args: argparse.Namespace) -> "Fit":
     with printing.uncollected():
         from ppl_topics.results.storage.archives import file_at
-        from ppl_topics.results.storage.loading import load
 
     if args.out is not None:
         writing.require_file("--out", args.out)
         require_not_input(args.out, [file_at(args.fit), *args.documents, args.links])
+    return loaded(args)
+
+
+def loaded(args: argparse.Namespace) -> "Fit":
+    with printing.uncollected():
+        from ppl_topics.results.storage.loading import load
+
     model, method = (
         args.model and user_code.model(args.model),
         args.method and user_code.method(args.method),

@@ -1,4 +1,4 @@
-"""The commands that write a folder of results: `fit`, `report` and `demo`."""
+"""The commands that write a folder of results: `fit`, `correct`, `report` and `demo`."""
 
 import argparse
 from collections.abc import Mapping, Sequence
@@ -62,8 +62,12 @@ def publish(
     choice: "TopicChoice | None" = None,
     earlier: "Fit | None" = None,
     tables: Mapping[str, Any] = {},
+    corrects: Path | None = None,
 ) -> None:
-    """Write the results and any further `tables`, all or none, and print the topics."""
+    """Write the results and any further `tables`, all or none, and print the topics.
+
+    `corrects` is the saved fit in which topics were merged or split to give this one.
+    """
     from ppl_topics.io.spreadsheets import write_csv
     from ppl_topics.report import folder, linking, methods
     from ppl_topics.results import describing
@@ -80,18 +84,23 @@ def publish(
         count = "It started from the topics of an earlier fit, and kept their number."
     found = describing.findings_of(fit, notes, earlier)
     origin = {"command": methods.command_line(args.typed), "count": count, "version": __version__}
+    source = Path(args.init) if earlier else None
+    if corrects:
+        before, source = folder.origin_of(corrects), corrects.parent
+        commands = filter(None, [before.get("command"), origin["command"]])
+        origin |= {"command": "\n".join(commands), "count": before.get("count", "")}
 
     def announce() -> None:
         lines = as_text(fit, fit.topics, ()).split("\n")
         if len(networks := linking.networks(fit.net)) > 1:
             each = (f"{network.links.count:,} {network.label} links" for network in networks)
             lines.insert(1, f"The links are {' and '.join(each)}.")
-        show("\n".join([*lines, *found.record.notes[len(notes) :]]))
-        _say_cautions(cautions, fit.topics)
+        show("\n".join([*lines, *found.record.link_strength, *found.record.notes[len(notes) :]]))
+        _say_cautions(cautions, len(found.summary.shown))
         say_written(written, args.out)
 
     with writing.updating(args.out, announce) as update:
-        inherited = folder.remembered(Path(args.init)) if earlier else {}
+        inherited = folder.remembered(source) if source else {}
         cautions = folder.write(found, update, _choices(args), origin, inherited)
         for name, table in tables.items():
             write_csv(table, update.new / name)
@@ -166,14 +175,55 @@ def _earlier_fit(init: str | None) -> "Fit | None":
         return load(path)
 
 
+def add_correct(commands: Any) -> None:
+    about = "merge some of a saved fit's topics, or split one, and keep the others"
+    parser = commands.add_parser("correct", help=about, description=about)
+    parser.add_argument("fit", type=Path, help="the folder that `fit` wrote, or a saved fit")
+    either = parser.add_mutually_exclusive_group(required=True)
+    either.add_argument("--merge", nargs="+", metavar="TOPICS", help="their numbers, as in 3,7")
+    either.add_argument("--split", metavar="TOPIC", help="its number")
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="where results go")
+    about = "a model option as it should be for the new topics; may repeat"
+    parser.add_argument(
+        "--new-option", action="append", default=[], metavar="NAME=VALUE", help=about
+    )
+    arguments.add_own_code(parser)
+    add_page(parser)
+    parser.set_defaults(run=run_correct)
+
+
+def run_correct(args: argparse.Namespace) -> None:
+    with printing.uncollected():
+        from ppl_topics.report import folder
+        from ppl_topics.results.storage.archives import file_at
+
+    arguments.require_writable(args.out)
+    folder.require_replaceable(args.out)
+    fit, options = arguments.loaded(args), arguments.named_options(args.new_option)
+    folder.chosen(fit.net, _choices(args))  # refuses an unknown column before the fit
+    if args.merge:
+        result = fit.merge_topics(_numbers(args.merge), **options)
+    else:
+        result = fit.split_topic(args.split, **options)
+    publish(result, args, corrects=file_at(args.fit))
+
+
+def _numbers(typed: Sequence[str]) -> list[Any]:
+    return " ".join(typed).replace(",", " ").split()
+
+
 def add_report(commands: Any) -> None:
-    about = "name a saved fit's topics, write its report with other choices, or its figures"
+    about = "name a saved fit's topics or set some aside, and write its report or figures again"
     parser = commands.add_parser("report", help=about, description=about)
     parser.add_argument("fit", type=Path, help="the folder that `fit` wrote, or a saved fit")
     about = "a table of topic and name, for the fit, its tables and its page; may repeat"
     parser.add_argument(
         "--names", type=Path, action="append", default=[], metavar="FILE", help=about
     )
+    about = (
+        "all the topics to leave out of the tables, the page and the figures, as in 3,7; or none"
+    )
+    parser.add_argument("--set-aside", nargs="+", metavar="TOPICS", help=about)
     parser.add_argument("--out", type=Path, metavar="FILE", help="default report.html, by the fit")
     add_page(parser)
     parser.set_defaults(run=run_report)
@@ -196,20 +246,21 @@ def run_report(args: argparse.Namespace) -> None:
     if args.figures and not is_folder:
         raise InputError(f"--figures needs a folder of results, and {saved} is a fit on its own.")
     written: list[str] = []
+    is_edited = args.names or args.set_aside
 
     def announce() -> None:
-        for sentence in renamed:
+        for sentence in edits:
             say(sentence)
-        _say_cautions(cautions, found.summary.topics)
+        _say_cautions(cautions, len(found.summary.shown))
         say(f"Wrote {', and '.join(written)}.")
 
     # The fit is read while its folder is held, so that no other fit can come in between.
-    if is_folder and (is_own_page or args.names or args.figures):
+    if is_folder and (is_own_page or is_edited or args.figures):
         with writing.updating(home, announce if is_own_page else lambda: None) as update:
             found = _findings(saved, choices)
-            renamed = _rename(found, args.names)
+            edits = _edit(found, args)
             for_folder = choices if is_own_page else {"figures": args.figures}
-            if args.names:
+            if is_edited:
                 folder.require_replaceable(home, known=args.names)
                 cautions = folder.write(found, update, for_folder, {})
                 written.append(f"the tables, the page and {saved.name} in {home}")
@@ -224,8 +275,8 @@ def run_report(args: argparse.Namespace) -> None:
     else:
         with writing.held(home):  # the fit's folder need not be writable
             found = _findings(saved, choices)
-            renamed = _rename(found, args.names)
-            if args.names:
+            edits = _edit(found, args)
+            if is_edited:
                 found.save(saved)
                 written.append(str(saved))
     cautions = folder.write_alone(found, out, choices, folder.remembered(home))
@@ -233,10 +284,10 @@ def run_report(args: argparse.Namespace) -> None:
     announce()
 
 
-def _rename(found: "Findings", files: Sequence[Path]) -> list[str]:
-    """Take each file's names in turn. Returns a sentence for each name that changed."""
+def _edit(found: "Findings", args: argparse.Namespace) -> list[str]:
+    """Take each file's names in turn, and the topics to set aside. Returns what changed."""
     fit, said = found.summary, []
-    for file in files:
+    for file in args.names:
         before = fit.names
         fit.rename(file)
         said += [
@@ -244,6 +295,9 @@ def _rename(found: "Findings", files: Sequence[Path]) -> list[str]:
             for topic, (old, new) in enumerate(zip(before, fit.names, strict=True))
             if old != new
         ] or [f"{file.name} changes no name."]
+    if args.set_aside:
+        fit.put_aside([] if args.set_aside == ["none"] else _numbers(args.set_aside))
+        said += [f"Topic {k} ({fit.names[k]}) is set aside." for k in fit.set_aside or ()]
     return said
 
 

@@ -9,8 +9,7 @@ from scipy import sparse
 
 from ppl_topics import metrics
 from ppl_topics.data.matrices import entry_rows, idf
-from ppl_topics.metrics import shared_documents
-from ppl_topics.report import linking
+from ppl_topics.report import linking, trends
 from ppl_topics.report.summary import Summary
 
 _COMMON_WORDS, _WORDS_SHUFFLED, _SHUFFLES = 300, 200_000, 3
@@ -20,7 +19,11 @@ DOCUMENTS_A_TOPIC = 10  # the fewest, on average, that topics can be told from
 
 _FEW_DOCUMENTS = 5
 _DOMINANT_SHARE, _DOMINANT_RATIO = 0.25, 3.5  # of the documents, and to the mean other topic
-_LEAST_COHERENCE, _LEAST_LIFT = 0.05, 1.5  # a weak topic falls short of both
+LEAST_ASSOCIATION = 0.065  # benchmarks/cautions.py compares it with ratings of real topics
+LEAST_BURSTINESS = 0.8
+_USUAL_RESIDUAL_IDF = 0.1, 0.3  # below this range texts repeat too little to tell; above, it is cut
+_ONE_SOURCE = 0.8  # of a word's uses
+_MOST_COPIES = 0.05  # of the documents
 _NEARLY_THE_SAME = 0.9
 _FEW_LINKS, _LEAST_LIKENESS = 20, 0.05
 _LEAST_PATTERN = 1.25
@@ -49,7 +52,8 @@ class Record:
     perplexity: float | str  # of the fitted words, or why the model gives none
     cautions: list[Caution]
     notes: list[str]  # how the number of topics was chosen, and what changed since another fit
-    changes: dict[str, list[Any]] | None  # the columns of `changes.changes`, without the names
+    changes: dict[str, list[Any]] | None  # the columns of `tables.changes`, without the names
+    link_strength: Sequence[str] = ()  # a sentence for each network
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -61,7 +65,10 @@ class Record:
 
 def cautions(fit: Summary, known: Sequence[Caution] = ()) -> list[Caution]:
     """The serious first. `known` are those of the run itself, which its tables do not show."""
-    found = [*known, *_of_the_documents(fit), *_of_the_links(fit), *_of_the_topics(fit)]
+    counts = fit.net.counts
+    distinct = counts if len(fit.distinct) == len(fit.net) else counts[fit.distinct]
+    found = [*known, *_of_the_documents(fit, distinct), *_of_the_links(fit)]
+    found += _of_the_topics(fit, distinct) if fit.topics > 1 else ()
     return sorted(found, key=lambda caution: not caution.serious)
 
 
@@ -71,7 +78,8 @@ def marks(found: Sequence[Caution], topics: int) -> list[str]:
 
 
 def verdict(found: Sequence[Caution], topics: int) -> str:
-    weak = sum(map(bool, marks(found, topics)))
+    """`topics` counts those that are not set aside."""
+    weak = len({topic for caution in found for topic in caution.topics})
     if any(caution.serious for caution in found):
         return "Do not rely on these topics as they are."
     if 2 * weak > topics:
@@ -83,24 +91,30 @@ def verdict(found: Sequence[Caution], topics: int) -> str:
     return "Usable with care." if found else "The checks found nothing wrong with this fit."
 
 
-def _of_the_documents(fit: Summary) -> Iterator[Caution]:
-    size = len(fit.net)
+def _of_the_documents(fit: Summary, distinct: sparse.csr_array) -> Iterator[Caution]:
+    size, copies = len(fit.distinct), len(fit.net) - len(fit.distinct)
     if fit.topics > 1 and size < DOCUMENTS_A_TOPIC * fit.topics:
         most = size // DOCUMENTS_A_TOPIC
         yield Caution(
-            f"{size:,} documents are too few for {fit.topics} topics, which then describe single "
-            "documents and not themes.",
+            f"{size:,} {'distinct ' * bool(copies)}documents are too few for {fit.topics} topics, "
+            "which then describe single documents and not themes.",
             f"Add documents, or fit at most {most} topics."
             if most > 1
             else f"Add documents: each topic needs about {DOCUMENTS_A_TOPIC} at the least.",
             serious=True,
         )
-    elif fit.topics > 1 and word_pattern(fit.net.counts) < _LEAST_PATTERN:
+    elif fit.topics > 1 and word_pattern(distinct) < _LEAST_PATTERN:
         yield Caution(
             "The words go together in documents no more than random words do, so the topics may "
             "be noise.",
             "Check that the right column was read as the text, or add longer texts.",
             serious=True,
+        )
+    if copies > _MOST_COPIES * len(fit.net):
+        yield Caution(
+            f"{copies:,} of the {len(fit.net):,} documents are copies or near copies of another, "
+            "so their texts count several times in the topics and the shares.",
+            "Leave the copies out, unless they are meant to count.",
         )
     if empty := int((np.diff(fit.net.counts.indptr) == 0).sum()):
         yield Caution(
@@ -126,45 +140,76 @@ def _of_the_links(fit: Summary) -> Iterator[Caution]:
             )
 
 
-def _of_the_topics(fit: Summary) -> Iterator[Caution]:
-    if fit.topics == 1:
-        return
-    size, largest = len(fit.net), int(fit.sizes.argmax())
-    share = fit.sizes[largest] / size
+def _of_the_topics(fit: Summary, distinct: sparse.csr_array) -> Iterator[Caution]:
+    is_shown = np.isin(range(fit.topics), fit.shown)
+
+    def weak(faulty: np.ndarray, mark: str, finding: str, step: str) -> Iterator[Caution]:
+        """`finding` has {s} where its verb needs one, and `step` has {it} for the topics."""
+        if topics := np.flatnonzero(faulty & is_shown).tolist():
+            s, it = ("s", "it") if len(topics) == 1 else ("", "them")
+            said = f"{_listed(topics)} {finding.format(s=s)}."
+            yield Caution(said, step.format(it=it), topics=topics, mark=mark)
+
+    share = fit.sizes.max() / len(fit.net)
     others = (1 - share) / (fit.topics - 1)
     if fit.topics > 2 and share > max(_DOMINANT_SHARE, _DOMINANT_RATIO * others):
-        yield Caution(
-            f"Topic {largest} leads in {share:.0%} of the documents, so it may be several themes "
-            "in one.",
-            "Read its documents, and if they differ, fit more topics"
+        yield from weak(
+            np.arange(fit.topics) == fit.sizes.argmax(),
+            "very large",
+            f"leads in {share:.0%} of the documents, so it may be several themes in one",
+            "Read its documents, and if they differ, split it"
             + (" or lower the link weight." if fit.net.links.nnz else "."),
-            topics=[largest],
-            mark="very large",
         )
-    if small := np.flatnonzero(fit.sizes < _FEW_DOCUMENTS).tolist():
-        finding = f"{_listed(small, 'leads', 'lead')} in fewer than {_FEW_DOCUMENTS} documents."
-        yield Caution(finding, _step(small), topics=small, mark="few documents")
-    is_loose = word_lift(fit.net.counts, fit.columns(fit.words)) < _LEAST_LIFT
-    if loose := np.flatnonzero(is_loose & (fit.coherence < _LEAST_COHERENCE)).tolist():
-        finding = f"{_listed(loose, 'has', 'have')} top words that seldom occur together."
-        yield Caution(finding, _step(loose), topics=loose, mark="unrelated words")
-    alike = np.triu(metrics.topic_similarity(fit.beta, fit.beta), 1) > _NEARLY_THE_SAME
-    if twins := np.flatnonzero(alike.any(axis=0) | alike.any(axis=1)).tolist():
-        other = "" if len(twins) == 2 else " as another topic"
-        finding = f"{_listed(twins, 'uses', 'use')} nearly the same words{other}."
-        yield Caution(finding, "Fit fewer topics.", topics=twins, mark="much like another")
+    yield from weak(
+        np.bincount(fit.main[fit.distinct], minlength=fit.topics + 1)[:-1] < _FEW_DOCUMENTS,
+        "few documents",
+        f"lead{{s}} in fewer than {_FEW_DOCUMENTS} distinct documents",
+        "Set {it} aside, or fit fewer topics.",
+    )
+    columns = fit.columns(fit.words)
+    yield from weak(
+        association(distinct, columns) < LEAST_ASSOCIATION,
+        "unrelated words",
+        "list{s} top words that occur together hardly more than by chance",
+        "Read the typical documents, and if they share no theme, set {it} aside.",
+    )
+    yield from weak(
+        burstiness(distinct, columns) < LEAST_BURSTINESS,
+        "stock phrases",
+        "list{s} top words that texts use only in passing, as in a licence, a greeting or filler",
+        "Read the typical documents, and if they share no theme, set {it} aside.",
+    )
+    yield from weak(
+        words_of_one_document(distinct, columns) > 1,
+        "one document's words",
+        "owe{s} several top words to a single document",
+        "Leave out such a document, as an erratum, or add those words to the stop words.",
+    )
+    alike = metrics.topic_similarity(fit.beta, fit.beta) - np.eye(fit.topics) > _NEARLY_THE_SAME
+    yield from weak(
+        alike[is_shown].any(axis=0),
+        "much like another",
+        "use{s} nearly the same words as another topic",
+        "Merge those that are one theme, or fit fewer topics.",
+    )
+    yield from weak(
+        fit.reproducibility < trends.LEAST_REPRODUCIBILITY,
+        "does not recur",
+        "seldom come{s} back when half of the documents are fitted afresh",
+        "Do not report {it} as a finding without other evidence; fewer topics may hold better.",
+    )
+    if np.isnan(fit.reproducibility).all():
+        yield Caution(
+            "It is not known whether these topics would come back in another fit.",
+            "Open the fit with its model in pt.load, and pass it to pt.write_results.",
+        )
 
 
-def _listed(topics: list[int], singular: str, plural: str) -> str:
+def _listed(topics: list[int]) -> str:
     *first, last = map(str, topics[:_MOST_LISTED])
     if len(topics) > _MOST_LISTED:
         first, last = [*first, last], f"{len(topics) - _MOST_LISTED} more"
-    return f"Topics {', '.join(first)} and {last} {plural}" if first else f"Topic {last} {singular}"
-
-
-def _step(topics: list[int]) -> str:
-    them = "them" if len(topics) > 1 else "it"
-    return f"Leave {them} out of your conclusions, or fit fewer topics."
+    return f"Topics {', '.join(first)} and {last}" if first else f"Topic {last}"
 
 
 # These compare the data with chance. They read no fit, since a fit finds topics in noise too.
@@ -191,17 +236,52 @@ def link_likeness(counts: sparse.csr_array, links: sparse.csr_array) -> tuple[fl
     return float(ranks.mean() / max(2 * len(strangers), 1)), float(error)
 
 
-def word_lift(counts: sparse.csr_array, columns: np.ndarray) -> np.ndarray:
-    """For each row of words, how many times more often than by chance two share a document.
+def association(counts: sparse.csr_array, columns: np.ndarray) -> np.ndarray:
+    """For each row of words, the mean over pairs of log(meetings / those by chance) / rarity.
 
-    It is a geometric mean. Unlike NPMI, it is smoothed: rare words that never meet say little.
+    It is NPMI with two changes. Chance deals the words out to documents of their real lengths, as
+    any two words meet in long documents. And half a meeting is added to both counts, as two rare
+    words that never meet say little. The rarity is -log(share of documents with both), at least 1.
     """
-    pairs, lifts = np.triu_indices(columns.shape[1], 1), []
-    for both in shared_documents(counts, columns):
-        expected = np.outer(both.diagonal(), both.diagonal()) / counts.shape[0]
-        logs = np.log((both + 0.5) / (expected + 0.5))[pairs]
-        lifts.append(np.exp(logs.sum() / max(len(logs), 1)))
-    return np.array(lifts)
+    lengths = counts.sum(axis=1)
+    weights, half = 1 / np.maximum(lengths, 1), 0.5 / max(np.median(lengths[lengths > 0]), 1)
+    words, places = np.unique(columns, return_inverse=True)
+    uses, pairs, found = counts[:, words].tocsc(), np.triu_indices(columns.shape[1], 1), []
+    shared = metrics.shared_documents(counts, columns)
+    for chosen, both in zip(places.reshape(columns.shape), shared, strict=True):
+        own = uses[:, chosen].astype(float)
+        meetings, frequency = (own.T @ (own * weights[:, None])).toarray(), own.sum(axis=0)
+        chance = np.outer(frequency, frequency) * (lengths - 1).clip(0).sum() / lengths.sum() ** 2
+        rarity = np.log((np.count_nonzero(lengths) + 1) / (both + 0.5)).clip(1)
+        scores = (np.log((meetings + half) / (chance + half)) / rarity)[pairs]
+        found.append(scores.sum() / max(len(scores), 1))
+    return np.array(found)
+
+
+def burstiness(counts: sparse.csr_array, columns: np.ndarray) -> np.ndarray:
+    """For each row of words, their median residual IDF over that of the commonest words.
+
+    Residual IDF (Church and Gale, 1995) is log(documents with a word by chance / those with it). A
+    text repeats what it is about, but uses a set phrase or a filler once. The result is NaN where
+    texts hardly repeat any word, as in titles.
+    """
+    totals, found_in = counts.sum(axis=0), np.bincount(counts.indices, minlength=counts.shape[1])
+    lengths, documents = np.unique(counts.sum(axis=1), return_counts=True)
+
+    def median(words: np.ndarray) -> float:
+        by_chance = documents @ -np.expm1(-np.outer(lengths, totals[words] / totals.sum()))
+        return float(np.median(np.log(by_chance.clip(1) / found_in[words].clip(1))))
+
+    usual = median(np.argsort(-totals, kind="stable")[:_COMMON_WORDS])
+    least, most = _USUAL_RESIDUAL_IDF
+    return np.array(list(map(median, columns))) / (min(usual, most) if usual > least else np.nan)
+
+
+def words_of_one_document(counts: sparse.csr_array, columns: np.ndarray) -> np.ndarray:
+    """For each row of words, how many have nearly all of their uses in a single document."""
+    uses = counts[:, columns.ravel()]
+    is_private = uses.max(axis=0).toarray().ravel() > _ONE_SOURCE * uses.sum(axis=0)
+    return is_private.reshape(columns.shape).sum(axis=1)
 
 
 def word_pattern(counts: sparse.csr_array) -> float:

@@ -12,10 +12,10 @@ from scipy import sparse
 from ppl_topics import metrics
 from ppl_topics.data.authors import Authorship, parsed_name
 from ppl_topics.data.matrices import kept_entries
-from ppl_topics.report import cautions, documents, layout, linking, summary, tables, trends
+from ppl_topics.report import documents, layout, linking, summary, tables, trends
 from ppl_topics.report.cautions import Record
 from ppl_topics.report.documents import ADDRESS, Grouping, groupings, years_of
-from ppl_topics.report.summary import NO_TOPIC, Summary, colour, ink
+from ppl_topics.report.summary import NO_TOPIC, Summary, ink
 
 MOST_PAIRS = 1_000_000
 _LONGEST_TITLE = 1000  # anything longer is a text
@@ -187,7 +187,8 @@ def content(
     chart = layout.network_map(fit, np.concatenate([*typical, *cited, odd_rows]))
     rows, networks = chart.rows, linking.networks(net)
     single = networks[:_MOST_NETWORKS] if len(networks) > 1 else []
-    in_matrix = np.sort(np.argsort(-fit.sizes, kind="stable")[:_MOST_TOPICS_IN_MATRIX])
+    by_size = np.argsort(-fit.sizes, kind="stable")
+    in_matrix = np.sort(by_size[np.isin(by_size, fit.shown)][:_MOST_TOPICS_IN_MATRIX])
     odd.insert(0, "document", np.searchsorted(rows, odd_rows))
     by_topic = {
         "mark": marks,
@@ -240,14 +241,15 @@ def _about_topics(fit: Summary) -> dict[str, Any]:
         "number": numbers,
         "name": fit.names,
         "automatic": fit.automatic_names,
-        "colour": map(colour, numbers),
-        "ink": map(ink, numbers),
+        "is_aside": np.isin(numbers, fit.shown, invert=True).tolist(),
+        "colour": map(fit.colour, numbers),
+        "ink": map(ink, map(fit.colour, numbers)),
         "words": pairs(summary.top_word_list(fit, _WORDS)),
         "distinctive": pairs(summary.distinctive_word_list(fit, _WORDS)),
         "share": _rounded(fit.shares, 5),
         "documents": fit.sizes.tolist(),
         "coherence": _rounded(fit.coherence),
-        "lift": _rounded(cautions.word_lift(fit.net.counts, fit.columns(fit.words))),
+        "reproducibility": _rounded(fit.reproducibility),
     }
 
 
@@ -295,7 +297,8 @@ def _grouping(
 def _network(fit: Summary, network: linking.Network | None, shown: np.ndarray) -> dict[str, Any]:
     """How one network's links, or all of them, run between the topics."""
     counts = linking.link_counts(fit, network.name if network else None)
-    one, other = np.nonzero(np.triu(counts, 1))
+    is_shown = np.isin(range(fit.topics), fit.shown)
+    one, other = np.nonzero(np.triu(counts, 1) * np.outer(is_shown, is_shown))
     order = np.argsort(-counts[one, other], kind="stable")[:_MOST_PAIRS_OF_TOPICS]
     at, totals = (one[order], other[order]), counts.sum(axis=1)
     pairs = {"topic": at[0], "other_topic": at[1], "links": counts[at]}

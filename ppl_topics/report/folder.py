@@ -113,7 +113,7 @@ def write(
     ledger = update.ledger
     if not ledger.vouches_for(update.folder / _FIT):
         ledger.origin = {}  # it was of a fit that has since been replaced by other means
-    is_same_fit = _keep_names(fit, update)
+    is_same_fit = _keep_work(fit, update)
     faults = write_page(found, update, choices, inherited)
     write_figures(fit, update)
     ledger.origin = {**(ledger.origin if is_same_fit else {"version": __version__}), **origin}
@@ -192,6 +192,12 @@ def remembered(folder: Path) -> dict[str, Any]:
     return writing.Ledger.of(folder).choices or _choices_in(folder / _PAGE)
 
 
+def origin_of(saved: Path) -> dict[str, str]:
+    """How a saved fit came about, if its folder knows."""
+    ledger = writing.Ledger.of(saved.parent)
+    return ledger.origin if ledger.vouches_for(saved) else {}
+
+
 def _choices_in(path: Path) -> dict[str, Any]:
     options = page.Options.of_page(path) if path.is_file() else None
     return options._asdict() if options else {}
@@ -240,19 +246,23 @@ def _has_column(net: DocumentNetwork, name: Any) -> bool:
         return False
 
 
-def _keep_names(fit: Summary, update: writing.Update) -> bool:
-    """Take over the names of the folder's fit, or else keep that fit. Returns if it is the same."""
+def _keep_work(fit: Summary, update: writing.Update) -> bool:
+    """Take over the user's work on the folder's fit, or else keep it. Returns if it is the same."""
     if not writing.is_plain_file(update.folder / _FIT):
         return False
-    is_same, names = findings.compare(update.folder / _FIT, fit)
+    is_same, names, aside, corrections = findings.compare(update.folder / _FIT, fit)
     fit.names_seen |= fit.own_names.items()
     unseen = {topic: name for topic, name in names.items() if (topic, name) not in fit.names_seen}
     taken = {k: name for k, name in unseen.items() if is_same and k not in fit.own_names}
     fit.rename(taken)
-    if taken != unseen:
+    if is_same and aside and fit.set_aside is None:
+        fit.set_aside = aside
+    is_undone = corrections != fit.corrections[: len(corrections)]
+    if taken != unseen or is_undone or (aside and fit.set_aside is None):
         update.ledger.checksums |= {_FIT: "", "topics.csv": ""}
+        work = "names for" if taken != unseen else "corrections of"
         update.warnings.append(
-            "Your names for the earlier fit's topics were not taken over. To go on with those "
+            f"Your {work} the earlier fit's topics were not taken over. To go on with those "
             "topics and names, start from the kept fit with --init."
         )
     return is_same

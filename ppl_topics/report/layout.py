@@ -55,7 +55,7 @@ def network_map(fit: Summary, include: np.ndarray | None = None) -> Map:
     pairs = pairs[pairs[:, 0] < pairs[:, 1]]
     lines, places = pairs[rng.permutation(len(pairs))[:MOST_LINES]], _framed(places)
     centres = {int(k): _densest(places[fit.main[rows] == k]) for k in np.unique(fit.main[rows])}
-    centres.pop(fit.topics, None)
+    centres = {topic: centres[topic] for topic in fit.shown if topic in centres}
     return Map(rows, places, leading, shares, lines, centres)
 
 

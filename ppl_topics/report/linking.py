@@ -148,7 +148,7 @@ def disagreements(fit: Summary, n: int = 20, by_words: np.ndarray | None = None)
     text, around, each = text_shares(fit, rows), around[rows], np.arange(len(rows))
     by_text, by_links = text.argmax(axis=1), around.argmax(axis=1)
     gaps = np.array([(text - around)[each, by_text], (around - text)[each, by_links]])
-    found = np.flatnonzero((gaps >= _LEAST_GAP).all(axis=0))
+    found = np.flatnonzero(((gaps >= _LEAST_GAP) & np.isin([by_text, by_links], fit.shown)).all(0))
     found = found[np.argsort(-(gaps.prod(axis=0) * weight[rows])[found], kind="stable")[:n]]
     columns = {
         "text_topic": by_text[found],

@@ -108,7 +108,7 @@ def methods(
         *("# Methods", paragraph),
         *("## References", *(x for cited, x in _REFERENCES.items() if cited in paragraph)),
         *("## Records at each step", "\n".join(["| Step | Records |", "|---|--:|", *counts])),
-        *("## Checks of the fit", verdict(found, fit.topics), "\n".join(checks)),
+        *("## Checks of the fit", verdict(found, len(fit.shown)), "\n".join(checks)),
         *("## To repeat it", _repetition(origin.get("command"))),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
@@ -246,9 +246,21 @@ def _of_the_model(fit: Summary, record: Record, origin: Mapping[str, str]) -> It
     yield f"Using {software}, which is built on Pyro (Bingham et al., 2019), we fitted {model}."
     method = _METHODS.get(method, _code(method))
     yield f"It was estimated by {method}, with the settings {_code(record.settings)}."
-    yield f"It has {_counted(fit.topics, 'topic')}."
+    if fit.corrections:
+        yield f"At first it had {_counted(fit.corrections[0].among, 'topic')}."
+    else:
+        yield f"It has {_counted(fit.topics, 'topic')}."
     if count := origin.get("count"):
         yield _escaped(count)
+    if fit.corrections:
+        yield from (_escaped(str(correction)) for correction in fit.corrections)
+        yield f"That left {_counted(fit.topics, 'topic')}."
+    if aside := fit.set_aside:
+        named = _listed(f"{topic} ({_escaped(fit.names[topic])})" for topic in aside)
+        yield (
+            f"We set aside topic{'s' * (len(aside) > 1)} {named}, with "
+            f"{fit.shares[aside].sum():.1%} of the average document, and did not rescale the rest."
+        )
 
 
 def _of_the_results(fit: Summary, record: Record) -> Iterator[str]:
@@ -258,6 +270,22 @@ def _of_the_results(fit: Summary, record: Record) -> Iterator[str]:
             f"The topics' mean coherence, as the NPMI of their {TOP_WORDS} top words "
             f"(Bouma, 2009), was {coherence:.2f}."
         )
+    if fit.topics > 1 and (refits := fit.refits):
+        values = fit.reproducibility[fit.shown]
+        yield (
+            "A topic's reproducibility is the mean correlation of its shares with those of its "
+            f"match in {len(refits.agreement)} refits, each to a random half of the "
+            f"documents (or of a sample, if they are many). It ran from {values.min():.2f} to "
+            f"{values.max():.2f}, and was under {trends.LEAST_REPRODUCIBILITY:g} for "
+            f"{_counted(int(sum(values < trends.LEAST_REPRODUCIBILITY)), 'topic')}."
+        )
+    if record.link_strength:
+        yield (
+            "We measured how closely links follow the topics by a conditional likelihood that "
+            "cancels each document's number of links, with shares drawn from their posterior "
+            "given the words alone."
+        )
+        yield from map(_escaped, record.link_strength)
     if named := len(fit.own_names):
         yield f"We named {named} of the topics ourselves."
     yield "In counts of documents, each belongs to the topic with the largest share in it."
@@ -266,6 +294,8 @@ def _of_the_results(fit: Summary, record: Record) -> Iterator[str]:
             f"Shares by year have {trends.LEVEL:.0%} intervals (Korn & Graubard, 1998). A topic is "
             "called rising or falling if its linear trend is significant at the "
             f"{1 - trends.LEVEL:.0%} level after correction for the number of topics (Holm, 1979)."
+            + " Its error includes the variation between the refits."
+            * bool(fit.refits)
         )
         if len(tables.pooled(codes := pd.factorize(years, sort=True)[0])[1]) <= codes.max():
             yield f"Figures pool years with fewer than {tables.FEW_DOCUMENTS} documents."

@@ -24,17 +24,18 @@ _TITLES_READ = 500
 _LEAST_TITLES, _LEAST_SHARE = 3, 0.4  # of the titles with a pair's rarer word, that hold the pair
 
 
-def automatic(words: np.ndarray, titles: pd.Series | None, members: list[np.ndarray]) -> list[str]:
-    """Each topic's first few top words, and more where an earlier topic has the same."""
+def automatic(
+    words: np.ndarray, titles: pd.Series | None, members: list[np.ndarray], kept: Mapping[int, str]
+) -> list[str]:
+    """The `kept` name, or else the first few top words, and more where another has the same."""
     found: list[str] = []
     for top, rows in zip(words.tolist(), members, strict=True):
         rows = rows[:: len(rows) // _TITLES_READ + 1]
         terms = _terms(top, [] if titles is None else titles.iloc[rows].tolist())
         terms = [term[:_LONGEST_TERM] for term in terms]
         longer = (", ".join(terms[:n])[:LONGEST] for n in range(_TERMS, len(terms) + 1))
-        found.append(
-            next((name for name in longer if name not in found), ", ".join(terms[:_TERMS]))
-        )
+        free = (name for name in longer if name not in found and name not in kept.values())
+        found.append(kept.get(len(found)) or next(free, ", ".join(terms[:_TERMS])))
     return found
 
 
@@ -69,13 +70,24 @@ def _same_stem(one: str, other: str) -> bool:
     return short == long or (len(short) > 3 and long.startswith(short) and ending.isalpha())
 
 
+def topic_numbers(given: Any, topics: int) -> list[int]:
+    """Each once, in order."""
+    listed = given if pd.api.types.is_list_like(given) else [given]
+    return sorted({_number(each, topics) for each in listed})
+
+
+def _number(key: Any, topics: int) -> int:
+    number = re.fullmatch(r"(?:topic[ _]?)?([0-9]{1,9})(?:[.,]0*)?", id_text(key).lower())
+    if not number or int(number[1]) >= topics:
+        raise InputError(f"There is no topic {key!r:.60}: they run from 0 to {topics - 1}.")
+    return int(number[1])
+
+
 def checked(given: Any, topics: int) -> dict[int, str]:
     """Topic -> name, from a mapping, a list in the topics' order, or a table or its file."""
     found: dict[int, str] = {}
     for key, value in _pairs(given, topics):
-        number = re.fullmatch(r"(?:topic[ _]?)?([0-9]{1,9})(?:[.,]0*)?", id_text(key).lower())
-        if not number or (topic := int(number[1])) >= topics:
-            raise InputError(f"There is no topic {key!r:.60}: they run from 0 to {topics - 1}.")
+        topic = _number(key, topics)
         if not pd.api.types.is_scalar(value):
             raise InputError(f"The name of topic {topic} must be text, not {value!r:.60}.")
         name = " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", " ", id_text(value)).split())

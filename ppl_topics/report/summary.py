@@ -14,6 +14,8 @@ from scipy import sparse
 from ppl_topics import metrics
 from ppl_topics.data import DocumentNetwork
 from ppl_topics.data.matrices import ones_off_diagonal
+from ppl_topics.data.repeats import copy_groups
+from ppl_topics.errors import InputError
 from ppl_topics.report import names
 from ppl_topics.report.trends import Refits, link_clusters
 from ppl_topics.results import rankings
@@ -40,14 +42,29 @@ def channels(topic: int) -> tuple[int, ...]:
     return tuple(bytes.fromhex(colour(topic)[1:]))
 
 
-def ink(topic: int) -> str:
-    """Black or white, whichever reads better on the topic's colour."""
-    red, green, blue = ((part / 255) ** 2.2 for part in channels(topic))
+def ink(background: str) -> str:
+    """Black or white, whichever reads better on this colour."""
+    red, green, blue = ((part / 255) ** 2.2 for part in bytes.fromhex(background[1:]))
     return "#000" if 0.2126 * red + 0.7152 * green + 0.0722 * blue > 0.18 else "#fff"
 
 
 TOP_WORDS = 10
 _EVEN = 1e-3  # shares within this of each other favour no topic
+
+
+class Correction(NamedTuple):
+    """A merge or a split, with the topics' numbers and names from before it."""
+
+    among: int  # topics in all
+    topics: list[int]
+    names: list[str]
+    is_held: bool  # whether their documents had to be given as known topics
+
+    def __str__(self) -> str:
+        *first, last = (f"{k} ({name})" for k, name in zip(self.topics, self.names, strict=True))
+        done = f"merged topics {', '.join(first)} and {last}" if first else f"split topic {last}"
+        held = ", with a prior that holds those documents in place" * self.is_held
+        return f"In a fit of {self.among} topics we {done} by hand, and refitted from there{held}."
 
 
 @dataclass(eq=False, repr=False)
@@ -59,10 +76,44 @@ class Summary:
     refit: Callable[[], Refits | None] = lambda: None  # works them out, if it has the model
     # Each (topic, name) that it has had. A folder gives back only names that were never seen here.
     names_seen: set[tuple[int, str]] = field(default_factory=set, init=False)
+    corrections: list[Correction] = field(default_factory=list, init=False)
+    # The automatic names of the topics that the last correction left alone.
+    kept_names: dict[int, str] = field(default_factory=dict, init=False)
+    set_aside: list[int] | None = field(default=None, init=False)  # None until the user has said
 
     @property
     def topics(self) -> int:
         return len(self.beta)
+
+    @property
+    def shown(self) -> list[int]:
+        """The topics that are not set aside."""
+        return [topic for topic in range(self.topics) if topic not in (self.set_aside or ())]
+
+    def colour(self, topic: int) -> str:
+        return NO_TOPIC if topic in (self.set_aside or ()) else colour(topic)
+
+    def put_aside(self, topics: Any) -> None:
+        if len(chosen := names.topic_numbers(topics, self.topics)) == self.topics:
+            raise InputError("At least one topic must be left that is not set aside.")
+        self.set_aside = chosen
+
+    def continue_from(self, earlier: "Summary", sources: list[list[int]], is_held: bool) -> None:
+        """Record a correction, in which each topic came from these topics of `earlier`."""
+        own, aside = earlier.own_names, {*(earlier.set_aside or ())}
+        changed = next(each for each in sources if len(each) * sources.count(each) > 1)
+        step = Correction(
+            earlier.topics, changed, [earlier.names[topic] for topic in changed], is_held
+        )
+        self.corrections = [*earlier.corrections, step]
+        whole = {k: each for k, each in enumerate(sources) if sources.count(each) == 1}
+        automatic = earlier.automatic_names
+        self.kept_names = {k: automatic[each[0]] for k, each in whole.items() if len(each) == 1}
+        joined = {k: " + ".join(own[at] for at in each if at in own) for k, each in whole.items()}
+        self.rename({topic: name[: names.LONGEST] for topic, name in joined.items()})
+        self.names_seen |= earlier.names_seen | {*own.items()}
+        if aside:
+            self.put_aside([topic for topic, each in enumerate(sources) if aside >= {*each}])
 
     @cached_property
     def main(self) -> np.ndarray:
@@ -110,6 +161,11 @@ class Summary:
         return self.top_words(TOP_WORDS)
 
     @cached_property
+    def distinct(self) -> np.ndarray:
+        """The rows of the documents, with one for each group of copies and near copies."""
+        return np.unique(copy_groups(self.net.counts))
+
+    @cached_property
     def coherence(self) -> np.ndarray:
         scores = rankings.word_scores(self.theta, self.beta)
         return metrics.coherence(scores, self.net.counts, TOP_WORDS)
@@ -133,7 +189,7 @@ class Summary:
 
     @cached_property
     def automatic_names(self) -> list[str]:
-        return names.automatic(self.words, self.net.titles, self.members)
+        return names.automatic(self.words, self.net.titles, self.members, self.kept_names)
 
     @cached_property
     def topic_names(self) -> pd.Series:

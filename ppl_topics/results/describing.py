@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from ppl_topics.errors import InputError, ModelError
-from ppl_topics.report import changes
+from ppl_topics.report import tables
 from ppl_topics.report.cautions import Caution, Record
 from ppl_topics.report.summary import Summary
 from ppl_topics.report.trends import Refits
-from ppl_topics.results import refits, scores
+from ppl_topics.results import link_strength, refits, scores
 from ppl_topics.results.state import FittedState
 from ppl_topics.results.storage import findings, fits
 
@@ -21,10 +21,12 @@ _PRIVATE = re.compile(r"[@/\\]")
 _MOST_HISTORY = 400
 
 
-def summary_of(fit: FittedState) -> Summary:
+def summary_of(fit: FittedState, saved: Summary | None = None) -> Summary:
     """The same one for as long as the fit lives, since it holds the topics' names."""
     refit = partial(refits.work_out, replace(fit))  # a copy, so that no cycle keeps the fit alive
-    return fit.memo(Summary, lambda: Summary(fit.net, fit.theta, fit.beta, refit=refit))
+    summary = fit.memo(Summary, lambda: saved or Summary(fit.net, fit.theta, fit.beta))
+    summary.refit = refit
+    return summary
 
 
 def refits_of(fit: FittedState) -> Refits:
@@ -93,7 +95,7 @@ def findings_of(
 ) -> findings.Findings:
     """With `earlier`, they say which topics have changed since that fit."""
     summary = summary_of(fit)
-    changed = None if earlier is None else changes.changes(summary, summary_of(earlier))
+    changed = None if earlier is None else tables.changes(summary, summary_of(earlier))
     record = Record(
         fit.model_name,
         headline(fit),
@@ -102,8 +104,9 @@ def findings_of(
         _history(fit),
         _perplexity(fit),
         run_cautions(fit),
-        [*notes, *(() if changed is None else changes.sentences(changed))],
+        [*notes, *(() if changed is None else tables.changes_in_words(changed))],
         None if changed is None else changed.drop(columns="name").to_dict("list"),
+        fit.memo(link_strength.sentences, lambda: link_strength.sentences(fit)),
     )
 
     def save(path: Path) -> None:

@@ -15,9 +15,9 @@ from ppl_topics._terminal import printable
 from ppl_topics.errors import InputError, name_of
 from ppl_topics.inference.guides import WithParams
 from ppl_topics.inference.tracing import AtParams, SkipLinks, is_scored
-from ppl_topics.report import cautions, changes, tables
+from ppl_topics.report import cautions, tables
 from ppl_topics.report.cautions import Caution
-from ppl_topics.results import exports, transform
+from ppl_topics.results import corrections, exports, transform
 from ppl_topics.results.describing import headline, run_cautions, settings, summary_of
 from ppl_topics.results.rankings import by_document
 from ppl_topics.results.state import FittedState, Unsaved
@@ -31,9 +31,9 @@ def _topics(fit: FittedState, most: int) -> list[tuple[int, float, str, str]]:
     summary = summary_of(fit)
     words, shares, names = summary.words, summary.shares, summary.own_names
     shown = range(min(fit.topics, most))
-    return [
-        (k, shares[k], f"{names[k]}: " if k in names else "", ", ".join(words[k])) for k in shown
-    ]
+    labels = {k: f"{name}: " for k, name in names.items()}
+    labels |= {k: f"(set aside) {labels.get(k, '')}" for k in summary.set_aside or ()}
+    return [(k, shares[k], labels.get(k, ""), ", ".join(words[k])) for k in shown]
 
 
 def as_text(
@@ -104,6 +104,34 @@ class Fit(FittedState):
     def topic_names(self, names: Any) -> None:
         summary_of(self).rename(names)
 
+    @property
+    def topics_set_aside(self) -> list[int]:
+        """Assign the numbers of topics to leave out of the review's tables, figures and page.
+
+        They stay in the model, so the other topics' shares do not change.
+        """
+        return list(summary_of(self).set_aside or ())
+
+    @topics_set_aside.setter
+    def topics_set_aside(self, topics: Any) -> None:
+        summary_of(self).put_aside(topics)
+
+    def merge_topics(self, topics: Sequence[int], **options: Any) -> "Fit":
+        """A new fit, started from this one with these topics as one. It has their lowest number.
+
+        Later topics move down to fill the gaps, with their names, seed words and priors.
+        `options` replace model options, as for one of your own that cannot be renumbered.
+        """
+        return corrections.merged(self, topics, options)
+
+    def split_topic(self, topic: int, **options: Any) -> "Fit":
+        """A new fit, started from this one with the topic's documents in two clusters.
+
+        The larger keeps the number, and the smaller is the last topic. `options` are as in
+        `merge_topics`.
+        """
+        return corrections.split(self, topic, options)
+
     def tables(self, top: int = 10, *, level: float = 0.95) -> dict[str, pd.DataFrame]:
         """The tables of a review, by name, as `ppl-topics fit` writes them.
 
@@ -122,7 +150,7 @@ class Fit(FittedState):
         """How each topic differs from that of the fit which this one had as its `init`."""
         if not isinstance(earlier, Fit):
             raise InputError(f"Expected the earlier Fit, not {name_of(earlier)}.")
-        return changes.changes(summary_of(self), summary_of(earlier))
+        return tables.changes(summary_of(self), summary_of(earlier))
 
     def top_documents(self, n: int = 5) -> pd.DataFrame:
         """Each topic's `n` purest documents: topic, id, share, and title if there is one."""

@@ -212,6 +212,7 @@ def posterior_of(fit: State, method: Any = None, **defaults: Any) -> State:
     summary, moved = summary_of(kept["latest"]), moved_topics(fit, kept["latest"])
     names = {k: name for k, name in summary_of(fit).own_names.items() if k not in moved}
     summary.rename(names | summary.own_names)
+    summary.corrections, summary.set_aside = summary_of(fit).corrections, summary_of(fit).set_aside
     return kept["latest"]
 
 

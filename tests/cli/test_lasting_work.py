@@ -126,3 +126,30 @@ def test_links_in_a_folder_bring_nothing_into_it(command):
     Path("out/.ppl-topics-writing/ready").symlink_to("../../private")
     assert command(*FIT)[0] == 0 and "secret" in Path("private/notes.csv").read_text()
     assert not any(b"secret" in path.read_bytes() for path in Path("out").rglob("*.*"))
+
+
+def test_corrections_are_recorded_and_outlast_another_run(command, corpus):
+    fit = "fit", "documents.csv", "--links", "links.csv", "--topics", "3", "--out", "out"
+    command(*fit, "--title", "Mine")
+    before = pd.read_csv("out/leading_topics.csv")["topic"]
+    assert command("correct", "out", "--merge", "0,1", "--out", "two")[0] == 0
+    assert pd.read_csv("two/leading_topics.csv")["topic"].equals(before // 2)
+    assert command("correct", "two", "--split", "0", "--out", "two")[0] == 0
+    assert pt.metrics.nmi(before, pt.load("two")) > 0.95 and not Path("two/kept-1").exists()
+    text = Path("two/methods.md").read_text("utf-8")
+    assert "--title Mine\nppl-topics correct out --merge 0,1 --out two\nppl-topics correct" in text
+    assert "<title>Mine" in Path("two/report.html").read_text("utf-8")
+    assert "Your corrections" in command(*fit[:-1], "two")[2]
+    assert "no topic '3'" in command("correct", "out", "--split", "3", "--out", "two")[2]
+
+    assert command("report", "out", "--set-aside", "1", "--figures", "svg")[0] == 0
+    assert "(set aside)" in command(*fit)[1]
+    assert pd.read_csv("out/topics.csv")["set_aside"].tolist() == [False, True, False]
+    assert pd.read_csv("out/leading_topics.csv")["set_aside"].equals(before == 1)
+    assert set(pd.read_csv("out/top_documents.csv")["topic"]) == {0, 2}
+    assert 1 not in pd.read_csv("out/topic_links.csv")[["topic", "other_topic"]].to_numpy()
+    for figure in ("shares", "words", "map", "topic_links"):
+        drawn = Path(f"out/figure_{figure}.svg").read_text("utf-8")
+        assert "2: word" in drawn and "1: word" not in drawn
+    command("report", "out", "--set-aside", "none")
+    assert pt.load("out").topics_set_aside == []

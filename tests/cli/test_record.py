@@ -104,3 +104,12 @@ def test_the_terminal_counts_each_network(command, searches):
     output = command("fit", *SEARCH, "--network", "citations,words", "--topics", 3, "--out", "o")[1]
     words = pt.load("o").net.link_sets["words"].count
     assert f"76 citation links and {words:,} shared-word links" in output
+
+
+def test_the_strength_of_the_links_is_said_once_in_each_place_and_saved(command, corpus):
+    flags = "--links", "links.csv", "--topics", "3", "--out", "out"
+    printed = command("fit", "documents.csv", *flags)[1]
+    (sentence,) = re.findall("A link is .* times as likely within a topic.*", printed)
+    assert command("report", "out", "--set-aside", "none")[0] == 0
+    for name in ("report.html", "methods.md"):
+        assert Path("out", name).read_text("utf-8").count(sentence) == 1

@@ -7,6 +7,7 @@ import pytest
 from scipy import sparse
 
 import ppl_topics as pt
+from ppl_topics.report import cautions
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppl_topics.ConvergenceWarning")
 
@@ -56,8 +57,57 @@ def test_twins_unrelated_words_and_an_early_stop_are_named(fit):
     mixed = np.full(90, 1e-6)
     mixed[np.argsort(-fit.beta, axis=1)[:, :4]] = 1 / 12
     twins = replace(fit, beta=fit.beta[[0, 1, 0]]).cautions()
-    assert "Topics 0 and 2 use nearly the same words. Fit fewer topics." in twins
+    assert any(each.startswith("Topics 0 and 2 use nearly the same words") for each in twins)
     loose = replace(fit, beta=np.array([mixed, *fit.beta[1:]])).cautions()
-    assert any(each.startswith("Topic 0 has top words that seldom") for each in loose)
+    assert any(
+        each.startswith("Topic 0 lists top words that occur together hardly") for each in loose
+    )
     early = pt.fit(pt.models.lda, fit.net, topics=3, method=pt.inference.EM(2))
     assert "not converged" in early.cautions()[0] and early.cautions()[0] in repr(early)
+
+
+def test_association_is_zero_by_chance_whatever_the_lengths_and_finds_a_broad_theme():
+    rng = np.random.default_rng(0)
+    lengths, is_about = rng.choice([10, 300], 2000), rng.random(2000) < 0.3
+    chances = np.ones((2000, 200))
+    chances[is_about, :10] = 3.5  # common words, which every other document uses too
+    counts = sparse.csr_array(rng.multinomial(lengths, chances / chances.sum(1, keepdims=True)))
+    theme, strangers = cautions.association(counts, np.arange(20).reshape(2, 10))
+    assert theme > cautions.LEAST_ASSOCIATION and abs(strangers) < 0.02
+    assert pt.metrics.coherence(np.eye(200)[10:20].sum(0)[None], counts)[0] > 0.3
+
+
+def test_copies_count_once_in_the_checks(truth):
+    few = pt.DocumentNetwork.from_counts(truth.net.counts[np.tile(np.arange(5), 40)])
+    found = pt.fit(pt.models.lda, few, topics=3).cautions()
+    assert found[0].startswith("5 distinct documents are too few")
+    assert found[1].startswith("195 of the 200 documents are copies")
+
+
+def test_top_words_from_one_document_are_marked(truth):
+    counts = np.c_[truth.net.counts.toarray(), np.zeros((150, 3))]
+    counts[0, -3:] = 150
+    fit = pt.fit(pt.models.lda, pt.DocumentNetwork.from_counts(counts), topics=3)
+    marked = fit.tables()["topics"]["caution"].str.contains("one document's words")
+    assert np.flatnonzero(marked).tolist() == [fit.theta[0].argmax()]
+
+
+def test_topics_that_halve_a_planted_one_at_random_do_not_recur(truth, tmp_path):
+    fit = pt.fit(pt.models.lda, truth.net, topics=3).split_topic(0)
+    table = fit.tables()["topics"]
+    assert table["caution"].str.contains("does not recur").tolist()[1:] == [False, False, True]
+    text = (pt.write_results(fit, tmp_path) / "methods.md").read_text("utf-8")
+    assert f"ran from {table['reproducibility'].min():.2f}" in text and "nothing wrong" not in text
+    fit.topics_set_aside = [0, 3]
+    assert fit.cautions() == []
+
+
+def test_a_set_phrase_is_marked_however_well_its_words_go_together():
+    themes = np.eye(3)[np.arange(150) % 3]
+    counts = np.random.default_rng(0).poisson(themes.repeat(30, axis=1))
+    phrase = np.outer(np.arange(150) % 5 < 2, np.ones(30))
+    net = pt.DocumentNetwork.from_counts(np.c_[counts, phrase])
+    start = np.c_[themes, phrase[:, 0]] + 0.01
+    table = pt.fit(pt.models.lda, net, topics=4, init={"theta": start}).tables()["topics"]
+    assert table["caution"].str.contains("stock phrases").tolist() == [False] * 3 + [True]
+    assert table["coherence"][3] > 0.9

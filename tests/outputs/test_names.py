@@ -10,7 +10,7 @@ from ppl_topics.report import names
 def test_automatic_names_join_the_titles_phrases_and_differ():
     words = np.array([["rendering", "ray", "volume", "render", "gpu", "splat"]] * 2)
     titles = pd.Series(["Fast Volume Rendering", "Volume renderings: ray tests"] * 2)
-    found = names.automatic(words, titles, [np.arange(4), np.arange(4)])
+    found = names.automatic(words, titles, [np.arange(4), np.arange(4)], {})
     assert found == ["volume rendering, ray, gpu", "volume rendering, ray, gpu, splat"]
 
 

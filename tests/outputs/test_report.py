@@ -82,8 +82,10 @@ def test_the_opening_says_what_a_link_is_here(review, papers, tmp_path):
 def test_a_loaded_fit_needs_no_model(fit, tmp_path):
     own = pt.fit(pt.models.itopic, fit.net, topics=3, potential=lambda a, b: (a * b).sum(-1))
     own.save(tmp_path)
-    loaded = pt.write_report(pt.load(tmp_path), tmp_path / "loaded.html")
-    assert data_of(loaded) == data_of(pt.write_report(own, tmp_path))
+    assert pt.load(tmp_path).cautions()[-1].startswith("It is not known whether these topics")
+    expected = data_of(pt.write_report(own, tmp_path))
+    own.save(tmp_path)  # now with its refits
+    assert data_of(pt.write_report(pt.load(tmp_path), tmp_path / "loaded.html")) == expected
 
 
 def test_a_large_collection_is_sampled_and_says_so(fit, tmp_path, monkeypatch):

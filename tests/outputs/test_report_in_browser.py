@@ -523,7 +523,8 @@ def test_nothing_contradicts_the_figure_beside_it(page, review):
 
 
 def test_a_coherence_below_chance_is_never_passed(page, fit, monkeypatch):
-    monkeypatch.setattr(cautions, "_LEAST_LIFT", 0)  # so that the topic is not marked weak
+    monkeypatch.setattr(cautions, "LEAST_ASSOCIATION", -1)  # so that the topic is not marked weak
+    monkeypatch.setattr(cautions, "_ONE_SOURCE", 1)
     counts = np.c_[fit.net.counts.toarray(), np.eye(150)[:, 1:7]]  # six words that never meet
     beta = np.c_[fit.beta, np.outer([1, 0, 0], [1] * 6) + 1e-9]
     net = pt.DocumentNetwork.from_counts(counts, fit.net.links)
@@ -671,3 +672,16 @@ def test_the_main_path_works_in_firefox(review, papers, tmp_path):
         (pdf := tmp_path / "report.pdf").write_bytes(b64decode(firefox.print_page()))
     if shutil.which("pdftotext"):
         assert "Each dot is a" in subprocess.check_output(["pdftotext", pdf, "-"], text=True)
+
+
+def test_a_topic_set_aside_leaves_the_cards_the_charts_and_the_links(page, review):
+    review.topic_names, review.topics_set_aside = ["Ants", "Bees", "Wasps"], [1]
+    page.open(review)
+    for part in (".cards", "#panel", "#by-0", "#by-1", "#slopes", "#pairs", "#matrix", "#labels"):
+        (text,) = page.texts(part)
+        assert "Wasps" in text and "Bees" not in text, part
+    assert "Bees" in page.texts("#set-aside")[0]
+    assert page.texts("#checks td:nth-child(2)")[1] == "set aside"
+    page.click(".card:nth-child(2) .rename")
+    page.press("Hornets", ENTER)
+    assert page.texts("#checks [data-name]") == ["Ants", "Bees", "Hornets"]

@@ -22,6 +22,7 @@ function unpackLists(lists) {
 const { topics, groupings, networks } = data,
   hasKinds = networks.length > 1,
   singleNetworks = hasKinds ? networks.slice(1) : networks;
+const listedTopics = topics.filter((topic) => !topic.is_aside);
 const PLACES = 65535; // the map's width, in the units of `places`
 const { ids, titles } = data.documents;
 const untitled = unpack(data.documents.untitled, Uint8Array);

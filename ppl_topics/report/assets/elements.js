@@ -69,7 +69,8 @@ const pairAddress = (one, other, network) =>
     pair: [one.number, other.number].sort((a, b) => a - b).join("-"),
     network: network?.label,
   });
-const weakness = (topic) => topic.mark && html("span", { class: "mark" }, `weak: ${topic.mark}`);
+const weakness = ({ mark, is_aside }) =>
+  (mark || is_aside) && html("span", { class: "mark" }, is_aside ? "set aside" : `weak: ${mark}`);
 
 // Rows of [topic, value], with bars in proportion.
 function topicList(

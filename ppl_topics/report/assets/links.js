@@ -68,7 +68,8 @@ function showMatrix(network) {
     href: i === j ? address({ topic: rows[i].number }) : pairAddress(rows[i], rows[j], network),
   });
   const grid = { rows, columns: rows, across: "Other topic", cell };
-  const which = rows.length < topics.length ? `of the ${rows.length} largest topics` : "topics";
+  const which =
+    rows.length < listedTopics.length ? `of the ${rows.length} largest topics` : "topics";
   const caption =
     `The number of ${linkNoun(network, 2)} between each two ${which}; a stronger blue means ` +
     "more. Grey cells are the links inside a topic. A document counts for its leading topic.";

@@ -161,7 +161,7 @@ const renameButton = (topic) =>
 function startNames() {
   document
     .querySelectorAll("#topics h3")
-    .forEach((heading, k) => heading.append(renameButton(topics[k])));
+    .forEach((heading, k) => heading.append(renameButton(listedTopics[k])));
   byId("save-names").onclick = saveNames;
   byId("undo-names").onclick = () => amend(renamed(), { isUndone: true });
   byId("restore-names").onclick = () => amend(undone(), { isUndone: false });

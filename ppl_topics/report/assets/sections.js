@@ -9,14 +9,16 @@ const topicRows = () =>
       .map(([word]) => word)
       .join(", "),
     coherence: topic.coherence,
+    reproducibility: topic.reproducibility,
     ...Object.fromEntries(
       networks.map((each) => [`${columnOf(each)}_inside`, each.inside[topic.number]]),
     ),
     ...topic.trend,
     caution: topic.mark,
+    ...(listedTopics.length < topics.length && { set_aside: topic.is_aside }),
   }));
 
-const byShare = [...topics].sort((one, other) => other.share - one.share);
+const byShare = [...listedTopics].sort((one, other) => other.share - one.share);
 const sharesFigure = () =>
   sheet(
     "Topics",
@@ -33,20 +35,21 @@ const sharesFigure = () =>
 
 // Two rare words may never meet by mere chance. Coherence counts that as -1, and the check does not.
 function checkOf(topic) {
-  if (topic.mark) return weakness(topic);
+  if (topic.mark || topic.is_aside) return weakness(topic);
   if (topics.length === 1) return "not checked";
   if (!(topic.coherence < 0)) return "passed";
   return [
     "unclear",
     note(
-      "Some of its top words seldom or never meet, which pulls coherence below 0. On average they meet " +
-        `${topic.lift.toFixed(1)} times as often as by chance, so it is not marked weak.`,
+      "Some of its top words seldom or never meet, which pulls coherence below 0. " +
+        "Given how rare they are, that is not enough to mark it weak.",
     ),
   ];
 }
 
 function showChecks() {
-  const heads = ["Leads in", "Coherence", ...networks.map((each) => `${headOf(each)} inside`)];
+  const heads = ["Leads in", "Coherence", "Reproducibility"];
+  heads.push(...networks.map((each) => `${headOf(each)} inside`));
   const inside = (share) => (share === null ? "–" : percent(share));
   refill(
     byId("checks"),
@@ -56,6 +59,7 @@ function showChecks() {
       checkOf(topic),
       number(topic.documents),
       topic.coherence?.toFixed(2) ?? "–",
+      topic.reproducibility?.toFixed(2) ?? "–",
       ...networks.map((each) => inside(each.inside[topic.number])),
     ]),
   );

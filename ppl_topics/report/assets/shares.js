@@ -149,17 +149,18 @@ function showShares(grouping, sameScale = false) {
   const { column, labels, sizes, ordered, mean } = grouping,
     place = byId(`by-${groupings.indexOf(grouping)}`);
   const name = grouping.is_time ? "trends" : `shares_by_${fileName(column)}`;
-  const table = () => shareRows(grouping, topics);
+  const table = () => shareRows(grouping, listedTopics);
   if (!ordered) {
     const top = largest(mean.map(largest)) || 1,
       columns = labels.map((text, j) => `${text} (${number(sizes[j])})`);
-    const cell = (i, j) => ({
-      text: mean[i][j] < 0.005 ? "<1%" : percent(mean[i][j]),
-      heat: mean[i][j] / top,
-    });
-    const grid = { rows: topics, columns, across: column, cell };
+    const cell = (i, j) => {
+      const share = mean[listedTopics[i].number][j];
+      return { text: share < 0.005 ? "<1%" : percent(share), heat: share / top };
+    };
+    const grid = { rows: listedTopics, columns, across: column, cell };
     const caption =
       "Each column divides its documents among the topics, so it adds up to 100% but for " +
+      (listedTopics.length < topics.length ? "the topics set aside and " : "") +
       `rounding. The number of documents is in brackets.${leftOutOf(grouping)}`;
     const figure = () => gridFigure(`Share of a document, by ${column}`, caption, grid);
     return refill(
@@ -169,7 +170,7 @@ function showShares(grouping, sameScale = false) {
       gridView(place, grid, { portrait: 6, landscape: 10 }),
     );
   }
-  const top = sameScale ? scaleFor(grouping, topics) : undefined;
+  const top = sameScale ? scaleFor(grouping, listedTopics) : undefined;
   const card = (heading, chart) => html("div", { class: "card" }, html("h3", {}, heading), chart);
   const toggle = button(
     "One scale for all",
@@ -179,16 +180,18 @@ function showShares(grouping, sameScale = false) {
   return refill(
     place,
     note(
-      trendCaption(grouping, topics, top),
+      trendCaption(grouping, listedTopics, top),
       html("span", { class: "screen" }, " Point at a chart or touch it to read its values."),
     ),
-    filled(saveButtons(name, { figure: () => trendFigure(grouping, topics, top), table }), {}, [
-      toggle,
-    ]),
+    filled(
+      saveButtons(name, { figure: () => trendFigure(grouping, listedTopics, top), table }),
+      {},
+      [toggle],
+    ),
     html(
       "div",
       { class: "multiples" },
-      topics.map((topic) =>
+      listedTopics.map((topic) =>
         card(
           [topicLink(topic), grouping.is_time && trendMark(topic)],
           trendView(grouping, topic, CHART_WIDTH, top),
@@ -208,7 +211,7 @@ function showShares(grouping, sameScale = false) {
 }
 
 function showSlopes() {
-  const order = [...topics].sort(
+  const order = [...listedTopics].sort(
     (one, other) => other.trend.change_per_year - one.trend.change_per_year,
   );
   refill(

@@ -114,7 +114,7 @@ function showTopic(topic) {
         `and is the leading topic of ${counted(topic.documents, "document")}. `,
       trendMark(topic),
       " ",
-      topic.mark && html("a", { href: "#diagnostics" }, weakness(topic)),
+      (topic.mark || topic.is_aside) && html("a", { href: "#diagnostics" }, weakness(topic)),
     ),
     wordsPart(topic),
     documentsPart(

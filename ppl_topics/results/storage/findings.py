@@ -11,7 +11,7 @@ from ppl_topics.data import DocumentNetwork
 from ppl_topics.errors import InputError
 from ppl_topics.report import names
 from ppl_topics.report.cautions import Record
-from ppl_topics.report.summary import Summary
+from ppl_topics.report.summary import Correction, Summary
 from ppl_topics.report.trends import Refits
 from ppl_topics.results.storage import archives
 from ppl_topics.results.storage.archives import decode_network
@@ -30,7 +30,13 @@ def encode(summary: Summary, record: Record | None, arrays: Arrays) -> dict[str,
     """Entries for the manifest. Refits that have been worked out are added to `arrays`."""
     if refits := summary.known_refits:
         arrays |= {f"refits.{name}": values for name, values in refits._asdict().items()}
-    return {"names": summary.own_names, "record": record and record.to_json()}
+    return {
+        "names": summary.own_names,
+        "kept_names": summary.kept_names,
+        "corrections": summary.corrections,
+        "set_aside": summary.set_aside,
+        "record": record and record.to_json(),
+    }
 
 
 def decode_summary(
@@ -45,7 +51,11 @@ def decode_summary(
         shapes = refits.shares.shape, refits.shifts.shape[1:], refits.agreement.shape[2:]
         if shapes != (theta.shape, theta[refits.rows].shape, (len(beta),)):
             raise ValueError("the refits do not match the tables")
+    summary.kept_names = names.checked(saved.get("kept_names", {}), summary.topics)
+    summary.corrections = [Correction(*each) for each in saved.get("corrections", ())]
     summary.rename(saved.get("names", {}))
+    if saved.get("set_aside") is not None:
+        summary.put_aside(saved["set_aside"])
     return summary
 
 
@@ -63,8 +73,15 @@ def read(path: str | PathLike[str]) -> Findings | None:
     )
 
 
-def compare(path: Path, fit: Summary) -> tuple[bool, dict[int, str]]:
-    """Whether the fit saved here has the same documents and shares, and the user's names in it."""
+class Earlier(NamedTuple):
+    is_same: bool  # in its documents and shares
+    names: dict[int, str]
+    set_aside: list[int]
+    corrections: list[Correction]
+
+
+def compare(path: Path, fit: Summary) -> Earlier:
+    """Whether the fit saved here is this one, and the user's work in it."""
     try:
         with archives.opened(path) as (saved, arrays):
             theta = decode(saved["theta"], arrays)
@@ -73,6 +90,11 @@ def compare(path: Path, fit: Summary) -> tuple[bool, dict[int, str]]:
                 and saved["network"]["ids"] == fit.net.ids.tolist()
                 and np.allclose(theta, fit.theta, rtol=0, atol=_SAME_SHARE)
             )
-            return is_same, names.checked(saved.get("names", {}), theta.shape[1])
+            return Earlier(
+                is_same,
+                names.checked(saved.get("names", {}), theta.shape[1]),
+                names.topic_numbers(saved.get("set_aside") or [], theta.shape[1]),
+                [Correction(*each) for each in saved.get("corrections", ())],
+            )
     except InputError:
-        return False, {}
+        return Earlier(False, {}, [], [])

@@ -88,8 +88,7 @@ def _fit(
     summary = findings.decode_summary(saved, arrays, net)
     method = _method(saved, settings, method)
     fit = Fit(problem, method, estimate, saved["seed"], summary.theta, summary.beta)
-    fit.topic_names = summary.own_names
-    summary_of(fit).known_refits = summary.known_refits
+    summary_of(fit, summary)
     return fit
 
 
