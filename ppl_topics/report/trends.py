@@ -103,7 +103,10 @@ class Regression:
         sizes = members.sum(axis=1)
         leverage = (np.square(members @ self.basis).sum(axis=1) / sizes).clip(max=1)
         sandwich = [np.square(members * column @ self.weights).sum(0) for column in residuals.T]
-        seen = (1 - leverage[:, None]) * (members @ np.square(self.weights)) + 1e-100
+        # A result that rests on part of one group is absorbed just as far as it rests on it.
+        own = members @ np.square(self.weights) + 1e-100
+        absorbed = np.maximum(leverage[:, None], own / own.sum(axis=0))
+        seen = (1 - absorbed) * own + 1e-100
         effective_groups = seen.sum(axis=0) ** 2 / np.square(seen).sum(axis=0)
         free = (1 - leverage).sum()
         sigma2 = _squares(residuals) / (len(groups) - self.basis.shape[1])
@@ -112,7 +115,7 @@ class Regression:
             tau2 = (between - free * sigma2).clip(min=0) / ((1 - leverage) @ sizes)
         else:  # the formula tells all the groups apart, so they may differ as much as documents do
             tau2 = sigma2
-        hidden = np.square(members @ self.weights).T * leverage
+        hidden = (np.square(members @ self.weights) * absorbed).T
         unseen = hidden @ (tau2 + sigma2 / sizes[:, None])
         freedom = (effective_groups[:, None] - 1).clip(min=1)
         return [(np.stack(sandwich, axis=1), freedom), (unseen, max(free, 1))]
