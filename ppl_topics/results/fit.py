@@ -446,7 +446,12 @@ class Fit(FittedState):
         return to_arviz(self, draws, sites, prior_draws, max_megabytes)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write one file, all or nothing. It holds the data and the numbers, and no code."""
+        """Write one file, all or nothing. It holds the data and the numbers, and no code.
+
+        A fit with code of the user's own first runs its refits, which the file alone could not.
+        """
+        if fits.has_own_code(self) and not self.interrupted:
+            _ = summary_of(self).refits
         fits.save(self, path, partial(findings.encode, summary_of(self), None))
 
     def __repr__(self) -> str:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pyro
@@ -5,6 +7,7 @@ import pytest
 import torch
 
 import ppl_topics as pt
+from ppl_topics.inference import Stop
 from ppl_topics.kernels import threads
 
 PRIORS = {"alpha": 1.1, "eta": 1.05}
@@ -67,9 +70,11 @@ def test_a_model_with_its_own_rows_is_refitted_and_opens_without_its_code(net, a
         pt.blocks.words(net, theta, beta)
 
     fit = pt.fit(model, net, topics=3, **({"prior": given} if as_option else {}))
-    fit.save(tmp_path / "before.npz")
-    assert reproducibility(fit).min() > 0.9
+    replace(fit, estimate=replace(fit.estimate, stop=Stop.INTERRUPTED)).save(
+        tmp_path / "before.npz"
+    )
     fit.save(tmp_path / "after.npz")
+    assert reproducibility(fit).min() > 0.9
     before, after = (pt.load(tmp_path / name) for name in ("before.npz", "after.npz"))
     assert reproducibility(before).isna().all()
     with pytest.raises(pt.InputError, match="pass it again"):

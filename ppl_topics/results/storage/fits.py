@@ -26,6 +26,13 @@ def save(
     archives.write(path, _manifest(fit, arrays) | further(arrays), arrays)
 
 
+def has_own_code(fit: FittedState) -> bool:
+    """Whether it needs anything to run that a file does not hold."""
+    parts = (encode(part, {}) for part in (fit.problem.model, *fit.problem.options.values()))
+    is_unsaved = any(isinstance(part, dict) and "unsaved" in part for part in parts)
+    return is_unsaved or type(fit.method) not in METHODS.values()
+
+
 def _manifest(fit: FittedState, arrays: Arrays) -> dict[str, Any]:
     def each(values: Any) -> dict[str, Any]:
         return {name: encode(value, arrays) for name, value in values.items()}
