@@ -255,6 +255,11 @@ class PooledNetwork(DocumentNetwork):
         part.members = self.members[rows]
         return part
 
+    def _replace(self, **changes: Any) -> "PooledNetwork":
+        changed = super()._replace(**changes)
+        changed.papers, changed.members, changed.shares = self.papers, self.members, self.shares
+        return changed
+
 
 def pool(
     net: DocumentNetwork, members: sparse.csr_array, names: pd.Index, *, min_papers: int = 1

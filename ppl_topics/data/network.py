@@ -1,6 +1,6 @@
 """The data that every model is given."""
 
-import copy
+import inspect
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -329,11 +329,11 @@ class DocumentNetwork:
         return graph
 
     def _replace(self, **changes: Any) -> Self:
-        changed = copy.copy(self)
-        for derived in ("links", "networks", "titles", "authors", "citations"):
-            vars(changed).pop(derived, None)
-        vars(changed).update(changes)
-        return changed
+        kept = {name: getattr(self, name) for name in _PARTS}
+        return type(self)(**kept | changes)
+
+
+_PARTS = tuple(inspect.signature(DocumentNetwork).parameters)
 
 
 def _described(

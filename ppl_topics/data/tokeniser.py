@@ -54,6 +54,8 @@ class Tokeniser:
     The first texts that it counts settle `language`, `boilerplate` and `phrases`, in `options`.
     """
 
+    _known: tuple[Any, Any] = None, None  # the last vocabulary, and its `_lookup`
+
     def __init__(self, **options: Any) -> None:
         self.options = word_options.checked_options(options)
         self.notes: list[str] = []  # sentences on what was settled
@@ -283,7 +285,7 @@ class Tokeniser:
 
     def _lookup(self, vocabulary: pd.Index) -> Callable[[Languages], Callable[[str], int]]:
         """A term's column in each language: that of its own spelling, or of another form of it."""
-        if vars(self).get("_known", (None,))[0] is not vocabulary:
+        if self._known[0] is not vocabulary:
             words = vocabulary.tolist()
             spelled = {word: column for column, word in enumerate(words)}
 

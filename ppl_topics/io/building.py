@@ -182,7 +182,7 @@ def _left_out(
             if column is not None:
                 table[find_column(metadata, role) or role] = column
         for number in np.flatnonzero(~expressions.where(table, where)).tolist():
-            found.setdefault(number, ("filtered", f"not {where}"))
+            found.setdefault(number, ("filtered", f"fails {where}"))
         notes.append(f"Records that fail {where!r}, and were left out: {len(found) - notices:,}.")
     if len(found) == len(metadata):
         raise InputError(f"No record is left. {' '.join(notes[-1 - bool(notices and where) :])}")

@@ -1,5 +1,6 @@
 """From the given documents to files and tables, and from a file to its table."""
 
+import os
 import re
 from collections.abc import Collection, Iterator
 from itertools import chain
@@ -91,6 +92,11 @@ def sources_of(
         index = documents.index
         is_column = index.name is not None and index.name not in documents
         yield documents.reset_index().set_axis(index) if is_column else documents
+    elif isinstance(documents, str) and _is_prose(documents):
+        raise InputError(
+            f"There is no file {documents!r:.60}. If that is a document's text, give the texts "
+            "to DocumentNetwork.from_texts, or in a DataFrame's column 'text'."
+        )
     elif isinstance(documents, str | PathLike) and Path(documents).expanduser().is_dir():
         found = read_folder(Path(documents).expanduser(), encoding, others, notes)
         yield from found if isinstance(found, list) else [found]
@@ -98,6 +104,12 @@ def sources_of(
         raise InputError("Give a graph as the links, with a table of its nodes as the documents.")
     else:
         yield documents
+
+
+def _is_prose(name: str) -> bool:
+    """Whether it is no file, and is unlike a file's name. pathlib would fail on a long text."""
+    is_like_a_name = len(name) < 256 and (" " not in name or re.search(r"\.\w{1,7}$", name))
+    return not (is_like_a_name or os.path.exists(os.path.expanduser(name)))  # noqa: PTH110, PTH111
 
 
 def _realigned(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:

@@ -243,6 +243,12 @@ def test_an_exports_day_without_a_year_is_no_date():
     assert (list(net.ids), list(net.column("year"))) == (["0", "1"], [2001, 2001])
 
 
+@pytest.mark.parametrize("text", ["Voles dig burrows.", "Voles dig. " * 500])
+def test_texts_are_not_taken_for_the_names_of_files(text):
+    with pytest.raises(pt.InputError, match="from_texts"):
+        pt.read_network([text, "Seals swim"])
+
+
 def test_a_repeated_id_says_how_to_go_on(read):
     text = "id,text\na,voles\na,seals"
     with pytest.raises(pt.InputError, match=r"'a'.*a\.csv.*--id none"):

@@ -104,7 +104,7 @@ def test_every_record_is_accounted_for_after_saving(tmp_path):
         ["b.ris", 1, "10.5555/A", "merged", "10.5555/a", "same DOI"],
         ["a.csv", 2, "10.5555/b", "kept apart", "10.5555/a", "same title, but another DOI"],
         ["a.csv", 3, "c", "notice", "", "its type is Erratum"],
-        ["a.csv", 4, "10.5555/d", "filtered", "", "not year >= 2010"],
+        ["a.csv", 4, "10.5555/d", "filtered", "", "fails year >= 2010"],
     ]
 
 
