@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 import ppl_topics as pt
 from ppl_topics.cli import main
+from ppl_topics.inference import Stop
 from ppl_topics.report import layout
 
 
@@ -81,10 +82,10 @@ def test_the_opening_says_what_a_link_is_here(review, papers, tmp_path):
 
 def test_a_loaded_fit_needs_no_model(fit, tmp_path):
     own = pt.fit(pt.models.itopic, fit.net, topics=3, potential=lambda a, b: (a * b).sum(-1))
-    own.save(tmp_path)
+    replace(own, estimate=replace(own.estimate, stop=Stop.INTERRUPTED)).save(tmp_path)
     assert pt.load(tmp_path).cautions()[-1].startswith("It is not known whether these topics")
+    own.save(tmp_path)  # a finished fit is saved with its refits
     expected = data_of(pt.write_report(own, tmp_path))
-    own.save(tmp_path)  # now with its refits
     assert data_of(pt.write_report(pt.load(tmp_path), tmp_path / "loaded.html")) == expected
 
 
