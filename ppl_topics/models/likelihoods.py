@@ -320,7 +320,7 @@ def measured_burstiness(words: WordMixture, density: Callable[[WordLikelihood], 
 
 def _log_rising(first: Tensor, step: Tensor, count: Tensor) -> Tensor:
     """Σ log(first + step * j) over j < count, in float64."""
-    ratio, step = first.double() / step.double(), step.double()
+    ratio, step, count = first.double() / step.double(), step.double(), count.double()
     return count * step.log() + (ratio + count).lgamma() - ratio.lgamma()
 
 

@@ -174,6 +174,14 @@ def test_burstiness_gives_the_dirichlet_multinomial_and_its_gradients(group):
     torch.testing.assert_close(*gradients)
 
 
+def test_a_slight_burstiness_is_nearly_the_mixture_in_float32():
+    words = blocks.WordMixture(
+        NET, torch.ones(len(NET), 1), torch.rand(1, corpora.WORDS).softmax(-1)
+    )
+    slight = blocks.BurstyWords(words, 1e-8).log_density(words.counts)
+    torch.testing.assert_close(slight, words.log_density(words.counts), atol=0.01, rtol=0)
+
+
 def test_bursty_draws_have_the_dirichlet_multinomials_moments():
     net = pt.DocumentNetwork.from_counts(np.tile([20, 0, 0], (4000, 1)))
     chances = torch.tensor([[0.6, 0.3, 0.1]])

@@ -57,6 +57,7 @@ def test_a_chosen_link_weight_falls_to_the_measured_strength(tmp_path):
     assert strength == pytest.approx(nats, rel=0.35)
     assert weak < strong / 2
     assert f"link_weight={weak}" in repr(fit.posterior())
+    assert "burstiness" not in fit.posterior().options  # these words repeat only by chance
     for other in (pt.load(tmp_path / "fit.npz"), fit.posterior()):
         assert other.posterior(replace(BRIEF, draws=4)).options["link_weight"] == weak
     with pytest.warns(pt.ConvergenceWarning):
