@@ -27,11 +27,14 @@ _MODELS = {
     "plsa": "probabilistic latent semantic analysis (Hofmann, 1999), which does not use links",
     "netplsa": "NetPLSA (Mei et al., 2008)",
     "rtm": "the relational topic model (Chang & Blei, 2009)",
+    "link_choice": "latent Dirichlet allocation (Blei et al., 2003), with each link as a choice "
+    "among documents (McFadden, 1978)",
     "slda": "a supervised topic model (Blei & McAuliffe, 2007)",
     "stm": "a model based on the structural topic model (Roberts et al., 2016)",
     "author_topic": "a model based on the author-topic model (Rosen-Zvi et al., 2004)",
     "dynamic": "a model based on the dynamic topic model (Blei & Lafferty, 2006)",
 }
+_WITH_FIELD = ("itopic", "stm", "author_topic", "dynamic")
 _METHODS = {
     "em": "expectation maximisation",
     "vem": "variational expectation maximisation",
@@ -64,6 +67,9 @@ _REFERENCES = {
     "Korn & Graubard, 1998": "Korn, E. L., & Graubard, B. I. (1998). Confidence intervals for "
     "proportions with small expected number of positive counts estimated from survey data. "
     "*Survey Methodology*, 24(2), 193–201.",
+    "McFadden, 1978": "McFadden, D. (1978). Modelling the choice of residential location. In A. "
+    "Karlqvist et al. (Eds.), *Spatial interaction theory and planning models* (pp. 75–96). "
+    "North-Holland.",
     "Mei et al., 2008": "Mei, Q., Cai, D., Zhang, D., & Zhai, C. (2008). Topic modeling with "
     "network regularization. *International Conference on World Wide Web*, 101–110.",
     "Roberts et al., 2016": "Roberts, M. E., Stewart, B. M., & Airoldi, E. M. (2016). A model of "
@@ -155,7 +161,8 @@ def _of_the_records(net: DocumentNetwork) -> Iterator[str]:
         return
     sources: Counter[str] = Counter()
     for file in screening.files:
-        sources[_escaped(file["format"] or file["file"])] += file["records"]
+        is_database = file["format"] not in ("", "RIS", "BibTeX", "EndNote")
+        sources[_escaped(file["format" if is_database else "file"])] += file["records"]
     named = [f"{name} ({count:,})" if len(sources) > 1 else name for name, count in sources.items()]
     whence = _listed(named) if len(named) <= _MOST_SOURCES_NAMED else f"{len(named):,} files"
     yield f"We read {_counted(counts['identified'], 'record')} from {whence}."
@@ -164,7 +171,8 @@ def _of_the_records(net: DocumentNetwork) -> Iterator[str]:
         reasons = table.loc[table["outcome"] == "merged", "reason"].value_counts()
         why = "; ".join(f"{_escaped(reason)}, {count:,}" for reason, count in reasons.items())
         yield f"Merging {merged} ({why}) left {counts['screened']:,}."
-    excluded = [f"{counts['notices']:,} as errata or retraction notices"] * bool(counts["notices"])
+    kind = "an erratum or retraction" if counts["notices"] == 1 else "errata or retractions"
+    excluded = [f"{_counted(counts['notices'], 'record')} as {kind}"] * bool(counts["notices"])
     if screening.where:
         excluded.append(
             f"{counts['filtered']:,} for failing the condition {_code(screening.where)}"
@@ -235,6 +243,8 @@ def _of_the_links(net: DocumentNetwork) -> Iterator[str]:
     kinds = []
     for name, label, meaning, links in linking.networks(net):
         count = _counted(links.count, f"{_escaped(label)} link")
+        if len(net.link_sets) > 1 and name != label:
+            count += f", {_code(name)} in the settings"
         kinds.append(f"when {_escaped(meaning)} ({count}{_LINK_SOURCES.get(name, '')})")
     yield f"Two documents are linked {', or '.join(kinds)}." if kinds else "There were no links."
 
@@ -246,6 +256,12 @@ def _of_the_model(fit: Summary, record: Record, origin: Mapping[str, str]) -> It
     yield f"Using {software}, which is built on Pyro (Bingham et al., 2019), we fitted {model}."
     method = _METHODS.get(method, _code(method))
     yield f"It was estimated by {method}, with the settings {_code(record.settings)}."
+    if record.model in _WITH_FIELD and fit.net.links.nnz and "potential=" not in record.settings:
+        yield (
+            "Links entered by the potential `same_topic`, which rewards a shared leading topic."
+            if "balance=" in record.settings
+            else "Links entered by the original model's potential, `dirichlet`."
+        )
     if fit.corrections:
         yield f"At first it had {_counted(fit.corrections[0].among, 'topic')}."
     else:
@@ -281,9 +297,9 @@ def _of_the_results(fit: Summary, record: Record) -> Iterator[str]:
         )
     if record.link_strength:
         yield (
-            "We measured how closely links follow the topics by a conditional likelihood that "
-            "cancels each document's number of links, with shares drawn from their posterior "
-            "given the words alone."
+            "We measured how closely links follow the topics by a conditional likelihood "
+            "(McFadden, 1978) that cancels each document's number of links, with shares drawn from "
+            "their posterior given the words alone."
         )
         yield from map(_escaped, record.link_strength)
     if named := len(fit.own_names):
@@ -294,7 +310,7 @@ def _of_the_results(fit: Summary, record: Record) -> Iterator[str]:
             f"Shares by year have {trends.LEVEL:.0%} intervals (Korn & Graubard, 1998). A topic is "
             "called rising or falling if its linear trend is significant at the "
             f"{1 - trends.LEVEL:.0%} level after correction for the number of topics (Holm, 1979)."
-            + " Its error includes the variation between the refits."
+            + " Its error allows for clusters of linked documents, and for the refits."
             * bool(fit.refits)
         )
         if len(tables.pooled(codes := pd.factorize(years, sort=True)[0])[1]) <= codes.max():

@@ -45,9 +45,14 @@ def test_the_counts_add_up_and_the_command_repeats_the_fit(command, searches):
     text = Path("out/methods.md").read_text("utf-8")
     paragraph = text.split("\n\n")[1]
     for fact in [
-        *("120 records", "30 duplicates", "2 as errata", "`year >= 2002`", "68 documents"),
+        *("120 records", "30 duplicates", "2 records as errata", "`year >= 2002`", "68 documents"),
         *("2002 to 2008", "fewer than 2 documents", "56 citation links", "3 topics", "seed=0"),
-        *(f"ppl_topics {pt.__version__}", "expectation maximisation", r"it's \`second\`.csv (60)"),
+        *(
+            f"ppl_topics {pt.__version__}",
+            "expectation maximisation",
+            "`same_topic`",
+            r"it's \`second\`.csv (60)",
+        ),
     ]:
         assert fact in paragraph
     cited = re.findall(r"([A-Z][\w-]+)(?: et al\.| & \w+)?, (\d{4})[);]", paragraph)

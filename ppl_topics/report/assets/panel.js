@@ -42,7 +42,7 @@ function whereTheyFall(documents, most, { title = "Their commonest leading topic
 
 function showAll() {
   const further = (topic) =>
-    topic.words.map(([word]) => word).filter((word) => !topic.name.includes(word));
+    topic.words.map(([word]) => word).filter((word) => !topic.name.split(/,? /).includes(word));
   const remark = (topic) => [further(topic).slice(0, 5).join(", "), " ", weakness(topic)];
   fill(
     "All topics",
