@@ -187,8 +187,9 @@ def split_links(
 ) -> Split:
     """Hide a share of the linked pairs of one `network`, or of all: both ways, everywhere.
 
-    The other networks may have been derived from that one, or from the first, as coupling is from
-    citations. So they also lose each pair that a hidden link and one more link would join.
+    The other networks may have been derived from that one, as coupling is from citations. So they
+    also lose each pair that a hidden link and one more link would join. Without a `network`, the
+    citations are taken to be the first whose links were given from a source to a target.
     """
     if network is not None:
         require_choice("network", network, *net.link_sets)
@@ -196,7 +197,9 @@ def split_links(
     pairs = np.unique(_pair_numbers(scored))
     size = _how_many(share, len(pairs), "links")
     hidden = np.random.default_rng(seed).choice(pairs, size, replace=False)
-    first, sets = network or next(iter(net.link_sets)), {}
+    filled = [name for name, links in net.link_sets.items() if links.count]
+    given = [name for name in filled if net.link_sets[name].as_listed() is not None]
+    first, sets = network or (given or filled)[0], {}
     for name, links in net.link_sets.items():
         lost = np.isin(_pair_numbers(links.matrix), hidden)
         if name != first:
@@ -253,8 +256,7 @@ def _pair_numbers(matrix: sparse.csr_array) -> np.ndarray:
 
 
 def _keeping(links: Links, kept: np.ndarray) -> Links:
-    attributes = {name: column[kept] for name, column in links.attributes.items()}
-    return Links(compact(kept_entries(links.matrix, kept)), links.directed, attributes)
+    return links.at(compact(kept_entries(links.matrix, kept)), kept)
 
 
 _DOCUMENTS_AT_ONCE, _LINKS_AT_ONCE = 64, 2**14

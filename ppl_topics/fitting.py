@@ -263,7 +263,7 @@ def require_options_used(problem: Problem) -> None:
     found, passed = problem.structure, arguments(problem.model, problem.options, Settings())[0]
     unused = [name for name in problem.options if name not in passed and name not in found.asked]
     _require_known(problem.model, [name for name in unused if name not in WEIGHTS])
-    factors = found.links | found.other_links
+    factors = {n: x for n, x in (found.links | found.other_links).items() if not x.likelihood}
     known = {*factors, *(factor.network for factor in factors.values())}
     for option in ("link_weight", "balance"):
         given = problem.options.get(option)

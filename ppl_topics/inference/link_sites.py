@@ -29,7 +29,7 @@ from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.structure import find_tables
 from ppl_topics.kernels.assignments import gibbs_sweep
 from ppl_topics.models import potentials
-from ppl_topics.models.choices import ChoiceTerm
+from ppl_topics.models.choices import ChoiceTerm, require_mostly_possible
 from ppl_topics.models.links import LinkTerm
 
 _MOST_TOKENS = 1_000_000  # longer texts are thinned, which adds noise and no bias
@@ -44,8 +44,8 @@ def link_sites(problem: Problem, posterior: bool) -> frozenset[str]:
     What could not be learned rightly, for a mode or for a `posterior`, is refused.
     """
     found = problem.structure
-    factors = (found.links | found.other_links).values()
-    if not factors or (found.latents.keys() <= {found.theta, found.beta} and not found.params):
+    is_plain = found.latents.keys() <= {found.theta, found.beta} and not found.params
+    if not (found.links or found.other_links) or (is_plain and not has_possible(problem)):
         return frozenset()
     part, rows = probes.on_sample(problem, pieces.sample_size(problem.net))
     names: set[str] = set()
@@ -54,6 +54,8 @@ def link_sites(problem: Problem, posterior: bool) -> frozenset[str]:
         with tracing.Replay(leaves) as run:  # a potential may sample sites of its own
             tracing.SkipLinks()(part)()
             for term in (x for x in run.terms.values() if len(x.edges)):
+                if isinstance(term, ChoiceTerm):
+                    require_mostly_possible(term.net, term.network, term.possible)
                 if not term.likelihood:
                     names |= _shape(term, run, not posterior and term.name in found.links)
                 elif not term.is_sum:
@@ -61,6 +63,11 @@ def link_sites(problem: Problem, posterior: bool) -> frozenset[str]:
         for table in find_tables(run, *part.net.counts.shape):
             names -= set(_sources(table, run))
     return frozenset(names - found.per_document.sites)
+
+
+def has_possible(problem: Problem) -> bool:
+    """Whether the model limits which pairs could be linked. It need not be run to tell."""
+    return any(key.startswith("possible:") for key in problem.encodings)
 
 
 def _sources(value: Tensor, run: tracing.Replay) -> list[str]:

@@ -4,6 +4,7 @@ Every block has a plate of its own, named after its site, so a model's own plate
 """
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any, NamedTuple
 
 import pyro
@@ -237,21 +238,33 @@ def link_choice(
     alternatives: how many each target is compared with.
     """
     require_count("alternatives", alternatives, 1)
-    if not isinstance(popularity, bool | str) or not (possible is None or callable(possible)):
-        raise InputError("popularity must be True, False or a column's name; possible, a function.")
+    if not isinstance(popularity, bool | str):
+        raise InputError("popularity must be True, False or a column's name.")
     if popularity is True and alternatives > MOST_SWAPPED:
         raise InputError(
             f"With an unknown popularity there are at most {MOST_SWAPPED} alternatives."
         )
     with registered(name, potential) as scorer:
         for site, each in _link_sites(name, net, network, theta):
-            times = (
-                strength.get(site, strength.get(each))
-                if isinstance(strength, Mapping)
-                else strength
-            )
-            choice = alternatives, possible, popularity
+            if possible is not None:  # a saved fit then knows that its code has such a rule
+                priors.default(f"possible:{each}", bool, True)
+            times, choice = _strength(strength, site, each), (alternatives, possible, popularity)
             _add(ChoiceTerm(site, net, each, theta, theta, scorer, times, True, None, *choice))
+
+
+def _strength(given: Any, site: str, network: str) -> float | Tensor | None:
+    if isinstance(given, Mapping):
+        if site not in given and network not in given:
+            raise InputError(f"strength has no value for the network {network!r}.")
+        given = given.get(site, given.get(network))
+    # A tensor may have a sampler's dimensions in front.
+    is_one = isinstance(given, Tensor) and given.shape[-1:].numel() == 1
+    if not (is_one or given is None or isinstance(given, Real)):
+        raise InputError(
+            "strength must be one number for each network. To give each topic its own, multiply "
+            "by them inside the potential."
+        )
+    return given
 
 
 def observed_links(

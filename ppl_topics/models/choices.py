@@ -73,7 +73,7 @@ def pairings(choosers: int, size: int) -> np.ndarray:
 def pairing_log_probabilities(scores: Tensor, allowed: Tensor) -> Tensor:
     """[..., sets, pairings], from [..., sets, choosers, size]."""
     scores = scores.where(allowed, _IMPOSSIBLE).clamp(min=_IMPOSSIBLE)
-    used = torch.tensor(pairings(*scores.shape[-2:])).to(scores)
+    used = torch.tensor(pairings(*map(int, scores.shape[-2:]))).to(scores)
     return (scores.flatten(-2) @ used).log_softmax(-1)
 
 
@@ -91,6 +91,8 @@ def are_possible(
     sources, targets = np.broadcast_arrays(sources, targets)
     if possible is None:
         return sources != targets
+    if not callable(possible):
+        raise InputError(f"possible must be a function of two ends' columns, not {possible!r}.")
     like = torch.zeros((), dtype=torch.float64, device="cpu")
     columns = Columns.of(possible, net, None, like, skipped=0).at(None, sources, targets)
     found = np.asarray(possible(**columns))
@@ -103,21 +105,29 @@ def are_possible(
 
 
 def observed_entries(net: DocumentNetwork, network: str, possible: Possible | None) -> np.ndarray:
-    """Each link once. An undirected one goes the way that is possible, or else either way."""
+    """Each possible link once. An undirected one goes the way that is possible, or else either."""
     links = net.link_sets[network]
 
     def at_random() -> np.ndarray:
         one, other = _hashes(net)[links.sources], _hashes(net)[links.matrix.indices]
         return (one < other) ^ (hash_array(one ^ other) % 2 == 1)
 
-    if links.directed:
-        return np.arange(links.matrix.nnz)
-    taken = tensors.cached(net, ("one way", network), at_random)
-    if possible is not None:
-        ends = links.sources, links.matrix.indices
-        forward, back = are_possible(possible, net, *ends), are_possible(possible, net, *ends[::-1])
-        taken = np.where(forward == back, taken, forward)
+    ends = links.sources, links.matrix.indices
+    taken = are_possible(possible, net, *ends)
+    if not links.directed:
+        is_chosen = tensors.cached(net, ("one way", network), at_random)
+        taken &= is_chosen | ~are_possible(possible, net, *ends[::-1])
     return np.flatnonzero(taken)
+
+
+def require_mostly_possible(net: DocumentNetwork, network: str, possible: Possible | None) -> None:
+    """A few links may break the rule, as citations of preprints do, and they are left out."""
+    count = net.link_sets[network].count
+    if (broken := count - len(observed_entries(net, network, possible))) > count / 2:
+        raise InputError(
+            f"possible={name_of(possible)} rules out {broken:,} of the {count:,} links in "
+            f"{network!r}. Are its source and target, or those of the links, the wrong way round?"
+        )
 
 
 def _unit_weight(net: DocumentNetwork, network: str) -> float:
@@ -227,8 +237,9 @@ class ChoiceTerm(LinkTerm):
     def total(self) -> Tensor:
         if self.is_sum or not len(self.edges):
             return super().total()
-        sets, like = self.sets, self.source
-        size = self.alternatives + 1
+        sets, like, size = self.sets, self.source, self.alternatives + 1
+        if not len(sets.entries):  # no link is possible
+            return like.new_zeros(())
 
         def ends() -> Edges:
             return Edges.of_pairs(sets.sources.ravel(), sets.targets.ravel(), like, group=size)
@@ -277,9 +288,8 @@ class ChoiceTerm(LinkTerm):
         columns = self.columns()
         if getattr(potential, "bilinear", False) and not columns and source.dim() == 2:
             # It is then source @ M @ target, which needs no row for each pair.
-            corners = torch.eye(width := source.shape[-1]).to(source)
-            matrix = potential(corners.repeat_interleave(width, 0), corners.repeat(width, 1))
-            return source @ matrix.reshape(width, width), target, _inner_products
+            corners = torch.eye(source.shape[-1]).to(source)
+            return source @ potential(corners[:, None], corners), target, _inner_products
 
         def scores(sources: Tensor, targets: Tensor, part: slice) -> Tensor:
             both = torch.broadcast_tensors(sources.unsqueeze(-2), targets.unsqueeze(-3))

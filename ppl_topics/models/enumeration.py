@@ -31,18 +31,27 @@ def _summed(logs: Tensor) -> Tensor:
 
 
 class _Enumerate(Messenger):
-    """`logs` is the log joint of the sites' values so far: [values, ..., values, members]."""
+    """`logs` is the log joint of the sites' values so far: [values, ..., values, members].
 
-    def __init__(self) -> None:
+    The members have `depth` dimensions: more than one where a sampler runs particles at once.
+    """
+
+    def __init__(self, depth: int = 1) -> None:
         super().__init__()
+        self.depth = depth
         self.names: list[str] = []
         self.logs: Any = 0.0
 
     def _pyro_sample(self, msg: Any) -> None:
         if msg["infer"].get("enumerate") and not msg["is_observed"]:
-            self.names.append(msg["name"])
+            if not msg["fn"].has_enumerate_support:
+                raise ModelError(
+                    f"The site {msg['name']!r} is marked for enumeration, but a "
+                    f"{type(msg['fn']).__name__} has no finite list of values to sum over."
+                )
             values = msg["fn"].enumerate_support(expand=False)
-            shape = -1, *[1] * len(self.names), *msg["fn"].event_shape
+            shape = -1, *[1] * (self.depth + len(self.names)), *msg["fn"].event_shape
+            self.names.append(msg["name"])
             msg["value"], msg["done"], msg["stop"] = values.reshape(shape), True, True
             self.logs = self.logs + msg["fn"].log_prob(msg["value"])
 
@@ -60,10 +69,12 @@ class SummedPotential:
     def __call__(self, *ends: Tensor, **columns: Tensor) -> Tensor:
         if self.is_plain:
             return self.potential(*ends, **columns)
-        with self.turn, _Enumerate() as run:  # all threads share Pyro's handlers
+        with self.turn, _Enumerate(ends[0].dim() - 1) as run:  # threads share Pyro's handlers
             values = self.potential(*ends, **columns)
         self.is_plain = not run.names
-        return values if self.is_plain else _summed(values + run.logs)
+        if self.is_plain:
+            return values
+        return (values + run.logs).flatten(0, len(run.names) - 1).logsumexp(0)
 
 
 class SumOut(_Enumerate):

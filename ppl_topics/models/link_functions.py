@@ -75,7 +75,7 @@ def non_links(net: DocumentNetwork, topics: int, alpha: Concentration, rho: floa
     about 1 / K of the links but 1 / K² of the non-links.
     """
     if rho is None:
-        rho = chosen("rho", _default_rho, net, topics)
+        rho = chosen("rho", default_rho, net, topics)
     require_amount("rho", rho, finite=True)
     shares = torch.full((topics,), 1 / topics)
     if alpha is not None and not isinstance(alpha, Real):
@@ -85,7 +85,7 @@ def non_links(net: DocumentNetwork, topics: int, alpha: Concentration, rho: floa
     return float(rho) * torch.outer(shares, shares)
 
 
-def _default_rho(net: DocumentNetwork, topics: int) -> float:
+def default_rho(net: DocumentNetwork, topics: int) -> float:
     links = sum(s.matrix.sum() / (1 if s.directed else 2) for s in net.link_sets.values())
     return float(links * topics)
 

@@ -81,7 +81,10 @@ def document_column(net: DocumentNetwork, name: str, like: Tensor) -> Tensor:
         years, values = times(net, name), covariate(net, name).infer_objects()
         if years is None and not pd.api.types.is_numeric_dtype(values):
             return torch.tensor(groups(net, name).codes, dtype=torch.int64, device=like.device)
-        return torch.tensor(values.to_numpy(float) if years is None else years).to(like)
+        numbers = values.to_numpy(float) if years is None else years
+        if values.dtype.kind in "iu" and np.abs(numbers).max() > 2**24:  # float32 would merge ids
+            return torch.tensor(values.to_numpy(np.int64), device=like.device)
+        return torch.tensor(numbers).to(like)
 
     fit = priors.default(f"ends:{name}", list)  # one for each fit, which must record its encodings
     return tensors.cached_for(net, ("metadata", name, like.dtype, like.device), fit, convert)
@@ -111,10 +114,14 @@ class Columns:
             elif end in ("source", "target") and (required or net.column(column) is not None):
                 getattr(found, end)[name] = document_column(net, column, like)
             elif required:
-                has = f"the links have only {', '.join(present)}" if present else "it has no link"
+                asks = f"possible={name_of(function)} asks for {name!r}"
+                if network:
+                    asks = (
+                        f"The potential {name_of(function)} asks for a link column {name!r}, "
+                        f"but the links have only {', '.join(present)}"
+                    )
                 raise ModelError(
-                    f"The potential {name_of(function)} asks for a link column {name!r}, but "
-                    f"{has}. For a column of the documents, write source_{name} or target_{name}."
+                    f"{asks}. For a column of the documents, write source_{name} or target_{name}."
                 )
         return found
 

@@ -331,7 +331,8 @@ class Fit(FittedState):
         `times_likelier` compares a link between documents with one leading topic and with two.
 
         by_topic: whether to give each topic its own strength.
-        possible: which pairs could have been linked, as in `blocks.link_choice`.
+        possible: which pairs could have been linked, as in `blocks.link_choice`; by default the
+            model's own.
         """
         from ppl_topics.results.link_strength import link_strength
 

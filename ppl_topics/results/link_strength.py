@@ -16,16 +16,20 @@ from torch import Tensor
 
 from ppl_topics.data import DocumentNetwork, pieces
 from ppl_topics.errors import InputError, ModelError, name_of, require_share
-from ppl_topics.inference.link_sites import word_posterior
+from ppl_topics.inference.link_sites import has_possible, word_posterior
 from ppl_topics.inference.tracing import isolated
 from ppl_topics.models.choices import (
     ChoiceSets,
+    ChoiceTerm,
     Possible,
     choice_sets,
     pairing_log_probabilities,
     pairings,
+    require_mostly_possible,
 )
 from ppl_topics.models.links import Columns, Potential, check_shape, registered
+from ppl_topics.models.potentials import Formula
+from ppl_topics.results.prediction.link_rates import fitted_terms
 from ppl_topics.results.state import FittedState
 
 _SIZE = 5  # of a set of links
@@ -51,10 +55,16 @@ def link_strength(
         )
     net, draws = fit.memo(draws_from_words, lambda: draws_from_words(fit))
     tables = {}
+    # A loaded fit may lack its code, so the model is run only if it has something to give.
+    is_needed = possible is None and has_possible(fit.problem)
+    is_needed |= not (potential is None or isinstance(potential, Formula))
     cpu = isolated(fit.seed, torch.float32, torch.device("cpu"))
-    with fit.opened() if potential else cpu, torch.no_grad():
+    with fitted_terms(fit) if is_needed else cpu as terms, torch.no_grad():
+        rules = {x.network: x.possible for x in terms or () if isinstance(x, ChoiceTerm)}
         for network in net.link_sets:
-            sets = choice_sets(net, network, _SIZE, possible)
+            rule = rules.get(network) if possible is None else possible
+            require_mostly_possible(net, network, rule)
+            sets = choice_sets(net, network, _SIZE, rule)
             width = fit.topics if by_topic else 1
             sets = sets.first(int(min(_MOST_LINKS, _MOST_NUMBERS / len(draws) / _SIZE / width)))
             features = _features(net, network, sets, draws, potential, by_topic)
@@ -68,17 +78,25 @@ def link_strength(
                 columns |= zip(
                     ("times_likelier", "times_lower", "times_upper"), ratios, strict=True
                 )
-            tables[network] = pd.DataFrame(columns).assign(links=(sets.entries >= 0).sum())
+            tables[network] = pd.DataFrame(columns).assign(links=_count(sets))
     table = pd.concat(tables, names=["network", "topic"])
     return table if by_topic else table.droplevel("topic")
+
+
+def _count(sets: ChoiceSets) -> int:
+    """A heavy link is in several sets, and counts once."""
+    return len(np.unique(sets.entries[sets.entries >= 0]))
 
 
 def sentences(fit: FittedState) -> list[str]:
     """One for each network with links enough."""
     if fit.topics == 1 or not any(x.count >= _FEWEST_LINKS for x in fit.net.link_sets.values()):
         return []
-    found = []
-    for network, row in link_strength(fit, None, 0.9, False, None).dropna().iterrows():
+    try:
+        table, found = link_strength(fit, None, 0.9, False, None), []
+    except InputError:  # the fit was loaded without the code that says which pairs were possible
+        return []
+    for network, row in table.dropna().iterrows():
         ratio, lower, upper = (f"{float(f'{row[key]:.2g}'):,.10g}" for key in row.index[3:6])
         link = f"A link in {network!r}" if len(fit.net.link_sets) > 1 else "A link"
         claim = f"is {ratio} times as likely within a topic as across two"
@@ -118,8 +136,8 @@ def _features(
         products = (theta[sources] * theta[targets] for theta in draws)
         return torch.stack([x if by_topic else x.sum(-1) for x in products]).reshape(shape)
     draws, found = draws.to(torch.get_default_device(), torch.get_default_dtype()), []
-    columns = Columns.of(potential, net, network, draws).at(*(x.ravel() for x in pairs))
     with registered("links", potential) as scorer:
+        columns = Columns.of(potential, net, network, draws).at(*(x.ravel() for x in pairs))
         for theta in draws:
             found.append(scorer(source := theta[sources], theta[targets], **columns))
             check_shape(potential, found[-1], source)
@@ -164,7 +182,7 @@ def _maximum(features: Tensor, allowed: Tensor, start: Tensor) -> tuple[Tensor, 
 
 def _interval(features: Tensor, sets: ChoiceSets, level: float) -> np.ndarray:
     """[3, strengths]: the estimate, and its lower and upper bounds."""
-    if (sets.entries >= 0).sum() < _FEWEST_LINKS or not features.std() > 0:
+    if _count(sets) < _FEWEST_LINKS or not features.std() > 0:
         return np.full((3, features.shape[-1]), np.nan)
     scale = features[0].std().clamp(min=1e-30)  # so that the prior is weak in any units
     features, allowed = features / scale / 4, torch.from_numpy(sets.allowed)

@@ -1,6 +1,7 @@
 """`pt.compare`: models and potentials, side by side on held-out words and held-out links."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -13,12 +14,19 @@ from ppl_topics import _terminal, evaluation
 from ppl_topics.data import DocumentNetwork
 from ppl_topics.errors import InputError, ModelError, name_of, require_choice, require_count
 from ppl_topics.fitting import check_data
-from ppl_topics.inference import tracing
+from ppl_topics.inference import probes
 from ppl_topics.inference.problem import Model
 from ppl_topics.models import potentials
-from ppl_topics.models.links import LinkTerm
+from ppl_topics.models.links import LinkTerm, Potential
 from ppl_topics.results.fit import Fit
-from ppl_topics.results.prediction.link_rates import REFERENCE_LINKS, Pairs, PairScores, sinkhorn
+from ppl_topics.results.prediction.link_rates import (
+    REFERENCE_LINKS,
+    Pairs,
+    PairScores,
+    fitted_terms,
+    sinkhorn,
+)
+from ppl_topics.results.prediction.topic_links import TopicLink
 from ppl_topics.selection import trials
 
 _HIDDEN_LINKS = 0.15
@@ -146,26 +154,25 @@ class _HeldLinks(NamedTuple):
 
     def scores(self, fit: Fit) -> dict[str, _Scores]:
         """Under the model's own potential, or else under each of the built-in ones."""
-        with (
-            fit.opened() as problem,
-            torch.no_grad(),
-            tracing.Replay(fit.estimate.point.latents) as run,
-        ):
-            tracing.SkipLinks()(
-                problem
-            )()  # a potential may sample sites of its own, so stay inside
-            terms = [
-                x for x in run.terms.values() if x.net is fit.net and x.network == self.network
-            ]
-            terms = [x for x in terms if x.likelihood] or terms
-            if terms:
+        with fitted_terms(fit) as every:
+            terms = [x for x in every if x.net is fit.net and x.network == self.network]
+            if terms := [x for x in terms if x.likelihood] or terms:
                 parts = [self._under(replace(x, net=self.net, weight=x.weight or 1)) for x in terms]
                 name = " + ".join(name_of(x.potential) for x in terms)
                 return {name: _Scores(*(np.sum(x, 0) for x in zip(*parts, strict=True)))}
+        with fit.opened() as problem, torch.no_grad():
+            observing, reading = probes.link_readers(problem)
+            with suppress(ModelError):  # a hand-written site may not give every pair a probability
+                if observing:
+                    sites = problem.replay(fit.estimate.point).sites
+                    link = TopicLink.of_site(observing, sites, len(self.net))
+                    return {link.site: self._at(link.fitted, link.log_probability)}
             theta = torch.tensor(fit.theta).to(problem.device, problem.dtype)
-            term = LinkTerm("", self.net, self.network, theta, theta, potentials.same_topic, 1)
-            each = {name: getattr(potentials, name) for name in _CANDIDATES.split()}
-            return {name: self._under(replace(term, potential=x)) for name, x in each.items()}
+            note = " (not its own)" * bool(every or observing or reading)
+            return {x + note: self._at(theta, getattr(potentials, x)) for x in _CANDIDATES.split()}
+
+    def _at(self, rows: torch.Tensor, potential: Potential) -> _Scores:
+        return self._under(LinkTerm("", self.net, self.network, rows, rows, potential, 1))
 
     def _under(self, term: LinkTerm) -> _Scores:
         scores, hidden, reference = PairScores.of(term), self.hidden, self.reference
@@ -203,20 +210,21 @@ def _link_gains(
     every = [each for by_name in scored for each in by_name.values()]
     allowed = _Scores(*(np.isfinite(parts).all(0) for parts in zip(*every, strict=True)))
     np.fill_diagonal(allowed.among, True)
+    counted = allowed.own & allowed.outward.any(1) & allowed.inward.any(1)
+    if not counted.any():
+        raise InputError("No hidden link is possible under all the models, so none can be scored.")
     # Errors are summed by document, so the two directions of an undirected link go to one end.
     _, sources, targets = held.hidden
-    owners, found = (
-        sources if held.net.link_sets[held.network].directed else np.minimum(sources, targets),
-        [],
-    )
+    owners = sources if held.net.link_sets[held.network].directed else np.minimum(sources, targets)
+    found = []
     for by_name in scored:
-        gains = {name: _gains(each, allowed) for name, each in by_name.items()}
+        gains = {name: _gains(each, allowed, counted) for name, each in by_name.items()}
         best = max(gains, key=lambda name: gains[name].sum())
-        found.append((best, gains[best], owners))
+        found.append((best, gains[best], owners[counted]))
     return found
 
 
-def _gains(scores: _Scores, allowed: _Scores) -> np.ndarray:
+def _gains(scores: _Scores, allowed: _Scores, counted: np.ndarray) -> np.ndarray:
     """Each hidden link's log probability among the reference links' targets, over that by chance.
 
     The potential is multiplied by the one strength that suits the hidden links best, and each
@@ -228,7 +236,6 @@ def _gains(scores: _Scores, allowed: _Scores) -> np.ndarray:
         np.where(np.isfinite(x), (x - centre) / spread, 0).astype(np.float32) for x in scores
     ]
     masks = [np.where(x, 0, -np.inf).astype(np.float32) for x in allowed]
-    counted = allowed.own & allowed.outward.any(1) & allowed.inward.any(1)
 
     def log_probabilities(strength: float) -> np.ndarray:
         own, outward, inward, among = (
@@ -241,6 +248,5 @@ def _gains(scores: _Scores, allowed: _Scores) -> np.ndarray:
 
     settings = {"bounds": (-5, 10), "method": "bounded", "options": {"xatol": 0.02}}
     strength = minimize_scalar(lambda x: -log_probabilities(x).sum(dtype=float), **settings).x
-    gains = np.zeros(len(counted))
-    gains[counted] = log_probabilities(strength) - log_probabilities(0)
-    return gains if gains.sum() > 0 else np.zeros(len(counted))
+    gains = log_probabilities(strength) - log_probabilities(0)
+    return gains * (gains.sum() > 0)

@@ -11,6 +11,7 @@ from torch.nn.functional import one_hot
 
 import ppl_topics as pt
 from ppl_topics import blocks, potentials
+from ppl_topics.models.enumeration import SummedPotential
 
 TRUTH = pt.simulation.planted(90, 3, 60, purity=0.97)
 ENUMERATE = {"enumerate": "parallel"}
@@ -77,6 +78,16 @@ def test_a_links_site_is_summed_out_inside_its_potential(block):
 
     one, other = (pt.fit(model, NET, topics=3, potential=each) for each in (drawn, by_hand))
     np.testing.assert_allclose(one.log_joint(), other.log_joint(), 1e-3)
+
+
+def test_a_samplers_particles_are_not_summed_out_with_a_links_site():
+    def drawn(source, target):
+        kind = pyro.sample("kind", dist.Bernoulli(0.7), infer=ENUMERATE)
+        return kind * potentials.hellinger(source, target)
+
+    ends = torch.linspace(0, 1, 60).reshape(2, 2, 5, 3)
+    expected = (0.3 + 0.7 * potentials.hellinger(*ends).exp()).log()
+    torch.testing.assert_close(SummedPotential(drawn)(*ends), expected)
 
 
 def test_a_site_that_ties_documents_together_is_refused():

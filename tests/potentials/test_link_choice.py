@@ -17,6 +17,7 @@ from ppl_topics import blocks, potentials
 from ppl_topics.inference import SVI, VB, Langevin
 from ppl_topics.kernels import links as kernels
 from ppl_topics.models.choices import ChoiceTerm
+from ppl_topics.models.links import document_column
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppl_topics.ConvergenceWarning")
 MODELS = Path(__file__).parents[2] / "models"
@@ -317,11 +318,115 @@ def test_compare_puts_links_beside_words():
     assert 0.7 * ideal < table.loc["choice", "link_gain"] < 1.1 * ideal
 
 
-def test_hidden_links_leave_no_trace_in_a_derived_network():
+@pytest.mark.parametrize("network", ["cites", None])
+def test_hidden_links_leave_no_trace_in_a_derived_network(network):
     cites = TRUTH.net.links
     coupling = (cites @ cites.T).toarray() * (1 - np.eye(400))
-    net = TRUTH.net.with_links({"cites": TRUTH.net.link_sets["links"], "coupling": coupling})
-    train = pt.evaluation.split_links(net, network="cites").train
+    sets = {"empty": 0 * coupling, "coupling": coupling, "cites": TRUTH.net.link_sets["links"]}
+    train = pt.evaluation.split_links(TRUTH.net.with_links(sets), network=network).train
     seen, kept = train.link_sets["cites"].matrix, train.link_sets["coupling"].matrix
     assert kept.nnz > 0.3 * np.count_nonzero(coupling)
     np.testing.assert_array_equal((seen @ seen.T)[kept.nonzero()], kept.data)
+
+
+SMALL = planted(inner(4), 120).net
+
+
+def earlier(source_year, target_year):
+    return target_year <= source_year
+
+
+@pytest.fixture(scope="module")
+def limited():
+    def scores(theta, metadata):
+        return np.where(ages(metadata) >= 0, 4 * theta @ theta.T, -np.inf)
+
+    return pt.fit(pt.models.link_choice, planted(scores, 150).net, topics=3, possible=earlier)
+
+
+def test_predictions_use_the_fitted_values_of_a_potentials_own_sites():
+    def inside(source, target):
+        return pyro.sample("x", dist.Normal(0.0, 5.0)) * (source * target).sum(-1)
+
+    one = pt.fit(pt.models.link_choice, SMALL, topics=3, potential=inside, strength=1)
+    other = pt.fit(pt.models.link_choice, SMALL, topics=3)
+    pairs = SMALL.ids[:20], SMALL.ids[20:40]
+    np.testing.assert_allclose(*(x.score_links(*pairs, using="topics") for x in (one, other)), 0.05)
+    assert one.link_strength(inside)["estimate"].item() == pytest.approx(1, abs=0.1)
+
+
+def test_a_new_documents_text_is_coded_as_the_fit_coded_it():
+    def loyal(source, target, source_venue, target_venue):
+        return 1.0 * (source_venue == target_venue)
+
+    found = pt.fit(pt.models.link_choice, SMALL, topics=3, potential=loyal, strength=8)
+    new = pt.DocumentNetwork.from_counts(SMALL.counts[:1], ids=["new"], metadata={"venue": ["c"]})
+    best = found.suggest_links(new, top=5, using="topics")["target"]
+    assert set(SMALL.metadata.loc[best, "venue"]) == {"c"}
+
+
+def test_large_whole_numbers_stay_distinct():
+    net = pt.DocumentNetwork.from_counts(np.ones((2, 2)), metadata={"key": [10**9, 10**9 + 1]})
+    assert document_column(net, "key", torch.zeros(())).diff().item() == 1
+
+
+def test_the_strength_is_measured_among_the_pairs_that_the_model_holds_possible(limited, tmp_path):
+    table = limited.link_strength()
+    pd.testing.assert_frame_equal(table, limited.link_strength(possible=earlier))
+    limited.save(tmp_path / "fit.npz")
+    loaded = pt.load(tmp_path / "fit.npz")
+    with pytest.raises(pt.InputError, match="possible=earlier, which is not saved"):
+        loaded.link_strength()
+    given = loaded.link_strength(potentials.inner_product, possible=earlier)
+    assert given["estimate"].item() == pytest.approx(table["estimate"].item(), 1e-3)
+
+
+def test_impossible_links_are_left_out_unless_they_are_most(limited):
+    years = SMALL.metadata["year"].to_numpy()
+    made = term(SMALL, torch.ones(120, 3) / 3, potentials.hellinger, possible=earlier).sets
+    assert (years[made.targets] <= years[made.sources])[made.entries >= 0].all()
+    backward = limited.net.with_links(limited.net.links.T, directed=True)
+    with pytest.raises(pt.InputError, match="wrong way round"):
+        pt.fit(pt.models.link_choice, backward, topics=3, possible=earlier, strength=1)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"strength": {"lnks": 3}}, "no value for the network 'links'"),
+        ({"strength": torch.ones(3)}, "one number for each network"),
+        ({"possible": "year"}, "possible must be a function"),
+        ({"link_weight": 3}, "no link factor"),
+    ],
+)
+def test_options_that_would_do_nothing_are_refused(options, message):
+    with pytest.raises(pt.InputError, match=message):
+        pt.fit(pt.models.link_choice, SMALL, topics=3, **options)
+
+
+def test_a_simulated_network_has_as_many_links(limited):
+    assert limited.simulate_links().links.nnz > 0.97 * limited.net.links.nnz
+
+
+def test_compare_scores_a_hand_written_site_and_marks_a_stand_in():
+    def by_hand(net, topics, observe):
+        beta, theta = blocks.topic_words(net, topics), blocks.doc_topics(net, topics)
+        blocks.words(net, theta, beta)
+        linked, logits = torch.tensor(net.links.toarray()).float(), 4 * theta @ theta.T - 5
+        if observe:
+            pyro.sample("pairs", dist.Bernoulli(logits=logits).to_event(2), obs=linked)
+        else:
+            pyro.factor("pull", 0.1 * (linked * logits).sum())
+
+    rivals = {"site": (by_hand, {"observe": True}), "factor": (by_hand, {"observe": False})}
+    table = pt.compare(rivals, SMALL, topics=3, splits=1)
+    assert table.loc["site", "potential"] == "pairs"
+    assert table.loc["site", "link_gain"] > 0.1
+    assert table.loc["factor", "potential"].endswith("(not its own)")
+
+
+def test_a_link_counts_once_in_the_gain_if_only_one_of_its_directions_is_possible(limited):
+    rivals = {"own": (pt.models.link_choice, {"possible": earlier})}
+    nets = limited.net, limited.net.with_links(limited.net.links + limited.net.links.T > 0)
+    one, both = (pt.compare(rivals, x, topics=3, splits=1)["link_gain"].item() for x in nets)
+    assert both == pytest.approx(one, rel=0.3)

@@ -5,6 +5,8 @@ The offsets u and v make each document's rates add up to its degree, so that a p
 credit for a document's popularity. They are found by Sinkhorn's iteration on a sample of the links.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -26,7 +28,23 @@ from ppl_topics.results.state import FittedState
 
 REFERENCE_LINKS = 250
 _NUMBERS_AT_ONCE = 2**20
+_REDRAWS = 10  # of a link that repeats another
 _CANDIDATES = 300, 20  # for a simulated link's target: at the least, and for each topic
+
+
+@contextmanager
+def as_fitted(fit: FittedState) -> Iterator[None]:
+    """A potential that is called outside its model gets the fit's sites and codes for text."""
+    with tracing.Replay(fit.estimate.point.latents), tracing.Choices(dict(fit.problem.encodings)):
+        yield
+
+
+@contextmanager
+def fitted_terms(fit: FittedState) -> Iterator[list[LinkTerm]]:
+    with fit.opened() as problem, torch.no_grad():
+        terms = tracing.replay(tracing.SkipLinks()(problem), fit.estimate.point.latents).terms
+        with as_fitted(fit):
+            yield list(terms.values())
 
 
 @dataclass(frozen=True)
@@ -167,11 +185,17 @@ class LinkRates:
         popularity = rng.gamma(_degrees(links, 1)[0]) if popularity is None else popularity
         count = max(_CANDIDATES[0], _CANDIDATES[1] * self.scores.source.shape[-1])
         entries, sources, targets = Pairs.of(links, self.observed)
-        for part in np.array_split(np.arange(len(entries)), len(entries) // 64 + 1):
-            some = rng.choice(len(popularity), count, p=popularity / popularity.sum())
-            logs = self.scores(entries[part, None], sources[part, None], some) + offsets[some]
-            picks = (logs + rng.gumbel(size=logs.shape)).argmax(1)
-            targets[part] = np.where(np.isfinite(logs).any(1), some[picks], targets[part])
+        bounds, left = popularity.cumsum(dtype=float), np.arange(len(entries))
+        for _ in range(_REDRAWS):
+            for part in np.array_split(left, len(left) // 64 + 1):
+                some = bounds.searchsorted(rng.random(count) * bounds[-1], "right")
+                logs = self.scores(entries[part, None], sources[part, None], some) + offsets[some]
+                picks = (logs + rng.gumbel(size=logs.shape)).argmax(1)
+                targets[part] = np.where(np.isfinite(logs).any(1), some[picks], targets[part])
+            pairs = np.c_[sources, targets]
+            left = np.flatnonzero(
+                pd.DataFrame(pairs if links.directed else np.sort(pairs)).duplicated()
+            )
         weights = None if (links.matrix.data == 1).all() else links.matrix.data[entries]
         columns = {name: values[entries] for name, values in links.attributes.items()}
         ends = len(popularity), sources, targets, weights

@@ -25,6 +25,7 @@ from ppl_topics.kernels.sparse_rows import largest, row_dots
 from ppl_topics.models.links import LinkTerm
 from ppl_topics.results import new_documents, transform
 from ppl_topics.results.prediction.combined import Combined, Scorer, Shortlists
+from ppl_topics.results.prediction.link_rates import as_fitted
 from ppl_topics.results.prediction.topic_links import Search, TopicLink
 from ppl_topics.results.prediction.views import Content, WordsFromLinks, unit_rows
 from ppl_topics.results.state import FittedState
@@ -118,7 +119,8 @@ def predicting(fit: FittedState, using: str) -> Iterator[TopicLink | None]:
         return
     with fit.opened() as problem:
         if terms := _likelihoods(problem, fit.estimate.point):
-            yield TopicLink.of_model(terms)
+            with as_fitted(fit):
+                yield TopicLink.of_model(terms)
         elif observing := fit.memo(probes.link_readers, lambda: probes.link_readers(problem))[0]:
             yield TopicLink.of_site(
                 observing, problem.replay(fit.estimate.point).sites, len(fit.net)

@@ -26,6 +26,8 @@ from ppl_topics.inference.init.initialiser import Init
 from ppl_topics.inference.method import Checkpoint, Method, Saved, settings_of
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.io import writing
+from ppl_topics.models.link_functions import default_rho
+from ppl_topics.models.rtm import rtm
 from ppl_topics.results.storage import archives
 from ppl_topics.results.storage.archives import encode_network
 from ppl_topics.results.storage.values import Arrays, decode, encode
@@ -34,6 +36,7 @@ _FORMAT = "ppl-topics checkpoint 3"
 _FORMAT_2 = "ppl-topics checkpoint 2"
 _FORMAT_1 = "ppl-topics checkpoint 1"
 DATA, MODEL = "other documents or links", "another model"
+_RHO = "another value of rho"
 _SPREADS = (1, 3, 9)  # from near the middle of each simplex to near its corners
 # The next write comes this long after the last, and late enough to take a twentieth of the time.
 LEAST_SECONDS = 1.0
@@ -71,6 +74,14 @@ class CheckpointFile(Checkpoint):
                 f"{self.path} is damaged or is not a checkpoint; remove it or name another file."
             ) from error
         saved = _compat.map_instances(torch.Tensor, lambda x: x.to(problem.device), saved)
+        if manifest["format"] != _FORMAT and problem.model is rtm and _RHO not in owner:
+            if _RHO not in self.owner:
+                raise InputError(
+                    f"The checkpoint {self.path} is from a release in which rtm had a default rho. "
+                    f"To resume it, pass rho={default_rho(problem.net, problem.topics)}; or remove "
+                    "it to start afresh."
+                )
+            owner[_RHO] = self.owner[_RHO]  # the model's densities show whether it is the same
         if manifest["format"] == _FORMAT_1:
             self.start, what = _values_of_version_1(saved, owner, self.owner, problem)
             return self._refuse(what) if what else None
