@@ -189,7 +189,10 @@ def _generators() -> tuple[Any, ...]:
 def _central_value(site: Site) -> Tensor:
     fn = site["fn"]
     if fn.support.is_discrete:
-        raise ModelError(f"The latent site {site['name']!r} is discrete; sum it out in the model.")
+        raise ModelError(
+            f"The latent site {site['name']!r} is discrete; to have it summed out, draw it with "
+            'infer={"enumerate": "parallel"}.'
+        )
     bounds = vars(base_support(fn.support)).values()
     if any(isinstance(bound, Tensor) and bound.requires_grad for bound in bounds):
         raise ModelError(

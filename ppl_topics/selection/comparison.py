@@ -145,6 +145,10 @@ class _Scores(NamedTuple):
     inward: np.ndarray  # [hidden, reference]: to a hidden link's target
     among: np.ndarray  # [reference, reference]
 
+    def against(self, kept: np.ndarray) -> "_Scores":
+        outward, inward, among = (x[:, kept] for x in self[1:])
+        return _Scores(self.own, outward, inward, among[kept])
+
 
 class _HeldLinks(NamedTuple):
     net: DocumentNetwork  # with every link
@@ -209,7 +213,8 @@ def _link_gains(
         return []
     every = [each for by_name in scored for each in by_name.values()]
     allowed = _Scores(*(np.isfinite(parts).all(0) for parts in zip(*every, strict=True)))
-    np.fill_diagonal(allowed.among, True)
+    kept = allowed.among.diagonal()  # the reference links that are themselves possible
+    allowed = allowed.against(kept)
     counted = allowed.own & allowed.outward.any(1) & allowed.inward.any(1)
     if not counted.any():
         raise InputError("No hidden link is possible under all the models, so none can be scored.")
@@ -218,7 +223,7 @@ def _link_gains(
     owners = sources if held.net.link_sets[held.network].directed else np.minimum(sources, targets)
     found = []
     for by_name in scored:
-        gains = {name: _gains(each, allowed, counted) for name, each in by_name.items()}
+        gains = {name: _gains(each.against(kept), allowed, counted) for name, each in by_name.items()}
         best = max(gains, key=lambda name: gains[name].sum())
         found.append((best, gains[best], owners[counted]))
     return found

@@ -220,6 +220,8 @@ def write(folder):
         fit = pt.fit(pt.models.itopic, net, topics=2, method=method, checkpoint=path)
         resumed[name] = fit.theta.round(5).tolist()
         path.write_bytes(stored)
+    method = RESUMABLE["em"](max_iter=3)
+    pt.fit(pt.models.rtm, net, topics=2, method=method, checkpoint=folder / "checkpoint-rtm.npz")
     (folder / "resumed.json").write_text(json.dumps(resumed, separators=",:") + "\n")
 
 

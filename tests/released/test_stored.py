@@ -78,6 +78,15 @@ def test_a_second_checkpoint_resumes_to_where_it_did(name, tmp_path):
     np.testing.assert_allclose(fit.theta, then, atol=0.02)
 
 
+def test_a_second_checkpoint_of_rtm_says_which_rho_resumes_it(tmp_path):
+    path, net = shutil.copy(FOLDERS[2] / "checkpoint-rtm.npz", tmp_path), load(2, "lda").net
+    with pytest.raises(pt.InputError, match="pass rho=") as refusal:
+        pt.fit(pt.models.rtm, net, topics=2, checkpoint=path)
+    rho = float(str(refusal.value).partition("rho=")[2].partition(";")[0])
+    fit = pt.fit(pt.models.rtm, net, topics=2, checkpoint=path, rho=rho)
+    np.testing.assert_allclose(fit.theta, load(2, "rtm").theta, atol=0.02)
+
+
 def test_a_second_checkpoint_is_refused_for_other_counts(tmp_path):
     path, net = shutil.copy(FOLDERS[2] / "checkpoint-em.npz", tmp_path), load(2, "lda").net
     other, method = net.with_counts(net.counts[::-1]), cases_2.RESUMABLE["em"]()
