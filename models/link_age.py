@@ -1,8 +1,4 @@
-"""Citations that follow the topics less, the older the cited paper is.
-
-The documents need a column `year`. `fit.values["strength"]` is that of a paper of the same year,
-and it falls by the factor exp(-`fit.values["decay"]`) with each year between the two.
-"""
+"""Citations among earlier papers, whose "strength" falls by exp(-"decay") a `year` of age."""
 
 import pyro
 import pyro.distributions as dist

@@ -10,7 +10,6 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyro
 import torch
 from pyro import poutine
 from pyro.poutine.messenger import Messenger
@@ -61,23 +60,13 @@ def link_sites(problem: Problem, posterior: bool) -> frozenset[str]:
                 elif not term.is_sum:
                     names |= _identified(term, run)
         for table in find_tables(run, *part.net.counts.shape):
-            names -= set(_sources(table, run))
+            names -= set(run.sources(table))
     return frozenset(names - found.per_document.sites)
 
 
 def has_possible(problem: Problem) -> bool:
     """Whether the model limits which pairs could be linked. It need not be run to tell."""
     return any(key.startswith("possible:") for key in problem.encodings)
-
-
-def _sources(value: Tensor, run: tracing.Replay) -> list[str]:
-    """The latent sites and parameters that a value is computed from."""
-    leaves = {**run.latents, **dict(pyro.get_param_store().named_parameters())}
-    leaves = {name: leaf for name, leaf in leaves.items() if leaf.requires_grad}
-    if not value.requires_grad:
-        return []
-    found = torch.autograd.grad(value.sum(), [*leaves.values()], None, True, allow_unused=True)
-    return [name for name, gradient in zip(leaves, found, strict=True) if gradient is not None]
 
 
 def _shape(term: LinkTerm, run: tracing.Replay, may_learn: bool) -> set[str]:
@@ -88,15 +77,11 @@ def _shape(term: LinkTerm, run: tracing.Replay, may_learn: bool) -> set[str]:
     the links of the fitted topics.
     """
     rows, shape = term.source.detach(), []
-    if not all(
-        isinstance(x, potentials.Summable)
-        for x in getattr(term.potential, "summands", [term.potential])
-    ):
-        shape = _sources(
-            replace(term, source=rows, target=rows, weight=None, balance=None).total(), run
-        )
-    scales = (torch.as_tensor(x) for x in (term.weight, term.balance) if x is not None)
-    if refused := [name for x in scales for name in _sources(x, run)] + shape * (not may_learn):
+    parts = getattr(term.potential, "summands", [term.potential])
+    if not all(isinstance(x, potentials.Summable) for x in parts):
+        alone = replace(term, source=rows, target=rows, weight=None, balance=None)
+        shape = list(run.sources(alone.total()))
+    if refused := [*run.sources(term.weight), *run.sources(term.balance), *shape * (not may_learn)]:
         raise ModelError(
             f"The link factor {term.name!r} depends on {refused[0]!r}, which cannot be learned "
             "there, as a link factor has no normaliser. Observe the links with "
@@ -107,7 +92,7 @@ def _shape(term: LinkTerm, run: tracing.Replay, may_learn: bool) -> set[str]:
 
 def _identified(term: LinkTerm, run: tracing.Replay) -> set[str]:
     """What a choice depends on. The weight of a column that cancels would only show its prior."""
-    names = _sources(total := term.total(), run)
+    names = run.sources(total := term.total())
     if term.columns() and (sites := [name for name in names if name in run.latents]):
         leaves = [run.latents[name] for name in sites]
         both = (torch.autograd.grad(x, leaves, None, True) for x in (total, LinkTerm.total(term)))

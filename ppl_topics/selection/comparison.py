@@ -223,7 +223,9 @@ def _link_gains(
     owners = sources if held.net.link_sets[held.network].directed else np.minimum(sources, targets)
     found = []
     for by_name in scored:
-        gains = {name: _gains(each.against(kept), allowed, counted) for name, each in by_name.items()}
+        gains = {
+            name: _gains(each.against(kept), allowed, counted) for name, each in by_name.items()
+        }
         best = max(gains, key=lambda name: gains[name].sum())
         found.append((best, gains[best], owners[counted]))
     return found

@@ -341,7 +341,7 @@ def limited():
     def scores(theta, metadata):
         return np.where(ages(metadata) >= 0, 4 * theta @ theta.T, -np.inf)
 
-    return pt.fit(pt.models.link_choice, planted(scores, 150).net, topics=3, possible=earlier)
+    return pt.fit(pt.models.link_choice, planted(scores).net, topics=3, possible=earlier)
 
 
 def test_predictions_use_the_fitted_values_of_a_potentials_own_sites():
@@ -429,4 +429,4 @@ def test_a_link_counts_once_in_the_gain_if_only_one_of_its_directions_is_possibl
     rivals = {"own": (pt.models.link_choice, {"possible": earlier})}
     nets = limited.net, limited.net.with_links(limited.net.links + limited.net.links.T > 0)
     one, both = (pt.compare(rivals, x, topics=3, splits=1)["link_gain"].item() for x in nets)
-    assert both == pytest.approx(one, rel=0.3)
+    assert both == pytest.approx(one, rel=0.2)

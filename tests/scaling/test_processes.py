@@ -77,6 +77,14 @@ def test_several_processes_agree_with_one(processes, run, tmp_path):
             assert_agrees(found, alone, 1e-7)
 
 
+def test_processes_that_deal_their_own_links_into_sets_nearly_agree_with_one(run):
+    arguments = {"name": "choosing", "settings": {"max_iter": 10}}
+    codes, (each,) = run(2, arguments)
+    assert codes == [0, 0]
+    alone = child.fit(**arguments)
+    assert all(np.abs(found["theta"] - alone.theta).mean() < 0.03 for found in each)
+
+
 def test_a_step_sends_the_topics_and_the_boundary_rows_only(run):
     fits = [{"name": "itopic", "settings": {"neighbours": "fixed", "max_iter": n}} for n in (1, 2)]
     _, (short, longer) = run(2, *fits)

@@ -105,6 +105,10 @@ def by_position(net, topics):
     pyro.factor("tenth", theta[9, 0].log())
 
 
+def choosing(net, topics):
+    pt.models.link_choice(net, topics)
+
+
 def by_size(net, topics):
     theta, _ = tables(net, topics)
     blocks.link_factor("links", net, theta, potentials.quadratic, weight=100 / len(net))
