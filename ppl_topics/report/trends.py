@@ -115,8 +115,10 @@ class Regression:
             tau2 = (between - free * sigma2).clip(min=0) / ((1 - leverage) @ sizes)
         else:  # the formula tells all the groups apart, so they may differ as much as documents do
             tau2 = sigma2
-        hidden = (np.square(members @ self.weights) * absorbed).T
-        unseen = hidden @ (tau2 + sigma2 / sizes[:, None])
+        totals = np.square(members @ self.weights).T
+        unseen = totals * leverage @ (tau2 + sigma2 / sizes[:, None])
+        # The mean of part of a group may vary as much as one document does.
+        unseen += np.outer((totals * (absorbed.T - leverage)).sum(axis=1), sigma2)
         freedom = (effective_groups[:, None] - 1).clip(min=1)
         return [(np.stack(sandwich, axis=1), freedom), (unseen, max(free, 1))]
 
