@@ -51,7 +51,7 @@ def decode_summary(
         shapes = refits.shares.shape, refits.shifts.shape[1:], refits.agreement.shape[2:]
         if shapes != (theta.shape, theta[refits.rows].shape, (len(beta),)):
             raise ValueError("the refits do not match the tables")
-    summary.kept_names = names.checked(saved.get("kept_names", {}), summary.topics)
+    summary.kept_names = names.checked(dict(saved.get("kept_names", {})), summary.topics)
     summary.corrections = [Correction(*each) for each in saved.get("corrections", ())]
     summary.rename(saved.get("names", {}))
     if saved.get("set_aside") is not None:
