@@ -27,7 +27,7 @@ from ppl_topics.models.encodings import Groups
 MOST_DENSE_COUNTS = 2**28
 DENSE_CHUNK = 2**19  # documents times words
 _LEAST_LOG = -60.0  # denormal numbers are slow
-_BURSTINESS_RANGE = 1e-6, 1.0
+_BURSTINESS_RANGE, _FREE_STEPS = (1e-6, 1.0), 3
 _MOST_USES = 32  # of a word in a document, that the kernel scores one by one
 _USES: WeakKeyDictionary[Counts, tuple[Counts, Tensor, Tensor, Counts]] = WeakKeyDictionary()
 
@@ -306,10 +306,22 @@ class BurstyWords(WordLikelihood):
 
 
 def measured_burstiness(words: WordMixture, density: Callable[[WordLikelihood], Tensor]) -> float:
-    """The value that makes `density` highest; 0 unless it gains enough for Schwarz's criterion."""
+    """The value that makes `density` highest; 0 unless it gains enough for Schwarz's criterion.
+
+    The tables first take a few steps of EM on the words alone. Otherwise what a prior or a link
+    has pulled them away from would pass for burstiness.
+    """
     counts = words.counts.matrix
     if not counts.nnz or (counts.data % 1).any():
         return 0.0
+    for _ in range(_FREE_STEPS):
+        with torch.enable_grad():
+            theta, beta = (x.detach().requires_grad_() for x in (words.theta, words.beta))
+            total = density(WordMixture(words.net, theta, beta, words.groups))
+            gradients = torch.autograd.grad(total, (theta, beta))
+        uses = (x.detach() * g + 1e-10 for x, g in zip((theta, beta), gradients, strict=True))
+        theta, beta = (x / x.sum(-1, keepdim=True) for x in uses)
+        words = WordMixture(words.net, theta, beta, words.groups)
     best = minimize_scalar(
         lambda log: float(density(words) - density(BurstyWords(words, np.exp(log)))),
         bounds=np.log(_BURSTINESS_RANGE),
