@@ -117,7 +117,10 @@ def test_simulation_based_calibration_finds_uniform_ranks():
     metadata = {"corpus": np.repeat(np.arange(corpora), size)}
     net = pt.DocumentNetwork.from_counts(counts, links, metadata=metadata)
 
-    draws = pt.fit(model, net, topics=2, method=replace(ONE_CHAIN, draws=190)).estimate.draws
+    # From the prior's means: the default start may number the topics against this uneven prior.
+    start = {"theta": np.full((len(net), 2), 0.5), "beta": np.stack([eta, eta[::-1]]) / eta.sum()}
+    method = replace(ONE_CHAIN, draws=190)
+    draws = pt.fit(model, net, topics=2, method=method, init=start).estimate.draws
     thetas = draws["theta"][0, ::10, :, 0].numpy().reshape(19, corpora, size)
     betas = draws["topics"][0, ::10].numpy()
     checks = [
