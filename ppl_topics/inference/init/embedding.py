@@ -1,5 +1,7 @@
 """Documents as points: components of their word counts, smoothed over links and clustered."""
 
+from itertools import pairwise
+
 import numpy as np
 from scipy import sparse
 
@@ -19,7 +21,8 @@ PRIOR_MENTIONS = 7  # spread evenly over the clusters, before a word's own are c
 POINTS = 6_000  # that the clusters are learned from
 MOST_TURNS = 100  # of a rotation
 MOST_POOLED = 1_000  # clusters in all the runs of a consensus, whose time grows as their cube
-STEPS = 10  # of k-means, and of a mixture
+SURPLUS = 1.5  # clusters that a rotation proposes, for each that is kept
+STEPS = 10  # of k-means, of pruning, and of a mixture
 RIDGE = 0.3  # times the points' mean variance
 SPREAD = 0.1  # the share of a document that starts outside its cluster
 
@@ -178,16 +181,12 @@ class Text:
         # A sample has lost its links, but so many documents need no help from them.
         within = Smoother() if self.is_sampled else smooth
         sampled_scale = scale[self.rows]
-        # Smoothing sums over a walk. As a mean, it leaves documents without links an equal say.
-        mean = 1 / within(np.ones((len(guess), 1), np.float32))
         for left in reversed(range(passes)):
             axes = transformed(guess, _whitening(guess, np.float64))  # of squared strengths
-            guess = within(axes * mean)
-            guess *= sampled_scale
+            guess = within(axes) * sampled_scale
             basis = times(self.by_word, guess, squares if left else weights)
             if left:
                 guess = within(times(self.sample, basis, sampled_scale))
-                guess *= mean
                 # A shift of half the least eigenvalue in view nearly halves the passes needed.
                 guess -= axes * (np.linalg.eigvalsh(axes.T @ guess)[0] / 2)
         whitening = _whitening(basis, np.float32)
@@ -222,24 +221,41 @@ def cluster(points: np.ndarray, clusters: int, runs: int, rng: np.random.Generat
         return rng.permutation(len(points)) % clusters
     # Unit length comes first, or a few tightly linked groups would set the axes.
     points = unit(points)
-    points = transformed(points, principal_axes(points[rows])[:, : 2 * clusters])
+    points = unit(transformed(points, principal_axes(points[rows])[:, : 2 * clusters]))
     sample = points[rows]
-
-    def nearest(part: np.ndarray, labels: np.ndarray, among: np.ndarray = sample) -> np.ndarray:
-        """A step of spherical k-means: centres from `part`, and the nearest for `among`."""
-        return (among @ unit(np.eye(clusters, dtype=np.float32)[labels].T @ part).T).argmax(axis=1)
 
     def run(rng: np.random.Generator) -> np.ndarray:
         half = sample[np.sort(rng.permutation(len(rows))[: max(len(rows) // 2, 10 * clusters)])]
-        return nearest(half, _varimax(unit(half), clusters, rng))
+        return (sample @ centres(half, _pruned(half, clusters, rng), clusters)).argmax(axis=1)
 
     if (runs := min(runs, MOST_POOLED // clusters)) > 1:
         labels = _consensus(threads.run(run, rng.spawn(runs)), clusters, rng)
     else:
-        labels = _varimax(sample, clusters, rng)
+        labels = _pruned(sample, clusters, rng)
     for _ in range(STEPS):
-        labels = nearest(sample, labels)
-    return refined(points, nearest(sample, labels, points), by_size=True)
+        labels = (sample @ centres(sample, labels, clusters)).argmax(axis=1)
+    labels = (points @ centres(sample, labels, clusters)).argmax(axis=1)
+    return refined(points, labels, by_size=True)
+
+
+def centres(points: np.ndarray, labels: np.ndarray, clusters: int) -> np.ndarray:
+    """[components, clusters], each of unit length."""
+    return unit(np.eye(clusters, dtype=np.float32)[labels].T @ points).T
+
+
+def _pruned(points: np.ndarray, clusters: int, rng: np.random.Generator) -> np.ndarray:
+    """Labels from too many clusters, less those whose points lose least by moving to another.
+
+    The strongest components alone miss small, distinct subjects, and split broad ones.
+    """
+    most = min(round(SURPLUS * clusters), points.shape[1])
+    labels = _varimax(points, most, rng)
+    for size, kept in pairwise(np.unique(np.linspace(clusters, most, STEPS, dtype=int))[::-1]):
+        cosines = points @ centres(points, labels, size)
+        second, best = np.partition(cosines, -2)[:, -2:].T
+        losses = np.bincount(cosines.argmax(axis=1), best - second, size)
+        labels = cosines[:, losses.argsort()[-kept:]].argmax(axis=1)
+    return labels
 
 
 def _consensus(runs: list[np.ndarray], clusters: int, rng: np.random.Generator) -> np.ndarray:

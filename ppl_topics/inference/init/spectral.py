@@ -204,8 +204,8 @@ class Vectors:
             self.worth = float(np.clip(embedding.WORTH_PER_ADVANTAGE * advantage, least, most))
 
     def _confirmed(self, guesses: Guesses, labels: np.ndarray) -> float:
-        members = np.eye(guesses.clusters, dtype=np.float32)[labels[self.rows]]
-        nearest = (self.points @ unit(members.T @ self.points[self.rows]).T).argmax(axis=1)
+        centres = embedding.centres(self.points[self.rows], labels[self.rows], guesses.clusters)
+        nearest = (self.points @ centres).argmax(axis=1)
         nearest, ones = np.where(self.points.any(axis=1), nearest, -1), np.ones(len(nearest))
         return _kappa(np.array([guesses.table(half, nearest, ones) for half in guesses.pairs[0]]))
 
