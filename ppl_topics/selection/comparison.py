@@ -15,8 +15,9 @@ from ppl_topics.data import DocumentNetwork
 from ppl_topics.errors import InputError, ModelError, name_of, require_choice, require_count
 from ppl_topics.fitting import check_data
 from ppl_topics.inference import probes
+from ppl_topics.inference.init.initialiser import shares_by_words
 from ppl_topics.inference.problem import Model
-from ppl_topics.models import potentials
+from ppl_topics.models import potentials, tensors
 from ppl_topics.models.links import LinkTerm, Potential
 from ppl_topics.results.fit import Fit
 from ppl_topics.results.prediction.link_rates import (
@@ -31,6 +32,7 @@ from ppl_topics.selection import trials
 
 _HIDDEN_LINKS = 0.15
 _MOST_SCORED, _FEWEST_LINKS = 2000, 20
+_PSEUDO_COUNT, _WORD_STEPS = 0.1, 25  # for proportions from the words alone
 _CANDIDATES = "same_topic dirichlet quadratic hellinger inner_product log_inner_product robust"
 
 
@@ -156,24 +158,31 @@ class _HeldLinks(NamedTuple):
     hidden: Pairs
     reference: Pairs
 
-    def scores(self, fit: Fit) -> dict[str, _Scores]:
+    def scores(self, fit: Fit) -> list[tuple[str, _Scores]]:
         """Under the model's own potential, or else under each of the built-in ones."""
         with fitted_terms(fit) as every:
             terms = [x for x in every if x.net is fit.net and x.network == self.network]
             if terms := [x for x in terms if x.likelihood] or terms:
-                parts = [self._under(replace(x, net=self.net, weight=x.weight or 1)) for x in terms]
                 name = " + ".join(name_of(x.potential) for x in terms)
-                return {name: _Scores(*(np.sum(x, 0) for x in zip(*parts, strict=True)))}
+                return [(name, self._of_terms(terms, rows)) for rows in _proportions(fit, terms)]
         with fit.opened() as problem, torch.no_grad():
             observing, reading = probes.link_readers(problem)
             with suppress(ModelError):  # a hand-written site may not give every pair a probability
                 if observing:
                     sites = problem.replay(fit.estimate.point).sites
                     link = TopicLink.of_site(observing, sites, len(self.net))
-                    return {link.site: self._at(link.fitted, link.log_probability)}
+                    return [(link.site, self._at(link.fitted, link.log_probability))]
             theta = torch.tensor(fit.theta).to(problem.device, problem.dtype)
+            theta = (theta + _from_words(fit, theta)) / 2
             note = " (not its own)" * bool(every or observing or reading)
-            return {x + note: self._at(theta, getattr(potentials, x)) for x in _CANDIDATES.split()}
+            return [
+                (x + note, self._at(theta, getattr(potentials, x))) for x in _CANDIDATES.split()
+            ]
+
+    def _of_terms(self, terms: list[LinkTerm], rows: torch.Tensor | None) -> _Scores:
+        ends: dict[str, Any] = {} if rows is None else {"source": rows, "target": rows}
+        parts = [self._under(replace(x, net=self.net, weight=x.weight or 1, **ends)) for x in terms]
+        return _Scores(*(np.sum(x, 0) for x in zip(*parts, strict=True)))
 
     def _at(self, rows: torch.Tensor, potential: Potential) -> _Scores:
         return self._under(LinkTerm("", self.net, self.network, rows, rows, potential, 1))
@@ -187,6 +196,26 @@ class _HeldLinks(NamedTuple):
                 f"The potential {name_of(term.potential)} is NaN for some unlinked pairs."
             )
         return found
+
+
+def _from_words(fit: Fit, like: torch.Tensor) -> torch.Tensor:
+    beta = torch.tensor(fit.beta).to(like)
+    return shares_by_words(tensors.counts(fit.net, like), beta, _PSEUDO_COUNT, _WORD_STEPS)
+
+
+def _proportions(fit: Fit, terms: list[LinkTerm]) -> list[torch.Tensor | None]:
+    """The rows to try a potential on; None for the model's own.
+
+    A link weight is chosen to find clusters, and may bend theta too far for predicting links. That
+    is no fault of the potential, so it is also tried half and all the way back to the words' theta.
+    """
+    rows = terms[0].source.detach()
+    if any(x.source is not terms[0].source for x in terms) or rows.shape != fit.theta.shape:
+        return [None]
+    if not torch.allclose(rows, torch.tensor(fit.theta).to(rows), atol=1e-3):
+        return [None]
+    words = _from_words(fit, rows)
+    return [None, (rows + words) / 2, words]
 
 
 def _split_links(
@@ -203,7 +232,7 @@ def _split_links(
 
 
 def _link_gains(
-    scored: list[dict[str, _Scores]], held: _HeldLinks | None
+    scored: list[list[tuple[str, _Scores]]], held: _HeldLinks | None
 ) -> list[tuple[str, np.ndarray, np.ndarray]]:
     """For each model, its best potential, each hidden link's gain under that, and its owner.
 
@@ -211,7 +240,7 @@ def _link_gains(
     """
     if held is None:
         return []
-    every = [each for by_name in scored for each in by_name.values()]
+    every = [each for candidates in scored for _, each in candidates]
     allowed = _Scores(*(np.isfinite(parts).all(0) for parts in zip(*every, strict=True)))
     kept = allowed.among.diagonal()  # the reference links that are themselves possible
     allowed = allowed.against(kept)
@@ -222,12 +251,9 @@ def _link_gains(
     _, sources, targets = held.hidden
     owners = sources if held.net.link_sets[held.network].directed else np.minimum(sources, targets)
     found = []
-    for by_name in scored:
-        gains = {
-            name: _gains(each.against(kept), allowed, counted) for name, each in by_name.items()
-        }
-        best = max(gains, key=lambda name: gains[name].sum())
-        found.append((best, gains[best], owners[counted]))
+    for candidates in scored:
+        gains = [(name, _gains(each.against(kept), allowed, counted)) for name, each in candidates]
+        found.append((*max(gains, key=lambda each: each[1].sum()), owners[counted]))
     return found
 
 
