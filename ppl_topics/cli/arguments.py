@@ -224,9 +224,11 @@ def fit_options(args: argparse.Namespace) -> dict[str, Any]:
     """The keyword arguments of `pt.fit`, apart from `topics`."""
     from dataclasses import replace
 
+    from ppl_topics.inference.method import settings_of
+
     method = user_code.method("em" if args.neighbours and args.method == "auto" else args.method)
     settings = given(args, ("max_iter", "batch_size", "restarts", "neighbours"))
-    if unknown := [name for name in settings if not hasattr(method, name)]:
+    if unknown := [name for name in settings if name not in settings_of(method)]:
         raise InputError(
             f"--{unknown[0].replace('_', '-')} does not apply to --method {args.method}."
         )

@@ -45,7 +45,7 @@ MODELS = {
     "itopic": (pt.models.itopic, {"link_weight": 1}),
     "rtm": (pt.models.rtm, {}),
     "slda": (pt.models.slda, {"response": "rating"}),
-    "learned": (pt.models.itopic, {"link_weight": 1}),
+    "learned": (pt.models.link_choice, {}),
     "seeded": (pt.models.lda, {"seed_words": {0: ["7", "8"]}, "known_topics": {"3": 1}}),
     "extra sites": (extra_sites, {}),
 }
@@ -172,13 +172,15 @@ def test_a_checkpoint_resumes(method, tmp_path):
     assert_same(resumed.theta, both("itopic", method)[0].theta)
 
 
-@pytest.mark.parametrize("name", ["learned", "rtm"])
-def test_a_large_network_is_taken_in_chunks(name, monkeypatch):
-    expected, whole = both(name, "em")[1], NET.counts.nnz * zoo.TOPICS
+@pytest.mark.parametrize(
+    ("name", "options"), [("itopic", {"potential": pt.potentials.affinity}), ("rtm", {"rho": 100})]
+)
+def test_a_large_network_is_taken_in_chunks(name, options, monkeypatch):
+    expected, whole = fit(name, "em", "cpu", **options), NET.counts.nnz * zoo.TOPICS
     monkeypatch.setattr(links, "WHOLE_UP_TO", 1)
     monkeypatch.setattr(mixture, "PLAIN_CHUNK", whole // 2)
     monkeypatch.setattr(OnDevice, "largest", 0)
-    assert_same(fit(name, "em").theta, expected.theta)
+    assert_same(fit(name, "em", **options).theta, expected.theta)
     assert 0 < OnDevice.largest < whole
 
 

@@ -76,7 +76,7 @@ def learned(net, topics):
     def affinity(source, target, kind):
         return ((source @ logits.softmax(-1)) * target).sum(-1).log() * (1 + kind)
 
-    blocks.link_factor("cites", net, theta, affinity, weight=0.5, network="cites")
+    blocks.observed_links("cites", net, theta, affinity, network="cites")
     pyro.factor("small", -logits.square().sum())
 
 
