@@ -11,6 +11,7 @@ import torch
 from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import site_is_subsample
 from torch import Tensor
+from torch.distributions import constraints
 
 from ppl_topics.errors import ModelError
 from ppl_topics.inference import tracing
@@ -180,6 +181,9 @@ def require_bounded(
     """
     travel = here.x - vector.origin
     stuck = search.blocked(here) & (-here.gradient * np.sign(travel) > _LEAST_SLOPE)
+    for entry in np.flatnonzero(stuck & (travel > 0)):
+        # A simplex's logits are free up to a shift, so one at the top still gains as others fall.
+        stuck[entry] = vector.supports[vector.name_at(entry)] is not constraints.simplex
     if not stuck.any():
         return
     before = evaluate(here.x - 0.2 * travel * stuck)
