@@ -22,6 +22,7 @@ def author_topic(
     potential: Potential | IfBalanced | None = None,
     link_weight: LinkWeight = None,
     balance: LinkWeight = None,
+    burstiness: float | None = None,
 ) -> None:
     """Each word comes from one of the document's authors, or from the document's own proportions,
     which count as one more author.
@@ -52,7 +53,7 @@ def author_topic(
     potential = potential or IfBalanced(same_topic, otherwise=dirichlet)
     blocks.link_factor("coauthors", people.coauthors, rows, potential, weight=weight, balance=even)
     blocks.link_factor("links", net, theta, potential, weight=link_weight, balance=balance)
-    blocks.words(net, theta, beta)
+    blocks.words(net, theta, beta, burstiness=burstiness)
 
 
 def _usual_weight(net: DocumentNetwork, mentions: int) -> float:

@@ -15,6 +15,7 @@ def itopic(
     potential: Potential | IfBalanced | None = None,
     link_weight: LinkWeight = None,
     balance: LinkWeight = None,
+    burstiness: float | None = None,
 ) -> None:
     """Topics under a Markov random field that draws linked documents together.
 
@@ -38,4 +39,4 @@ def itopic(
     theta = blocks.doc_topics(net, topics, alpha)
     potential = potential or IfBalanced(same_topic, otherwise=dirichlet)
     blocks.link_factor("links", net, theta, potential, weight=link_weight, balance=balance)
-    blocks.words(net, theta, beta)
+    blocks.words(net, theta, beta, burstiness=burstiness)

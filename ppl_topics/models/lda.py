@@ -6,7 +6,12 @@ from ppl_topics.models.blocks import Concentration
 
 
 def lda(
-    net: DocumentNetwork, topics: int, *, alpha: Concentration = None, eta: Concentration = None
+    net: DocumentNetwork,
+    topics: int,
+    *,
+    alpha: Concentration = None,
+    eta: Concentration = None,
+    burstiness: float | None = None,
 ) -> None:
     """Independent documents with Dirichlet priors. Links are ignored.
 
@@ -16,4 +21,4 @@ def lda(
     """
     beta = blocks.topic_words(net, topics, eta)
     theta = blocks.doc_topics(net, topics, alpha)
-    blocks.words(net, theta, beta)
+    blocks.words(net, theta, beta, burstiness=burstiness)

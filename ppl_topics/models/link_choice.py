@@ -21,6 +21,7 @@ def link_choice(
     potential: Potential = inner_product,
     strength: float | None = None,
     possible: Possible | None = None,
+    burstiness: float | None = None,
 ) -> None:
     """`lda`, with each link observed as its source's choice of a target:
 
@@ -31,7 +32,7 @@ def link_choice(
     """
     beta = blocks.topic_words(net, topics, eta)
     theta = blocks.doc_topics(net, topics, alpha)
-    blocks.words(net, theta, beta)
+    blocks.words(net, theta, beta, burstiness=burstiness)
     start: Any = {"initial": torch.ones(())}  # at 0, the potential's own parameters could not move
     strengths = {}
     for network in net.link_sets if strength is None else ():

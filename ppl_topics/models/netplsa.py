@@ -22,6 +22,7 @@ def netplsa(
     potential: Potential = quadratic,
     link_weight: LinkWeight = None,
     balance: LinkWeight = None,
+    burstiness: float | None = None,
 ) -> None:
     """PLSA weighted by 1 - lam, less lam times the links' squared distances (Eq 13).
 
@@ -39,6 +40,6 @@ def netplsa(
     with poutine.scale(scale=1.0 - (lam or 0.0)):
         beta = blocks.topic_words(net, topics, eta)
         theta = blocks.doc_topics(net, topics, alpha)
-        blocks.words(net, theta, beta)
+        blocks.words(net, theta, beta, burstiness=burstiness)
     weight = link_weight if lam is None else lam
     blocks.link_factor("links", net, theta, potential, weight=weight, balance=balance)

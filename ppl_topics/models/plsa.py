@@ -6,7 +6,12 @@ from ppl_topics.models.blocks import Concentration
 
 
 def plsa(
-    net: DocumentNetwork, topics: int, *, alpha: Concentration = 1.0, eta: Concentration = None
+    net: DocumentNetwork,
+    topics: int,
+    *,
+    alpha: Concentration = 1.0,
+    eta: Concentration = None,
+    burstiness: float | None = None,
 ) -> None:
     """Independent documents with no prior on their proportions. Links are ignored.
 
@@ -18,4 +23,4 @@ def plsa(
     """
     beta = blocks.topic_words(net, topics, eta)
     theta = blocks.doc_topics(net, topics, alpha)
-    blocks.words(net, theta, beta)
+    blocks.words(net, theta, beta, burstiness=burstiness)

@@ -16,6 +16,7 @@ def rtm(
     potential: Potential | None = None,
     link_weight: LinkWeight = None,
     balance: LinkWeight = None,
+    burstiness: float | None = None,
 ) -> None:
     """`lda`, with each link observed at a rate that is set by its two ends' `zbar`:
 
@@ -33,7 +34,7 @@ def rtm(
     theta = blocks.doc_topics(net, topics, alpha)
     if potential is not None or link_weight is not None or balance is not None:
         blocks.link_factor("field", net, theta, potential, weight=link_weight, balance=balance)
-    blocks.words(net, theta, beta)
+    blocks.words(net, theta, beta, burstiness=burstiness)
 
     zbar, function = blocks.zbar(net, theta, beta), link_functions.named(link)
     if rho is None and not callable(link):

@@ -17,6 +17,7 @@ def slda(
     coefficient_scale: float | None = None,
     noise: float | None = None,
     least_noise: float | None = None,
+    burstiness: float | None = None,
 ) -> None:
     """LDA with a regression of the metadata column `response` on each document's `zbar`.
 
@@ -37,7 +38,7 @@ def slda(
     """
     beta = blocks.topic_words(net, topics, eta)
     theta = blocks.doc_topics(net, topics, alpha)
-    blocks.words(net, theta, beta)
+    blocks.words(net, theta, beta, burstiness=burstiness)
 
     y = responses.read(net, response, family)
     zbar = blocks.zbar(net, theta, beta) if supervision == 0 else blocks.inferred_zbar(net, beta)

@@ -1,6 +1,7 @@
 """The structural topic model (Roberts, Stewart and Airoldi, 2016), with links."""
 
 from ppl_topics.data import DocumentNetwork
+from ppl_topics.errors import InputError
 from ppl_topics.models import blocks
 from ppl_topics.models.blocks import Concentration, IfBalanced, LinkWeight, Potential
 from ppl_topics.models.potentials import dirichlet, same_topic
@@ -18,6 +19,7 @@ def stm(
     potential: Potential | IfBalanced | None = None,
     link_weight: LinkWeight = None,
     balance: LinkWeight = None,
+    burstiness: float | None = None,
 ) -> None:
     """Correlated topics whose shares depend on the metadata, under iTopicModel's field.
 
@@ -38,6 +40,8 @@ def stm(
     potential = potential or IfBalanced(same_topic, otherwise=dirichlet)
     blocks.link_factor("links", net, theta, potential, weight=link_weight, balance=balance)
     if content is None:
-        blocks.words(net, theta, beta)
+        blocks.words(net, theta, beta, burstiness=burstiness)
+    elif burstiness:
+        raise InputError("stm takes content or burstiness, not both.")
     else:
         blocks.varying_words(net, theta, beta, content, tie=tie, eta=group_eta)

@@ -53,6 +53,16 @@ def test_a_built_in_model_at_the_fits_options_is_the_fitted_density(name, kind):
     assert_same_density(fit.model, fit)
 
 
+@pytest.mark.parametrize("name", sorted(set(pt.models.BUILT_IN) - {"dynamic"}))
+def test_a_built_in_model_takes_the_burstiness_of_its_fit(name):
+    model, options = pt.models.BUILT_IN[name], {**NEEDED.get(name, {}), "burstiness": 0.05}
+    options.pop("content", None)
+    fit = pt.fit(model, NET, topics=3, method=pt.inference.Auto(max_iter=1), **options)
+    assert_same_density(lambda: model(NET, 3, **fit.options), fit)
+    plain = stock_shares(lambda: model(NET, 3, **fit.options | {"burstiness": 0}), fit)
+    assert plain["words"] != pytest.approx(fit.log_joint()["words"], rel=1e-3)
+
+
 def test_the_model_is_called_with_the_chosen_numbers():
     calls = []
 
