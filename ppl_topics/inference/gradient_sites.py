@@ -181,7 +181,7 @@ def require_bounded(
     """
     travel = here.x - vector.origin
     stuck = search.blocked(here) & (-here.gradient * np.sign(travel) > _LEAST_SLOPE)
-    for entry in np.flatnonzero(stuck & (travel > 0)):
+    for entry in np.flatnonzero(stuck & (travel > 0)).tolist():
         # A simplex's logits are free up to a shift, so one at the top still gains as others fall.
         stuck[entry] = vector.supports[vector.name_at(entry)] is not constraints.simplex
     if not stuck.any():

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pyro
 import pyro.distributions as dist
@@ -9,7 +11,7 @@ from scipy.optimize import rosen, rosen_der
 import ppl_topics as pt
 from ppl_topics import blocks, potentials
 from ppl_topics.inference import EM
-from ppl_topics.inference.gradient_sites import GradientSites
+from ppl_topics.inference.gradient_sites import GradientSites, require_bounded
 from ppl_topics.inference.lbfgs import LBFGS, Position
 
 pytestmark = pytest.mark.filterwarnings("error::ppl_topics.ConvergenceWarning")
@@ -234,3 +236,20 @@ def test_separating_weights_need_a_prior():
     with pytest.warns(pt.ConvergenceWarning, match="no maximum.*'weights'"):
         pt.fit(logistic(dist.ImproperUniform(constraints.real, (), (3,))), NET, topics=3)
     assert pt.fit(logistic(dist.Normal(torch.zeros(3), 100).to_event(1)), NET, topics=3).converged
+
+
+def test_a_simplex_whose_logits_have_all_drifted_to_the_top_is_not_a_runaway():
+    counts = np.array([99.0, 0.5, 0.5])
+
+    def evaluate(x):
+        logs = x - np.logaddexp.reduce(x)
+        return Position(x, -counts @ logs, counts.sum() * np.exp(logs) - counts)
+
+    def check(support):
+        vector = SimpleNamespace(origin=np.zeros(3), supports={"a": support}, name_at=lambda _: "a")
+        search = SimpleNamespace(blocked=lambda here: here.gradient < 0)
+        require_bounded(vector, search, evaluate, evaluate(np.full(3, 36.0)))
+
+    check(constraints.simplex)
+    with pytest.raises(pt.ModelError, match="no maximum"):
+        check(constraints.real)
