@@ -78,6 +78,12 @@ class GradientSites:
         thorough = thorough or not search.next_probe  # the first call must also find the scales
         steps = _THOROUGH_STEPS if thorough else steps
         end, settled = search.minimise(evaluate, start, steps, least, thorough)
+        if thorough and ((revived := self.vector.revived(end.x)) != end.x).any():
+            # A share that an earlier theta drove to zero has no gradient left to come back by.
+            afresh = LBFGS(search.lower, search.upper, search.blocks)
+            other, done = afresh.minimise(evaluate, evaluate(revived), steps, least, thorough)
+            if other.loss < end.loss - enough:
+                self.search, search, end, settled = afresh, afresh, other, done
         require_bounded(self.vector, search, evaluate, end)
         self.gain = start.loss - end.loss
         point = point if end is start else self.vector.write(point, end.x)

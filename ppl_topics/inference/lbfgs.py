@@ -23,6 +23,7 @@ _MOST_RESCALING = 30.0
 
 # A real value may move by e^36, and a positive one by that factor: more than any units call for.
 _REACH = 36.0
+_LIVE_LOGITS = 5.0  # this far below its row's largest, a logit still has a useful gradient
 
 
 class Position(NamedTuple):
@@ -178,6 +179,15 @@ class UnconstrainedVector:
 
     def name_at(self, index: int) -> str:
         return next(name for name, block in self.blocks.items() if index < block.stop)
+
+    def revived(self, x: np.ndarray) -> np.ndarray:
+        """`x` with the vanishing entries of its simplex parameters lifted off zero."""
+        x = x.copy()
+        for name in self.params:
+            if self.supports[name] is constraints.simplex:
+                logits = x[self.blocks[name]].reshape(self.like[name].shape)
+                np.maximum(logits, logits.max(-1, keepdims=True) - _LIVE_LOGITS, out=logits)
+        return x
 
     def optimiser(self) -> LBFGS:
         lower, upper = (_flat(self._limit(n, side) for n in self.like) for side in (-1, 1))

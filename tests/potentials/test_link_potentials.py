@@ -92,6 +92,7 @@ def test_a_planted_affinity_is_recovered_and_survives_a_ten_times_longer_run(unl
         topics = order(each, unlike)
         learned = each.values["affinity"].numpy()[np.ix_(topics, topics)]
         np.testing.assert_allclose(learned, AFFINITY, atol=0.07)
+        assert learned.min() > 0.01  # the start's theta favours a zero, which must not last
         assert (each.theta[:, topics].argmax(1) == unlike.communities).mean() > 0.99
 
 
