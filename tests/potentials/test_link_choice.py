@@ -154,10 +154,13 @@ def test_every_method(method):
 
 
 def test_strengths_by_topic():
-    truth = planted(inner(np.array([1.0, 3.0, 6.0])), 600)
-    found = pt.fit(runpy.run_path(MODELS / "topic_strengths.py")["model"], truth.net, topics=3)
-    order = pt.metrics.align_topics(found.beta, truth.beta)
-    np.testing.assert_allclose(found.values["strengths"][order], [1, 3, 6], atol=0.8)
+    model, estimates = runpy.run_path(MODELS / "topic_strengths.py")["model"], []
+    for seed in range(3):  # one corpus leaves the largest strength a standard error of about 0.5
+        truth = planted(inner(np.array([1.0, 3.0, 6.0])), 600, seed=seed)
+        found = pt.fit(model, truth.net, topics=3)
+        order = pt.metrics.align_topics(found.beta, truth.beta)
+        estimates.append(found.values["strengths"][order])
+    np.testing.assert_allclose(np.mean(estimates, axis=0), [1, 3, 6], atol=0.8)
     table = found.link_strength(level=0.99, by_topic=True).loc["links"].iloc[order]
     assert ((table["lower"] < [1, 3, 6]) & (table["upper"] > [1, 3, 6])).all()
 
