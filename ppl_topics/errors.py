@@ -6,19 +6,61 @@ from typing import Any
 
 
 class InputError(ValueError):
-    """Data, an option or a saved fit cannot be used."""
+    """Data, an option or a saved fit cannot be used. The message names the cause.
+
+    Examples
+    --------
+    >>> try:
+    ...     pt.read_network("documents.csv", text="summary")
+    ... except pt.InputError as error:
+    ...     print("summary" in str(error))
+    True
+    """
 
 
 class ModelError(ValueError):
-    """A model or potential cannot be fitted as written."""
+    """A model or potential cannot be fitted as written. The message names the cause.
+
+    Examples
+    --------
+    >>> def forgets_to_sum(source, target):
+    ...     return source * target
+    >>> try:
+    ...     pt.fit(pt.models.itopic, net, topics=3, potential=forgets_to_sum)
+    ... except pt.ModelError:
+    ...     print("refused")
+    refused
+    """
 
 
 class DataWarning(UserWarning):
-    """Something in the input was dropped or merged."""
+    """Something in the input was dropped or merged.
+
+    Examples
+    --------
+    To stop at such input instead, turn the warning into an error:
+
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="error", category=pt.DataWarning):
+    ...     net.with_links([("p0", "p3"), ("p0", "no such paper")])
+    Traceback (most recent call last):
+    ppl_topics.errors.DataWarning: ...
+    """
 
 
 class ConvergenceWarning(UserWarning):
-    """A fit stopped before it converged."""
+    """A fit stopped before it converged.
+
+    Examples
+    --------
+    To stop a fit early on purpose, silence the warning:
+
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="ignore", category=pt.ConvergenceWarning):
+    ...     rough = pt.fit(pt.models.lda, net, topics=3, method=pt.inference.EM(max_iter=1))
+    >>> rough.converged
+    False
+    """
 
 
 def require_count(name: str, value: Any, least: int) -> None:
