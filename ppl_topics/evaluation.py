@@ -74,20 +74,69 @@ class Standings(NamedTuple):
 
 
 def predictive_rank(scores: Any, truth: Any) -> float:
-    """The mean rank, from 1, of the true entries within their rows; lower is better.
+    """The mean place of the true entries within their rows, when those are ranked by score.
 
-    Both are [rows, candidates]. `truth` may be sparse, and an entry of 2 counts twice.
+    Parameters
+    ----------
+    scores : array
+        [rows, candidates]. Ties count as if they were broken at random.
+    truth : array or sparse matrix
+        Of the same shape, and not 0 at the true entries. An entry of 2 counts twice.
+
+    Returns
+    -------
+    float
+        From 1; lower is better.
+
+    Examples
+    --------
+    >>> pt.evaluation.predictive_rank([[0.9, 0.5, 0.1]], [[1, 0, 1]])
+    2.0
     """
     return Standings.of(scores, truth).rank()
 
 
 def recall_at(scores: Any, truth: Any, k: int = 20) -> float:
-    """The share of all the true entries that are among their row's `k` highest scores."""
+    """The share of the true entries that are among their row's highest scores.
+
+    Parameters
+    ----------
+    scores, truth
+        As in `predictive_rank`.
+    k : int
+        How many of each row's highest scores count.
+
+    Returns
+    -------
+    float
+        From 0 to 1.
+
+    Examples
+    --------
+    >>> pt.evaluation.recall_at([[0.9, 0.5, 0.1]], [[1, 0, 1]], k=2)
+    0.5
+    """
     return Standings.of(scores, truth).recall(k)
 
 
 def auc(positives: Any, negatives: Any) -> float:
-    """The chance that a score drawn from `positives` is above one from `negatives`."""
+    """The area under the ROC curve: the chance that a positive outscores a negative.
+
+    Parameters
+    ----------
+    positives, negatives : array
+        The scores of the true cases, and of the others.
+
+    Returns
+    -------
+    float
+        0.5 by chance, and 1 at best. A tie counts half.
+
+    Examples
+    --------
+    >>> pt.evaluation.auc([0.9, 0.4], [0.5, 0.1])
+    0.75
+    """
     positives, negatives = np.sort(_numbers(positives), axis=None), _numbers(negatives).ravel()
     if not (len(positives) and len(negatives)):
         raise InputError("AUC needs at least one positive and one negative.")
@@ -101,13 +150,47 @@ def wins(ordered: np.ndarray, negatives: np.ndarray) -> float:
 
 
 def predictive_r2(observed: Any, predicted: Any) -> float:
-    """1 - Σ(y - ŷ)² / Σ(y - ȳ)². Pool the folds' predictions and call this once."""
+    """The share of a response's variance that predictions explain, 1 - Σ(y - ŷ)² / Σ(y - ȳ)².
+
+    With folds, pool their predictions and call this once.
+
+    Parameters
+    ----------
+    observed, predicted : Series or array
+        Two Series are matched by id. Missing observations are left out.
+
+    Returns
+    -------
+    float
+        1 at best, and below 0 for predictions that are worse than the mean.
+
+    Examples
+    --------
+    >>> pt.evaluation.predictive_r2([0, 2], [0.5, 1.5])
+    0.75
+    """
     observed, predicted = _paired(observed, predicted)
     return float(1 - ((observed - predicted) ** 2).mean() / observed.var())
 
 
 def correlation(observed: Any, predicted: Any) -> float:
-    """Pearson's correlation; 0 for a constant prediction."""
+    """Pearson's correlation between a response and its predictions.
+
+    Parameters
+    ----------
+    observed, predicted : Series or array
+        As in `predictive_r2`.
+
+    Returns
+    -------
+    float
+        From -1 to 1, and 0 for a constant prediction.
+
+    Examples
+    --------
+    >>> round(pt.evaluation.correlation([1, 2, 3], [10, 30, 20]), 2)
+    0.5
+    """
     observed, predicted = _paired(observed, predicted)
     return float(np.corrcoef(observed, predicted)[0, 1]) if np.ptp(predicted) else 0.0
 
@@ -147,9 +230,21 @@ def _as_rows(truth: Any) -> sparse.csr_array:
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Fit on `train`. `test` holds the unseen documents, without links; None if links were split.
+    """A network to fit on, and what was held out of it.
 
-    `hidden` is [sources, training documents]: the links to predict.
+    Attributes
+    ----------
+    train : DocumentNetwork
+        What to fit on.
+    test : DocumentNetwork or None
+        The unseen documents, without their links; None if only links were held out.
+    hidden : sparse matrix
+        [sources, training documents]: the links to predict.
+
+    Examples
+    --------
+    >>> list(pt.evaluation.split_links(net).links.columns)
+    ['source', 'target', 'weight']
     """
 
     train: DocumentNetwork
@@ -168,13 +263,56 @@ class Split:
 
 
 def split_documents(net: DocumentNetwork, share: float = 0.2, seed: int = 0) -> Split:
-    """Hold out a share of the documents, with their links and the words that only they use."""
+    """Hold out some documents, with their links and the words that only they use.
+
+    The tokeniser's `min_df` and `max_df` are applied again to the training documents.
+
+    Parameters
+    ----------
+    net : DocumentNetwork
+        The whole network.
+    share : float
+        The share of the documents to hold out.
+    seed : int
+        The same seed gives the same split.
+
+    Returns
+    -------
+    Split
+        With the unseen documents as `test`.
+
+    Examples
+    --------
+    >>> split = pt.evaluation.split_documents(net, share=0.2)
+    >>> len(split.train), len(split.test)
+    (48, 12)
+    """
     order = np.random.default_rng(seed).permutation(len(net))
     return _without_documents(net, order[: _how_many(share, len(net), "documents")])
 
 
 def folds(net: DocumentNetwork, k: int = 5, seed: int = 0) -> Iterator[Split]:
-    """`k` splits by document, which between them hold out each document once."""
+    """Split by document several times, so that each document is held out once.
+
+    Parameters
+    ----------
+    net : DocumentNetwork
+        The whole network.
+    k : int
+        How many folds.
+    seed : int
+        The same seed gives the same folds.
+
+    Returns
+    -------
+    iterator of Split
+        Each as from `split_documents`.
+
+    Examples
+    --------
+    >>> [len(split.test) for split in pt.evaluation.folds(net, k=3)]
+    [20, 20, 20]
+    """
     require_count("k", k, 2)
     if k > len(net):
         raise InputError(f"There are more folds ({k}) than documents ({len(net)}).")
@@ -185,11 +323,33 @@ def folds(net: DocumentNetwork, k: int = 5, seed: int = 0) -> Iterator[Split]:
 def split_links(
     net: DocumentNetwork, share: float = 0.15, seed: int = 0, *, network: str | None = None
 ) -> Split:
-    """Hide a share of the linked pairs of one `network`, or of all: both ways, everywhere.
+    """Hide some linked pairs, in both directions and in every network.
 
-    The other networks may have been derived from that one, as coupling is from citations. So they
-    also lose each pair that a hidden link and one more link would join. Without a `network`, the
-    citations are taken to be the first whose links were given from a source to a target.
+    The other networks may have been derived from the first, as coupling is from citations. So they
+    also lose each pair that a hidden link and one more link would join.
+
+    Parameters
+    ----------
+    net : DocumentNetwork
+        The whole network.
+    share : float
+        The share of the linked pairs to hide.
+    seed : int
+        The same seed gives the same split.
+    network : str, optional
+        The one whose pairs are drawn, and which the others may derive from. By default pairs are
+        drawn from all, and the citations are the first network that was given with a direction.
+
+    Returns
+    -------
+    Split
+        With all the documents in `train`, and no `test`.
+
+    Examples
+    --------
+    >>> split = pt.evaluation.split_links(net, share=0.1)
+    >>> len(split.train), len(split.links)
+    (60, 19)
     """
     if network is not None:
         require_choice("network", network, *net.link_sets)
@@ -267,10 +427,33 @@ _SURELY_SOME = 10  # an expected count that comes out as none once in 20,000 tim
 def link_scores(
     fit: Fit | np.ndarray, split: Split, top: int = 20, *, using: str = "combined"
 ) -> pd.Series:
-    """`auc`, `recall` in each source's `top`, and predictive `rank` of the held-out links.
+    """Score how well a fit predicts the links that a split holds out.
 
-    Every pair that is not a training link is a candidate, so nothing is sampled. In place of a
-    fit, another method may give its [sources, training documents] scores.
+    Every pair that is not a training link is a candidate, so nothing is sampled.
+
+    Parameters
+    ----------
+    fit : Fit or array
+        A fit of `split.train`; or another method's [sources, training documents] scores.
+    split : Split
+        By links or by documents.
+    top : int
+        How many of each source's best candidates count for the recall.
+    using : {"combined", "topics"}
+        As in `fit.suggest_links`. To compare models, use "topics", or `pt.compare`.
+
+    Returns
+    -------
+    Series
+        `auc` is the chance that a held-out link outscores a pair without a link. `recall` is the
+        share of them in their source's `top`, and `rank` is their mean place, from 1.
+
+    Examples
+    --------
+    >>> split = pt.evaluation.split_links(net)
+    >>> trained = pt.fit(pt.models.itopic, split.train, topics=3)
+    >>> pt.evaluation.link_scores(trained, split).index.tolist()
+    ['auc', 'recall', 'rank']
     """
     if not split.hidden.nnz:
         raise InputError("The split holds out no links to score.")
@@ -286,7 +469,28 @@ def link_scores(
 
 
 def word_rank(fit: Fit, split: Split, *, using: str = "combined") -> float:
-    """The predictive rank of unseen documents' words, given their links alone."""
+    """Score how well a fit predicts unseen documents' words from their links alone.
+
+    Parameters
+    ----------
+    fit : Fit
+        A fit of `split.train`.
+    split : Split
+        By documents.
+    using : {"combined", "topics"}
+        As in `fit.suggest_words`.
+
+    Returns
+    -------
+    float
+        The mean place of those words in the vocabulary, from 1; lower is better.
+
+    Examples
+    --------
+    >>> split = pt.evaluation.split_documents(net)
+    >>> pt.evaluation.word_rank(pt.fit(pt.models.itopic, split.train, topics=3), split) < 15
+    True
+    """
     if split.test is None:
         raise InputError("word_rank needs a split by document.")
     _require_fitted_on(fit, split)
@@ -302,7 +506,26 @@ def word_rank(fit: Fit, split: Split, *, using: str = "combined") -> float:
 
 
 def held_out_perplexity(fit: Fit, held: Any) -> float:
-    """The perplexity of the counts that `split_words` kept from a fit, by its own likelihood."""
+    """The perplexity of words that were kept from a fit, under the model's own likelihood.
+
+    Parameters
+    ----------
+    fit : Fit
+        A fit of the network that `split_words` returned. One that has seen the words is refused.
+    held : sparse matrix
+        The counts that `split_words` held out.
+
+    Returns
+    -------
+    float
+        Lower is better. Guessing evenly gives the size of the vocabulary.
+
+    Examples
+    --------
+    >>> train, held = pt.evaluation.split_words(net)
+    >>> pt.evaluation.held_out_perplexity(pt.fit(pt.models.lda, train, topics=3), held) < 30
+    True
+    """
     if held.shape != fit.net.counts.shape or not held.sum():
         raise InputError("Give the counts that split_words held out of the fitted documents.")
     held, counts = sparse.csr_array(held), fit.net.counts
@@ -319,9 +542,32 @@ def held_out_perplexity(fit: Fit, held: Any) -> float:
 def completion_perplexity(
     fit: Fit, new: Any, share: float = 0.5, seed: int = 0, **options: Any
 ) -> float:
-    """The perplexity of a share of unseen documents' words, with topics found from the rest.
+    """The perplexity of part of each unseen document, with its topics found from the rest.
 
-    Words that the fit does not know are left out. `options` are as in `transform`.
+    Parameters
+    ----------
+    fit : Fit
+        Any fit. Words that it does not know are left out.
+    new : DocumentNetwork, table or texts
+        Whatever `fit.transform` takes. Documents that the fit has seen are refused.
+    share : float
+        The share of each document's words to predict.
+    seed : int
+        Decides which words those are.
+    **options
+        As in `fit.transform`.
+
+    Returns
+    -------
+    float
+        Lower is better.
+
+    Examples
+    --------
+    >>> split = pt.evaluation.split_documents(net)
+    >>> trained = pt.fit(pt.models.lda, split.train, topics=3)
+    >>> pt.evaluation.completion_perplexity(trained, split.test) < 30
+    True
     """
     new = new_documents.as_network(new, fit.net)
     _require_unseen(new, fit.net)

@@ -10,23 +10,64 @@ from scipy import sparse
 from ppl_topics.data import DocumentNetwork
 from ppl_topics.errors import InputError, require_choice, require_count
 
+__all__ = [
+    "align_topics",
+    "coherence",
+    "link_text_correlation",
+    "modularity",
+    "nmi",
+    "topic_similarity",
+]
+
 _ENTRIES_AT_ONCE = 4_000_000
 
 
-def hard_clusters(clusters: Any) -> np.ndarray:
-    """Labels as they are, or each row's largest topic from a table or a fit."""
+def hard_clusters(clusters: Any, ids: Any = None) -> np.ndarray:
+    """Labels as they are, or each row's largest topic from a table or a fit.
+
+    Where those name the same documents as `ids`, they are put in that order.
+    """
     values = np.asarray(getattr(clusters, "theta", clusters))
+    own = _ids_of(clusters)
+    if ids is not None and own is not None and len(own) == len(ids) and own.is_unique:
+        order = own.get_indexer(ids)
+        values = values[order] if (order >= 0).all() else values
     return values.argmax(axis=1) if values.ndim == 2 else values
 
 
-def nmi(labels: Any, clusters: Any) -> float:
-    """Mutual information over the geometric mean of the entropies (Eq 16).
+def _ids_of(rows: Any) -> pd.Index | None:
+    """Of a fit, a network, or a table whose index is text, as ids are."""
+    if isinstance(rows, pd.Series | pd.DataFrame):
+        return rows.index if pd.api.types.is_string_dtype(rows.index) else None
+    return getattr(getattr(rows, "net", rows), "ids", None)
 
-    Documents whose label is missing or blank are left out.
+
+def nmi(labels: Any, clusters: Any) -> float:
+    """Normalised mutual information: how well clusters agree with known labels (Eq 16).
+
+    Parameters
+    ----------
+    labels : sequence
+        A label for each document. Those that are missing or blank are left out.
+    clusters : sequence, table or Fit
+        A cluster for each document, or proportions, of which each row's largest is taken. If both
+        arguments name the same documents, they are matched by id; otherwise by their order.
+
+    Returns
+    -------
+    float
+        From 0 for no agreement to 1: the mutual information over the entropies' geometric mean.
+
+    Examples
+    --------
+    >>> pt.metrics.nmi(["a", "a", "b", "b"], [1, 1, 0, 0])
+    1.0
+    >>> pt.metrics.nmi(net.metadata["venue"], fit) > 0.8
+    True
     """
     from sklearn.metrics import normalized_mutual_info_score
 
-    first, second = hard_clusters(labels), hard_clusters(clusters)
+    first, second = hard_clusters(labels), hard_clusters(clusters, _ids_of(labels))
     if len(first) != len(second):
         raise InputError(f"There are {len(first):,} labels for {len(second):,} documents.")
     codes = [pd.factorize(pd.Series(x, dtype=object).replace("", None))[0] for x in (first, second)]
@@ -46,8 +87,30 @@ def _link_matrix(net: Any, network: str | None) -> sparse.csr_array:
 
 
 def modularity(net: Any, clusters: Any, *, network: str | None = None) -> float:
-    """Weighted modularity Q (Eq 14) of a network or a link matrix; NaN without links."""
-    links, labels = _link_matrix(net, network).tocoo(), pd.factorize(hard_clusters(clusters))[0]
+    """Modularity Q: the share of the links that lie within clusters, less that by chance (Eq 14).
+
+    Parameters
+    ----------
+    net : DocumentNetwork or matrix
+        The links, which may be weighted and directed.
+    clusters : sequence, table or Fit
+        As in `nmi`.
+    network : str, optional
+        The one network to use; by default the sum of all.
+
+    Returns
+    -------
+    float
+        About 0 for clusters that ignore the links, and below 1. NaN without links.
+
+    Examples
+    --------
+    >>> two_pairs = [[0, 1, 0, 0], [1, 0, 0, 0], [0, 0, 0, 1], [0, 0, 1, 0]]
+    >>> pt.metrics.modularity(two_pairs, ["a", "a", "b", "b"])
+    0.5
+    """
+    links = _link_matrix(net, network).tocoo()
+    labels = pd.factorize(hard_clusters(clusters, _ids_of(net)))[0]
     if len(labels) != links.shape[0]:
         raise InputError(f"There are {len(labels):,} clusters for {links.shape[0]:,} documents.")
     total = links.data.sum()
@@ -64,7 +127,27 @@ def link_text_correlation(
     *,
     network: str | None = None,
 ) -> float:
-    """The cosine, over links, between their weights and their ends' text similarity (Eq 15)."""
+    """How closely a network follows the text (Eq 15).
+
+    Parameters
+    ----------
+    net : DocumentNetwork
+        The documents and their links.
+    weighting : {"counts", "tfidf"}
+        The vectors whose cosine is two documents' text similarity.
+    network : str, optional
+        The one network to use; by default the sum of all.
+
+    Returns
+    -------
+    float
+        The cosine, over the links, between their weights and their ends' text similarity.
+
+    Examples
+    --------
+    >>> pt.metrics.link_text_correlation(net, "tfidf") > 0.5
+    True
+    """
     from sklearn.feature_extraction.text import TfidfTransformer
 
     require_choice("weighting", weighting, "counts", "tfidf")
@@ -82,7 +165,27 @@ def link_text_correlation(
 
 
 def coherence(beta: Any, counts: Any, n: int = 10) -> np.ndarray:
-    """Each topic's mean NPMI over pairs of its `n` top words, by shared documents in `counts`."""
+    """How often each topic's top words occur together, as their mean NPMI.
+
+    Parameters
+    ----------
+    beta : array
+        [topics, words]: any scores by which a topic's words are ranked.
+    counts : DocumentNetwork or matrix
+        [documents, words], with the same columns. Two words occur together if a document has both.
+    n : int
+        How many top words to take.
+
+    Returns
+    -------
+    ndarray
+        For each topic, from -1 if its words never meet, through 0 by chance, to 1.
+
+    Examples
+    --------
+    >>> pt.metrics.coherence([[0.5, 0.5, 0.0]], [[1, 1, 0], [0, 0, 1]], n=2)
+    array([1.])
+    """
     beta, counts = np.asarray(beta), sparse.csr_array(getattr(counts, "counts", counts))
     require_count("n", n, 1)
     if beta.shape[1:] != counts.shape[1:]:
@@ -111,9 +214,22 @@ def shared_documents(counts: sparse.csr_array, columns: np.ndarray) -> Iterator[
 
 
 def topic_similarity(beta: Any, other: Any) -> np.ndarray:
-    """[topics, other topics]: Σ_w √(p q), which is 1 for equal topics and 0 for disjoint ones.
+    """How alike each pair of topics from two sets is.
 
-    Fits, and tables with a column for each word, are matched by spelling.
+    Parameters
+    ----------
+    beta, other : Fit, DataFrame or array
+        Two sets of [topics, words] probabilities. Fits and DataFrames are matched by spelling.
+
+    Returns
+    -------
+    ndarray
+        [topics, other topics]: Σ_w √(p_w q_w), which is 1 for equal topics and 0 for disjoint ones.
+
+    Examples
+    --------
+    >>> pt.metrics.topic_similarity(fit, fit).diagonal().round(3)
+    array([1., 1., 1.])
     """
     beta, other = (getattr(x, "topic_words", x) for x in (beta, other))
     if isinstance(beta, pd.DataFrame) and isinstance(other, pd.DataFrame):
@@ -129,7 +245,23 @@ def topic_similarity(beta: Any, other: Any) -> np.ndarray:
 
 
 def align_topics(beta: Any, reference: Any) -> np.ndarray:
-    """The order in which `beta[order]` best matches `reference`, topic for topic."""
+    """Match one set of topics to another, one to one, by their `topic_similarity`.
+
+    Parameters
+    ----------
+    beta, reference : Fit, DataFrame or array
+        The two sets, as in `topic_similarity`.
+
+    Returns
+    -------
+    ndarray
+        The order in which `beta[order]` best matches `reference`.
+
+    Examples
+    --------
+    >>> pt.metrics.align_topics(fit.beta[[2, 0, 1]], fit.beta).tolist()
+    [1, 2, 0]
+    """
     from scipy.optimize import linear_sum_assignment
 
     return linear_sum_assignment(topic_similarity(reference, beta), maximize=True)[1]

@@ -21,6 +21,26 @@ __all__ = ["Simulated", "from_prior", "planted", "prior_draws"]
 
 @dataclass(frozen=True)
 class Simulated:
+    """A simulated network, with the truth that it was drawn from.
+
+    Attributes
+    ----------
+    net : DocumentNetwork
+        The documents and links.
+    theta, beta : ndarray
+        The true [documents, topics] proportions and [topics, words] probabilities.
+    communities : ndarray
+        Each document's main topic.
+    values : dict
+        From `from_prior`, the value of each of the model's latent sites.
+
+    Examples
+    --------
+    >>> truth = pt.simulation.planted(documents=40, topics=2)
+    >>> len(truth.net), truth.theta.shape, truth.communities[:4].tolist()
+    (40, (40, 2), [0, 1, 0, 1])
+    """
+
     net: DocumentNetwork
     theta: np.ndarray  # [documents, topics]
     beta: np.ndarray  # [topics, words]
@@ -41,10 +61,38 @@ def planted(
     affinity: Any = None,
     seed: int = 0,
 ) -> Simulated:
-    """Communities that each favour one topic and link mostly among themselves.
+    """Make a network whose communities each favour one topic, to test what a model recovers.
 
-    `affinity`, a [topics, topics] matrix, replaces `homophily`: links from community k to
-    community l are drawn in proportion to affinity[k, l].
+    Parameters
+    ----------
+    documents, topics, words : int
+        The sizes. There is one community for each topic.
+    length : float
+        The mean number of words in a document.
+    degree : float
+        The mean number of links that a document has, or that it makes if they are directed.
+    homophily : float
+        The chance that a link is made within its community. The others go anywhere.
+    purity : float
+        The least share of its community's topic that a document has.
+    directed : bool
+        Whether the links have a direction.
+    affinity : array, optional
+        [topics, topics], in place of `homophily`: links from community k to community l are drawn
+        in proportion to `affinity[k, l]`.
+    seed : int
+        The same seed gives the same network.
+
+    Returns
+    -------
+    Simulated
+        The network and its truth.
+
+    Examples
+    --------
+    >>> truth = pt.simulation.planted(documents=90, topics=3, words=60)
+    >>> pt.metrics.nmi(truth.communities, pt.fit(pt.models.itopic, truth.net, topics=3)) > 0.9
+    True
     """
     for name, count in {"documents": documents, "topics": topics, "words": words}.items():
         require_count(name, count, 1)
@@ -92,10 +140,35 @@ def from_prior(
     warmup: int = 200,
     **model_options: Any,
 ) -> Simulated:
-    """One data set from the model's prior: its latent sites, then words given them.
+    """Draw one data set from a model: its latent sites from the prior, and then words given them.
 
-    `net` gives the links, the metadata, the vocabulary and each document's length. An unset link
-    weight is 1, unset concentrations are a posterior's, and parameters keep their initial values.
+    Unlike Pyro's `Predictive`, it heeds link factors, by running the Langevin sampler on the prior.
+
+    Parameters
+    ----------
+    model : callable
+        Any model. Its parameters keep their initial values.
+    net : DocumentNetwork
+        Gives the links, the metadata, the vocabulary and each document's length.
+    topics : int
+        How many topics there are.
+    seed : int
+        The same seed gives the same draw.
+    warmup : int
+        How many draws, of 12 steps each, are dropped first.
+    **model_options
+        For the model. An unset link weight is 1, and unset concentrations are a sampler's.
+
+    Returns
+    -------
+    Simulated
+        The same documents and links with new words, and the values that they were drawn from.
+
+    Examples
+    --------
+    >>> drawn = pt.simulation.from_prior(pt.models.itopic, net, topics=3, link_weight=0.3, warmup=5)
+    >>> sorted(drawn.values)
+    ['beta', 'theta']
     """
     with _opened(model, net, topics, seed, model_options) as problem:
         point = next(_draws(problem, 1, warmup))
@@ -117,9 +190,26 @@ def prior_draws(
     warmup: int = 200,
     **model_options: Any,
 ) -> np.ndarray:
-    """[draws, documents, topics]: successive draws of theta from one chain on the prior.
+    """Draw theta from a model's prior, to see what its link factor assumes.
 
-    Under strong links a chain keeps the topic that it first falls into, so vary `seed` too.
+    Parameters
+    ----------
+    model, net, topics, warmup, **model_options
+        As in `from_prior`.
+    draws : int
+        How many successive draws to take from one chain.
+    seed : int
+        Under strong links a chain keeps the topic that it first falls into, so try several.
+
+    Returns
+    -------
+    ndarray
+        [draws, documents, topics].
+
+    Examples
+    --------
+    >>> pt.simulation.prior_draws(pt.models.itopic, net, topics=3, draws=4, warmup=5).shape
+    (4, 60, 3)
     """
     require_count("draws", draws, 1)
     with _opened(model, net, topics, seed, model_options) as problem:

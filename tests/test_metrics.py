@@ -112,3 +112,12 @@ def test_coherence_refuses_topics_over_other_words():
 def test_perplexity_takes_counts_as_a_table():
     counts = pd.DataFrame([[1, 0, 2, 0], [0, 3, 0, 1]])
     assert scores.perplexity(np.eye(2), np.full((2, 4), 0.25), counts) == pytest.approx(4)
+
+
+def test_labels_and_clusters_that_name_their_documents_are_matched_by_id():
+    truth = pt.simulation.planted(40, 2, 30)
+    labels = pd.Series(truth.communities, truth.net.ids)
+    shuffled = labels.sample(frac=1, random_state=0)
+    assert metrics.nmi(labels, shuffled) == pytest.approx(1)
+    assert metrics.nmi(labels, shuffled.to_numpy()) < 0.2
+    assert metrics.modularity(truth.net, shuffled) == metrics.modularity(truth.net, labels) > 0.3

@@ -24,17 +24,30 @@ def author_topic(
     balance: LinkWeight = None,
     burstiness: float | None = None,
 ) -> None:
-    """Each word comes from one of the document's authors, or from the document's own proportions,
-    which count as one more author.
+    """The author-topic model: each word comes from one of its document's authors.
 
-    With m_d the mean of its n_d authors' proportions (each Dirichlet(1.1)), and o_d its own,
+    The document's own proportions o_d count as one more author. With m_d the mean of the
+    proportions of its n_d authors::
 
-        θ_d = (n_d m_d + o_d) / (n_d + 1),  o_d ~ Dirichlet(alpha),
+        θ_d = (n_d m_d + o_d) / (n_d + 1),  o_d ~ Dirichlet(alpha),  each author ~ Dirichlet(1.1)
 
-    and the factor 4 Σ_dk √(m_dk o_dk) ties the two.
+    The factor 4 Σ_dk √(m_dk o_dk) ties the two parts together. β, the words and the links are as
+    in `itopic`, and a second link term of the same form draws co-authors together.
 
-    The words and the links are as in `itopic`. A second field of the same form draws co-authors
-    together. A number for `link_weight` serves both; a dict can name "coauthors" and "links".
+    Parameters
+    ----------
+    net, topics, alpha, eta, potential, burstiness
+        As in `itopic`.
+    authors : str, optional
+        The column that lists them, if it is not the one that was read as the authors.
+    link_weight, balance : float or dict, optional
+        A number serves both link terms, and a dict can name "coauthors" and "links". By default
+        the co-authors' weight is a twentieth of an author's words in one document.
+
+    Examples
+    --------
+    >>> pt.fit(pt.models.author_topic, net, topics=3).table("author_topics").index.name
+    'author'
     """
     people = blocks.authors(net, authors)
     beta = blocks.topic_words(net, topics, eta)

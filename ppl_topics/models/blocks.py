@@ -16,16 +16,17 @@ from ppl_topics.errors import InputError, ModelError, require_amount, require_co
 from ppl_topics.models import priors, responses, tensors
 from ppl_topics.models.choices import MOST_SWAPPED, ChoiceTerm, Possible
 from ppl_topics.models.distributions import Factor, documents
-from ppl_topics.models.encodings import Groups, groups
-from ppl_topics.models.encodings import periods as periods
-from ppl_topics.models.entities import authors as authors
-from ppl_topics.models.entities import graph as graph
-from ppl_topics.models.entities import link_targets as link_targets
-from ppl_topics.models.entities import row_topics as row_topics
-from ppl_topics.models.entities import terms as terms
-from ppl_topics.models.entities import word_graph as word_graph
-from ppl_topics.models.entities import word_vectors as word_vectors
-from ppl_topics.models.formulas import design as design
+from ppl_topics.models.encodings import Groups, groups, periods
+from ppl_topics.models.entities import (
+    authors,
+    graph,
+    link_targets,
+    row_topics,
+    terms,
+    word_graph,
+    word_vectors,
+)
+from ppl_topics.models.formulas import design
 from ppl_topics.models.likelihoods import (
     BurstyWords,
     WordCounts,
@@ -34,15 +35,46 @@ from ppl_topics.models.likelihoods import (
     WordProduct,
 )
 from ppl_topics.models.links import LinkTerm, Potential, check_shape, evaluate, registered
-from ppl_topics.models.logistic_normal import logistic_normal as logistic_normal
-from ppl_topics.models.logistic_normal import regression as regression
+from ppl_topics.models.logistic_normal import logistic_normal, regression
 from ppl_topics.models.potentials import dirichlet, same_topic
 from ppl_topics.models.priors import Concentration, default_alpha, default_eta
-from ppl_topics.models.responses import Response
-from ppl_topics.models.responses import glm as glm
-from ppl_topics.models.responses import steer as steer
+from ppl_topics.models.responses import Response, glm, steer
+from ppl_topics.models.responses import read as read_response
 from ppl_topics.models.settings import chosen, signature_of
 from ppl_topics.models.varying_words import varying
+
+__all__ = [
+    "WordLikelihood",
+    "authors",
+    "design",
+    "doc_topics",
+    "documents",
+    "glm",
+    "graph",
+    "groups",
+    "inferred_zbar",
+    "link_choice",
+    "link_factor",
+    "link_targets",
+    "logistic_normal",
+    "node_factor",
+    "observe",
+    "observed_links",
+    "periods",
+    "read_response",
+    "regression",
+    "response",
+    "row_topics",
+    "steer",
+    "terms",
+    "topic_words",
+    "varying_words",
+    "word_graph",
+    "word_vectors",
+    "words",
+    "words_from_logits",
+    "zbar",
+]
 
 LinkWeight = float | Tensor | Mapping[str, float] | None
 
@@ -57,7 +89,30 @@ class IfBalanced(NamedTuple):
 def topic_words(
     net: DocumentNetwork, topics: int, eta: Concentration = None, *, name: str = "beta"
 ) -> Tensor:
-    """Each topic's word probabilities, [topics, words], with a Dirichlet(eta) prior."""
+    """Sample each topic's word probabilities, with a Dirichlet prior.
+
+    Parameters
+    ----------
+    net : DocumentNetwork
+        Gives the vocabulary.
+    topics : int
+        How many topics there are.
+    eta : float, array or DataFrame, optional
+        The concentration: a number, one for each word, or a [topics, words] table. A DataFrame is
+        matched by word. If it is unset, `pt.fit` chooses it, and takes it as an option.
+    name : str
+        The site's name.
+
+    Returns
+    -------
+    Tensor
+        [topics, words], with rows that sum to 1.
+
+    Examples
+    --------
+    >>> blocks.topic_words(net, 3).shape
+    torch.Size([3, 30])
+    """
     if eta is None:
         eta = chosen("eta" if name == "beta" else f"{name}.eta", default_eta, net, topics)
     infer = priors.declared(("topic", "word"), {"word": net.vocabulary}, eta, "eta")
@@ -70,7 +125,31 @@ def topic_words(
 def doc_topics(
     net: DocumentNetwork, topics: int, alpha: Concentration = None, *, name: str = "theta"
 ) -> Tensor:
-    """Each document's topic proportions, [documents, topics], with a Dirichlet(alpha) prior."""
+    """Sample each document's topic proportions, with a Dirichlet prior.
+
+    Parameters
+    ----------
+    net : DocumentNetwork
+        The documents.
+    topics : int
+        How many topics there are.
+    alpha : float, array, DataFrame or Tensor, optional
+        The concentration: a number, one for each topic, or a [documents, topics] table. A DataFrame
+        is matched by id, and a tensor may depend on other sites. If it is unset, `pt.fit` chooses
+        it, and takes it as an option.
+    name : str
+        The site's name.
+
+    Returns
+    -------
+    Tensor
+        [documents, topics], with rows that sum to 1.
+
+    Examples
+    --------
+    >>> blocks.doc_topics(net, 3, alpha=[2.0, 1.0, 1.0]).shape
+    torch.Size([60, 3])
+    """
     if alpha is None:
         alpha = chosen("alpha" if name == "theta" else f"{name}.alpha", default_alpha, net, topics)
     infer = priors.declared(("document", "topic"), {"document": net.ids}, alpha, "alpha")
@@ -89,12 +168,40 @@ def words(
     burstiness: float | Tensor | None = None,
     name: str = "words",
 ) -> Tensor:
-    """Observe each document's words as draws from the mixture theta @ beta (Eq 7).
+    """Observe each document's words as draws from the mixture `theta @ beta` (Eq 7).
 
-    group: a metadata column, or `periods`. beta is then [groups, topics, words], in the order of
-        `groups(net, column).labels`, and each document uses its own group's topics.
-    burstiness: what each use of a word adds to its probability in that document. It may be a
-        latent site. If unset it is 0, except under a sampler, which measures it.
+    Each word's topic is summed out, and the cost grows with the words that occur.
+
+    Parameters
+    ----------
+    net : DocumentNetwork
+        Gives the counts.
+    theta : Tensor
+        [documents, topics], with rows that sum to 1.
+    beta : Tensor
+        [topics, words], with rows that sum to 1; or with `group`, [groups, topics, words].
+    group : str or Groups, optional
+        A metadata column, or the result of `periods`. Each document uses its own group's topics.
+        The groups are in the order of `groups(net, column).labels`.
+    burstiness : float or Tensor, optional
+        How much likelier a word is once its document has used it. After n words, c of them w, the
+        next is w with probability (p_w + burstiness c) / (1 + burstiness n), where p is the
+        mixture. It may be a latent site. If unset it is 0, but a sampler measures it.
+    name : str
+        The site's name.
+
+    Returns
+    -------
+    Tensor
+        The observed counts, which a model seldom needs.
+
+    Examples
+    --------
+    >>> def lda(net, topics):
+    ...     beta, theta = blocks.topic_words(net, topics), blocks.doc_topics(net, topics)
+    ...     blocks.words(net, theta, beta)
+    >>> sorted(pt.fit(lda, net, topics=3).log_joint().index)
+    ['beta', 'theta', 'words']
     """
     mixture = _mixture(net, theta, beta, group)
     if burstiness is None:
@@ -107,26 +214,77 @@ def words(
 
 
 def observe(likelihood: WordLikelihood, *, name: str = "words") -> Tensor:
-    """Observe the words of the likelihood's network."""
+    """Observe the words under a likelihood of your own, in place of `words`.
+
+    Parameters
+    ----------
+    likelihood : WordLikelihood
+        An instance of your subclass. The words are those of its network.
+    name : str
+        The site's name.
+
+    Returns
+    -------
+    Tensor
+        The observed counts, which a model seldom needs.
+
+    Examples
+    --------
+    >>> class Sharpened(blocks.WordLikelihood):
+    ...     def log_probabilities(self, rows):
+    ...         return (1.2 * (self.theta[..., rows, :] @ self.beta).log()).log_softmax(-1)
+    >>> counts = blocks.observe(Sharpened(net, fit.values["theta"], fit.values["beta"]))
+    """
     _require_paired(name, likelihood)
     with documents(likelihood.net, name):
         return pyro.sample(name, likelihood, obs=WordCounts(likelihood.counts))
 
 
 def zbar(net: DocumentNetwork, theta: Tensor, beta: Tensor, *, group: str | None = None) -> Tensor:
-    """The mean of each document's own word assignments, [documents, topics].
+    """The mean of each document's own word assignments, on which links or a response may depend.
 
     Under `vb` it is the variable itself. Every other method gets its expectation given the words,
     theta and beta. A document without words has its theta.
+
+    Parameters
+    ----------
+    net, theta, beta, group
+        As given to `words`.
+
+    Returns
+    -------
+    Tensor
+        [documents, topics], with rows that sum to 1.
+
+    Examples
+    --------
+    >>> blocks.zbar(net, fit.values["theta"], fit.values["beta"]).shape
+    torch.Size([60, 3])
     """
     _require_paired("zbar", mixture := _mixture(net, theta, beta, group))
     return responses.evaluate(mixture)
 
 
 def inferred_zbar(net: DocumentNetwork, beta: Tensor) -> Tensor:
-    """`zbar` as the words alone give it, with theta integrated out, as for a new document.
+    """`zbar` as the words alone give it, by four E-steps from even proportions.
 
-    A response that depends on this cannot bend each document's own proportions to fit it.
+    A response that depends on this cannot bend its own document's proportions to fit it, so a
+    fitted document is treated as a new one is.
+
+    Parameters
+    ----------
+    net, beta
+        As given to `words`.
+
+    Returns
+    -------
+    Tensor
+        [documents, topics], with rows that sum to 1.
+
+    Examples
+    --------
+    >>> blocks.inferred_zbar(net, fit.values["beta"]).shape
+    torch.Size([60, 3])
     """
     return responses.infer(tensors.counts(net, beta), beta)
 
@@ -141,11 +299,35 @@ def varying_words(
     eta: float | None = None,
     name: str = "words",
 ) -> Tensor:
-    """As `words`, but each group has its own version of the topics' frequent words.
+    """Observe the words as `words` does, with each group's own version of the frequent ones.
 
-    group: a metadata column, or `periods`.
-    tie: how many pseudo-words hold a group's version to beta; or a period's to its neighbours'.
-    eta: the concentration of the versions' Dirichlet prior. The groups share what it has above 1.
+    It samples the versions as the site "NAME_by_group", and ties them to beta with the factor
+    "NAME_tie". `pt.models.stm` gives the formula for groups, and `pt.models.dynamic` for periods.
+    The words that vary are those with four mentions for each group, or else the 100 commonest.
+
+    Parameters
+    ----------
+    net, theta, beta, name
+        As in `words`.
+    group : str or Groups
+        A metadata column, or the result of `periods`.
+    tie : float, optional
+        How many pseudo-words hold a group's version to beta, or a period's to its neighbours'.
+    eta : float, optional
+        The concentration of the versions' Dirichlet prior. The groups share what it has above 1.
+
+    Returns
+    -------
+    Tensor
+        The observed counts, which a model seldom needs.
+
+    Examples
+    --------
+    >>> def drifting(net, topics):
+    ...     beta, theta = blocks.topic_words(net, topics), blocks.doc_topics(net, topics)
+    ...     blocks.varying_words(net, theta, beta, blocks.periods(net, "year", 2))
+    >>> pt.fit(drifting, net, topics=3).values["words_by_group"].shape
+    torch.Size([2, 3, 30])
     """
     made = group if isinstance(group, Groups) else groups(net, group)
     return observe(varying(net, theta, beta, made, tie, eta, name), name=name)
@@ -154,9 +336,27 @@ def varying_words(
 def words_from_logits(
     net: DocumentNetwork, theta: Tensor, logits: Tensor, *, name: str = "words"
 ) -> Tensor:
-    """Observe each document's words as draws from softmax(theta @ logits), a product of topics.
+    """Observe each document's words as draws from `softmax(theta @ logits)`, as in ProdLDA.
 
-    Only a run of documents is dense at a time. The fit's topics are the softmax of `logits`.
+    Each step works through every document and every word, but only a run of documents is dense at a
+    time. The fit's topics are the softmax of `logits`.
+
+    Parameters
+    ----------
+    net, theta, name
+        As in `words`.
+    logits : Tensor
+        [topics, words], of any real numbers.
+
+    Returns
+    -------
+    Tensor
+        The observed counts, which a model seldom needs.
+
+    Examples
+    --------
+    >>> logits = pyro.sample("logits", dist.Normal(torch.zeros(3, 30), 2.0).to_event(2))
+    >>> counts = blocks.words_from_logits(net, blocks.doc_topics(net, 3), logits)
     """
     return observe(WordProduct(net, theta, logits), name=name)
 
@@ -189,16 +389,48 @@ def link_factor(
     balance: LinkWeight = None,
     network: str | None = None,
 ) -> None:
-    """Add weight * Σ w_ij potential(theta_i, theta_j) over the stored links to the log joint.
+    """Draw linked documents together, by adding a score for each link to the log density.
 
-    balance: what a link within a topic scores over one across topics. With it, each w_ij is
-        normalised by its ends' degrees, and what links at random would score is taken off, so
-        that one topic for all gains nothing.
-    potential: by default `same_topic` with a balance, and the paper's `dirichlet` without.
+    The factor is::
 
-    An unset weight is 1 under stock Pyro; `pt.fit` chooses it from the data, and a balance with it.
-    With several networks and none picked, each gets a factor "name:network", and `weight` and
-    `balance` may be dicts.
+        weight * Σ_ij w_ij potential(theta_i, theta_j)
+
+    over the stored links, so an undirected link counts in both directions. It has no normaliser, so
+    its weight cannot be learned. Use `link_choice` for that, or `fit.link_strength()`.
+
+    Parameters
+    ----------
+    name : str
+        The factor's name. With several networks, each gets a factor "NAME:NETWORK".
+    net : DocumentNetwork
+        Gives the links: the documents' network, or one from `graph` or `word_graph`.
+    theta : Tensor
+        A row for each of the network's nodes.
+    potential : callable, optional
+        Takes the rows at the two ends of many links, each [links, topics], and returns a log score
+        for each link. Further arguments get the links' columns of the same names, and those named
+        `source_NAME` or `target_NAME` get the documents' column. The default is `same_topic` with a
+        balance, and `dirichlet` without.
+    weight : float or dict, optional
+        How hard the links pull; a dict goes by network. If it is unset, `pt.fit` chooses it and a
+        balance from the data, and takes it as the option `link_weight`. Stock Pyro takes 1.
+    balance : float or dict, optional
+        What the potential gives a link within a topic over one across two. With it, the links are
+        normalised by their ends' degrees and what random links would score is taken off, as
+        `pt.models.itopic` sets out. One topic for all documents then gains nothing.
+    network : str, optional
+        The one network to use; by default all of them.
+
+    Examples
+    --------
+    >>> def overlap(source, target):
+    ...     return source.minimum(target).sum(-1)
+    >>> def model(net, topics):
+    ...     beta, theta = blocks.topic_words(net, topics), blocks.doc_topics(net, topics)
+    ...     blocks.link_factor("links", net, theta, overlap)
+    ...     blocks.words(net, theta, beta)
+    >>> "link_weight" in pt.fit(model, net, topics=3).options
+    True
     """
     if potential is None:
         potential = IfBalanced(same_topic, otherwise=dirichlet)
@@ -225,17 +457,53 @@ def link_choice(
     alternatives: int = 4,
     network: str | None = None,
 ) -> None:
-    """Observe each link's target, with P(i links to j) ∝ popularity_j exp(potential(θ_i, θ_j)).
+    """Observe each link as its source's choice of a target, so that a potential can be learned.
 
-    The potential needs no normaliser, and may depend on any site or parameter.
+    The model of a link is::
 
-    strength: a factor on the potential, or a dict of them by network.
-    possible: which pairs could have been linked, as a function of their metadata, such as
-        `lambda source_year, target_year: target_year <= source_year`.
-    popularity: True allows for any, by taking other links' targets as the alternatives. Whatever
-        depends on the target alone then cancels. False takes all documents as equally popular, and
-        the name of a column gives each one's popularity.
-    alternatives: how many each target is compared with.
+        P(i links to j) ∝ popularity_j * exp(strength * potential(theta_i, theta_j))
+
+    Each target is compared with only a few alternatives, so you write no normaliser, and the cost
+    grows with the links. The strength, and anything in the potential, may be a site or a parameter.
+
+    An undirected link is observed once, in a direction that is `possible`. A heavy link is observed
+    several times: its weight over the lower quartile of the weights, up to ten.
+
+    Parameters
+    ----------
+    name : str
+        The site's name. With several networks, each gets a site "NAME:NETWORK".
+    net : DocumentNetwork
+        Gives the links.
+    theta : Tensor
+        A row for each document.
+    potential : callable
+        As in `link_factor`. An alternative gets its own `target_NAME` columns, and keeps the
+        columns of the link that it is compared with.
+    strength : float, Tensor or dict, optional
+        A factor on the potential; a dict goes by network. The default is 1.
+    possible : callable, optional
+        Which pairs could have been linked, as a function of their columns, such as
+        `lambda source_year, target_year: target_year <= source_year`. Links that break the rule are
+        left out, and the rule is refused if most do.
+    popularity : bool or str
+        True allows for any popularity, by taking other links' targets as the alternatives. Whatever
+        depends on one end alone then cancels. False takes all documents as equally popular, and the
+        name of a column gives each one's popularity.
+    alternatives : int
+        How many each target is compared with; at most 5 if `popularity` is True.
+    network : str, optional
+        The one network to use; by default all of them.
+
+    Examples
+    --------
+    >>> def model(net, topics):
+    ...     beta, theta = blocks.topic_words(net, topics), blocks.doc_topics(net, topics)
+    ...     blocks.words(net, theta, beta)
+    ...     strength = pyro.sample("strength", dist.Normal(0.0, 5.0))
+    ...     blocks.link_choice("links", net, theta, pt.potentials.hellinger, strength=strength)
+    >>> bool(pt.fit(model, net, topics=3).values["strength"] > 1)
+    True
     """
     require_count("alternatives", alternatives, 1)
     if not isinstance(popularity, bool | str):
@@ -275,10 +543,31 @@ def observed_links(
     *,
     network: str | None = None,
 ) -> None:
-    """Observe each link, with probability exp(log_probability(zbar_i, zbar_j)).
+    """Observe each link with a probability that you give. Absent links are not observed.
 
-    A link of weight w is observed w times, and an undirected one counts once, not both ways.
-    Absent links are unobserved.
+    A link of weight w is observed w times, and an undirected one counts once. If the probability
+    has sites of its own, add a term for the absent links, or they will raise every probability.
+    `link_choice` needs no such term.
+
+    Parameters
+    ----------
+    name, net, network
+        As in `link_factor`.
+    zbar : Tensor
+        A row for each document, such as `zbar` or theta.
+    log_probability : callable
+        Takes the rows at the two ends of many links, and returns each link's log probability.
+
+    Examples
+    --------
+    >>> def log_probability(source, target):
+    ...     return 3 * (source * target).sum(-1) - 3
+    >>> def model(net, topics):
+    ...     beta, theta = blocks.topic_words(net, topics), blocks.doc_topics(net, topics)
+    ...     blocks.words(net, theta, beta)
+    ...     blocks.observed_links("links", net, blocks.zbar(net, theta, beta), log_probability)
+    >>> bool(pt.fit(model, net, topics=3).log_joint()["links"] < 0)
+    True
     """
     with registered(name, log_probability) as scorer:
         for site, each in _link_sites(name, net, network, zbar):
@@ -318,10 +607,28 @@ def node_factor(
     *,
     weight: float | Tensor = 1.0,
 ) -> None:
-    """Add weight * Σ_i potential(theta)_i to the log joint; it maps [rows, n] to [rows].
+    """Add a score for each row of a table to the log density.
 
-    `theta` may be any table, such as beta. A potential with an argument `net` gets the network,
-    and so can find its rows by id when the model is run on only some of the documents.
+    Parameters
+    ----------
+    name : str
+        The factor's name.
+    net : DocumentNetwork
+        The documents.
+    theta : Tensor
+        Any table, such as theta or beta.
+    potential : callable
+        Takes the [rows, n] table, and returns a log score for each row. If it has an argument `net`
+        it gets the network, and so can find its rows by id when the model runs on a minibatch or on
+        new documents.
+    weight : float
+        A factor on the scores.
+
+    Examples
+    --------
+    >>> def purity(theta):
+    ...     return theta.square().sum(-1)
+    >>> blocks.node_factor("focus", net, blocks.doc_topics(net, 3), purity, weight=5)
     """
     with registered(name, potential):
         reads_net = "net" in signature_of(potential).parameters
@@ -332,7 +639,31 @@ def node_factor(
 
 
 def response(name: str, net: DocumentNetwork, distribution: Any, y: Response) -> Tensor:
-    """Observe `y`, from `responses.read`, wherever it is known. `fit.predict` gives its mean."""
+    """Observe a response wherever it is known, so that `fit.predict` can give its mean.
+
+    Parameters
+    ----------
+    name : str
+        The site's name.
+    net : DocumentNetwork
+        The documents.
+    distribution : Distribution
+        Of each document's response, as from `glm`.
+    y : Response
+        From `read_response`.
+
+    Returns
+    -------
+    Tensor
+        The observed values.
+
+    Examples
+    --------
+    >>> y = blocks.read_response(net, "cited_by", "count")
+    >>> expected = blocks.glm(blocks.inferred_zbar(net, fit.values["beta"]), y)
+    >>> blocks.response("response", net, expected, y).shape
+    torch.Size([60])
+    """
     infer: Any = {"response": y}
     known: Any = y.known
     with documents(net, name), pyro.poutine.mask(mask=known):

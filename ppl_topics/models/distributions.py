@@ -85,7 +85,29 @@ class DocumentPlate(str):
 
 
 def documents(net: DocumentNetwork, name: str) -> pyro.plate:
-    """A plate over the documents, for the site `name`."""
+    """A plate over the documents, for a site of your own with a value for each.
+
+    New documents and minibatches then get their own rows of that site.
+
+    Parameters
+    ----------
+    net : DocumentNetwork
+        The documents.
+    name : str
+        The name of the site, from which the plate's own is made.
+
+    Returns
+    -------
+    pyro.plate
+        To use in a `with` statement.
+
+    Examples
+    --------
+    >>> with blocks.documents(net, "popularity"):
+    ...     popularity = pyro.sample("popularity", dist.Gamma(3.0, 2.0))
+    >>> popularity.shape
+    torch.Size([60])
+    """
     return pyro.plate(DocumentPlate(f"{name}_documents"), len(net), dim=-1)
 
 

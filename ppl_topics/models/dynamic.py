@@ -20,17 +20,35 @@ def dynamic(
     link_weight: LinkWeight = None,
     balance: LinkWeight = None,
 ) -> None:
-    """Each topic takes a random walk on the simplex, with one step for each period.
+    """Topics whose words drift over time, with one step for each period.
 
-    It is `itopic`, with a version β_t of the frequent words for each period t. Each has a
-    Dirichlet(group_eta) prior, and with H² the squared Hellinger distance they are tied by
+    It is `itopic`, where each of the T periods shares out the frequent words in its own way, β_t.
+    With H² the squared Hellinger distance over those words, that adds::
 
-        -tie * Σ_tk (0.1 H²(β_tk, β_k) + 0.9 (H²(β_tk, β_t+1,k) / gap_t + H²(mean_t β_tk, β_k)))
+        Σ_tk log Dir(β_tk | min(group_eta, 1 + (group_eta - 1) / T))
+        - tie * Σ_tk (0.1 H²(β_tk, β_k) + 0.9 H²(β_tk, β_t+1,k) / gap_t + 0.9 H²(mean β_tk, β_k))
 
-    where gap_t is the time to the next period over the median one, and at least 1/4.
+    The mean is over the periods. gap_t is the time to the next period over the median such time,
+    and is at least 1/4.
 
-    time, periods: a column of numbers or dates, and the most periods to cut it into.
-    tie: how many pseudo-words hold a period's topic to its neighbours'.
+    Parameters
+    ----------
+    net, topics, alpha, eta, potential, link_weight, balance
+        As in `itopic`. `link_weight=0` leaves the links out.
+    time : str
+        A column of numbers or dates.
+    periods : int
+        The most periods to cut it into. Each holds about as many documents.
+    tie : float, optional
+        How many pseudo-words hold a period's topic to its neighbours'; by default from the data.
+    group_eta : float, optional
+        The concentration that the periods' versions share; by default as for `eta`.
+
+    Examples
+    --------
+    >>> found = pt.fit(pt.models.dynamic, net, topics=3, periods=2)
+    >>> found.top_words(4, by="year").shape  # a row for each topic and period
+    (6, 4)
     """
     beta = blocks.topic_words(net, topics, eta)
     theta = blocks.doc_topics(net, topics, alpha)

@@ -116,7 +116,28 @@ class Groups:
 
 
 def groups(net: DocumentNetwork, column: str) -> Groups:
-    """The values of a metadata column in sorted order, as `labels`, and each document's `codes`."""
+    """Number the documents by the values of a metadata column.
+
+    New documents are numbered as the fitted ones were. A blank or unknown value is refused.
+
+    Parameters
+    ----------
+    net : DocumentNetwork
+        The documents.
+    column : str
+        Its name in any case, or its role: "venue" finds "Source title".
+
+    Returns
+    -------
+    Groups
+        With the distinct values as sorted `labels`, and each document's place in them as `codes`.
+
+    Examples
+    --------
+    >>> venues = blocks.groups(net, "venue")
+    >>> venues.labels, venues.codes[:4].tolist()
+    (['Astronomy', 'Botany', 'Cookery'], [0, 1, 2, 0])
+    """
     labels = priors.default(f"groups:{column}", _labels, net, column)
     key = "groups", column, tuple(labels)
     return tensors.cached(net, key, lambda: Groups(column, labels, _codes(net, column, labels)))
@@ -142,10 +163,28 @@ def _codes(net: DocumentNetwork, column: str, labels: list[Any]) -> np.ndarray:
 
 
 def periods(net: DocumentNetwork, column: str, most: int = 6) -> Groups:
-    """Runs of a column's numbers or dates, with about as many documents in each.
+    """Cut a column of numbers or dates into periods, with about as many documents in each.
 
-    With `most` distinct times or fewer, each is a period. A new document joins the last period
-    that began before it, or else the first.
+    A new document joins the last period that began before it, or else the first.
+
+    Parameters
+    ----------
+    net : DocumentNetwork
+        The documents.
+    column : str
+        The column, as in `groups`.
+    most : int
+        The most periods. With this many distinct times or fewer, each is a period.
+
+    Returns
+    -------
+    Groups
+        As from `groups`, with each period's mean time in `times`.
+
+    Examples
+    --------
+    >>> blocks.periods(net, "year", 2).labels
+    ['2015–2019', '2020–2024']
     """
     require_count("periods", most, 1)
     cut = priors.default(f"periods:{column}:{most}", _cut, net, column, most)

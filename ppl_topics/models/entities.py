@@ -25,9 +25,28 @@ from ppl_topics.models.priors import Concentration
 
 
 def row_topics(axis: str, labels: Any, topics: int, alpha: Concentration = 1.1) -> Tensor:
-    """Topic proportions for each label, as the site "AXIS_topics", with a Dirichlet(alpha) prior.
+    """Sample topic proportions for things other than documents, as the site "AXIS_topics".
 
-    `fit.table` and ArviZ show the labels, on an axis of that name.
+    Parameters
+    ----------
+    axis : str
+        What the things are, such as "author". `fit.table` and ArviZ name the axis so.
+    labels : sequence
+        A name for each thing.
+    topics : int
+        How many topics there are.
+    alpha : float, array or DataFrame
+        The concentration of the Dirichlet prior, as in `doc_topics`.
+
+    Returns
+    -------
+    Tensor
+        [labels, topics], with rows that sum to 1.
+
+    Examples
+    --------
+    >>> blocks.row_topics("venue", blocks.groups(net, "venue").labels, 5).shape
+    torch.Size([3, 5])
     """
     labels, name = pd.Index(labels), f"{axis}_topics"
     infer = priors.declared((axis, "topic"), {axis: labels}, alpha, "alpha")
@@ -38,7 +57,28 @@ def row_topics(axis: str, labels: Any, topics: int, alpha: Concentration = 1.1) 
 
 
 def word_graph(net: DocumentNetwork, links: Any, *, name: Hashable = "words") -> DocumentNetwork:
-    """A `graph` over the vocabulary, built once. `links` may be a function of the vocabulary."""
+    """A network over the vocabulary, for a `link_factor` on words. It is built only once.
+
+    Parameters
+    ----------
+    net : DocumentNetwork
+        Gives the vocabulary.
+    links : list, DataFrame, matrix or callable
+        Pairs of related words, as in `graph`; or a function from the vocabulary to such pairs.
+    name : str
+        The name of these links, to tell several graphs apart.
+
+    Returns
+    -------
+    DocumentNetwork
+        With a node for each word.
+
+    Examples
+    --------
+    >>> related = blocks.word_graph(net, [("star", "galaxy"), ("bread", "dough")])
+    >>> len(related), related.link_sets["words"].count
+    (30, 2)
+    """
 
     def make() -> DocumentNetwork:
         return graph(net.vocabulary, {name: links(net.vocabulary) if callable(links) else links})
@@ -47,7 +87,28 @@ def word_graph(net: DocumentNetwork, links: Any, *, name: Hashable = "words") ->
 
 
 def graph(labels: Any, links: Any) -> DocumentNetwork:
-    """A network of things that have no words, for `link_factor`. Links are as in `from_counts`."""
+    """A network of things that have no words, such as venues, for a `link_factor` on their rows.
+
+    `pt.fit` does not choose such a factor's weight, which is 1 unless you give one.
+
+    Parameters
+    ----------
+    labels : sequence
+        A name for each thing.
+    links : list, DataFrame or matrix
+        In any form that `DocumentNetwork.from_counts` takes.
+
+    Returns
+    -------
+    DocumentNetwork
+        With a node for each label.
+
+    Examples
+    --------
+    >>> venues = blocks.graph(["Astronomy", "Botany", "Cookery"], [("Botany", "Cookery")])
+    >>> len(venues), venues.link_sets["links"].count
+    (3, 1)
+    """
     return DocumentNetwork.from_counts(sparse.csr_array((len(labels), 1)), links, ids=labels)
 
 
@@ -76,7 +137,27 @@ class Authors:
 
 
 def authors(net: DocumentNetwork, column: str | None = None) -> Authors:
-    """By default from the column of authors. In a new document, an unknown name is left out."""
+    """Who wrote each document. In a new document, a name that the fit does not know is left out.
+
+    Parameters
+    ----------
+    net : DocumentNetwork
+        The documents.
+    column : str, optional
+        The column that lists them, if it is not the one that was read as the authors.
+
+    Returns
+    -------
+    Authors
+        With their `names`, a `graph` of `coauthors`, and each document's `counts` of authors.
+        `mean(rows)` turns a row for each author into the mean row of each document's authors.
+
+    Examples
+    --------
+    >>> people = blocks.authors(net)
+    >>> people.mean(blocks.row_topics("author", people.names, 3)).shape
+    torch.Size([60, 3])
+    """
     require_one_name(column)
     fitted = priors.default(f"authors:{column}", _remembered, net, column)
     key = "authors", column, torch.get_default_device()
@@ -116,9 +197,29 @@ def _authors(net: DocumentNetwork, fitted: dict[str, Any]) -> Authors:
 
 
 def terms(net: DocumentNetwork, column: str, *, min_df: int = 2) -> DocumentNetwork:
-    """The items that a column lists, such as keywords or references, as a network's words.
+    """A second vocabulary, from a column that lists items such as keywords or references.
 
-    An item must be in `min_df` of the fitted documents. A blank cell has none.
+    Parameters
+    ----------
+    net : DocumentNetwork
+        The documents.
+    column : str
+        The column. A blank cell has no items.
+    min_df : int
+        How many of the fitted documents must list an item for it to be kept.
+
+    Returns
+    -------
+    DocumentNetwork
+        The same documents with those items as words, to pass to `topic_words` and `words`.
+
+    Examples
+    --------
+    >>> people = blocks.terms(net, "authors")
+    >>> by_topic = blocks.topic_words(people, 3, name="people")
+    >>> counts = blocks.words(people, blocks.doc_topics(net, 3), by_topic, name="bylines")
+    >>> by_topic.shape
+    torch.Size([3, 9])
     """
     require_count("min_df", min_df, 1)
     known = priors.default(f"terms:{column}:{min_df}", _frequent, net, column, min_df)
@@ -132,7 +233,23 @@ def terms(net: DocumentNetwork, column: str, *, min_df: int = 2) -> DocumentNetw
 
 
 def link_targets(net: DocumentNetwork) -> DocumentNetwork:
-    """The fitted documents that each document links to, as a network's words."""
+    """A second vocabulary, in which a document's words are the documents that it links to.
+
+    Parameters
+    ----------
+    net : DocumentNetwork
+        The documents and their links.
+
+    Returns
+    -------
+    DocumentNetwork
+        With a word for each fitted document, to pass to `topic_words` and `words`.
+
+    Examples
+    --------
+    >>> blocks.topic_words(blocks.link_targets(net), 3, name="cited").shape
+    torch.Size([3, 60])
+    """
     known = priors.default("link_targets", lambda net: net.ids.tolist(), net)
 
     def make() -> DocumentNetwork:
@@ -167,9 +284,25 @@ _DIMENSIONS = 50
 
 
 def word_vectors(net: DocumentNetwork, vectors: pd.DataFrame | None = None) -> Tensor:
-    """[words, dimensions], each of length 1, from a table indexed by word.
+    """A vector of length 1 for each word, for topics that are points among the words.
 
-    A word that it lacks gets zeros. By default they are the corpus's latent semantic vectors.
+    Parameters
+    ----------
+    net : DocumentNetwork
+        Gives the vocabulary.
+    vectors : DataFrame, optional
+        A row for each word, indexed by word. A word that it lacks gets zeros. By default they are
+        the corpus's own latent semantic vectors, in up to 50 dimensions.
+
+    Returns
+    -------
+    Tensor
+        [words, dimensions].
+
+    Examples
+    --------
+    >>> blocks.word_vectors(net, pd.DataFrame([[3, 4], [1, 0]], ["star", "leaf"])).shape
+    torch.Size([30, 2])
     """
     if not isinstance(vectors, pd.DataFrame | None):
         raise InputError("vectors must be a DataFrame with a row for each word, indexed by word.")

@@ -60,9 +60,28 @@ class Design:
 
 
 def design(net: DocumentNetwork, formula: str | None) -> Design:
-    """The terms of a formula such as "s(year) + venue", over the metadata. None is the intercept.
+    """The design matrix of a formula over the metadata.
 
     Dates count in years. Other text is a category, coded against its first value in sorted order.
+    New documents get the fitted documents' levels, knots and scales.
+
+    Parameters
+    ----------
+    net : DocumentNetwork
+        The documents.
+    formula : str or None
+        Such as "s(year) + venue". None gives the intercept alone.
+
+    Returns
+    -------
+    Design
+        With the names of the `terms`, the [documents, terms] `matrix`, and that matrix as a
+        `standardised` tensor, in whose units one prior suits every term.
+
+    Examples
+    --------
+    >>> blocks.design(net, "year + venue").terms.tolist()
+    ['Intercept', 'year', 'venue[T.Botany]', 'venue[T.Cookery]']
     """
     formula = "1" if formula is None else checked_formula(formula)
     # The fitted columns are what is remembered: they fix every level, knot and mean.

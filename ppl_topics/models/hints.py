@@ -41,7 +41,8 @@ def observe_embeddings(net: DocumentNetwork, theta: Tensor, *, weight: float | N
         pyro.factor(SITE, fit * known * (1.0 if precision is None else precision))
 
 
-KINDS: dict[str, Any] = {"seed_words": SeedWords, "known_topics": KnownTopics}
+HELD = "held_topics"  # the documents that a merge or a split keeps in place; refits leave them free
+KINDS: dict[str, Any] = {"seed_words": SeedWords, "known_topics": KnownTopics, HELD: KnownTopics}
 
 
 def _added(model: Callable[..., Any], options: Mapping[str, Any]) -> list[str]:

@@ -17,23 +17,43 @@ def itopic(
     balance: LinkWeight = None,
     burstiness: float | None = None,
 ) -> None:
-    """Topics under a Markov random field that draws linked documents together.
+    """iTopicModel: topics under a Markov random field that draws linked documents together.
 
-    With c the word counts, the log density is
+    With c the word counts, the log density is::
 
         Σ_k log Dir(β_k | eta) + Σ_d log Dir(θ_d | alpha) + Σ_dw c_dw log Σ_k θ_dk β_kw
         + link_weight * (Σ_ij w'_ij potential(θ_i, θ_j) - balance * Σ_ij w'_ij * Σ_k vol_k²)
 
-    with the last line once for each network. w'_ij is the link's weight times the mean degree
-    over √(d_i d_j), and vol_k is topic k's share of the ends of links. The potential is
-    `same_topic`, f(θ_i) · f(θ_j) with f(θ) = 0.95 θ⁸ / Σ θ⁸ + 0.05 θ.
+    The last line comes once for each network, and sums over both directions of an undirected link.
+    w'_ij is the link's weight times the mean degree over √(d_i d_j). The potential is
+    `same_topic`, which is f(θ_i) · f(θ_j) with f(θ) = 0.95 θ⁸ / Σ θ⁸ + 0.05 θ. vol is the mean of
+    f(θ) over the ends of the links, or of θ itself under another potential.
 
-    Without a balance the line is link_weight * Σ_ij w_ij potential(θ_i, θ_j), on the raw weights,
-    and the potential is `dirichlet`, Σ_k θ_jk log θ_ik. With `alpha=1, eta=1, link_weight=1` that
-    is the paper's model (Eq 4–8).
+    Without a balance, the last line is on the raw weights and the potential is `dirichlet`::
 
-    `pt.fit` chooses whatever is unset, a balance along with a weight, and passes it as the
-    argument; `fit.options` lists it all. Under stock Pyro an unset weight is 1.
+        link_weight * Σ_ij w_ij Σ_k θ_jk log θ_ik
+
+    With `alpha=1, eta=1, link_weight=1` that is the paper's model (Eq 4–8). `pt.fit` chooses what
+    is unset and passes it as the argument, so `fit.options` lists it all.
+
+    Parameters
+    ----------
+    net, topics, alpha, eta, burstiness
+        As in `lda`.
+    potential : callable, optional
+        A log score for each link, from its two ends' proportions; see `pt.potentials`.
+    link_weight : float or dict, optional
+        How hard the links pull; a dict goes by network. If it is unset, `pt.fit` chooses it and a
+        balance from the data, and stock Pyro takes 1.
+    balance : float or dict, optional
+        What the potential gives a link within a topic over one across two. With it, one topic for
+        all documents gains nothing.
+
+    Examples
+    --------
+    >>> found = pt.fit(pt.models.itopic, net, topics=3, potential=pt.potentials.hellinger)
+    >>> sorted(found.options)
+    ['alpha', 'balance', 'eta', 'link_weight', 'potential']
     """
     beta = blocks.topic_words(net, topics, eta)
     theta = blocks.doc_topics(net, topics, alpha)

@@ -23,12 +23,36 @@ def link_choice(
     possible: Possible | None = None,
     burstiness: float | None = None,
 ) -> None:
-    """`lda`, with each link observed as its source's choice of a target:
+    """`lda`, with each link observed as its source's choice of a target, at a learned strength.
 
-        P(i links to j) ∝ popularity_j * exp(strength * potential(θ_i, θ_j))
+    The links are taken to arise with::
 
-    Each network has its own strength, with a Normal(0, 5) prior, unless you give one for all. The
-    potential may have parameters of its own. For `possible`, see `blocks.link_choice`.
+        P(i links to j) ∝ popularity_j * exp(f_ij),  f_ij = strength * potential(θ_i, θ_j)
+
+    They are dealt into sets of five, in which the popularities cancel. With π running over the ways
+    to pair a set's sources i with its targets j, the log density is that of `lda` plus::
+
+        log Normal(strength | 0, 5) + Σ_sets (Σ_a f(i_a, j_a) - log Σ_π exp Σ_a f(i_a, j_π(a)))
+
+    A joint mode would overstate the strength, since each θ bends towards its own links. So `em`,
+    `vem` and `map` fit it first, at the proportions that the words alone give, and then hold it.
+
+    Parameters
+    ----------
+    net, topics, alpha, eta, burstiness
+        As in `lda`.
+    potential : callable
+        A log score for each pair. It may have sites or parameters of its own.
+    strength : float, optional
+        A fixed strength. By default each network has a site, "strength" or "strength:NETWORK".
+    possible : callable, optional
+        Which pairs could have been linked, as in `blocks.link_choice`.
+
+    Examples
+    --------
+    >>> found = pt.fit(pt.models.link_choice, net, topics=3)
+    >>> bool(found.values["strength"] > 1)
+    True
     """
     beta = blocks.topic_words(net, topics, eta)
     theta = blocks.doc_topics(net, topics, alpha)

@@ -25,10 +25,31 @@ def regression(
     scale: float = 1.0,
     name: str = "prevalence",
 ) -> Tensor:
-    """A linear predictor for each document and topic, from a formula over the metadata.
+    """Sample a linear predictor for each document and topic, from a formula over the metadata.
 
-    The latent site "NAME_weights" is for standardised terms, with a Normal(0, scale) prior.
-    "NAME_coefficients" holds the same in the columns' own units.
+    The latent site "NAME_weights" is for the standardised terms. "NAME_coefficients" holds the same
+    in the columns' own units, for `fit.table`.
+
+    Parameters
+    ----------
+    net, formula
+        As in `design`.
+    topics : int
+        How many topics there are.
+    scale : float
+        The standard deviation of the weights' normal prior.
+    name : str
+        What the two sites' names begin with.
+
+    Returns
+    -------
+    Tensor
+        [documents, topics], to pass to `logistic_normal` as its mean, for instance.
+
+    Examples
+    --------
+    >>> blocks.regression(net, 3, "s(year) + venue").shape
+    torch.Size([60, 3])
     """
     x = design(net, formula)
     axes: Any = {"axes": (f"{name}_term", "topic"), "labels": {f"{name}_term": x.terms}}
@@ -46,11 +67,31 @@ def logistic_normal(
     spread: float | Tensor | None = None,
     name: str = "logits",
 ) -> Tensor:
-    """Topic proportions [documents, topics], as the softmax of a normal row for each document.
+    """Sample each document's proportions as the softmax of a normal row, in place of `doc_topics`.
 
-    mean: [topics] or [documents, topics], such as a `regression`. By default a learned row.
-    spread: the logits' standard deviations, if they are to be independent. By default their whole
-        covariance is learned.
+    Parameters
+    ----------
+    net : DocumentNetwork
+        The documents.
+    topics : int
+        How many topics there are.
+    mean : Tensor, optional
+        [topics] or [documents, topics], such as a `regression`. By default it is one learned row.
+    spread : float or Tensor, optional
+        The logits' standard deviations, if they are to be independent. By default their covariance
+        is learned, and `fit.table("NAME_correlation")` shows how the topics go together.
+    name : str
+        The name of the site that holds the logits.
+
+    Returns
+    -------
+    Tensor
+        [documents, topics], with rows that sum to 1.
+
+    Examples
+    --------
+    >>> blocks.logistic_normal(net, 3, blocks.regression(net, 3, "year")).shape
+    torch.Size([60, 3])
     """
     mean = regression(net, topics, name=f"{name}_mean") if mean is None else mean
     if spread is None:

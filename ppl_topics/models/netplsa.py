@@ -24,14 +24,32 @@ def netplsa(
     balance: LinkWeight = None,
     burstiness: float | None = None,
 ) -> None:
-    """PLSA weighted by 1 - lam, less lam times the links' squared distances (Eq 13).
+    """NetPLSA: `plsa`, with a penalty on the squared distance between linked documents.
 
-        (1 - lam) * (the log density of `plsa`) - lam * Σ_ij w_ij |θ_i - θ_j|² / 2
+    With w the links' weights, the log density is Eq 13 of the iTopicModel paper::
 
-    With `lam` unset this is Eq 12, and `link_weight` stands for lam / (1 - lam). With a `balance`,
-    which `pt.fit` chooses along with an unset weight, the links' term is as in `itopic`:
+        (1 - lam) * (the log density of plsa) - lam * Σ_ij w_ij |θ_i - θ_j|² / 2
+
+    With `lam` unset, the first factor is 1 and the second is `link_weight` (Eq 12). With a
+    `balance`, which `pt.fit` chooses along with an unset weight, the links' term is `itopic`'s::
 
         link_weight * (-Σ_ij w'_ij |θ_i - θ_j|² / 2 - balance * Σ_ij w'_ij * Σ_k vol_k²)
+
+    Parameters
+    ----------
+    net, topics, alpha, eta, burstiness
+        As in `plsa`.
+    lam : float, optional
+        The links' share of the objective, from 0 to below 1. Give this or `link_weight`.
+    potential : callable
+        What takes the place of minus half the squared distance.
+    link_weight, balance : float or dict, optional
+        As in `itopic`.
+
+    Examples
+    --------
+    >>> pt.fit(pt.models.netplsa, net, topics=3, lam=0.7).options["lam"]
+    0.7
     """
     if lam is not None and not (isinstance(lam, Real | Tensor) and 0 <= float(lam) < 1):
         raise InputError(f"lam must be at least 0 and below 1, not {lam!r}.")

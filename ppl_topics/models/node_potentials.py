@@ -81,10 +81,24 @@ class PseudoCounts(ABC):
 
 
 class SeedWords(PseudoCounts):
-    """Words that topics should have: {topic number: words}, or a list of lists. Acts on beta.
+    """Words that topics should have, as a potential on beta for `blocks.node_factor`.
 
-    A topic counts each of its seeds `strength` more times for every time it is in the corpus.
-    In a seed, * stands for any letters. A phrase that the vocabulary lacks stands for its words.
+    `pt.fit(..., seed_words=...)` adds it to any model.
+
+    Parameters
+    ----------
+    words : dict or list
+        Each topic's seeds, by topic number. In a seed, `*` stands for any letters. A phrase that
+        the vocabulary lacks stands for its words.
+    strength : float
+        A topic counts each of its seeds this many more times for every time it is in the corpus.
+
+    Examples
+    --------
+    >>> seeds = pt.potentials.SeedWords({0: ["bread", "oven"], 1: ["gal*"]}, strength=2)
+    >>> seeded = pt.fit(pt.models.lda, net, topics=3, seed_words=seeds)
+    >>> int(seeded.topic_words["galaxy"].argmax())
+    1
     """
 
     table = "beta"
@@ -172,10 +186,29 @@ def _expanded(net: DocumentNetwork, seed: str) -> list[int]:
 
 
 class KnownTopics(PseudoCounts):
-    """Documents whose main topic is known: {id: topic}, or a Series by id. Acts on theta.
+    """Documents whose main topic is known, as a potential on theta for `blocks.node_factor`.
 
-    Blanks are skipped, and topics given by name are numbered in sorted order, as in `names`. A
-    document counts `strength` more words in its topic for each word that it has.
+    `pt.fit(..., known_topics=...)` adds it to any model.
+
+    Parameters
+    ----------
+    topics : dict or Series
+        A topic's number or name for each such document, by id. Blanks are skipped.
+    strength : float
+        A document counts this many more words in its topic for each word that it has.
+
+    Attributes
+    ----------
+    names : list of str
+        Topics that were given by name, in the sorted order in which they are numbered.
+
+    Examples
+    --------
+    >>> known = pt.potentials.KnownTopics({"p0": "space", "p1": "plants", "p2": "food"})
+    >>> known.names
+    ['food', 'plants', 'space']
+    >>> int(pt.fit(pt.models.lda, net, topics=3, known_topics=known).doc_topics.loc["p0"].argmax())
+    2
     """
 
     table = "theta"

@@ -15,12 +15,38 @@ from ppl_topics.data import DocumentNetwork, pieces
 from ppl_topics.errors import InputError
 from ppl_topics.models.distributions import Dirichlet
 
+__all__ = ["default"]
+
 Concentration: TypeAlias = float | np.ndarray | Tensor | pd.Series | pd.DataFrame | list[Any] | None
 
 
 @effectful(type="default")
 def default(key: str, rule: Callable[..., Any], *args: Any) -> Any:
-    """`rule(*args)`. A fit records it under `key`, and reuses it for new documents and batches."""
+    """Work a figure out once from the fitted documents, and keep it with the fit.
+
+    A model also runs on minibatches and on new documents. A mean or a count that it took afresh
+    from each of those would put them on different scales.
+
+    Parameters
+    ----------
+    key : str
+        A name for the figure, which no other figure of the model has.
+    rule : callable
+        Works it out. For the fit to be saved, it must return numbers, text, arrays or lists.
+    *args
+        The arguments of `rule`.
+
+    Returns
+    -------
+    object
+        `rule(*args)`, as it was for the fitted documents.
+
+    Examples
+    --------
+    >>> from ppl_topics.models import priors
+    >>> priors.default("size", len, net)
+    60
+    """
     return rule(*args)
 
 

@@ -41,7 +41,30 @@ class Response:
 
 
 def read(net: DocumentNetwork, response: Any, family: str | None = None) -> Response:
-    """The column `response`. Unless `family` says otherwise, numbers are Gaussian."""
+    """Read a metadata column as a response, for `response`, `glm` and `steer`.
+
+    Its labels and scale are those of the fitted documents, and new documents' values are not read.
+
+    Parameters
+    ----------
+    net : DocumentNetwork
+        The documents.
+    response : str
+        The column. It may have blanks.
+    family : {"gaussian", "binary", "categorical", "count"}, optional
+        By default, numbers are Gaussian and anything else is labels.
+
+    Returns
+    -------
+    Response
+        With each document's `values`, whether they are `known`, the `family` and any `labels`.
+
+    Examples
+    --------
+    >>> y = blocks.read_response(net, "venue")
+    >>> y.family, y.labels
+    ('categorical', ['Astronomy', 'Botany', 'Cookery'])
+    """
     if not pd.api.types.is_scalar(response) or response is None:
         raise InputError(
             f"response must name a metadata column; there are {listed(net.metadata) or 'none'}."
@@ -174,9 +197,37 @@ def glm(
     noise: float | None = None,
     least_noise: float | None = None,
 ) -> Any:
-    """The distribution of `y` under a generalised linear model, whose site is "coefficients".
+    """A generalised linear model of a response on the topics, with the site "coefficients".
 
-    The options are `slda`'s, and `scale` is its `coefficient_scale`.
+    With s = zbar · coefficients, the response is::
+
+        gaussian     Normal(its mean + its sd * s, noise),  noise ~ InverseGamma(1, its sd)
+        binary       Bernoulli, with log odds s
+        categorical  Categorical, with a column of coefficients and a logit s for each label
+        count        negative binomial about its mean * exp(s),  dispersion ~ LogNormal(-1, 1)
+
+    Parameters
+    ----------
+    zbar : Tensor
+        [documents, topics], as from `inferred_zbar`.
+    y : Response
+        From `read_response`.
+    scale : float, optional
+        Of the coefficients' normal prior: by default 2, or 5 for labels.
+    noise : float, optional
+        A fixed noise for a Gaussian response, in its own units.
+    least_noise : float, optional
+        A floor for a learned noise, as a share of the response's sd. Its prior is then Pareto.
+
+    Returns
+    -------
+    Distribution
+        Of each document's response, to pass to `response`.
+
+    Examples
+    --------
+    >>> blocks.glm(fit.values["theta"], blocks.read_response(net, "venue")).probs.shape
+    torch.Size([60, 3])
     """
     shape = zbar.shape[-1], *([len(y.labels)] if y.family == "categorical" else [])
     scale = positive("coefficient_scale", scale) or (5.0 if y.labels else 2.0)
@@ -197,9 +248,26 @@ def glm(
 def steer(
     net: DocumentNetwork, zbar: Tensor, y: Response, supervision: float | None = None
 ) -> None:
-    """Add the factor "steering", which at a supervision of 1 weighs as much as a document's words.
+    """Make a response pull on the topics, with the factor "steering".
 
-    It is a weighted ridge regression. With free weights, slight shifts of the topics would fit it.
+    One response weighs little against a document's words. This adds a heavier ridge regression of
+    the standardised response on the topics, as `pt.models.slda` sets out.
+
+    Parameters
+    ----------
+    net : DocumentNetwork
+        The documents.
+    zbar : Tensor
+        [documents, topics], as from `inferred_zbar`.
+    y : Response
+        From `read_response`.
+    supervision : float, optional
+        At 1, a response weighs as much as its document's words. If unset, `pt.fit` chooses it.
+
+    Examples
+    --------
+    >>> zbar = blocks.inferred_zbar(net, blocks.topic_words(net, 3))
+    >>> blocks.steer(net, zbar, blocks.read_response(net, "venue"), supervision=0.5)
     """
     if supervision is None:
         supervision = chosen("supervision", _usual_supervision, net)

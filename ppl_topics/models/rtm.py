@@ -18,17 +18,39 @@ def rtm(
     balance: LinkWeight = None,
     burstiness: float | None = None,
 ) -> None:
-    """`lda`, with each link observed at a rate that is set by its two ends' `zbar`:
+    """The Relational Topic Model: `lda`, with links observed at a rate that their ends' topics set.
 
-        P(i links to j) ∝ exp(Σ_k c_k zbar_ik zbar_jk),  c_k ~ Normal(0, 5)
+    With z_i the mean topic assignment of document i's words (`blocks.zbar`)::
 
-    Directed links get a matrix, zbar_i · C zbar_j, which is Normal(0, 1) off its diagonal.
+        P(i links to j) ∝ exp(f_ij),  f_ij = Σ_k c_k z_ik z_jk,  c_k ~ Normal(0, 5)
 
-    rho: gives Chang and Blei's form instead. It adds Σ_ij w_ij log p_ij over the links, and
-        so many pseudo-observations of a non-link. Its c are not effect sizes.
-    link: whether p is the "exponential" or the "sigmoid" of c · (zbar_i * zbar_j) + nu. Without
-        `rho` the two have the same likelihood, and differ only in what `fit.values` shows.
-    potential, link_weight, balance: any of them adds `itopic`'s link term on theta.
+    Directed links get a matrix, f_ij = z_i · C z_j, whose prior is Normal(0, 1) off its diagonal.
+    Each link's target is compared with 15 documents drawn at random, so the log density is that of
+    `lda` plus the following, where j' runs over those 16::
+
+        log p(c) + Σ_links (f_ij - log Σ_j' exp f_ij')
+
+    As in `link_choice`, a mode fits c first, at the proportions that the words alone give.
+
+    Parameters
+    ----------
+    net, topics, alpha, eta, burstiness
+        As in `lda`.
+    link : {"exponential", "sigmoid"} or callable
+        How a link's probability p_ij follows from f_ij plus an intercept. Without `rho`, this only
+        decides which sites `fit.values` shows. A function is given the [topics, topics] table of
+        non-links and whether links are directed, and returns log p as a potential.
+    rho : float, optional
+        Gives Chang and Blei's form instead: Σ_ij w_ij log p_ij over the links, and this many
+        pseudo-observations of a non-link. Its coefficients are smaller than the true effects.
+    potential, link_weight, balance : optional
+        Any of these adds `itopic`'s link term on θ, as the factor "field".
+
+    Examples
+    --------
+    >>> found = pt.fit(pt.models.rtm, net, topics=3)
+    >>> (found.values["link_coefficients"] > 0).tolist()
+    [True, True, True]
     """
     beta = blocks.topic_words(net, topics, eta)
     theta = blocks.doc_topics(net, topics, alpha)

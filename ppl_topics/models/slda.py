@@ -19,22 +19,40 @@ def slda(
     least_noise: float | None = None,
     burstiness: float | None = None,
 ) -> None:
-    """LDA with a regression of the metadata column `response` on each document's `zbar`.
+    """Supervised LDA: `lda`, with a regression of a metadata column on each document's topics.
 
-    It adds to the log density of `lda`, with N the mean length, y* the standardised response and
-    z_d the mean topic of document d's words given those words and β alone:
+    Let z_d be the mean topic of document d's words, given those words and β alone. With N the mean
+    length and y' the standardised response, the log density is that of `lda` plus::
 
-        log p(b) + Σ_d log p(y_d | b · z_d) + log p(v) - supervision * N * Σ_d (y*_d - v · z_d)² / 2
+        log p(b) + Σ_d log p(y_d | b · z_d) + log p(v) - supervision * N * Σ_d (y'_d - v · z_d)² / 2
 
-    The coefficients b and the steering weights v have normal priors.
+    The coefficients b and the steering weights v have normal priors. `blocks.glm` gives p(y | ·)
+    for each family, with the prior of its noise.
 
-    family: "gaussian", "binary", "categorical" or "count". Unless given, numbers are Gaussian and
-        anything else is labels. A missing response is masked.
-    supervision: how hard the response steers the topics; at 1 it weighs as much as the document's
-        words. 0 is the paper's model, in which the response also shapes its own document's `zbar`.
-    coefficient_scale: of their normal prior, in standard deviations, log odds or log counts.
-    noise: a Gaussian response's standard deviation about its mean, in its units; else learned.
-    least_noise: a floor for a learned noise, as a share of the response's standard deviation.
+    Parameters
+    ----------
+    net, topics, alpha, eta, burstiness
+        As in `lda`.
+    response : str
+        The column. A document whose response is missing counts only through its words.
+    family : {"gaussian", "binary", "categorical", "count"}, optional
+        By default, numbers are Gaussian and anything else is labels.
+    supervision : float, optional
+        How hard the response steers the topics; at 1 it weighs as much as the document's words.
+        The default is tokens / (350 * vocabulary), up to 1. With 0 it is the paper's model, where
+        z_d is `blocks.zbar`, which the response also shapes.
+    coefficient_scale : float, optional
+        Of the prior of b: by default 2 standard deviations or log counts, or 5 log odds.
+    noise : float, optional
+        A Gaussian response's standard deviation, in its own units. By default it is learned.
+    least_noise : float, optional
+        A floor for a learned noise, as a share of the response's standard deviation.
+
+    Examples
+    --------
+    >>> found = pt.fit(pt.models.slda, net, topics=3, response="venue")
+    >>> found.predict(["bread with butter and salt"]).idxmax(axis=1).tolist()
+    ['Cookery']
     """
     beta = blocks.topic_words(net, topics, eta)
     theta = blocks.doc_topics(net, topics, alpha)

@@ -21,19 +21,38 @@ def stm(
     balance: LinkWeight = None,
     burstiness: float | None = None,
 ) -> None:
-    """Correlated topics whose shares depend on the metadata, under iTopicModel's field.
+    """The structural topic model: correlated topics whose shares depend on the metadata.
 
-    It is `itopic` with another prior on θ. With x_d the formula's standardised terms,
+    It is `itopic` with another prior on θ. With x_d the formula's standardised terms::
 
-        θ_d = softmax(z_d),  z_d ~ Normal(x_d Γ, Σ),  Γ ~ Normal(0, 1),
+        θ_d = softmax(z_d),  z_d ~ Normal(x_d Γ, Σ),  Γ ~ Normal(0, 1)
 
-    and Σ has log-normal scales and an LKJ prior on its correlations. With `content`, each
-    group g has its own version β_g of the frequent words, with a Dirichlet(group_eta) prior and
-    the factor tie * Σ_gk (Σ_w √(β_gkw β_kw) - 1).
+    Σ has LogNormal(0, 0.5) scales and LKJ(2) correlations. With `content`, each of the G groups
+    shares out the frequent words in its own way, β_g. With H² the squared Hellinger distance over
+    those words, that adds::
 
-    prevalence: a formula such as "s(year) + venue". Without one, only the covariance is learned.
-    content: a column whose groups each word the topics in their own way.
-    tie: how many pseudo-words hold a group's topic to the common one.
+        Σ_gk log Dir(β_gk | min(group_eta, 1 + (group_eta - 1) / G)) - tie * Σ_gk H²(β_gk, β_k)
+
+    Parameters
+    ----------
+    net, topics, eta, potential, link_weight, balance
+        As in `itopic`. `link_weight=0` leaves the links out.
+    prevalence : str, optional
+        A formula such as "s(year) + venue". Without one, this is the correlated topic model.
+    content : str, optional
+        A column whose groups each word the topics in their own way.
+    tie : float, optional
+        How many pseudo-words hold a group's topic to the common one; by default from the data.
+    group_eta : float, optional
+        The concentration that the groups' versions share; by default as for `eta`.
+    burstiness : float, optional
+        As in `lda`. It cannot be used with `content`.
+
+    Examples
+    --------
+    >>> found = pt.fit(pt.models.stm, net, topics=3, prevalence="year")
+    >>> found.table("prevalence_coefficients").index.tolist()
+    ['Intercept', 'year']
     """
     beta = blocks.topic_words(net, topics, eta)
     theta = blocks.logistic_normal(net, topics, blocks.regression(net, topics, prevalence))

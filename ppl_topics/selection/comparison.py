@@ -49,21 +49,55 @@ def compare(
     seed: int = 0,
     **options: Any,
 ) -> pd.DataFrame:
-    """Refit each model without some words and some links, and score it on those. The best is first.
+    """Refit several models without some words and some links, and score each on what was hidden.
 
-    An entry is a model, a `functools.partial` of one, or a (model, options) pair; `options` go to
-    every `pt.fit`. All models get the same splits.
+    All models get the same splits. A model's links are scored by its own potential, times the one
+    strength that suits it best, with each document's popularity allowed for.
 
-    on: "words" or "links", whichever is to rank the models.
-    baseline: the model that differences are taken from; by default the best.
-    splits: how many; by default 3 with links, and 1 without.
-    network: the one whose links are hidden and scored; by default the first.
-    held_out: the share of the words. Of the links it is 15%.
+    Parameters
+    ----------
+    models : dict
+        By name: a model, a `functools.partial` of one, or a (model, options) pair.
+    net : DocumentNetwork
+        The documents and links.
+    topics : int
+        How many topics to fit.
+    on : {"words", "links"}
+        Which score ranks the models. Only links can judge a potential.
+    baseline : str, optional
+        The model that differences are taken from; by default the best.
+    splits : int, optional
+        How many splits; by default 3 with links, and 1 without.
+    network : str, optional
+        The one whose links are hidden and scored; by default the first with 20 links or more.
+    held_out : float
+        The share of the words to hide. Of the links, 15% are hidden.
+    seed : int
+        Decides the splits and the fits.
+    **options
+        For every `pt.fit`.
 
-    `perplexity` scores the words. `link_gain` is the nats a link by which the model's `potential`
-    beats popularity alone. `behind` is how far a model trails the baseline, in nats a word or a
-    link, and `behind_se` is its paired standard error: within two of those, the data do not
-    separate them. With links, that pair is given for both scores, and `best_on` names the winners.
+    Returns
+    -------
+    DataFrame
+        A row for each model, the best first. The columns about links are there if it has any.
+
+        - `perplexity`: of the hidden words; lower is better.
+        - `link_gain`: the nats a hidden link by which the model beats popularity alone.
+        - `potential`: what scored the links. A model with none that can score any pair, such as
+          `lda`, gets the best of the built-in ones.
+        - `behind`, `behind_se`: how far it trails the baseline on the score that ranks, in nats a
+          word or a link, and the paired standard error. A gap under two of those is no gap.
+        - `words_behind` or `links_behind`, with `_se`: the same for the other score.
+        - `best_on`: whether it wins on words, on links, or on both.
+        - `coherence`, `modularity`, `converged`: over the splits.
+
+    Examples
+    --------
+    >>> rivals = {"lda": pt.models.lda, "itopic": pt.models.itopic}
+    >>> table = pt.compare(rivals, net, topics=3, on="links", baseline="lda", splits=1)
+    >>> table.loc["itopic", "potential"], float(table.loc["lda", "behind"])
+    ('same_topic', 0.0)
     """
     if not isinstance(models, Mapping) or not models:
         raise InputError('compare takes models by name, as in {"lda": pt.models.lda}.')

@@ -60,12 +60,41 @@ def hierarchy(
     seed: int = 0,
     **options: Any,
 ) -> Hierarchy:
-    """Split the documents by topic, and each topic's documents again; Q chooses the branching.
+    """Find topics within topics: split the documents by topic, and then each topic's documents.
 
-    levels: a depth, or what to fit at each depth: "venues", "authors", "papers", or a function
-        from a network of papers to a network. A branch passes on the papers of its documents.
-    min_documents: a branch with fewer papers is not split.
-    max_groups: only this many authors or venues, those with the most papers, are fitted.
+    At each split, `choose_topics` picks the number of branches.
+
+    Parameters
+    ----------
+    model : callable
+        The model to fit at each split.
+    net : DocumentNetwork
+        The documents.
+    levels : int or sequence
+        A depth; or what to fit at each depth: "venues", "authors", "papers", or a function from a
+        network of papers to a network. A branch passes on the papers of its documents.
+    candidates : iterable of int
+        The numbers of branches to try.
+    min_documents : int
+        A branch with fewer papers is not split.
+    max_groups : int
+        Only this many authors or venues, those with the most papers, are fitted.
+    runs : int
+        How many times each candidate is fitted.
+    seed, **options
+        For every `pt.fit`.
+
+    Returns
+    -------
+    networkx.DiGraph
+        A tree from the root "all" through "0" to "0.2", which prints as text and has a `plot()`. A
+        node has `words`, `documents` and their `kind`. A split one has its `fit` and `choice`.
+
+    Examples
+    --------
+    >>> tree = pt.hierarchy(pt.models.lda, net, levels=1, candidates=[2, 3])
+    >>> sorted(tree.successors("all"))
+    ['0', '1', '2']
     """
     if not isinstance(levels, Sequence):
         require_count("levels", levels, 1)
