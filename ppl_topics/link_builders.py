@@ -6,6 +6,7 @@ venues as their documents.
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -227,13 +228,13 @@ def bibliographic_coupling(
 
 def shared_words(net: DocumentNetwork, *, top: int | None = 10, weight: str = "cosine") -> Links:
     """Weighted by the "cosine" of tf-idf vectors, or by the "count" of distinct words in common."""
-    if weight == "count":
-        return shared_groups(net.counts.sign(), top=top)
-    if weight != "cosine":
-        raise InputError(f"weight must be 'cosine' or 'count', not {weight!r}.")
     from sklearn.feature_extraction.text import TfidfTransformer
 
-    return shared_groups(TfidfTransformer().fit_transform(net.counts), top=top)
+    if weight not in ("cosine", "count"):
+        raise InputError(f"weight must be 'cosine' or 'count', not {weight!r}.")
+    words = net.counts.sign() if weight == "count" else TfidfTransformer().fit_transform(net.counts)
+    rebuild = partial(shared_words, top=top, weight=weight)
+    return replace(shared_groups(words, top=top), rebuild=rebuild)
 
 
 _FULL_SHARES = 10  # a paper with more authors than this is divided among them

@@ -1,7 +1,7 @@
 """One set of links, and every form that it may be given in."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
@@ -43,6 +43,8 @@ class Links:
     # Of undirected links, also aligned: whether the link was given in this entry's direction.
     listed: np.ndarray | None = None
     whole_degrees: Degrees | None = None  # of the larger network that these links are a piece of
+    # For links that were made from the words: makes them again from another network's.
+    rebuild: Callable[[Any], "Links"] | None = None
 
     @classmethod
     def from_pairs(
@@ -126,14 +128,14 @@ class Links:
     def subset(self, rows: np.ndarray) -> "Links":
         """The links among `rows` (positions or a mask), renumbered in that order."""
         if not self.attributes and self.listed is None:
-            return Links(compact(self.matrix[rows][:, rows]), self.directed)
+            return Links(compact(self.matrix[rows][:, rows]), self.directed, rebuild=self.rebuild)
         whole = self.matrix
         numbers = np.arange(1, whole.nnz + 1)
         matrix = with_values(whole, numbers)
         matrix = compact(matrix[rows][:, rows])
         kept = matrix.data - 1
         matrix.data = whole.data[kept]
-        return self.at(matrix, kept)
+        return replace(self.at(matrix, kept), rebuild=self.rebuild)
 
     def table(self, ids: pd.Index) -> pd.DataFrame:
         """One row per stored entry: source, target, weight, then the attributes."""
