@@ -5,6 +5,10 @@ from collections.abc import Container
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute
+
 from ppl_topics.data.authors import folded, parsed_name, unaccented
 from ppl_topics.data.ids import id_key, id_text
 from ppl_topics.io.columns import list_items
@@ -26,6 +30,10 @@ _NUMBERS = re.compile(
     r"(?:(?:(?<=, )|, )(?:pp?\. (\w+)|(\d+)[-–]\d))?(?<!, )"
 )
 _PLAIN_NAME = re.compile(r"([A-Za-z]++) ([A-Z])(?:[A-Z]{0,2}|\.(?:[A-Z]\.){0,2})")
+_PLAIN_REFERENCE = (  # for Arrow, which is quick if no choice needs more than the next character
+    r"^(?P<surname>[A-Za-z]+) [A-Z](?:[A-Z]{1,2}|\.(?:[A-Z]\.){0,2})?, \d{4}, [^,/]*, "
+    r"V(?P<volume>\d+), (?:[Pp]\w+, )?DOI (?P<doi>10\.\d+/[\w.:/()-]+)$"
+)
 _SECOND_AUTHOR = re.compile(r"[^,.]++,? ?[^,]{0,12}\., ([^,.]+?),? \w\.")
 _MINOR_WORDS = {"of", "the", "and", "for", "in", "on", "de", "la", "fur", "und", "der", "et", "an"}
 
@@ -41,6 +49,7 @@ class Citation(NamedTuple):
     venue: tuple[str, ...]  # its words
     title: str
     second_author: str  # the surname
+    may_have_title: bool = True
 
     def has_venue_of(self, other: "Citation") -> bool:
         """Whether one could abbreviate the other, as "J APPL PHYS" does."""
@@ -103,18 +112,29 @@ def citation_of(
     venue: str,
     title: str = "",
     second: str = "",
+    may_have_title: bool = True,
 ) -> Citation:
     number = int(year) if len(year) == 4 and year.isdecimal() else 0
-    page = first_page(pages).lstrip("0")
+    volume, page = folded(volume), first_page(pages).lstrip("0")
+    title = title and folded(title)
     return Citation(
-        *author, number, folded(volume), page, venue_words(venue), title and folded(title), second
+        *author, number, volume, page, venue_words(venue), title, second, may_have_title
     )
 
 
-def tagged_citation(reference: str) -> Citation | None:
-    """From Web of Science's "Author A, 2001, VENUE, V12, P34"."""
+def plain_references(references: pa.Array) -> tuple[np.ndarray, pa.Array, pa.Array]:
+    """Which run "Author A, 2001, VENUE, V12, P34, DOI 10.1/x"; their "author 12"; their DOIs."""
+    parts = compute.extract_regex(references, _PLAIN_REFERENCE).flatten()
+    surname, volume, doi = map(compute.ascii_lower, parts)
+    is_plain = compute.ascii_is_alnum(compute.utf8_slice_codeunits(doi, -1)).fill_null(False)
+    key = compute.binary_join_element_wise(surname, volume, pa.scalar(" ", surname.type))
+    return np.asarray(is_plain), key, doi
+
+
+def parsed_citation(reference: str) -> Citation | None:
+    """From Web of Science's "Author A, 2001, VENUE, V12, P34", or from prose. None for an id."""
     if (match := TAGGED.match(reference)) is None:
-        return None
+        return _prose_citation(reference) if " " in reference else None
     author, year, venue, rest = match.groups("")
     volume, page = _TAGGED_VOLUME.search(rest), _TAGGED_PAGE.search(rest)
     return citation_of(
@@ -123,10 +143,12 @@ def tagged_citation(reference: str) -> Citation | None:
         volume[1] if volume else "",
         (page[1] or page[2]) if page else "",
         venue,
+        # "Author, A., 2001, A title" opens in the same way, but has no V12 or P34.
+        may_have_title=not (volume or page),
     )
 
 
-def prose_citation(reference: str) -> Citation:
+def _prose_citation(reference: str) -> Citation:
     """From Scopus's "Author A., Title, Venue, 12, 3, pp. 34-56, (2001)" and its relatives.
 
     Its older style is "Author, A., Title (2001) Venue, 12 (3), pp. 34-56".
@@ -173,15 +195,11 @@ _STARTS_WITH_NAME = re.compile(r"[^\d,]{2,40},? (?:[A-Z]\.-? ?){1,4}(?:,|$)")
 _DIMENSIONS = re.compile(r"\|(10\.\d+/[^|]*)?\|(pub\.\d+)")
 # What a database writes for a work that it could not make out. Many different works share it.
 _UNKNOWN = r"\[(?i:anonymous|no title captured|no author name available)\]|undefined"
-_NO_WORK = re.compile(rf"(?:{_UNKNOWN})(?:, \(?\d{{4}}\)?)?(?:, [A-Z]+)?|\(\d{{4}}\)")
+NO_WORK = re.compile(rf"(?:{_UNKNOWN})(?:, \(?\d{{4}}\)?)?(?:, [A-Z]+)?|\(\d{{4}}\)")
 
 
 def split_references(cell: Any, ids: Container[str]) -> list[str]:
     """The references in one cell. `ids` holds the `id_key` of each document."""
-    return [text for text in _entries(cell, ids) if not _NO_WORK.fullmatch(text) or text in ids]
-
-
-def _entries(cell: Any, ids: Container[str]) -> list[str]:
     if isinstance(cell, str) and "|pub." in cell and (found := _DIMENSIONS.findall(cell)):
         return [id if id in ids else doi or id for doi, id in found]
     if (items := list_items(cell)) is not None:

@@ -10,6 +10,7 @@ from scipy import sparse
 from ppl_topics import limits
 from ppl_topics.data import DocumentNetwork
 from ppl_topics.data.matrices import checked_matrix
+from ppl_topics.data.repeats import copies_notes
 from ppl_topics.errors import InputError
 from ppl_topics.io.edge_lists import read_matrix_market
 from ppl_topics.io.files import File, parsing
@@ -30,9 +31,12 @@ def read_counts(file: File, format: str, vocabulary: Any, like: Any) -> Document
         matrix = checked_matrix(matrix, "counts")
         ids, metadata = np.arange(matrix.shape[0]) + first, None
     net = DocumentNetwork.from_counts(matrix, ids=ids, metadata=metadata, vocabulary=vocabulary)
-    if like is None and net.counts.nnz == 0:
+    if like is not None:
+        return net.with_vocabulary(like.vocabulary)
+    if net.counts.nnz == 0:
         raise InputError(f"No words are left: every count in {file.name} is zero.")
-    return net if like is None else net.with_vocabulary(like.vocabulary)
+    file.notes += copies_notes(net.counts, net.ids)
+    return net
 
 
 def _matrix(file: File, format: str, words: int | None) -> Any:

@@ -255,8 +255,10 @@ def tidied(table: pd.DataFrame, export: Export, roles: dict[str, Any], chosen: A
     if export in _NAME_REPAIRS and "authors" in cells:
         repair = _NAME_REPAIRS[export]
         cells["authors"] = [repair(c) if isinstance(c, str) else c for c in cells["authors"]]
-    for role in cells.keys() & {"abstract", "authors", "references"}:
+    for role in cells.keys() & {"abstract", "authors"}:
         cells[role] = [_plain(cell) for cell in cells[role]]
+    if "references" in cells:  # the semicolon of "&amp;" would split one
+        cells["references"] = [c if is_list(c) else _plain(c) for c in cells["references"]]
     if "authors" in cells:
         teams = [
             [Mention(name, _with_scheme(ids, export.id_scheme)) for name, ids in team]

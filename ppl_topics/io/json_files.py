@@ -96,13 +96,13 @@ def _flattened(record: dict[str, Any], name: str, depth: int = 1) -> dict[str, A
     return flat
 
 
-def records_table(records: Iterable[Any], name: str) -> pd.DataFrame:
+def records_table(records: Iterable[Any], name: str, *, are_flat: bool = False) -> pd.DataFrame:
     rows: list[dict[str, Any]] = []
     columns: set[str] = set()
     for record in records:
         if not isinstance(record, dict):
             raise InputError(f"{name} must hold one object a record, but has {record!r:.40}.")
-        if row := _flattened(record, name):
+        if row := record if are_flat else _flattened(record, name):
             rows.append(row)
             columns.update(row)
             limits.check_columns(len(columns), name)

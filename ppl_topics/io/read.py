@@ -1,7 +1,9 @@
 """`read_network`: from whatever the user has to a `DocumentNetwork`."""
 
+import gc
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -14,7 +16,6 @@ from ppl_topics import link_builders as build
 from ppl_topics.data import DocumentNetwork, Links, Tokeniser
 from ppl_topics.data.ids import id_key
 from ppl_topics.data.links import as_link_sets, named_forms
-from ppl_topics.data.repeats import copies_notes
 from ppl_topics.errors import InputError
 from ppl_topics.io.building import Built, network_of
 from ppl_topics.io.columns import plain_name
@@ -181,6 +182,17 @@ def own_links(
 _log = logging.getLogger("ppl_topics")
 
 
+@contextmanager
+def _seldom_collected() -> Iterator[None]:
+    """Reading makes millions of small objects, which the garbage collector would search in vain."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(thresholds[0] and 5_000_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
 def read_network(
     documents: Any,
     links: Any = None,
@@ -194,8 +206,8 @@ def read_network(
     references: str | bool | None = None,
     authors: str | bool | None = None,
     title: str | None = None,
-    year: str | None = None,
-    date: str | None = None,
+    year: str | bool | None = None,
+    date: str | bool | None = None,
     venue: str | None = None,
     source: str | None = None,
     target: str | None = None,
@@ -236,51 +248,44 @@ def read_network(
     if isinstance(vocabulary, str | PathLike):
         vocabulary = read_words(File(vocabulary, encoding))
     wishes = {"id": id, "text": text, "references": references, "authors": authors}
-    wishes |= {"title": title, "year": year or date, "date": date, "venue": venue}
+    wishes |= {"title": title, "year": date if year is None else year, "date": date, "venue": venue}
     chosen = {role: name for role, name in wishes.items() if name is not None and name is not True}
     known = KNOWN_NAMES | {plain_name(name) for v in chosen.values() for name in np.ravel(v)}
     notes: list[str] = []
-    parts, graphs = [], []
-    built = None
     sources = list(sources_of(documents, encoding, others, notes))
-    for given in sources:
-        table = given
-        name = getattr(table, "attrs", {}).get("folder", "the table")
-        if not isinstance(table, pd.DataFrame):
-            file = File(table, encoding)
-            name, kind = file.name, format_of(file, format)
-            if kind in COUNT_FORMATS:
-                if len(sources) > 1 or chosen or where or tokeniser_options:
-                    raise InputError(
-                        f"{name} holds counts, so it is read alone, without the options for "
-                        "columns, for filtering and for tokenising."
-                    )
-                net = read_counts(file, kind, vocabulary, like).with_embeddings(embeddings)
-                built = Built(net, net.ids, {})
-                notes += file.notes + (copies_notes(net.counts, net.ids) if like is None else [])
-                break
-            if kind in GRAPH_FORMATS:
-                graph = read_graph(file, kind)
-                graphs.append((name, graph))
-                table = node_table(graph, name)
-            else:
-                table = read_table(file, kind, known)
-            notes += file.notes
-            del file
-        parts.append(records_of(table, name, chosen, like, notes))
-        if not parts[-1].has_ids and not isinstance(given, pd.DataFrame) and needs_ids:
-            raise InputError(
-                f"{name} has no 'id' column for the links to refer to; name one with id= (--id)."
-            )
-    if built is None:
-        options = {
-            "vocabulary": vocabulary,
-            "like": like,
-            "embeddings": embeddings,
-            **tokeniser_options,
-        }
-        built = network_of(parts, options, where, keep_notices or like is not None, notes)
-    net, ids, aliases = built
+    parts, graphs, counted = [], [], None
+    with _seldom_collected():
+        for given in sources:
+            table, name = given, getattr(given, "attrs", {}).get("folder", "the table")
+            if not isinstance(given, pd.DataFrame):
+                file = File(given, encoding)
+                name, kind = file.name, format_of(file, format)
+                if kind in COUNT_FORMATS:
+                    if len(sources) > 1 or chosen or where or tokeniser_options:
+                        raise InputError(
+                            f"{name} holds counts, so it is read alone, without the options for "
+                            "columns, for filtering and for tokenising."
+                        )
+                    net = read_counts(file, kind, vocabulary, like).with_embeddings(embeddings)
+                    counted = Built(net, net.ids, {})
+                    notes += file.notes
+                    break
+                if kind in GRAPH_FORMATS:
+                    graphs.append((name, graph := read_graph(file, kind)))
+                    table = node_table(graph, name)
+                else:
+                    table = read_table(file, kind, known)
+                notes += file.notes
+                del file
+            parts.append(records_of(table, name, chosen, like, notes))
+            if not parts[-1].has_ids and not isinstance(given, pd.DataFrame) and needs_ids:
+                raise InputError(
+                    f"{name} has no 'id' column for the links to refer to; "
+                    "name one with id= (--id)."
+                )
+        options = dict(tokeniser_options, vocabulary=vocabulary, like=like, embeddings=embeddings)
+        keep_notices = keep_notices or like is not None
+        net, ids, aliases = counted or network_of(parts, options, where, keep_notices, notes)
     if links is None and graphs:
         edges = [(name, graph_edges(graph)) for name, graph in graphs]
         links = joined_edges(edges, weight or "weight")

@@ -26,7 +26,7 @@ _ORCID = re.compile(r"(?:\d{4}-?){3}\d{3}[\dX]")
 
 class _Dialect(NamedTuple):
     export: Export
-    tag: re.Pattern[str]
+    tag: str  # a pattern for the start of a line
     opening: str
     closing: str | None
     record: Callable[[Fields], dict[str, Any]]
@@ -105,26 +105,20 @@ def _medline(fields: Fields) -> dict[str, Any]:
 
 
 _DIALECTS = {
-    "wos": _Dialect(WOS, re.compile(r"([A-Z][A-Z0-9])(?:\s|$)"), "PT", "ER", _web_of_science),
-    "ris": _Dialect(RIS, re.compile(r" ?([A-Z][A-Z0-9]) {1,2}[-–](?: |$)"), "TY", "ER", _ris),
-    "medline": _Dialect(
-        PUBMED, re.compile(r"(?=.{4}[-–])([A-Z]{2,4}) *[-–] ?"), "PMID", None, _medline
-    ),
+    "wos": _Dialect(WOS, r"([A-Z][A-Z0-9])(?!\S)", "PT", "ER", _web_of_science),
+    "ris": _Dialect(RIS, r" ?([A-Z][A-Z0-9]) {1,2}[-–](?![^ \n])", "TY", "ER", _ris),
+    "medline": _Dialect(PUBMED, r"(?=.{4}[-–])([A-Z]{2,4}) *[-–]", "PMID", None, _medline),
 }
 
 
 def _records(file: File, dialect: _Dialect) -> Iterator[Fields]:
     fields: Fields = []
     number, opened, opens_late = 1, False, False
-    text = file.text.replace(_BOM, "\n").replace("\u00a0", " ")
+    text = f"\n{file.text}".replace(_BOM, "\n").replace("\u00a0", " ")
     if dialect.export == RIS:
         text = _RUN_ON.sub(lambda line: _INNER_TAG.sub("\n", line[0]), text)
-    for line in text.split("\n"):
-        if not (match := dialect.tag.match(line)):
-            if fields and (line := line.strip()):
-                fields[-1][1].append(line)
-            continue
-        tag = match[1]
+    _, *parts = re.split(f"\n{dialect.tag}", text)
+    for tag, value in zip(parts[::2], parts[1::2], strict=True):
         if tag == dialect.opening and dialect.closing:
             if opened:
                 break
@@ -134,7 +128,10 @@ def _records(file: File, dialect: _Dialect) -> Iterator[Fields]:
             yield fields
             fields, number, opened = [], number + 1, False
         if tag != dialect.closing and (fields or tag not in ("FN", "VR", "EF")):
-            fields.append((tag, [line[match.end() :].strip()]))
+            first, _, further = value.partition("\n")
+            fields.append((tag, lines := [first.strip()]))
+            if further:
+                lines += filter(None, map(str.strip, further.split("\n")))
             opened |= tag == dialect.opening
     if dialect.closing and (opened or (fields and (number == 1 or opens_late))):
         raise InputError(
@@ -234,6 +231,6 @@ def read_tagged(file: File, format: str) -> pd.DataFrame:
     else:
         dialect = _DIALECTS[format]
         export, records = dialect.export, map(dialect.record, _records(file, dialect))
-    table = records_table(records, file.name)
+    table = records_table(records, file.name, are_flat=True)
     table.attrs = {"export": export, "format": "EndNote" if format == "endnote" else export.name}
     return table

@@ -1,33 +1,39 @@
 """What each document cites: the cited works, each numbered once however it is spelt."""
 
-import gc
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from itertools import accumulate, count
+from collections.abc import Callable, Iterable, Iterator
+from itertools import accumulate, chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow import compute
 from scipy import sparse
 
 from ppl_topics.data import DocumentNetwork, References
 from ppl_topics.data.authors import folded, unaccented
 from ppl_topics.data.ids import id_key
 from ppl_topics.data.matrices import compact
-from ppl_topics.io import citations
 from ppl_topics.io.citations import (
     DISTINCTIVE_TITLE,
+    LONGEST_REFERENCE,
+    NO_WORK,
     Citation,
     citation_of,
     differ,
+    dois_in,
     first_author,
+    parsed_citation,
+    plain_references,
+    second_author,
     split_references,
     years_in,
 )
 from ppl_topics.io.columns import cell_text, list_items
 from ppl_topics.io.duplicates import bearers_of
+from ppl_topics.io.markup import without_markup
 from ppl_topics.io.roles import answered
 
 _BREAK = re.compile(r'[,.;()\[\]"“”?!]')
@@ -153,12 +159,17 @@ def _is_enough(citation: Citation, document: Citation, agreed: Agreement) -> boo
     return agreed is _same_place  # a title clause may be a part; documents are found by the whole
 
 
+def _places(texts: pa.Array, among: Iterable[str]) -> np.ndarray:
+    """Where each text stands among the others, or -1."""
+    return compute.index_in(texts, pa.array([*among], texts.type)).fill_null(-1).to_numpy()
+
+
 class Works:
     """The documents are works 0 to size - 1; a work outside the collection gets the next number."""
 
     def __init__(self, fields: pd.DataFrame, documents: np.ndarray) -> None:
         self.size = int(documents.max()) + 1
-        self.numbers = count(self.size)
+        self.count = self.size  # of all the works
         self._filed: dict[Any, list[tuple[int, Citation]]] = defaultdict(list)
         self._described: dict[int, list[Citation]] = defaultdict(list)
         self._with_doi: set[int] = set()
@@ -179,7 +190,7 @@ class Works:
         if doi:
             self._with_doi.add(work)
         self._titles.add(work, title, year, author[0])
-        second = citations.second_author(authors)
+        second = second_author(authors)
         for start in {pages, article or pages}:
             for source in {venue, cited_venue} - {""} or {""}:
                 citation = citation_of(author, year, volume, start, source, title, second)
@@ -192,22 +203,45 @@ class Works:
             if len(filed) <= _MOST_COMPARED and (work, citation) not in filed:
                 filed.append((work, citation))
 
-    def number(self, references: list[str]) -> dict[str, int]:
-        """The work that each distinct reference cites."""
-        found, described = {}, []
-        for reference in references:
-            if (work := self.by_name.get(id_key(reference))) is not None:
-                found[reference] = work
-            else:
-                described.append((reference, citations.dois_in(reference)))
+    def number(self, references: pa.Array) -> np.ndarray:
+        """The work that each of these distinct references cites; -1 where it names none."""
+        found = np.full(len(references), -1)
+        unresolved = []
+
+        def parse(chosen: np.ndarray) -> None:
+            texts = references.filter(chosen).to_pylist()
+            for place, written in zip(np.flatnonzero(chosen).tolist(), texts, strict=True):
+                text = without_markup(written).strip()
+                if (work := self.by_name.get(id_key(written))) is not None:
+                    found[place] = work
+                elif text and not NO_WORK.fullmatch(text):
+                    opening = text[:LONGEST_REFERENCE]
+                    unresolved.append((place, opening, dois_in(text), parsed_citation(opening)))
+
+        is_plain, keys, dois = plain_references(references)
+        is_plain = is_plain & (_places(references, self.ids) < 0)
+        parse(~is_plain)
+        # A plain reference's DOI says all, unless a document or a reference without a DOI has its
+        # surname and volume, and so may be the same work. Most references are thus never parsed.
+        others = (citation for *_, named, citation in unresolved if citation and not named)
+        sought = {f"{c.surname} {c.volume}" for c in chain(others, *self._described.values())}
+        is_sought = is_plain & ((_places(keys, sought) >= 0) | (_places(dois, self._shared) >= 0))
+        parse(is_sought)
         # Those with DOIs go first: they tell which work the same reference without one means.
-        for reference, dois in sorted(described, key=lambda entry: -len(entry[1])):
-            found[reference] = self._work(reference[: citations.LONGEST_REFERENCE], dois)
+        for place, text, named, citation in sorted(unresolved, key=lambda entry: -len(entry[2])):
+            found[place] = self._work(text, named, citation)
+        found[is_plain & ~is_sought] = self._by_doi(dois.filter(is_plain & ~is_sought))
         return found
 
-    def _work(self, reference: str, dois: list[str]) -> int:
-        tagged = citations.tagged_citation(reference)
-        citation = tagged or (citations.prose_citation(reference) if " " in reference else None)
+    def _by_doi(self, dois: pa.Array) -> np.ndarray:
+        """The last step: the works that are new here are not entered in `by_name`."""
+        works = np.array([*self.by_name.values(), -1])[_places(dois, self.by_name)]
+        new = dois.filter(works < 0).dictionary_encode()
+        works[works < 0] = self.count + new.indices.to_numpy()
+        self.count += len(new.dictionary)
+        return works
+
+    def _work(self, reference: str, dois: list[str], citation: Citation | None) -> int:
         named = [self.by_name[doi] for doi in dois if doi in self.by_name]
         work = min(named, key=lambda work: work >= self.size) if named else None
         sharing = {work for doi in dois for work in self._shared.get(doi, ())}
@@ -216,21 +250,15 @@ class Works:
             return not dois or work not in self._with_doi or work in sharing
 
         if work is None and citation:
-            # "Author, A., 2001, A title" opens as Web of Science's do, but has no V12 or P34.
-            if not (tagged and (tagged.volume or tagged.page)):
+            if citation.may_have_title:
                 work = self._by_title(reference, citation)
             if work is None or not may_be(work):
                 work = self._by_description(citation, may_be)
         if work is None:
-            name = (
-                dois[0]
-                if dois and not sharing
-                else folded(reference)
-                if citation
-                else id_key(reference)
-            )
-            if (work := self.by_name.get(name)) is None:
-                work = self.by_name[name] = next(self.numbers)
+            spelling = folded if citation else id_key
+            name = dois[0] if dois and not sharing else spelling(reference)
+            work = self.by_name.setdefault(name, self.count)
+            self.count += work == self.count
         for doi in dois if not sharing else ():
             self.by_name.setdefault(doi, work)
             self._with_doi.add(work)
@@ -259,19 +287,6 @@ class Works:
         return None
 
 
-@contextmanager
-def _uncollected() -> Iterator[None]:
-    """Millions of small objects without cycles would make the garbage collector search in vain."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@_uncollected()
 def resolve(fields: pd.DataFrame, documents: np.ndarray) -> References:
     """`documents` numbers the rows of `fields`; rows that are duplicates share a number."""
     works = Works(fields, documents)
@@ -280,17 +295,18 @@ def resolve(fields: pd.DataFrame, documents: np.ndarray) -> References:
     parents = answered(fields["parent"], fields["id"]) if "parent" in fields else blank
     for own, *more in zip(lists, parents, fields.get("hyperlinks", blank), strict=True):
         own += [id for ids in more for id in ids]
-    references = [reference for entries in lists for reference in entries]
-    numbers = works.number(sorted(set(references)))
-    rows = np.repeat(documents, [len(entries) for entries in lists]).tolist()
-    columns = [numbers[reference] for reference in references]
+    encoded = pa.array([*chain(*lists)], pa.large_string()).dictionary_encode()
+    order = compute.sort_indices(encoded.dictionary)  # so that the rows' order decides nothing
+    numbers = works.number(encoded.dictionary.take(order))[np.argsort(order)][encoded.indices]
+    rows = np.repeat(documents, [len(entries) for entries in lists])[numbers >= 0].tolist()
+    columns = numbers[numbers >= 0].tolist()
     for work, cell in zip(documents.tolist(), fields.get("cited_by", blank), strict=True):
         for name in map(id_key, list_items(cell) or ()):
             if name in works.ids:
                 rows.append(works.by_name[name])
                 columns.append(work)
     entries = (np.ones(len(rows), dtype=bool), (np.array(rows, int), np.array(columns, int)))
-    cited = sparse.csr_array(entries, shape=(works.size, next(works.numbers)))
+    cited = sparse.csr_array(entries, shape=(works.size, works.count))
     return References(compact(cited.astype(np.int32)), np.arange(works.size))
 
 

@@ -89,3 +89,27 @@ def test_coupling_is_added_where_citations_are_sparse():
     assert fit.transform({"n": "vole"}, links=[("n", "p0")]).shape == (1, 2)
     plain = pt.fit(pt.models.itopic, pt.read_network(collection(0.9)), topics=2)
     assert plain.transform(net).shape == (60, 2)
+
+
+def test_references_that_are_not_parsed_cite_what_they_would_if_they_were(monkeypatch):
+    random = np.random.default_rng(0)
+
+    def reference():
+        name, volume, page = (
+            random.choice(["Brask TA", "Zed Q", "Olm R."]),
+            *random.integers(1, 13, 2),
+        )
+        doi = f"10.5555/{name[0]}({volume}){page}"
+        endings = [f", DOI {doi}"] * 40 + [f", DOI {doi}.", f", DOI [10.5555/x{page}, {doi}]", ""]
+        return f"{name}, 2018, J INVENT ECOL, V{volume}, P{page + 28}{random.choice(endings)}"
+
+    lists = [[reference() for _ in range(6)] for _ in range(100)]
+    lists[0].append("Brask TA, 2018, J INVENT ECOL, V12, P34, DOI 10.5555/B(12)6")
+    quick = citing(*lists)
+    monkeypatch.setattr("ppl_topics.io.citations._PLAIN_REFERENCE", "(?P<a>~)(?P<b>~)(?P<c>~)")
+    slow = citing(*lists)
+    assert quick.citations[1, 0] == 1
+    assert (quick.citations != slow.citations).nnz == 0
+    one, other = quick.references.cited, slow.references.cited
+    assert one.shape == other.shape
+    assert (one @ one.T != other @ other.T).nnz == 0
