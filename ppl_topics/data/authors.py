@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import combinations, pairwise
+from itertools import combinations, pairwise, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,8 +18,10 @@ from ppl_topics.io.columns import list_items, plain_name
 
 _INITIALS = re.compile(r"(?:[^\W\d_]\.[- ]?)+|[A-Z]{1,2}|Jr\.?|Sr\.?|III")
 _TRAILING_INITIALS = re.compile(r"(?:[^\W\d_]\.-?)+[^\W\d_]?|[A-Z]{1,3}(?:-[A-Z])?\.?")
+_SUFFIX = re.compile(r", *(?:Jr|Sr|III?)\b\.?")
 _PARTICLES = {"van", "von", "der", "den", "de", "del", "della", "di", "da", "dos", "la", "le", "el"}
 _NOT_LETTERS = re.compile(r"[\W_]+")
+_ASCII_PUNCTUATION = re.sub(rb"[A-Za-z0-9]", b"", bytes(range(128)))
 _NOBODY = {
     *("anonymous", "anon", "unknown", "etal", "na", "none", "others", "deleted", "removed"),
     *("noauthornameavailable", "noauthoridavailable", "noauthoridfound", "automoderator", "null"),
@@ -45,6 +47,7 @@ _COMMON_SURNAMES = frozenset(
 _SCOPUS_ID = re.compile(r"(.*?)\s*\((\d{6,})\)")
 _AUTHOR_COLUMN = re.compile(r"a[uf]|authors?(?:fullnames|names)?|authorships.*name")
 _NOBODYS_IDS = ("A9999999999", "A5317838346")  # OpenAlex's unknown author, and its deleted one
+_LONGER_LISTS = 0.1  # lists of three or more, for each of two, that show commas to separate
 _LARGEST_TEAM = 20  # a paper's first authors, who are compared as co-authors
 _MOST_SPELLINGS = 50  # that are compared under one surname and initial
 # Two people share two initials about once in a hundred, so these few seldom hold a namesake.
@@ -94,7 +97,9 @@ def unaccented(text: str) -> str:
 def folded(text: str) -> str:
     """Letters and digits only, without case or accents."""
     plain = unaccented(text)
-    return plain if plain.isalnum() else _NOT_LETTERS.sub("", plain)
+    if plain.isascii():  # several times as quick as the pattern
+        return plain.encode().translate(None, _ASCII_PUNCTUATION).decode()
+    return _NOT_LETTERS.sub("", plain)
 
 
 @lru_cache(maxsize=2**16)
@@ -152,7 +157,9 @@ def split_names(cells: Iterable[Any], *, anonymous: bool = False) -> list[list[s
         if names is None:
             names = []
             for part in re.split(separator, id_text(cell)):
-                names += _at_commas(part) if by_commas or _lists_people(part) else [part.strip()]
+                is_list = by_commas or _lists_people(part)
+                is_list = is_list or (not marked and len(_SUFFIX.sub("", part).split(",")) > 2)
+                names += _at_commas(part) if is_list else [part.strip()]
             names = list(filter(None, names))
         lists.append([name for name in names if anonymous or is_somebody(name)])
     return lists
@@ -190,11 +197,20 @@ def _commas_pair_off(texts: list[str]) -> bool:
 
 
 def _commas_separate(texts: list[str]) -> bool:
-    """Whether "A, B" is two people, and not a surname and a given name."""
-    parts = [part for text in texts for part in re.split(" and | & ", text) if "," in part]
-    if any(part.count(",") > 1 or ", " not in part for part in parts):
-        return True
-    return all(" " in name.strip() for part in parts for name in part.split(","))
+    """Whether, in a column with these cells, "A, B" is two people and not "Surname, Given"."""
+    people = (part for text in set(texts) for part in re.split(" and | & ", text))
+    lists = [_SUFFIX.sub("", part).split(",") for part in people]
+    firsts = {parts[0].strip() for parts in lists}
+    pairs = [parts for parts in lists if len(parts) == 2]
+
+    def are_two(one: str, other: str) -> bool:
+        are_handles = not other.startswith(" ") and (one + other).lower() == one + other
+        return (
+            other.strip() in firsts or are_handles or (" " in one.strip() and " " in other.strip())
+        )
+
+    longer = sum(len(parts) > 2 for parts in lists)
+    return longer > _LONGER_LISTS * len(pairs) or 2 * sum(starmap(are_two, pairs)) > len(pairs)
 
 
 class _Members(NamedTuple):

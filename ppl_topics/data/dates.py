@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -51,8 +52,9 @@ _NAMED_FOR_TIME = re.compile(
 _FIRST_EVENT = re.compile(r"(?i)creat|publi|post|sent|issue|submi|first")
 _LATER_EVENT = re.compile(r"(?i)updat|modif|edited|revis|last|added|accession|index|scrap|crawl")
 _NOT_THE_DOCUMENTS = re.compile(
-    r"birth\w*|born|dob|death|died|written|query\w*|access\w*|export\w*"
+    r"birth\w*|born|[dy]ob|death|died|written|query\w*|access\w*|export\w*"
 )
+_OTHER_NUMBERS = re.compile(r"id|no|num|number|\w*code|zip|count|length|score|rating|pages?|volume")
 # The range of numbers that stand for 1954 to 2064 or so, how many make a day, and day 0.
 _CLOCKS = [
     (20_000, 60_000, 1, "1899-12-30"),  # Excel
@@ -181,11 +183,21 @@ def holds_dates(column: pd.Series, is_date: bool = False) -> bool:
     return 2 * dated.sum() >= max(len(cells), 1) and not is_version and not is_season
 
 
-def date_column(table: pd.DataFrame) -> Any:
-    """The column that says when the documents appeared, going by its values; or None."""
+def holds_years(column: pd.Series) -> bool:
+    """Whether nine in ten cells are years, from 1800 to 2049, and they are not all one year."""
+    if any(map(_OTHER_NUMBERS.fullmatch, name_words(column.name))):
+        return False
+    filled = column.dropna()
+    cells = as_text(filled.iloc[:: len(filled) // 200 + 1])
+    years = cells[cells.str.fullmatch(r"(?:1[89]\d|20[0-4])\d(?:\.0)?")]
+    return len(years) >= max(5, 0.9 * (cells != "").sum()) and years.nunique() > 1
+
+
+def dating_column(table: pd.DataFrame, holds: Callable[[pd.Series], bool]) -> Any:
+    """The column that says when the documents appeared, going by what it `holds`; or None."""
     names = [n for n in table if not any(map(_NOT_THE_DOCUMENTS.fullmatch, name_words(n)))]
     names.sort(key=lambda n: (bool(_LATER_EVENT.search(str(n))), not _FIRST_EVENT.search(str(n))))
-    return next((name for name in names if holds_dates(table[name])), None)
+    return next((name for name in names if holds(table[name])), None)
 
 
 def in_iso_form(column: pd.Series, earlier: Any = ()) -> pd.Series:
@@ -193,6 +205,9 @@ def in_iso_form(column: pd.Series, earlier: Any = ()) -> pd.Series:
 
     The `earlier` cells of the same column help to tell the day from the month.
     """
+    is_iso = as_text(column).str.match(r"\d{4}-\d\d(?:-\d\d|$)|$")
+    if is_iso.all():
+        return column
     cells = _as_cells(column, is_date=True)
     parts, doubt = _parts([*cells, *earlier])
     if doubt:
@@ -204,7 +219,7 @@ def in_iso_form(column: pd.Series, earlier: Any = ()) -> pd.Series:
         )
     parts = parts[:, : len(cells)]
     dated = np.isfinite(parts[1])
-    if as_text(column)[dated].str.match(r"\d{4}-\d\d(?:-\d\d|$)").all():
+    if is_iso[dated].all():
         return column
     written = [
         "-".join(f"{part:02.0f}" for part in date if part > 0) for date in parts.T[dated].tolist()

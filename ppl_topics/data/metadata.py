@@ -11,7 +11,14 @@ import pandas as pd
 from scipy import sparse
 
 from ppl_topics.data.authors import folded, name_key
-from ppl_topics.data.dates import date_column, date_parts, holds_dates, in_iso_form, in_years
+from ppl_topics.data.dates import (
+    date_parts,
+    dating_column,
+    holds_dates,
+    holds_years,
+    in_iso_form,
+    in_years,
+)
 from ppl_topics.data.ids import as_text, id_key, locate
 from ppl_topics.data.matrices import compact
 from ppl_topics.errors import DataWarning, InputError
@@ -39,8 +46,9 @@ def _role_column(metadata: pd.DataFrame, columns: Mapping[str, Any], role: str) 
     names = [columns.get(role), *map(named.get, [plain_name(role), *usual_names(role)])]
     found = next((name for name in names if np.isscalar(name) and name in metadata), None)
     if found is None and role == "year":
-        return _role_column(metadata, columns, "date")
-    return date_column(metadata) if found is None and role == "date" else found
+        date = _role_column(metadata, columns, "date")
+        return dating_column(metadata, holds_years) if date is None else date
+    return dating_column(metadata, holds_dates) if found is None and role == "date" else found
 
 
 def metadata_column(net: Any, name: Any) -> Any:
@@ -73,6 +81,9 @@ def times_in(net: Any, name: Any) -> np.ndarray | None:
     is_time = is_time or plain_name(name) in (*usual_names("year"), *usual_names("date"))
     if column.dtype.kind in "iuf":
         years = column.to_numpy(float, na_value=np.nan)
+        is_time = is_time or (
+            holds_years(column) and name == _role_column(net.metadata, net.columns, "year")
+        )
         is_time = is_time and 2 * np.sum((years >= 1000) & (years < 2200)) > column.count()
         return years if is_time else None
     if not (is_time or holds_dates(column)):

@@ -124,7 +124,7 @@ def odd_cells(column: pd.Series) -> pd.Series | None:
     if not odd.any():  # 1,234 is a thousand or is one
         odd = cells.str.contains(",", regex=False)
     few = 0 < odd.sum() <= max(1, _ODD_SHARE * len(cells)) and len(cells) > 2
-    is_code = cells[odd].str.isdigit().any()  # such as 007
+    is_code = cells[odd].str.fullmatch(r"\d+(?: ?[;|] ?\d+)*").any()  # 007, or a list of ids
     return odd.reindex(column.index, fill_value=False) if few and not is_code else None
 
 

@@ -131,11 +131,8 @@ def records_of(
     columns: dict[str, Any] = {
         role: names[roles[role]] for role in SHARED_ROLES if roles.get(role) in names
     }
-    if (
-        "author_ids" in columns
-        and "authors" in chosen
-        and not lists_every_author(chosen["authors"])
-    ):
+    columns |= {role: None for role in ("year", "date") if chosen.get(role) is False}
+    if "author_ids" in columns and not lists_every_author(chosen.get("authors", "authors")):
         columns["author_ids"] = None  # they are not the ids of what was chosen
     columns["text"] = [str(name) for name in roles["text"]]
     columns.update({role: str(roles[role]) for role in ("id", "references") if role in roles})

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from ppl_topics.data.dates import date_column, holds_dates, is_named_for_time
+from ppl_topics.data.dates import dating_column, holds_dates, holds_years, is_named_for_time
 from ppl_topics.data.ids import id_key, id_text
 from ppl_topics.errors import InputError
 from ppl_topics.io.columns import (
@@ -243,9 +243,11 @@ def _guess(table: pd.DataFrame, source: str, roles: dict[str, Any], chosen: dict
             roles[role] = names if role == "text" else names[0]
     if "author_ids" in roles and "authors" not in chosen:
         roles.setdefault("authors", roles["author_ids"])
-    if not {"year", "date"} & (roles.keys() | chosen.keys()):
-        free = table[[name for name in table if name not in roles.values()]]
-        roles.update(("date", name) for name in [date_column(free)] if name is not None)
+    free = table[[name for name in table if name not in roles.values()]]
+    for role, holds in [("date", holds_dates), ("year", holds_years)]:
+        is_undated = not {"year", "date"} & (roles.keys() | chosen.keys())
+        if is_undated and (name := dating_column(free, holds)) is not None:
+            roles[role] = name
     if "text" in roles or "abstract" in roles:
         return
     shortest = min(20, 3 + 3 * _typical_words(table[roles["title"]])) if "title" in roles else 3

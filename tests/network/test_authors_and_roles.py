@@ -163,3 +163,23 @@ def test_the_writer_matches_a_data_frame_by_its_labels(tmp_path):
             writer.add_documents(pd.DataFrame({"owl": [1]}))
     net = pt.open_network(tmp_path / "net")
     assert (list(net.ids), net.counts.toarray().tolist()) == (["x", "1"], [[1, 9, 0], [1, 2, 3]])
+
+
+@pytest.mark.parametrize(
+    ("cells", "sizes"),
+    [
+        (["Brask,Tilda", "Olm,Ravi", "van Berg,Ann Marie"], [1, 1, 1]),
+        (["Brask,Tilda"], [1]),
+        (["Brask,Tilda and Olm,Ravi", "Venn,Kaja"], [2, 1]),
+        (["Brask, Tilda, Jr.", "Olm, Ravi"], [1, 1]),
+        (["Tilda Brask,Ravi Olm", "Kaja Venn"], [2, 1]),
+        (["Brask,Olm", "Olm", "Olm,Brask"], [2, 1, 2]),
+        (["Brask,Olm,Venn", "Zed,Marsh"], [3, 2]),
+        (["tilda,ravi", "kaja"], [2, 1]),
+        (["张三,李四"], [2]),
+        ([f"Brask{n}, Tilda" for n in range(20)] + ["Food, Farms, Fish"], [1] * 20 + [3]),
+    ],
+)
+def test_a_comma_parts_two_people_or_a_surname_from_a_given_name(cells, sizes):
+    net = pt.read_network(pd.DataFrame({"text": "voles dig", "authors": cells}))
+    assert net.authors.members.sum(axis=1).tolist() == sizes

@@ -164,3 +164,37 @@ def test_other_numbers_go_by_the_files_convention(tmp_path, separator, cells, nu
     rows = [f"text{separator}views", *(f"vole{separator}{cell}" for cell in cells.split())]
     (tmp_path / "a.csv").write_text("\n".join(rows))
     assert pt.read_network(tmp_path / "a.csv").metadata["views"].tolist() == numbers
+
+
+WAVES = [2001, 2004, 2004, 2009, 2013, 2015, 2015, 2018, 2020, 2021]
+
+
+@pytest.mark.parametrize("name", ["wave", "Erscheinungsjahr", "Έτος", "V3"])
+@pytest.mark.parametrize("cells", [WAVES, [*map(str, WAVES[:-1]), ""], [*WAVES[:-1], 1015]])
+def test_a_column_of_years_is_found_by_its_values(name, cells):
+    table = pd.DataFrame({"text": "voles dig", "born": 1950 + np.arange(10), name: cells})
+    net = pt.read_network(table)
+    assert f"the year from {name!r}" in net.notes[0]
+    given = pt.DocumentNetwork.from_texts(table["text"], metadata=table.iloc[:, 1:])
+    for each in net, given:
+        assert times_of(each)[:-1].tolist() == WAVES[:-1]
+    assert times_of(pt.read_network(table, year=False)) is None
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        {"postcode": WAVES},
+        {"word count": WAVES},
+        {"V3": [1900, 1200, 2010, 2500, 1999, 3000, 1850, 2020, 700, 1950]},
+        {"V3": [2000] * 10},
+    ],
+)
+def test_other_numbers_are_not_years(column):
+    assert pt.read_network(pd.DataFrame({"text": "voles dig", **column})).column("year") is None
+
+
+def test_a_list_among_lone_numbers_is_not_a_missing_number():
+    teams = [*map(str, range(30)), "1;2"]
+    net = pt.read_network(pd.DataFrame({"text": "voles dig", "teams": teams}))
+    assert net.metadata["teams"].tolist() == teams
