@@ -2,10 +2,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-arviz-1 test-lowest lint lint-js benchmarks
+.PHONY: demo docs test test-arviz-1 test-lowest lint lint-js benchmarks
 
 demo: .venv/installed
 	$(BIN)/ppl-topics demo
+
+# The manual, the notebooks and the API reference as a site. A broken link or anchor fails it.
+docs: .venv/installed-docs
+	$(BIN)/python -m docs.site.gather
+	rm -rf build/site
+	$(BIN)/python -m sphinx --quiet --fail-on-warning --fresh-env --conf-dir docs/site \
+		--doctree-dir build/doctrees build/pages build/site
+	@echo "Open build/site/index.html"
 
 test: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
@@ -62,6 +70,6 @@ $(BIN)/pip:
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
 	touch $@
 
-.venv/installed-test .venv/installed-benchmarks: .venv/installed-%: pyproject.toml constraints.txt | $(BIN)/pip
+.venv/installed-test .venv/installed-docs .venv/installed-benchmarks: .venv/installed-%: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$*]'
 	touch $@ .venv/installed

@@ -1,0 +1,114 @@
+"""Gathers the site's pages in one folder, laid out as the repository is, so that a relative link
+works in both. It adds what a repository shows by itself, such as a folder's list of files, and the
+API reference. `make docs` runs it, and then Sphinx.
+"""
+
+import ast
+import inspect
+import re
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from docs.site import public_names
+
+ROOT = Path(__file__).resolve().parents[2]
+COPIED = ["*.md", "docs/**/*.md", "docs/**/*.png", "notebooks/*.ipynb"]
+SCRIPTS = {"models": "Models to copy", "inference": "Inference scripts to copy"}
+
+
+def write(path: Path, *parts: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("\n\n".join(parts) + "\n", "utf-8")
+
+
+def append(path: Path, *parts: str) -> None:
+    write(path, path.read_text("utf-8"), *parts)
+
+
+def toctree(pages: Iterable[str], option: str = ":hidden:") -> str:
+    return "\n".join(["```{toctree}", option, *pages, "```"])
+
+
+def first_sentence(docstring: str | None) -> str:
+    paragraph = " ".join((docstring or "").split("\n\n")[0].split())
+    return re.split(r"(?<=\.) (?=[A-Z`])", paragraph)[0].replace("|", r"\|")
+
+
+def table(rows: Iterable[tuple[str, str]]) -> str:
+    return "\n".join(["| | |", "|---|---|", *(f"| {name} | {text} |" for name, text in rows)])
+
+
+def add_scripts(site: Path) -> None:
+    """A page for each file that users copy, and one that lists its folder."""
+    for folder, title in SCRIPTS.items():
+        rows = {}
+        for path in sorted(ROOT.glob(f"{folder}/*.py")):
+            code, page = path.read_text("utf-8"), f"{folder}/{path.name}"
+            write(site / f"{page}.md", f"# {path.name}", f"````python\n{code}````")
+            rows[page] = (
+                f"[{path.name}]({page})",
+                first_sentence(ast.get_docstring(ast.parse(code))),
+            )
+        pages = (f"{page}.md" for page in rows)
+        write(site / f"{folder}.md", f"# {title}", table(rows.values()), toctree(pages))
+    links = (f"- [](notebooks/{path.name})" for path in sorted(ROOT.glob("notebooks/*.ipynb")))
+    write(site / "notebooks.md", "---\norphan: true\n---", "# Notebooks", "\n".join(links))
+
+
+def summaries(prefix: str, things: dict[str, Any]) -> str:
+    return table(
+        (f"{{py:obj}}`{name} <{prefix}.{name}>`", first_sentence(inspect.getdoc(thing)))
+        for name, thing in things.items()
+    )
+
+
+def autodoc(name: str, thing: Any) -> str:
+    kind = "autoclass" if inspect.isclass(thing) else "autofunction"
+    members = ", ".join(public_names.members(thing))
+    options = f"   :members: {members}\n   :inherited-members:\n" if members else ""
+    return f"```{{eval-rst}}\n.. {kind}:: {name}\n{options}```"
+
+
+def add_reference(site: Path) -> None:
+    """A page for each public module, and one for each class that has methods."""
+    pages = []
+    for title, module in public_names.modules().items():
+        contents, prefix = public_names.contents(module), title.replace("pt", "ppl_topics", 1)
+        entries = {title: [summaries(prefix, contents)]}
+        for name, thing in contents.items():
+            page = title
+            if members := public_names.members(thing):
+                page = f"{title}.{name}"
+                entries[page] = [summaries(f"{prefix}.{name}", members)]
+            entries[page].append(autodoc(f"{prefix}.{name}", thing))
+        for page, parts in entries.items():
+            write(site / f"docs/api/{page}.md", f"# {page}", *parts)
+            pages.append(f"api/{page}.md")
+    append(site / "docs/api.md", "## Every name", toctree(pages, ":maxdepth: 1"))
+
+
+def add_navigation(site: Path) -> None:
+    """The sidebar has the index page's sections, and the pages that their tables list first."""
+    index = site / "docs/index.md"
+    for section in index.read_text("utf-8").split("\n## ")[1:]:
+        links = re.findall(r"^\| \[(.+?)\]\((.+?)\)", section, re.MULTILINE)
+        caption = f":hidden:\n:caption: {section.splitlines()[0]}"
+        if links:
+            append(index, toctree((f"{title} <{page}>" for title, page in links), caption))
+
+
+def gather(site: Path) -> None:
+    shutil.rmtree(site, ignore_errors=True)
+    for path in (path for pattern in COPIED for path in ROOT.glob(pattern)):
+        copy = site / path.relative_to(ROOT)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, copy)
+    add_scripts(site)
+    add_reference(site)
+    add_navigation(site)
+
+
+if __name__ == "__main__":
+    gather(ROOT / "build" / "pages")
