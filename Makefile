@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo docs test test-arviz-1 test-lowest lint lint-js benchmarks
+.PHONY: demo docs notebooks test test-arviz-1 test-lowest lint lint-js benchmarks
 
 demo: .venv/installed
 	$(BIN)/ppl-topics demo
@@ -14,6 +14,10 @@ docs: .venv/installed-docs
 	$(BIN)/python -m sphinx --quiet --fail-on-warning --fresh-env --conf-dir docs/site \
 		--doctree-dir build/doctrees build/pages build/site
 	@echo "Open build/site/index.html"
+
+# Stores new outputs in the notebooks, which the site shows.
+notebooks: .venv/installed-test
+	$(BIN)/python -m docs.site.run_notebooks
 
 test: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal

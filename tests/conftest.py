@@ -1,3 +1,4 @@
+import gc
 import signal
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -10,6 +11,11 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """The imported libraries never become garbage, so spare each collection a walk through them."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
@@ -35,6 +41,14 @@ def real_network(shared):
         return pt.read_network(documents, links if links.exists() else None)
 
     return read
+
+
+@pytest.fixture(scope="module")
+def few_refits():
+    """Refit one pair of halves, for tests that need a fit's tables but not their precision."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("ppl_topics.results.refits.SPLITS", 1)
+        yield
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -1,7 +1,7 @@
 """Everything that users are told to run: the scripts, the notebooks and the manual's examples.
 
-They run in this process, on a part of their data and with short chains. `make notebooks` runs the
-notebooks at full size.
+They run in this process, on a part of their data, with short chains and few refits.
+`make notebooks` runs the notebooks at full size.
 """
 
 import ast
@@ -61,7 +61,7 @@ def scratch(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def small(monkeypatch, demo_tables):
+def small(monkeypatch, demo_tables, few_refits):
     load, check = pt.datasets.load, pt.inference.Langevin.__post_init__
 
     def best_linked(*arguments, **options):
@@ -136,7 +136,7 @@ def test_manual_page_runs(page, scratch, small, demo_tables, request):
             assert main(shlex.split(command, comments=True)) == 0
 
 
-def test_the_readme_shows_the_topics_of_its_first_example(shared, scratch, capsys):
+def test_the_readme_shows_the_topics_of_its_first_example(shared, scratch, few_refits, capsys):
     readme = (ROOT / "README.md").read_text("utf-8")
     shutil.copy(shared / "data/vis/papers.csv", ".")
     assert main(shlex.split(re.search("^ppl-topics (.*)", readme, re.MULTILINE)[1])) == 0
