@@ -15,6 +15,7 @@ from docs.site import public_names
 
 ROOT = Path(__file__).resolve().parents[2]
 COPIED = ["*.md", "docs/**/*.md", "docs/**/*.png", "notebooks/*.ipynb"]
+UNLISTED = "---\norphan: true\n---"  # a page that is not in the sidebar
 SCRIPTS = {"models": "Models to copy", "inference": "Inference scripts to copy"}
 
 
@@ -40,21 +41,23 @@ def table(rows: Iterable[tuple[str, str]]) -> str:
     return "\n".join(["| | |", "|---|---|", *(f"| {name} | {text} |" for name, text in rows)])
 
 
-def add_scripts(site: Path) -> None:
-    """A page for each file that users copy, and one that lists its folder."""
+def add_file(site: Path, path: Path) -> None:
+    """Sphinx finds the page NAME.py.md for a link to NAME.py."""
+    language = {".py": "python", ".toml": "toml"}.get(path.suffix, "text")
+    code = f"````{language}\n{path.read_text('utf-8')}````"
+    write(site / f"{path.relative_to(ROOT)}.md", UNLISTED, f"# {path.name}", code)
+
+
+def add_folders(site: Path) -> None:
     for folder, title in SCRIPTS.items():
-        rows = {}
+        rows = []
         for path in sorted(ROOT.glob(f"{folder}/*.py")):
-            code, page = path.read_text("utf-8"), f"{folder}/{path.name}"
-            write(site / f"{page}.md", f"# {path.name}", f"````python\n{code}````")
-            rows[page] = (
-                f"[{path.name}]({page})",
-                first_sentence(ast.get_docstring(ast.parse(code))),
-            )
-        pages = (f"{page}.md" for page in rows)
-        write(site / f"{folder}.md", f"# {title}", table(rows.values()), toctree(pages))
+            add_file(site, path)
+            summary = first_sentence(ast.get_docstring(ast.parse(path.read_text("utf-8"))))
+            rows.append((f"[{path.name}]({folder}/{path.name})", summary))
+        write(site / f"{folder}.md", f"# {title}", table(rows))
     links = (f"- [](notebooks/{path.name})" for path in sorted(ROOT.glob("notebooks/*.ipynb")))
-    write(site / "notebooks.md", "---\norphan: true\n---", "# Notebooks", "\n".join(links))
+    write(site / "notebooks.md", UNLISTED, "# Notebooks", "\n".join(links))
 
 
 def summaries(prefix: str, things: dict[str, Any]) -> str:
@@ -66,9 +69,11 @@ def summaries(prefix: str, things: dict[str, Any]) -> str:
 
 def autodoc(name: str, thing: Any) -> str:
     kind = "autoclass" if inspect.isclass(thing) else "autofunction"
-    members = ", ".join(public_names.members(thing))
-    options = f"   :members: {members}\n   :inherited-members:\n" if members else ""
-    return f"```{{eval-rst}}\n.. {kind}:: {name}\n{options}```"
+    lines = [f".. {kind}:: {name}"]
+    for key, member in public_names.members(thing).items():
+        kind = "autoproperty" if isinstance(member, public_names.Property) else "automethod"
+        lines.append(f"   .. {kind}:: {key}")
+    return "```{eval-rst}\n" + "\n\n".join(lines) + "\n```"
 
 
 def add_reference(site: Path) -> None:
@@ -101,11 +106,15 @@ def add_navigation(site: Path) -> None:
 
 def gather(site: Path) -> None:
     shutil.rmtree(site, ignore_errors=True)
-    for path in (path for pattern in COPIED for path in ROOT.glob(pattern)):
+    copied = {path for pattern in COPIED for path in ROOT.glob(pattern)}
+    for path in copied:
         copy = site / path.relative_to(ROOT)
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(path, copy)
-    add_scripts(site)
+        for link in re.findall(r"\]\(([\w./-]+)", path.read_text("utf-8", "ignore")):
+            if (target := (path.parent / link).resolve()).is_file() and target not in copied:
+                add_file(site, target)
+    add_folders(site)
     add_reference(site)
     add_navigation(site)
 
