@@ -19,7 +19,7 @@ myst_enable_extensions = ["dollarmath"]
 myst_fence_as_directive = ["math"]
 myst_heading_anchors = 4
 nb_execution_mode = "off"  # the tests run the notebooks
-smartquotes = False  # which would turn a flag's two hyphens into a dash
+smartquotes_action = "D"  # dashes only, so that quoted values can be copied
 
 default_role = "literal"
 highlight_language = "none"
@@ -39,7 +39,7 @@ html_extra_path = ["index.html"]
 html_math_renderer = "mathml"
 html_copy_source = html_show_copyright = False
 
-PUBLIC = {name for name, _ in public_names.everything()}
+PUBLIC = {*dict(public_names.everything()), *public_names.modules()}
 USUAL_VARIABLES = {"fit": "Fit", "posterior": "Fit", "net": "DocumentNetwork"}
 
 
@@ -60,10 +60,9 @@ def link_public_names(app: Sphinx, page: nodes.document) -> None:
 
 
 def write_mathml(writer: Any, node: nodes.Element) -> None:
-    if isinstance(node, nodes.math_block):
-        writer.body.append(f'<div class="formula">{convert(node.astext(), display="block")}</div>')
-    else:
-        writer.body.append(convert(node.astext()))
+    display = "block" if isinstance(node, nodes.math_block) else "inline"
+    mathml = convert(node.astext(), display=display)
+    writer.body.append(mathml.replace("<mi>log</mi>", '<mo lspace=".17em" rspace=".17em">log</mo>'))
     raise nodes.SkipNode
 
 

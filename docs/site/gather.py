@@ -16,6 +16,7 @@ from docs.site import public_names
 ROOT = Path(__file__).resolve().parents[2]
 COPIED = ["*.md", "docs/**/*.md", "docs/**/*.png", "notebooks/*.ipynb"]
 UNLISTED = "---\norphan: true\n---"  # a page that is not in the sidebar
+ASSUMED = "The examples use [a small network and its fit](../api.md#what-the-examples-assume)."
 SCRIPTS = {"models": "Models to copy", "inference": "Inference scripts to copy"}
 
 
@@ -81,12 +82,13 @@ def add_reference(site: Path) -> None:
     pages = []
     for title, module in public_names.modules().items():
         contents, prefix = public_names.contents(module), title.replace("pt", "ppl_topics", 1)
-        entries = {title: [summaries(prefix, contents)]}
+        module_entry = f"```{{py:module}} {prefix}\n```"
+        entries = {title: [module_entry, ASSUMED, summaries(prefix, contents)]}
         for name, thing in contents.items():
             page = title
             if members := public_names.members(thing):
                 page = f"{title}.{name}"
-                entries[page] = [summaries(f"{prefix}.{name}", members)]
+                entries[page] = [ASSUMED, summaries(f"{prefix}.{name}", members)]
             entries[page].append(autodoc(f"{prefix}.{name}", thing))
         for page, parts in entries.items():
             write(site / f"docs/api/{page}.md", f"# {page}", *parts)
