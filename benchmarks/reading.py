@@ -102,7 +102,8 @@ def web_of_science_export(count, random):
     for number, (doi, team, (volume, page)) in enumerate(zip(sources, teams, places, strict=True)):
         paper, record = papers[doi], pick(records)
         cited = [other for other in paper["References"].split(";") if other in cited_as]
-        own, other = (papers[each]["Abstract"].split(". ") for each in (doi, pick(cited or [doi])))
+        pair = doi, pick(cited or sources)
+        own, other = (papers[each]["Abstract"].split(". ") for each in pair)
         fields = {
             "AU": [", ".join(person.rsplit(" ", 1)) for person in team],
             "TI": [paper["Paper Title"]],

@@ -143,7 +143,7 @@ def split_names(cells: Iterable[Any], *, anonymous: bool = False) -> list[list[s
     Commas separate them in a column with no other separator, and after initials.
     `anonymous` keeps such entries as "[Anonymous]", which hold a place in a list of ids.
     """
-    cells = list(cells)
+    cells = [_with_plain_marks(cell) if isinstance(cell, str) else cell for cell in cells]
     texts = [cell for cell in cells if isinstance(cell, str) and list_items(cell) is None]
     marked = any(re.search("[;|\n]", text) for text in texts)
     separator = "[;|\n]" if marked else " and | & "
@@ -163,6 +163,12 @@ def split_names(cells: Iterable[Any], *, anonymous: bool = False) -> list[list[s
             names = list(filter(None, names))
         lists.append([name for name in names if anonymous or is_somebody(name)])
     return lists
+
+
+def _with_plain_marks(cell: str) -> str:
+    """With the separators of Chinese and Japanese as semicolons, and without a closing "et al."."""
+    cell = cell if cell.isascii() else re.sub("[；、，]", ";", cell)
+    return re.sub(r",? et al\.?$", "", cell) if " et al" in cell else cell
 
 
 def _lists_people(text: str) -> bool:

@@ -46,21 +46,30 @@ _FILLER = re.compile(
     r"(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?|st|nd|rd|th|er|of|at|de|z"
     r"|utc|gmt|uhr|[a-z]{1,2}[sed]t|[年月日년월일]"
 )
+_WEEKDAY = re.compile(r"^([^\d, ]{2,14}), *(?=\d\d?\D)")  # in any language: "Montag, 14. Mai"
 _NAMED_FOR_TIME = re.compile(
-    r"\w*(?:date|timestamp)|datetime|time|day|datum|fecha|utc|created|published|posted|issued"
+    r"\w*(?:date|datum|timestamp)|datetime|time|day|utc|ts|when|created|published|posted|issued"
+    r"|sent|submitted|fecha|dato|tarih|дата|日期|日付"
 )
+# A year alone, or after a day and the name of a month in any language.
+_YEAR_CELL = r"(?:\D{0,16}\d\d?\.? \D{3,20} )?(?:1[89]\d|20[0-4])\d(?:\.0| \D{1,5})?"
 _FIRST_EVENT = re.compile(r"(?i)creat|publi|post|sent|issue|submi|first")
 _LATER_EVENT = re.compile(r"(?i)updat|modif|edited|revis|last|added|accession|index|scrap|crawl")
 _NOT_THE_DOCUMENTS = re.compile(
     r"birth\w*|born|[dy]ob|death|died|written|query\w*|access\w*|export\w*"
 )
-_OTHER_NUMBERS = re.compile(r"id|no|num|number|\w*code|zip|count|length|score|rating|pages?|volume")
+_OTHER_NUMBERS = re.compile(
+    r"ids?|no|num|number|\w*code|zip|phone|user|parent|count|length|size|score|rating|pages?|volume"
+)
 # The range of numbers that stand for 1954 to 2064 or so, how many make a day, and day 0.
 _CLOCKS = [
     (20_000, 60_000, 1, "1899-12-30"),  # Excel
     # Unix times, in seconds and on to nanoseconds
     *((1e8 * n, 3e9 * n, 86_400 * n, "1970-01-01") for n in (1, 1e3, 1e6, 1e9)),
 ]
+# From 1995 to 2034. Few other numbers keep within the first two; prices may within the last.
+_RECENT_UNIX_TIMES = (7.9e8, 2.05e9), (7.9e11, 2.05e12)
+RECENT_SERIALS = 34_700, 49_300
 _QUARTER = re.compile(r"(?:(\d{4})\W?)?q([1-4])(?(1)|\W?(\d{4}))")
 _SHORT_DATE = r"^(\d\d)[-/.](\d\d)[-/.](\d\d)\s*$"
 _NO_DATE = (np.nan, np.nan, np.nan, False)
@@ -73,6 +82,8 @@ def _read(cell: str) -> tuple[float, float, float, bool]:
     text = re.sub(r"^(\d{4})(\d\d)(\d\d)(?:t\d{4,6}|\d{6})?(?!\d)", r"\1-\2-\3", unaccented(cell))
     if quarter := _QUARTER.fullmatch(text):  # it counts as its first month
         return int(quarter[1] or quarter[3]), 3 * int(quarter[2]) - 2, np.nan, False
+    if (weekday := _WEEKDAY.match(text)) and weekday[1].rstrip(".") not in _MONTH:
+        text = text[weekday.end() :]
     numbers = re.findall(r"[0-9]+", text)
     words = [word for word in re.findall(r"[^\W\d]+", text) if not _FILLER.fullmatch(word)]
     if not numbers:
@@ -161,17 +172,34 @@ def _as_cells(column: pd.Series, is_date: bool) -> pd.Index:
         if inside.sum() > 0.9 * np.isfinite(numbers).sum():
             days = np.datetime64(start) + np.where(inside, numbers // a_day, 0).astype(int)
             return cells.where(~inside, days.astype(str))
+    cells = cells.str.replace(r"^(\d\d?)(\d\d)((?:19|20)\d\d)$", r"\1/\2/\3", regex=True)
     return cells.str.replace(r"^((?:19|20)\d\d)(0[1-9]|1[0-2])$", r"\1-\2", regex=True)
+
+
+def _sample(column: pd.Series) -> pd.Series:
+    filled = column.dropna()
+    return filled.iloc[:: len(filled) // 200 + 1]
+
+
+def is_within(column: pd.Series, *ranges: tuple[float, float]) -> bool:
+    """Whether it has several numbers, all in one of these ranges, and no name such as "code"."""
+    if any(map(_OTHER_NUMBERS.fullmatch, name_words(column.name))):
+        return False
+    try:
+        numbers = {float(cell) for cell in _sample(column).tolist() if cell != ""}
+    except (TypeError, ValueError):
+        return False
+    return len(numbers) > 4 and any(low < min(numbers) <= max(numbers) < up for low, up in ranges)
 
 
 def holds_dates(column: pd.Series, is_date: bool = False) -> bool:
     """Whether half of the filled cells give a month and a year. `is_date`: the user said so."""
-    filled = column.dropna()
-    is_date = is_date or is_named_for_time(column.name)
-    cells = _as_cells(filled.iloc[:: len(filled) // 200 + 1], is_date)
-    if not any(re.search(r"\d\D|\D\d|\d{8}", cell) for cell in cells.tolist()):
-        return False
+    is_date = is_date or is_named_for_time(column.name) or is_within(column, *_RECENT_UNIX_TIMES)
+    cells = _as_cells(_sample(column), is_date)
     cells = cells[cells != ""]
+    likely = sum(bool(re.search(r"\d\D|\D\d|\d{8}", cell[:_LONGEST])) for cell in cells.tolist())
+    if not likely or (2 * likely < len(cells) and not is_date):  # most columns end here, quickly
+        return False
     year, month, _ = date_parts(cells.str[: 2 * _LONGEST])
     dated = np.isfinite(month) & (is_date | (year > 1500))
     if cells.str.fullmatch(r"[-\d]\d*(\.\d+)?").all():  # other numbers, such as ids, may fit
@@ -187,9 +215,8 @@ def holds_years(column: pd.Series) -> bool:
     """Whether nine in ten cells are years, from 1800 to 2049, and they are not all one year."""
     if any(map(_OTHER_NUMBERS.fullmatch, name_words(column.name))):
         return False
-    filled = column.dropna()
-    cells = as_text(filled.iloc[:: len(filled) // 200 + 1])
-    years = cells[cells.str.fullmatch(r"(?:1[89]\d|20[0-4])\d(?:\.0)?")]
+    cells = as_text(_sample(column))
+    years = cells[cells.str.fullmatch(_YEAR_CELL)]
     return len(years) >= max(5, 0.9 * (cells != "").sum()) and years.nunique() > 1
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ppl_topics.data import DocumentNetwork, expressions
-from ppl_topics.data.dates import far
+from ppl_topics.data.dates import RECENT_SERIALS, far, is_within
 from ppl_topics.data.embeddings import of_kept_records
 from ppl_topics.data.ids import as_text, checked_ids, id_key
 from ppl_topics.data.metadata import (
@@ -219,6 +219,15 @@ def _notes_on(net: DocumentNetwork) -> list[str]:
     if years is not None and (apart := far(years)).any():
         named = ", ".join(f"{year} ({id})" for id, year in net.metadata[name][apart][:10].items())
         notes.append(f"Trends and effects leave out years far from all the others: {named}.")
+    if years is None and (name := net.columns.get("year") or net.columns.get("date")):
+        for cell in net.metadata[name].dropna()[:1]:
+            notes.append(
+                f"There are no trends, since {name!r} holds cells such as {cell_text(cell)!r:.40}: "
+                "write years as 1998, or dates as 1998-03-31."
+            )
+    elif years is None:
+        for name in (n for n, cells in net.metadata.items() if is_within(cells, RECENT_SERIALS)):
+            notes.append(f"If {name!r} holds Excel's dates, date={name!r} (--date) reads them so.")
     if empty := net.flow()["without_words"]:
         notes.append(f"Documents with no words, which keep their rows: {empty:,}.")
     return notes

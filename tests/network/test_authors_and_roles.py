@@ -177,9 +177,16 @@ def test_the_writer_matches_a_data_frame_by_its_labels(tmp_path):
         (["Brask,Olm,Venn", "Zed,Marsh"], [3, 2]),
         (["tilda,ravi", "kaja"], [2, 1]),
         (["张三,李四"], [2]),
+        (["张三，李四", "李四、王五"], [2, 2]),
         ([f"Brask{n}, Tilda" for n in range(20)] + ["Food, Farms, Fish"], [1] * 20 + [3]),
     ],
 )
 def test_a_comma_parts_two_people_or_a_surname_from_a_given_name(cells, sizes):
     net = pt.read_network(pd.DataFrame({"text": "voles dig", "authors": cells}))
     assert net.authors.members.sum(axis=1).tolist() == sizes
+
+
+def test_et_al_is_no_part_of_a_name():
+    cells = ["Brask T. et al.", "Brask T., et al", "Brask T."]
+    net = pt.read_network(pd.DataFrame({"text": "voles dig", "authors": cells}))
+    assert list(net.authors.names) == ["Brask T."]

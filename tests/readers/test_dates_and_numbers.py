@@ -198,3 +198,28 @@ def test_a_list_among_lone_numbers_is_not_a_missing_number():
     teams = [*map(str, range(30)), "1;2"]
     net = pt.read_network(pd.DataFrame({"text": "voles dig", "teams": teams}))
     assert net.metadata["teams"].tolist() == teams
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "years"),
+    [
+        ("V3", SECONDS, YEARS),
+        ("V3", SECONDS * 1000, YEARS),
+        ("date", DAYS.strftime("%d%m%Y"), YEARS),
+        ("date", DAYS.strftime("%d%m%Y").astype(int), YEARS),
+        ("V3", DAYS.strftime("segunda-feira, %d de %b de %Y"), YEARS),
+        ("V3", DAYS.strftime("%d января %Y г."), DAYS.year),
+    ],
+)
+def test_dates_need_no_familiar_name_or_language(name, cells, years):
+    net = pt.read_network(pd.DataFrame({"text": "voles dig", name: cells}))
+    assert times_of(net) == pytest.approx(np.asarray(years))
+
+
+def test_numbers_that_may_not_be_dates_get_a_note():
+    table = pd.DataFrame({"text": "voles dig", "V3": 43_000 + np.arange(9), "user": SECONDS[:9]})
+    net = pt.read_network(table)
+    assert times_of(net) is None and "date='V3'" in " ".join(net.notes)
+    assert years_of(pt.read_network(table, date="V3")).tolist() == [2017] * 9
+    net = pt.read_network(table.assign(year=range(91, 100)))
+    assert "no trends, since 'year' holds cells such as '91'" in " ".join(net.notes)
