@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.sparse.linalg import LinearOperator, cg
 from torch import Tensor, distributions
 
 from ppl_topics.inference import tracing
@@ -21,7 +20,6 @@ from ppl_topics.inference.structure import (
     word_likelihoods,
 )
 from ppl_topics.kernels import mixture
-from ppl_topics.kernels.counts import Counts
 from ppl_topics.kernels.curvature import Curvatures
 from ppl_topics.limits import require_memory
 from ppl_topics.models.distributions import log_normaliser
@@ -36,25 +34,65 @@ _DIFFERENCE = 0.02  # the step of a finite difference
 _PROBES, _MOST_SOLVER_STEPS, _RESIDUAL = 16, 100, 0.02  # for a trace
 
 
+class PoissonCounts:
+    """Each count is taken to be Poisson about its expectation.
+
+    As a plain fraction, a small one would cost as much as an entry that is in use.
+    """
+
+    def __init__(self, expected: Tensor) -> None:
+        self.used = (-expected).expm1_().neg_().clamp_(min=1e-20)  # the chance of any word at all
+        self.if_used, self.totals = expected / self.used, expected.sum(-1, dtype=torch.float64)
+
+    def log_marginal(self, prior: Tensor) -> Tensor:
+        """The expected log probability of these words, under Dirichlet rows integrated out."""
+        total = prior.sum(-1, dtype=torch.float64)
+        by_row = total.lgamma() - (total + self.totals).lgamma()
+        by_entry = self.used * ((prior + self.if_used).lgamma() - prior.lgamma())
+        return by_entry.sum(dtype=torch.float64) + by_row.sum()
+
+
 class DirichletRows(SimplexSite):
     """Its value is the proportions that assign words to topics; `mean` gives the posterior mean.
 
-    The concentration is fitted to the Dirichlet-multinomial. Each count is taken to be Poisson
-    about its expectation: as a plain fraction, a small one would count as a topic in use.
+    The concentration is fitted to the Dirichlet-multinomial.
+    The columns that `emptied` marks are held at 0.
     """
 
     kept = (*SimplexSite.kept, "words")
 
-    def __init__(self, problem: Problem, site: Latent, new: Tensor | None) -> None:
+    def __init__(
+        self, problem: Problem, site: Latent, new: Tensor | None, emptied: Tensor | None
+    ) -> None:
         super().__init__(problem, replace(site, concentration=torch.ones(site.shape)), new)
+        self.emptied = emptied
         self.name, self.words = site.name, torch.zeros(site.shape[:-1], dtype=torch.float64)
 
     def follow(self, site: tracing.Site) -> None:
         self.prior = _concentration(site).detach()
-        self.set_concentration(_pseudo_counts(self.prior) + 1)
+        self.set_concentration(self._pseudo_counts(self.prior) + 1)
+
+    def _masked(self, rows: Tensor) -> Tensor:
+        return rows if self.emptied is None else rows * (1 - self.emptied.to(rows))
+
+    def _pseudo_counts(self, concentration: Tensor) -> Tensor:
+        """a² / (a + _SMALL): about a for a large concentration, and far less for a small one.
+
+        A topic that is barely in use has its posterior piled up at 0, and so takes fewer words
+        than its mean share would.
+        """
+        return self._masked(concentration.square() / (concentration + _SMALL))
+
+    def place(self, value: Tensor) -> Update:
+        return super().place(self._masked(value))
+
+    def aim(
+        self, value: Tensor, gradient: Tensor, guarded: bool
+    ) -> Callable[[float, float], Update]:
+        return super().aim(value, self._masked(gradient), guarded)
 
     def mean(self, value: Tensor) -> Tensor:
-        pseudo = _pseudo_counts(self.prior)
+        pseudo = self._pseudo_counts(self.prior)
         counts = value * (self.words[..., None].to(value) + pseudo.sum(-1, keepdim=True))
         counts = counts + (self.prior - pseudo)
         return counts / counts.sum(-1, keepdim=True)
@@ -62,34 +100,19 @@ class DirichletRows(SimplexSite):
     def refresh(self, state: State, run: tracing.Replay) -> float:
         """Update the expected counts from `run`. Returns log ∫ p(x) dx - log p(the state's x)."""
         x, prior = state.point.latents[self.name], _concentration(run.sites[self.name]).detach()
-        leaf = x.detach()
-        counts = leaf * sum(_dirichlet_gradient(x, *parts) for parts in mixtures_of(run, self.name))
-        self.used = (-counts).expm1_().neg_().clamp_(min=1e-20)  # the chance of any word at all
-        self.if_used = counts / self.used
-        self.words = counts.sum(-1, dtype=torch.float64)
-        evidence = log_normaliser(prior) - log_normaliser((pseudo := _pseudo_counts(prior)) + 1)
+        counts, pseudo = self._masked(expected_counts(run, self.name)), self._pseudo_counts(prior)
+        self.counts = PoissonCounts(counts)
+        self.words = self.counts.totals
+        evidence = log_normaliser(prior) - log_normaliser(pseudo + 1)
         posterior = prior + counts
-        rest = posterior.lgamma() - (pseudo + counts) * leaf.log()
+        rest = posterior.lgamma() - (pseudo + counts) * x.detach().log()
         total = rest.sum(-1, dtype=torch.float64) - posterior.sum(-1, dtype=torch.float64).lgamma()
         return (evidence + total).sum().item()
 
     def expected_log_prior(self, site: tracing.Site) -> Tensor:
-        prior = _concentration(site)
-        total = prior.sum(-1, dtype=torch.float64)
-        by_row = total.lgamma() - (total + self.words).lgamma()
-        by_entry = self.used * ((prior + self.if_used).lgamma() - prior.lgamma())
-        return by_entry.sum(dtype=torch.float64) + by_row.sum()
+        return self.counts.log_marginal(_concentration(site))
 
     marginal = expected_log_prior
-
-
-def _pseudo_counts(concentration: Tensor) -> Tensor:
-    """a² / (a + _SMALL), which is about a for a large concentration, and far less for a small one.
-
-    A topic that is barely in use has its posterior piled up at 0, and so takes fewer words than
-    its mean share would.
-    """
-    return concentration.square() / (concentration + _SMALL)
 
 
 def _concentration(site: tracing.Site) -> Tensor:
@@ -100,11 +123,15 @@ def _concentration(site: tracing.Site) -> Tensor:
     return concentration[:1] if shared else concentration
 
 
-def _dirichlet_gradient(table: Tensor, counts: Counts, theta: Tensor, beta: Tensor) -> Tensor:
-    with torch.enable_grad():
-        leaf = table.detach().requires_grad_()
-        theta, beta = (leaf if x is table else x.detach() for x in (theta, beta))
-        return torch.autograd.grad(mixture.log_likelihood(counts, theta, beta).sum(), leaf)[0]
+@torch.enable_grad()
+def expected_counts(run: tracing.Replay, name: str) -> Tensor:
+    """How many words each entry of theta or beta accounts for: x times the words' gradient in x."""
+    table = run.sites[name]["value"]
+    leaf, total = table.detach().requires_grad_(), torch.zeros(())
+    for counts, *tables in mixtures_of(run, name):
+        theta, beta = (leaf if x is table else x.detach() for x in tables)
+        total = total + mixture.log_likelihood(counts, theta, beta).sum()
+    return leaf.detach() * torch.autograd.grad(total, leaf)[0]
 
 
 def _precision(site: tracing.Site) -> Tensor:
@@ -280,8 +307,9 @@ def scale_slopes(
     """What integrating the tables out adds to the objective's slope in the log of each scale.
 
     Laplace's method adds -log det H / 2, where H is the tables' curvature with the rows integrated
-    out. Its slope is -tr(H⁻¹ H') / 2, and the trace is the mean of (H⁻¹ z)ᵀ H' z over random signs
-    z (Hutchinson, 1989). So only products with H are needed, and never the matrix.
+    out. Its slope is -tr(H⁻¹ H') / 2, and the trace is the mean of uᵀ H' u for u = H^(-1/2) z and
+    random signs z (Hutchinson, 1989). So only products with H are needed, and never the matrix.
+    The simpler (H⁻¹ z)ᵀ H' z is too noisy where a table can trade off against an intercept.
     """
     flat = torch.cat([point.latents[name].detach().ravel() for name in tables]).requires_grad_()
     pieces = flat.split([point.latents[name].numel() for name in tables])
@@ -293,17 +321,33 @@ def scale_slopes(
     total = total + sum(each.marginal(sites[name]) for name, each in rows.items())
     (gradient,) = torch.autograd.grad(-total, flat, create_graph=True)
 
-    def times(vectors: Any, tracked: bool = False) -> Tensor:
-        batch = torch.as_tensor(vectors).to(flat).view(_PROBES, -1)
+    def times(vectors: Tensor, tracked: bool = False) -> Tensor:
+        batch = vectors.view(_PROBES, -1)
         found = torch.autograd.grad(gradient, flat, batch, True, tracked, is_grads_batched=True)
         return found[0].ravel()
 
-    # All the probes are solved as one system, whose matrix has a copy of H for each.
+    # All the probes form one system, whose matrix has a copy of H for each.
     signs = np.random.default_rng(0).choice([-1.0, 1.0], _PROBES * len(flat))
-    curvature = LinearOperator((len(signs),) * 2, lambda x: times(x).cpu().numpy(), dtype=float)
-    solved = cg(curvature, signs, atol=_RESIDUAL * len(signs) ** 0.5, maxiter=_MOST_SOLVER_STEPS)[0]
-    trace = times(signs, True) @ torch.as_tensor(solved).to(flat) / _PROBES
+    probes = _inverse_root_times(times, torch.as_tensor(signs).to(flat))
+    trace = times(probes, True) @ probes / _PROBES
     found = torch.autograd.grad(trace, [*leaves.values()], materialize_grads=True)
     return {
         n: -slope * point.latents[n].detach() / 2 for n, slope in zip(leaves, found, strict=True)
     }
+
+
+def _inverse_root_times(times: Callable[[Tensor], Tensor], vector: Tensor) -> Tensor:
+    """H^(-1/2) @ vector, by Lanczos's method. `times` multiplies by H, a curvature."""
+    basis, projected = (vector / vector.norm())[None], np.zeros((_MOST_SOLVER_STEPS,) * 2)
+    for size in range(1, _MOST_SOLVER_STEPS + 1):
+        product = times(basis[-1])
+        projected[size - 1, :size] = (overlaps := basis @ product).cpu().numpy()
+        rest = product - overlaps @ basis
+        rest -= (basis @ rest) @ basis  # once more, for rounding
+        values, vectors = np.linalg.eigh(projected[:size, :size])
+        values = np.abs(values)  # away from a mode, a curvature may be negative
+        if rest.norm().item() * abs(vectors[-1] @ (vectors[0] / values)) < _RESIDUAL:
+            break
+        basis = torch.cat([basis, (rest / rest.norm())[None]])
+    weights = torch.as_tensor(vectors @ (vectors[0] / np.sqrt(values))).to(vector)
+    return vector.norm() * weights @ basis[:size]

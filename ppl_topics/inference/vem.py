@@ -1,20 +1,30 @@
 """Variational EM: rows whose prior has no joint mode with them are integrated out."""
 
 from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ppl_topics.errors import ModelError
-from ppl_topics.inference import checks, tracing
-from ppl_topics.inference.driver import SteppedMethod
+from ppl_topics.inference import checks, driver, tracing
+from ppl_topics.inference.driver import Journal, SteppedMethod
 from ppl_topics.inference.em import EMStepper
 from ppl_topics.inference.gradient_sites import GradientSites, MovingTerms
-from ppl_topics.inference.integrated_rows import DirichletRows, NormalRows, scale_slopes
-from ppl_topics.inference.method import Estimate, Stop
+from ppl_topics.inference.integrated_rows import (
+    DirichletRows,
+    NormalRows,
+    PoissonCounts,
+    expected_counts,
+    scale_slopes,
+)
+from ppl_topics.inference.method import NOWHERE, Checkpoint, Estimate, Starts, Stop
 from ppl_topics.inference.problem import Point, Problem
+from ppl_topics.inference.structure import dirichlet_concentration, mixtures_of
 from ppl_topics.inference.tracing import SkipLinks
+from ppl_topics.models.distributions import log_normaliser
 
 _PAUSE = 2  # EM steps between M-steps
 # L-BFGS steps in an M-step. The rows go on moving, so more pay only near the end.
@@ -95,13 +105,13 @@ class VEMStepper(EMStepper):
         return moved or _SCALE_MOVE_WEIGHT * self.scale_move > self.stationary_move
 
     def estimate(self, history: list[float], stop: Stop) -> Estimate:
-        latents = dict(self.state.point.latents)
+        latents, arrays = dict(self.state.point.latents), dict[str, Tensor]()
         for name, rows in self.rows.items():
             if isinstance(rows, DirichletRows):
                 latents[name] = rows.mean(latents[name])
-        return replace(
-            super().estimate(history, stop), point=Point(latents, self.state.point.params)
-        )
+                arrays |= {} if rows.emptied is None else {f"{name}.emptied": rows.emptied}
+        point = Point(latents, self.state.point.params)
+        return replace(super().estimate(history, stop), point=point, arrays=arrays)
 
     def pause_after(self, gain: float, enough: float, last_pause: int) -> int:
         return _PAUSE if self.rows else super().pause_after(gain, enough, last_pause)
@@ -180,13 +190,90 @@ class VEM(SteppedMethod):
         raised = [name for name in problem.structure.latents if f"{name}.raised" in start.arrays]
         problem = problem.raised({*raised, *checks.below_one(problem)})
         rows: dict[str, Rows] = {
-            name: (NormalRows if site.family == "normal" else DirichletRows)(problem, site, new)
+            name: NormalRows(problem, site, new)
+            if site.family == "normal"
+            else DirichletRows(problem, site, new, start.arrays.get(f"{name}.emptied"))
             for name, site in problem.structure.latents.items()
             if (new is None or site.per_document) and checks.is_integrable(problem, site)
         }
         return VEMStepper(problem, start.point, rows, new)
 
+    def run(self, problem: Problem, starts: Starts, checkpoint: Checkpoint = NOWHERE) -> Estimate:
+        """Where the prior learns each topic's weight, topics are merged while the evidence rises.
+
+        The climb alone never empties a topic, since one more always fits some of the noise.
+        """
+        best = super().run(problem, starts, checkpoint)
+        can_prune = best.converged and _learns_topic_weights(problem, best.point)
+        while can_prune and (start := _with_two_merged(problem, best)):
+            try:
+                trial = driver.run(self.stepper(problem, start, None), self.stopping, Journal())
+            except ModelError:  # the prior's density has no maximum at an empty topic
+                break
+            if trial.interrupted:
+                return replace(best, stop=Stop.INTERRUPTED)
+            if not trial.converged or _log_evidence(problem, trial) <= _log_evidence(problem, best):
+                break
+            best = self.completed(problem, replace(trial, history=best.history + trial.history))
+        return best
+
     def completed(self, problem: Problem, estimate: Estimate) -> Estimate:
         """Records the sites whose concentrations were raised, as new documents' must be too."""
         raised = {f"{name}.raised": torch.ones(()) for name in checks.below_one(problem)}
-        return replace(estimate, arrays=raised)
+        return replace(estimate, arrays=estimate.arrays | raised)
+
+
+@torch.no_grad()
+def _learns_topic_weights(problem: Problem, point: Point) -> bool:
+    """Whether theta's prior is a Dirichlet with a learned concentration for each topic."""
+    found = problem.structure
+    theta, beta = found.latents.get(str(found.theta)), found.latents.get(str(found.beta))
+    if not theta or theta.family != "dirichlet" or not checks.is_integrable(problem, theta):
+        return False
+    with SkipLinks():
+        run = problem.replay(point)
+    if not beta or beta.concentration is None or not mixtures_of(run, beta.name):
+        return False
+    weights = dirichlet_concentration(run.sites[theta.name])
+    return weights is not None and bool(
+        (weights == weights[0]).all() and (weights != weights[0, 0]).any()
+    )
+
+
+def _with_two_merged(problem: Problem, estimate: Estimate) -> Estimate | None:
+    """A start in which the two most alike topics are one. None if only one is in use."""
+    theta, beta = (x.clone() for x in problem.tables(estimate.point))
+    key = f"{problem.structure.theta}.emptied"
+    emptied = estimate.arrays.get(key, theta.new_zeros(len(beta))).clone()
+    if not (pairs := list(combinations((emptied == 0).nonzero()[:, 0].tolist(), 2))):
+        return None
+    # Two halves of one topic may share few words, but their documents use the same ones.
+    profiles = (problem.net.counts.T @ theta.cpu().double().numpy()).T + 1e-12
+    overall = profiles.sum(axis=0) / profiles.sum()
+    likeness = np.corrcoef((profiles / profiles.sum(axis=1)[:, None] - overall) / np.sqrt(overall))
+    one, other = max(pairs, key=lambda pair: likeness[pair])
+    sizes = theta[:, [one, other]].sum(0)
+    beta[one], beta[other] = sizes @ beta[[one, other]] / sizes.sum(), 1 / beta.shape[1]
+    theta[:, one] += theta[:, other]
+    emptied[other] = 1
+    tables = {str(problem.structure.theta): theta, str(problem.structure.beta): beta}
+    point = estimate.point._replace(latents=estimate.point.latents | tables)
+    return Estimate(point, arrays={key: emptied})
+
+
+@torch.no_grad()
+def _log_evidence(problem: Problem, estimate: Estimate) -> float:
+    """The objective with beta integrated out too, given its expected counts (Cheeseman and Stutz).
+
+    A mode's pseudo-counts are the concentration of the prior that has the same mean.
+    """
+    name = str(problem.structure.beta)
+    eta = problem.raised(checks.below_one(problem)).structure.latents[name].concentration
+    with SkipLinks():
+        counts = expected_counts(problem.replay(estimate.point), name).double()
+    assert eta is not None
+    eta, beta = eta.double().expand_as(counts), estimate.point.latents[name].double()
+    prior = torch.where(eta > 1, eta - 1, eta)
+    at_mode = log_normaliser(eta).sum() + ((counts + eta - 1) * beta.log()).sum()
+    integrated = PoissonCounts(counts).log_marginal(prior)
+    return estimate.history[-1] + (integrated - at_mode).item()

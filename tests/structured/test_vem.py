@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 import ppl_topics as pt
 from ppl_topics import blocks
-from ppl_topics.inference import VEM, Auto, Problem
+from ppl_topics.inference import VEM, Auto, Problem, integrated_rows
 from ppl_topics.kernels import mixture
 from ppl_topics.kernels.counts import Counts
 from ppl_topics.kernels.curvature import Curvatures
@@ -144,6 +144,47 @@ def test_planted_concentrations_are_recovered(alpha):
     fit = pt.fit(learned_alpha, net, topics=4)
     np.testing.assert_allclose(fit.values["alpha"][planted.order(fit, BETA)], alpha, rtol=0.3)
     np.testing.assert_allclose(fit.transform(net.subset([3, 8])), fit.theta[[3, 8]], atol=0.01)
+
+
+@with_rows
+def broken_stick(net, topics):
+    breaks = pyro.sample("breaks", dist.Beta(1.0, 1.0).expand([topics - 1]).to_event(1))
+    one = breaks.new_ones(1)
+    weights = torch.cat([breaks, one]) * torch.cat([one, (1 - breaks).cumprod(0)])
+    return blocks.doc_topics(net, topics, 2 * weights)
+
+
+@pytest.mark.parametrize("true", [3, 6])
+def test_a_stick_breaking_prior_empties_only_the_surplus_topics(true):
+    rng = np.random.default_rng(true)
+    beta = planted.topics(rng, true, 120)
+    theta = np.array([rng.dirichlet(0.3 + 4 * np.eye(true)[n % true]) for n in range(300)])
+    fit = pt.fit(broken_stick, net := planted.network(rng, theta @ beta, 40), topics=6)
+    assert fit.converged and (fit.prevalence > 1e-3).sum() == true
+    assert planted.likeness(fit.beta[planted.order(fit, beta)], beta) > 0.9
+    np.testing.assert_allclose(fit.transform(net.subset([3, 8])), fit.theta[[3, 8]], atol=0.01)
+
+
+def test_a_scale_is_recovered_where_large_groups_trade_off_against_an_intercept():
+    @with_rows
+    def model(net, topics):
+        table = pyro.sample("table", dist.Normal(0.0, 1.0).expand([30, topics]).to_event(2))
+        mean = blocks.regression(net, topics) + spread() * table[group]
+        return blocks.logistic_normal(net, topics, mean, spread=0.7)
+
+    rng, group = np.random.default_rng(0), np.arange(600) % 30
+    effects = planted.centred(rng.normal(0, 0.3, (30, 3)))
+    theta = softmax(effects[group] + rng.normal(0, 0.7, (600, 3)), 1)
+    fit = pt.fit(model, planted.network(rng, theta @ BETA[:3], 60), topics=3)
+    assert fit.values["spread"] == pytest.approx(effects.std() * 1.5**0.5, rel=0.25)
+
+
+def test_the_inverse_root_is_that_of_the_whole_matrix():
+    rng = np.random.default_rng(0)
+    vectors, values = np.linalg.qr(rng.normal(size=(60, 60)))[0], np.geomspace(1, 1000, 60)
+    matrix, signs = torch.tensor(vectors * values @ vectors.T), rng.choice([-1.0, 1.0], 60)
+    found = integrated_rows._inverse_root_times(matrix.matmul, torch.tensor(signs))
+    np.testing.assert_allclose(found, vectors / values**0.5 @ vectors.T @ signs, atol=0.02)
 
 
 def test_small_concentrations_act_as_pseudo_counts():
