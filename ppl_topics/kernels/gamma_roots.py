@@ -70,7 +70,9 @@ def forward(
     for at in range(0, z.size, LANES):
         here, power = _load(z, at), _load(powers, at)
         root = simd.sqrt(simd.fma(here, here, two + two))
-        s, reciprocal = half * (here + root), one / root
+        # s = (z + root) / 2, in a form that does not cancel where z is far below 0.
+        size, reciprocal = simd.magnitude(here), one / root
+        s = half * (here + size) + two / (root + size)
         tail = _load(stretch, at) / (s * s)
         log_g = two * simd.log(s) - tail + splat(z, SHIFT)
         slope = two * (one + tail) * reciprocal

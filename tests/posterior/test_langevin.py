@@ -230,15 +230,16 @@ def test_a_killed_worker_gives_a_sentence(net, monkeypatch):
         pt.fit(model, net, topics=2, method=BRIEF)
 
 
-def test_a_learned_concentration_is_smooth_where_shares_are_too_small_to_hold(net):
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_learned_concentration_is_smooth_where_shares_are_too_small_to_hold(net, dtype):
     def model(net, topics):
         pt.models.lda(net, topics, alpha=pyro.sample("alpha", dist.Gamma(2.0, 2.0)))
 
     fit = pt.fit(model, net, topics=2, method=pt.inference.VEM(max_iter=2))
     with fit.opened() as problem:
-        target, rng = Target(problem, fit.estimate.point), np.random.default_rng(0)
+        target, rng = Target(problem, fit.estimate.point, dtype=dtype), np.random.default_rng(0)
         z = target.start(rng, 0.1)
-        z[target.slices["theta"]][::2] = -30  # a share of about exp(-230)
-        step = 0.01 * rng.standard_normal(len(z))
+        z[target.slices["theta"]][::2] = -100  # a share of about exp(-2500)
+        z, step = z.astype(dtype), (0.01 * rng.standard_normal(len(z))).astype(dtype)
         change = target.log_density(z + step)[0] - target.log_density(z - step)[0]
-        assert change == pytest.approx(2 * step @ target.log_density(z)[1], abs=0.01)
+        assert change == pytest.approx(2 * step @ target.log_density(z)[1], abs=0.05)

@@ -195,7 +195,7 @@ class Target:
                 prior = dirichlet_concentration(site := run.sites[name])
                 if prior is not None and tracing.is_plain(site):
                     missing = coordinates.below_floor(z[self.slices[name]], values[name])
-                    terms.append(((self._own(prior) - 1) * missing).sum())
+                    terms.append(((self._own(prior).double() - 1) * missing).sum())
         return terms
 
     def _forward(self, z: np.ndarray) -> list[Forward]:
