@@ -37,7 +37,11 @@ class Estimates(NamedTuple):
     value: np.ndarray
     error: np.ndarray  # the standard error
     reach: np.ndarray  # half the width of the interval
-    chance: np.ndarray  # the two-sided p-value against 0, for the topics as they were found
+    p_value: np.ndarray  # two-sided, against 0, for the topics as they were found
+
+    @property
+    def excludes_zero(self) -> np.ndarray:
+        return np.abs(self.value) > self.reach
 
 
 class Regression:
@@ -75,11 +79,11 @@ class Regression:
         of_sampling = [self._variances_of_sampling(residuals, groups) for groups in groupings]
         value = self.weights.T @ shares
         errors, freedoms = np.stack([_combined(parts) for parts in of_sampling], axis=1)
-        chance = 2 * stdtr(freedoms, -np.abs(value) / errors).max(axis=0)
+        p_value = 2 * stdtr(freedoms, -np.abs(value) / errors).max(axis=0)
         of_topics = self._variance_of_topics(refits, rows), max(len(refits.shifts), 1)
         errors, freedoms = np.stack([_combined([*x, of_topics]) for x in of_sampling], axis=1)
         reach = (errors * stdtrit(freedoms, (1 + level) / 2)).max(axis=0)
-        return Estimates(value, errors.max(axis=0), reach, chance)
+        return Estimates(value, errors.max(axis=0), reach, p_value)
 
     def _variance_of_topics(self, refits: Refits, rows: np.ndarray) -> np.ndarray:
         """The median square of the shifts. A mean would be ruled by the halves that miss a topic,
@@ -159,7 +163,8 @@ def slopes(
 
     A trend is named only if it is significant after Holm's correction for the number of topics.
     Shares sum to 1, so once one topic moves, others must: then a slope whose interval excludes 0
-    without that correction is "perhaps" rising or falling.
+    without that correction is "perhaps" rising or falling. A topic that turns is given its
+    overall direction too, so that the words never disagree with the slope beside them.
     """
 
     def line(rows: np.ndarray) -> Estimates | None:
@@ -174,19 +179,25 @@ def slopes(
 
     if (whole := line(known := np.flatnonzero(np.isfinite(years)))) is None:
         return None
-    excludes_zero = np.abs(whole.value) > whole.reach
-    is_clear = _significant(whole.chance, level) & excludes_zero
-    trend = np.where(whole.value > 0, "rising", "falling").astype(object)
-    trend[~is_clear] = "perhaps " + trend[~is_clear]
-    trend[~excludes_zero | ~is_clear.any()] = "no clear trend"
     # Two lines, of opposite and significant slopes (Simonsohn, 2018). A parabola would also find a
     # turn in a topic that only grows ever faster.
-    for turn in np.quantile(years[known], _TURNS):
-        before, after = line(known[years[known] <= turn]), line(known[years[known] >= turn])
+    turn = np.full(len(whole.value), "", object)
+    for year in np.quantile(years[known], _TURNS):
+        before, after = line(known[years[known] <= year]), line(known[years[known] >= year])
         if before and after:
-            chance = np.maximum(before.chance, after.chance) / 2 * len(_TURNS)
-            turns = _significant(np.where(before.value * after.value < 0, chance, 1), level)
-            trend[turns] = np.where(before.value > 0, "rose, then fell", "fell, then rose")[turns]
+            p_values = np.maximum(before.p_value, after.p_value) / 2 * len(_TURNS)
+            turns = _significant(np.where(before.value * after.value < 0, p_values, 1), level)
+            turns &= before.excludes_zero & after.excludes_zero
+            turn[turns] = np.where(before.value > 0, "rose, then fell", "fell, then rose")[turns]
+    is_clear = _significant(whole.p_value, level) & whole.excludes_zero
+    direction = np.where(whole.value > 0, "rising", "falling").astype(object)
+    direction[~is_clear] = "perhaps " + direction[~is_clear]
+    any_topic_moves = is_clear.any() or any(turn)
+    direction[~(whole.excludes_zero & any_topic_moves)] = ""
+    trend = [
+        f"{shape}; {net} overall" if shape and net else shape or net or "no clear trend"
+        for shape, net in zip(turn, direction, strict=True)
+    ]
     columns = {
         "trend": trend,
         "change_per_year": whole.value,
@@ -196,10 +207,10 @@ def slopes(
     return pd.DataFrame(columns)
 
 
-def _significant(chances: np.ndarray, level: float) -> np.ndarray:
+def _significant(p_values: np.ndarray, level: float) -> np.ndarray:
     """After Holm's correction."""
-    order, clear = np.argsort(chances), np.empty(len(chances), bool)
-    clear[order] = np.cumprod(chances[order] * np.arange(len(chances), 0, -1) < 1 - level)
+    order, clear = np.argsort(p_values), np.empty(len(p_values), bool)
+    clear[order] = np.cumprod(p_values[order] * np.arange(len(p_values), 0, -1) < 1 - level)
     return clear
 
 

@@ -76,7 +76,11 @@ def test_trends_are_yearly_means_and_find_the_planted_rise_and_fall(review, know
     np.testing.assert_allclose(shares, review.doc_topics.groupby(known["Year"].to_numpy()).mean())
     assert tables["trends"].eval("0 <= lower <= share <= upper <= 1").all()
     planted = tables["topics"].loc[known["topic"][:3]]
-    assert planted["trend"].tolist() == ["falling", "rose, then fell", "rising"]
+    assert planted["trend"].str.split(";").str[0].tolist() == [
+        "falling",
+        "rose, then fell",
+        "rising",
+    ]
     slopes = review.effects("Year").query("term != 'Intercept'")["estimate"]
     np.testing.assert_allclose(tables["topics"]["change_per_year"], slopes)
 
@@ -93,7 +97,9 @@ def test_a_turn_is_named_and_ever_faster_growth_is_none():
     rng, years = np.random.default_rng(0), np.arange(2000) % 20
     means = np.c_[0.3 - 0.025 * abs(years - 8), 0.01 * 1.22**years]
     shares = np.c_[means, 1 - means.sum(axis=1)] + rng.normal(0, 0.1, (2000, 3))
-    assert slopes(shares, years)["trend"][:2].tolist() == ["rose, then fell", "rising"]
+    found = slopes(shares, years)
+    assert found["trend"][:2].tolist() == ["rose, then fell; falling overall", "rising"]
+    assert found["change_upper"][0] < 0
 
 
 def test_all_or_nothing_documents_get_the_exact_binomial_interval():

@@ -134,7 +134,9 @@ def test_a_fit_tells_one_story(planted):
         shares[["mean", "lower", "upper"]], fit.effects("1", cluster=None).iloc[:, 2:5]
     )
     assert [*table["name"]] == [*shares["name"]] == [*slopes["name"]]
-    assert "rose, then fell" in set(table["trend"])
+    assert table["trend"].str.startswith("rose, then fell").any()
+    excludes_zero = table.eval("change_lower * change_upper > 0")
+    assert table["trend"].str.contains("rising|falling").equals(excludes_zero)
     again = pt.fit(pt.models.lda, fit.net, topics=3, **fit.options)
     assert again.effects("venue").iloc[:, :5].equals(fit.effects("venue").iloc[:, :5])
 
