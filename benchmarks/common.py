@@ -3,9 +3,10 @@
 import argparse
 import json
 import os
+import sys
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -58,12 +59,17 @@ def table(rows: list[Row]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def main(measure: Callable[[bool], list[Row]]) -> None:
+def main(measure: Callable[[bool], Iterable[Row]]) -> None:
+    """If `measure` yields its rows, each is shown as it comes, so a long run shows progress."""
     parser = argparse.ArgumentParser()
     parser.add_argument("--quick", action="store_true", help="small sizes, to check that it runs")
     parser.add_argument("--json", type=Path, help="also write the rows here")
     args = parser.parse_args()
-    rows = measure(args.quick)
+    began, rows = time.perf_counter(), []
+    for row in (found := measure(args.quick)):
+        rows.append(row)
+        if not isinstance(found, list):
+            print(f"{time.perf_counter() - began:4.0f} s  {row.work}: {row.ours}", file=sys.stderr)
     print(table(rows) if rows else "Nothing was measured.")
     if args.json:
         args.json.write_text(json.dumps(rows))

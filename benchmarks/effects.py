@@ -1,20 +1,28 @@
 """Shares, slopes and effects with defaults: their bias, coverage and cost."""
 
-import time
+import os
+import runpy
+import tempfile
 from collections.abc import Iterator
+from functools import partial
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyro
+import pyro.distributions as dist
 from scipy import ndimage
 from scipy.special import softmax
+from torch.nn.functional import pad
 
 import ppl_topics as pt
-from benchmarks.common import DATA, Row, main, network
+from benchmarks.common import DATA, Row, main, network, seconds, timed
 
 TOPICS, WORDS, NULLS = 4, 200, 12
 REAL = {"vis": 17, "cora-abstracts": 10, "wikipedia": 20}  # and their topics
+MODELS = Path(__file__).resolve().parents[1] / "models"
 
 
 def fitted(counts: np.ndarray, links: Any, topics: int = TOPICS, **columns: Any) -> pt.Fit:
@@ -39,10 +47,8 @@ def halves(name: str, splits: int) -> Iterator[Row]:
     for rng in np.random.default_rng(0).spawn(splits):
         parts = np.array_split(rng.permutation(len(net)), 2)
         fits = [pt.fit(pt.models.itopic, net.subset(np.sort(x)), topics=REAL[name]) for x in parts]
-        order, (ones, others) = (
-            pt.metrics.align_topics(fits[1].beta, fits[0].beta),
-            map(estimates, fits),
-        )
+        order = pt.metrics.align_topics(fits[1].beta, fits[0].beta)
+        ones, others = map(estimates, fits)
         for kind, one in ones.items():
             other = others[kind][:, order]
             reach = np.hypot(one[1] - one[0], other[1] - other[0])
@@ -52,26 +58,36 @@ def halves(name: str, splits: int) -> Iterator[Row]:
         yield Row(work, f"{each.mean():.0%}", target="85–95%")
 
 
+def cpu_time() -> float:
+    """With that of the worker processes, in which refits run."""
+    return sum(os.times()[:4])
+
+
 def one_story(name: str) -> Iterator[Row]:
-    net, moments = network(name), [time.process_time()]
+    def ask(fit: pt.Fit) -> tuple[pd.DataFrame, pd.DataFrame]:
+        return fit.intervals("prevalence"), fit.effects("Year" if name == "vis" else "1", 0.95)
+
+    net, began = network(name), cpu_time()
     fit = pt.fit(pt.models.itopic, net, topics=REAL[name])
-    formula = "Year" if name == "vis" else "1"
-    for _ in range(2):
-        moments.append(time.process_time())
-        shares, effects = fit.intervals("prevalence"), fit.effects(formula, 0.95)
-    fitting, first, later = np.diff([*moments, time.process_time()])
+    fitting = cpu_time() - began
+    shares, effects = ask(fit)
+    asking = cpu_time() - began - fitting
     table = fit.tables()["topics"]
-    inside = table["share"].between(shares["lower"], shares["upper"])
-    yield Row(
-        f"Shares of `{name}` inside their own interval", f"{inside.mean():.0%}", target="100%"
-    )
+    inside = table["share"].between(shares["lower"], shares["upper"]).mean()
+    yield Row(f"Shares of `{name}` inside their own interval", f"{inside:.0%}", target="100%")
     if "trend" in table:
-        gap = table["change_per_year"] - effects.query("term == 'Year'")["estimate"].to_numpy()
-        yield Row(
-            "The table's slopes less those of `effects`", f"{gap.abs().max():.0e}", target="0"
-        )
-    cost = f"{first / fitting:.1f} fits; {later:.2f} s"
-    yield Row("`intervals` and `effects`, in CPU time; again", cost, target="20 fits; 1 s")
+        slopes = effects.query("term == 'Year'")["estimate"].to_numpy()
+        gap = (table["change_per_year"] - slopes).abs().max()
+        yield Row(f"The table's slopes less those of `effects`, `{name}`", f"{gap:.0e}", target="0")
+    with tempfile.TemporaryDirectory() as folder:
+        fit.save(folder)
+        loaded = pt.load(folder)
+    again, reopened = (seconds(timed(partial(ask, each))[0]) for each in (fit, loaded))
+    yield Row(
+        f"`intervals` and `effects` on `{name}`: in CPU time; again; after saving and loading",
+        f"{asking / fitting:.1f} fits; {again}; {reopened}",
+        target="20 fits; 1 s; 1 s",
+    )
 
 
 def planted_trend(kind: str, seed: int) -> tuple[float, float]:
@@ -107,9 +123,8 @@ def citation_chains(inherit: float, seed: int) -> bool:
             main[row] = main[cited]
     theta = 0.04 + 0.76 * np.eye(6)[main]
     counts = rng.multinomial(60, theta @ rng.dirichlet(np.full(400, 0.05), 6))
-    return (
-        fitted(counts, links, 6, year=years).tables()["topics"]["trend"] != "no clear trend"
-    ).any()
+    table = fitted(counts, links, 6, year=years).tables()["topics"]
+    return (table["trend"] != "no clear trend").any()
 
 
 def along_links(shape: str, columns: int, rng: np.random.Generator) -> np.ndarray:
@@ -145,28 +160,71 @@ def linked_columns(shape: str, seed: int) -> dict[str, float]:
     return found
 
 
+def hierarchical_scale(name: str, site: str, seed: int) -> float:
+    """The fitted scale over the root mean square of the effects, which are drawn at about 0.3."""
+    rng, group = np.random.default_rng(seed), np.arange(600) % 30
+    moves = 0.3 * rng.normal(size=(30, 3))
+    moves -= moves.mean(axis=1, keepdims=True)  # a shift of all the logits changes no share
+    effects = moves.cumsum(axis=0) if name == "random_walk" else moves
+    theta = softmax((effects - effects.mean(axis=0))[group] + rng.normal(0, 0.7, (600, 3)), 1)
+    counts = rng.multinomial(60, theta @ rng.dirichlet(np.full(120, 0.1), 3))
+    net = pt.DocumentNetwork.from_counts(counts, metadata={"year": 1990 + group, "venue": group})
+    fit = pt.fit(runpy.run_path(str(MODELS / f"{name}.py"))["model"], net, topics=3)
+    return fit.values[site].item() / np.sqrt(np.square(moves).sum(axis=1).mean() / 2)
+
+
+def topics_left(seed: int) -> int:
+    """Of eight under a stick-breaking prior, where three are planted."""
+
+    def model(net: pt.DocumentNetwork, topics: int) -> None:
+        breaks = pyro.sample("breaks", dist.Beta(1.0, 1.0).expand([topics - 1]).to_event(1))
+        weights = pad(breaks, (0, 1), value=1) * pad((1 - breaks).cumprod(0), (1, 0), value=1)
+        pt.models.lda(net, topics, alpha=2 * weights)
+
+    net = pt.simulation.planted(300, 3, seed=seed).net
+    return (pt.fit(model, net, topics=8).prevalence > 0.005).sum()
+
+
+def many_categories() -> Row:
+    rng = np.random.default_rng(0)
+    theta, beta = rng.dirichlet(np.full(3, 0.3), 3000), rng.dirichlet(np.full(100, 0.1), 3)
+    columns = {f"of_{n}": (rng.permutation(3000) % n).astype(str) for n in (50, 500)}
+    fit = fitted(rng.multinomial(40, theta @ beta), None, 3, **columns)
+    fit.effects("1")  # runs the refits
+    few, many = (timed(partial(fit.effects, f"C({name})"))[0] for name in columns)
+    work = "`effects` with 50 and with 500 categories, 3,000 documents"
+    return Row(work, f"{seconds(few)}; {seconds(many)}", target="10× the time")
+
+
 def planted(seeds: int) -> Iterator[Row]:
     for kind in ("mixed documents", "focused documents", "overlapping topics"):
         bias, held = np.mean([planted_trend(kind, seed) for seed in range(seeds)], axis=0)
-        work = f"The table's slopes, {kind}: bias; coverage at 90%"
+        work = f"The table's slopes, {kind}, {seeds} corpora: bias; coverage at 90%"
         yield Row(work, f"{bias:+.1%}; {held:.0%}", target="5%; 85–95%")
-    named = [citation_chains(*each) for each in product((0.5, 0.9), range(seeds))]
+    named = [citation_chains(*each) for each in product((0.5, 0.9), range(-(-3 * seeds // 4)))]
     work = f"Of {len(named)} corpora with citation chains and no trend, those given one"
     yield Row(work, f"{np.mean(named):.0%}", target="under 10%")
+    few = range(-(-seeds // 4))
     for shape in ("teams", "ring"):
-        trials = pd.DataFrame([linked_columns(shape, seed) for seed in range(-(-seeds // 4))])
+        trials = pd.DataFrame([linked_columns(shape, seed) for seed in few])
         for name, mean in trials.mean().items():
             target = "within 5%" if "Bias" in str(name) else "at most 15%"
-            yield Row(f"{name}, {shape}", f"{mean:.1%}", target=target)
+            yield Row(f"{name}, {shape}, {len(few)} corpora", f"{mean:.1%}", target=target)
+    for name, site in {"journal_hierarchy": "journal_spread", "random_walk": "step"}.items():
+        errors = np.array([hierarchical_scale(name, site, seed) for seed in few]) - 1
+        work = f"Error in the scale of `{name}`, {len(few)} corpora: mean; worst"
+        worst = max(errors, key=abs)
+        yield Row(work, f"{errors.mean():+.0%}; {worst:+.0%}", target="within 25%")
+    left = ", ".join(str(topics_left(seed)) for seed in few)
+    yield Row("Topics of 8 that a stick-breaking prior leaves, corpus by corpus", left, target="3")
 
 
-def measure(quick: bool = False) -> list[Row]:
-    if quick:
-        return [Row("Bias of the table's slopes", f"{planted_trend('mixed documents', 0)[0]:+.1%}")]
-    rows = list(planted(20))
-    for name in (name for name in REAL if (DATA / name).exists()):
-        rows += [*halves(name, 4), *one_story(name)]
-    return rows
+def measure(quick: bool = False) -> Iterator[Row]:
+    yield from planted(1 if quick else 20)
+    yield many_categories()
+    for name in (name for name in REAL if (DATA / name).exists() and not quick):
+        yield from halves(name, 3)
+        yield from one_story(name)
 
 
 if __name__ == "__main__":
