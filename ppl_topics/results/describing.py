@@ -23,7 +23,9 @@ _MOST_HISTORY = 400
 
 def summary_of(fit: FittedState, saved: Summary | None = None) -> Summary:
     """The same one for as long as the fit lives, since it holds the topics' names."""
-    refit = partial(refits.work_out, replace(fit))  # a copy, so that no cycle keeps the fit alive
+    refit = partial(
+        refits.refits_or_none, replace(fit)
+    )  # a copy, so that no cycle keeps the fit alive
     summary = fit.memo(Summary, lambda: saved or Summary(fit.net, fit.theta, fit.beta))
     summary.refit = refit
     return summary

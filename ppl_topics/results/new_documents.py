@@ -223,7 +223,9 @@ def _merged(parts: list[Links], size: int, like: Links | None) -> Links:
         )
         for p in parts
     ]
-    table = pd.concat(tables).drop_duplicates(["source", "target"])
+    # A column that some of the links lack is left out, so a potential that needs it is refused.
+    table = pd.concat([each for each in tables if len(each)] or tables, join="inner")
+    table = table.drop_duplicates(["source", "target"])
     arrays = {str(name): table[name].to_numpy() for name in table}
     ends = [arrays.pop(name) for name in ("source", "target", "weight")]
     for name, values in like.attributes.items() if like else ():

@@ -22,11 +22,12 @@ from ppl_topics.data.repeats import copy_groups
 from ppl_topics.errors import DataWarning, InputError
 from ppl_topics.inference import tracing
 from ppl_topics.inference.init.initialiser import Initialiser
+from ppl_topics.inference.link_sites import FittedStarts, link_sites
+from ppl_topics.inference.method import Starts
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.sampling.langevin_chains import runner
 from ppl_topics.inference.sampling.sampler import Sampler, centre
 from ppl_topics.inference.structure import find_tables, word_likelihoods
-from ppl_topics.kernels import threads
 from ppl_topics.models.likelihoods import BurstyWords, WordMixture
 from ppl_topics.report.summary import TOP_WORDS
 from ppl_topics.report.trends import Refits
@@ -37,6 +38,7 @@ SPLITS = 6
 _MOST_DOCUMENTS = 10_000  # a larger corpus is refitted on a sample
 _DRAWS = 40  # of a posterior, over all its chains
 _STRETCHES = np.geomspace(2 / 3, 3 / 2, 33)
+_CONFLICT = 20  # nats lost by giving two edges one factor; real texts lose hundreds
 _LEAST_USES = 20  # of a word, for its topics to be measured
 _MODEL_FAILURES = (LookupError, RuntimeError, ValueError)
 MEASURES = ("reproducibility", "similarity", "top_words", "documents")
@@ -56,7 +58,7 @@ class Refit(NamedTuple):
     agreement: np.ndarray  # [MEASURES, topics]
 
 
-def work_out(fit: FittedState) -> Refits | None:
+def refits_or_none(fit: FittedState) -> Refits | None:
     """None if the model cannot be run: the fit's own tables must not be lost for that."""
     try:
         with fit.opened():
@@ -108,14 +110,14 @@ def halves(fit: FittedState, count: int) -> list[Task]:
 
 def run(fit: FittedState, tasks: Sequence[Task]) -> list[Refit]:
     """Side by side on the cores, with the results that they would have in turn."""
-    found, step, problem = list[Refit](), 2 * threads.available(), fit.described
+    found, problem = list[Refit](), fit.described
     with (
         runner((fit, problem), len(tasks), problem.device) as each,
         _terminal.bar("Refits", len(tasks), problem.progress, "fit") as bar,
     ):
-        for first in range(0, len(tasks), step):
-            found += each(_refit, [(task,) for task in tasks[first : first + step]])
-            bar.update(len(found) - bar.n)
+        for refit in each(_refit, [(task,) for task in tasks]):
+            found.append(refit)
+            bar.update()
     return found
 
 
@@ -141,8 +143,11 @@ def _fitted(fit: FittedState, problem: Problem, task: Task) -> tuple[np.ndarray,
     """theta, beta and the measured shares. For a sampler, they are those of its starting mode."""
     problem = replace(problem, encodings=dict(problem.encodings), progress=False, outlined=False)
     with warnings.catch_warnings(action="ignore"), problem.opened(task.seed) as opened:
-        climb = centre if isinstance(fit.method, Sampler) else fit.method.run
-        estimate = climb(opened, Initialiser(opened, task.init, task.seed))
+        starts: Starts = Initialiser(opened, task.init, task.seed)
+        if held := link_sites(opened, fit.method.is_posterior):  # fitted first, as in `pt.fit`
+            opened = opened.with_structure(replace(opened.structure, held=held))
+            starts = FittedStarts(opened, starts, task.seed)
+        estimate = (centre if isinstance(fit.method, Sampler) else fit.method.run)(opened, starts)
         if estimate.interrupted:
             raise KeyboardInterrupt
         theta, beta = map(as_table, estimate.tables or opened.tables(estimate.point))
@@ -202,10 +207,10 @@ def measured_shares(problem: Problem, point: Point, theta: np.ndarray | None = N
         rows = has_words & (not words or words.groups is None or words.groups.codes == group)
         if rows.any():
             counts = problem.net.counts if rows.all() else problem.net.counts[rows]
-            reader = _reader(theta[rows].mean(axis=0), beta)
+            unmixer = _unmixer(theta[rows].mean(axis=0), beta)
             # Between topics that words cannot tell apart, the fitted shares stand.
-            shares[rows] -= theta[rows] @ (beta @ reader)
-            shares[rows] += counts @ reader / counts.sum(axis=1)[:, None]
+            shares[rows] -= theta[rows] @ (beta @ unmixer)
+            shares[rows] += counts @ unmixer / counts.sum(axis=1)[:, None]
     shares[has_words] += (theta - shares)[has_words].mean(axis=0)
     return shares
 
@@ -229,7 +234,7 @@ def _word_tables(words: WordMixture | None) -> list[np.ndarray]:
     return [as_table(x) for x in words.beta.reshape(-1, *words.beta.shape[-2:])] if words else []
 
 
-def _reader(prevalence: np.ndarray, beta: np.ndarray) -> np.ndarray:
+def _unmixer(prevalence: np.ndarray, beta: np.ndarray) -> np.ndarray:
     """[words, topics]: its mean over a document's words is unbiased for the shares."""
     mean = prevalence @ beta
     weighted = (beta / np.where(mean > 0, mean, 1)).T
@@ -250,24 +255,23 @@ def stretch(counts: sparse.csr_array, theta: np.ndarray, beta: np.ndarray) -> fl
     if len(beta) < 2 or min(common.sum(), len(lengths)) < _LEAST_USES:
         return 1.0
     prevalence = theta.mean(axis=0)
-    reader = _reader(prevalence, beta)
-    reader += prevalence - (counts @ reader / lengths).mean(axis=0)
-    shares = counts @ reader / lengths
-    noise = (theta @ (beta @ reader**2) - theta**2) / lengths
+    unmixer = _unmixer(prevalence, beta)
+    unmixer += prevalence - (counts @ unmixer / lengths).mean(axis=0)
+    shares = counts @ unmixer / lengths
+    noise = (theta @ (beta @ unmixer**2) - theta**2) / lengths
     by_documents = _edge_likelihood(shares, noise, prevalence, 1 / _STRETCHES)
     # A word's topics, by regression on the shares that the other words of its documents give.
-    others = counts.T @ (shares * lengths / (lengths - 1)) - reader * (
-        counts.T @ (1 / (lengths - 1))
-    )
+    rest = lengths - 1
+    others = counts.T @ (shares * lengths / rest) - unmixer * (counts.T @ (1 / rest))
     in_tokens = (shares * lengths).sum(axis=0) / lengths.sum()
-    solver = np.linalg.pinv(reader.T @ others / lengths.sum()) * in_tokens
+    solver = np.linalg.pinv(unmixer.T @ others / lengths.sum()) * in_tokens
     first, second = ((counts.T @ (shares @ solver) ** n)[common] / uses[common] for n in (1, 2))
     topics, noise = others[common] @ solver / uses[common], (second - first**2) / uses[common]
     by_words = _edge_likelihood(topics, noise, in_tokens, _STRETCHES)
-    most, least = _STRETCHES[by_documents.argmax()], _STRETCHES[by_words.argmax()]
-    if least > most:  # no factor suits both edges, as in real text, so the fit's own stands
-        return float(np.clip(1, most, least))
     both = by_documents + by_words
+    if by_documents.max() + by_words.max() - both.max() > _CONFLICT:
+        # No factor suits both edges, as in real text. The one between them nearest to 1 is taken.
+        return float(np.median([1, *_STRETCHES[[by_documents.argmax(), by_words.argmax()]]]))
     return float(np.average(_STRETCHES, weights=np.exp(both - both.max())))
 
 

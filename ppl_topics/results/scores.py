@@ -35,7 +35,9 @@ def split_words(
         result.eliminate_zeros()
         return compact(result)
 
-    return net.with_counts(matrix(counts.data - held)).with_embeddings(None), matrix(held)
+    rest = net.with_counts(matrix(counts.data - held)).with_embeddings(None)
+    rebuilt = {name: links.rebuild(rest) for name, links in rest.link_sets.items() if links.rebuild}
+    return rest.with_links(rest.link_sets | rebuilt) if rebuilt else rest, matrix(held)
 
 
 def perplexity(theta: Any, beta: Any, counts: Any) -> float:

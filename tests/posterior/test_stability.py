@@ -59,6 +59,19 @@ def test_neither_the_cores_nor_the_order_of_the_rows_matter(net, monkeypatch):
     pd.testing.assert_frame_equal(*found, atol=1e-3)
 
 
+def test_a_refit_holds_the_links_sites_as_the_fit_did(net, monkeypatch):
+    fit, held = pt.fit(pt.models.link_choice, net, topics=3), []
+    run = type(fit.method).run
+
+    def recorded(self, problem, starts):
+        held.append(problem.structure.held)
+        return run(self, problem, starts)
+
+    monkeypatch.setattr(type(fit.method), "run", recorded)
+    assert pt.stability(fit, restarts=1)["reproducibility"].min() > 0.9
+    assert {"strength"} in held
+
+
 @pytest.mark.parametrize("as_option", [True, False])
 def test_a_model_with_its_own_rows_is_refitted_and_opens_without_its_code(net, as_option, tmp_path):
     given = 1.1 + torch.rand(90, 3, generator=torch.Generator().manual_seed(0))

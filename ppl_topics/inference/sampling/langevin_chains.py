@@ -44,8 +44,8 @@ _HEAT = 1.8  # the first temperature
 _COOLING, _COOL = 700, 100  # steps: the temperature falls to 1, and then stays there
 _SPREAD = 0.5  # of the start, in standard deviations: a wild one would freeze into a poor mode
 
-# (a function of the shared object and more, each call's further arguments) -> the results
-Runner = Callable[[Callable[..., Any], Sequence[tuple[Any, ...]]], list[Any]]
+# (a function of the shared object and more, each call's further arguments) -> the results, in order
+Runner = Callable[[Callable[..., Any], Sequence[tuple[Any, ...]]], Iterator[Any]]
 
 _shared: list[Any] = []  # in a worker
 
@@ -204,22 +204,22 @@ def _call(work: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
 
 
 @contextmanager
-def runner(shared: Any, chains: int, device: torch.device) -> Iterator[Runner]:
-    """Runs chains in forked processes; or else in turn, with the same results.
+def runner(shared: Any, jobs: int, device: torch.device) -> Iterator[Runner]:
+    """Runs chains or refits in forked processes; or else in turn, with the same results.
 
     Pyro's handlers serve a whole process, so threads cannot share the work. A fork also carries
     over models that could not be pickled, such as a notebook's.
     """
-    count = min(chains, threads.available())
+    count = min(jobs, threads.available())
     if count < 2 or not _can_fork(device):
-        yield lambda work, calls: [work(shared, *arguments) for arguments in calls]
+        yield lambda work, calls: (work(shared, *arguments) for arguments in calls)
         return
     pool = ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _begin, (shared,))
     try:
         # Python warns of any fork beside other threads; the workers use none of their locks.
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             pool.submit(int).result()
-        yield lambda work, calls: list(pool.map(_call, [work] * len(calls), calls))
+        yield lambda work, calls: pool.map(_call, [work] * len(calls), calls)
     except BrokenProcessPool as error:
         raise ChildProcessError(
             "One of the worker processes was killed, as happens when memory runs out; "
@@ -290,7 +290,9 @@ class Chains:
         """The last quarter is trial draws, which show whether any steps must be shortened."""
         trials = steps // (4 * _TRIAL_DRAWS * _TRIAL_SPACING)
         for window in windows(steps - trials * _TRIAL_DRAWS * _TRIAL_SPACING):
-            self.states = self.run(Sampled.tune, [(s, window, step_size) for s in self.states])
+            self.states = list(
+                self.run(Sampled.tune, [(s, window, step_size) for s in self.states])
+            )
             self._count(window.steps)
         for _ in range(trials):
             self.extend(_TRIAL_DRAWS, _TRIAL_SPACING)
@@ -301,7 +303,7 @@ class Chains:
         added: list[tuple[Draw, ...]] = []
         while len(added) < count:
             now = min(count - len(added), max(1, _CALL // spacing))
-            found = self.run(Sampled.draw, [(state, now, spacing) for state in self.states])
+            found = list(self.run(Sampled.draw, [(state, now, spacing) for state in self.states]))
             self.states = [state for state, _ in found]
             rows = list(zip(*(draws for _, draws in found), strict=True))
             self.draws.extend(rows)
