@@ -1,10 +1,12 @@
+import re
+
 import matplotlib as mpl
 import numpy as np
 import pytest
 from matplotlib import pyplot as plt
 
 import ppl_topics as pt
-from ppl_topics.report.summary import colour
+from ppl_topics.report.summary import Summary, colour
 
 
 @pytest.fixture(autouse=True)
@@ -78,3 +80,24 @@ def test_topics_are_a_list_of_whole_numbers(fit):
     assert len(pt.plots.words(fit, topics=[1.0]).axes) == 1
     with pytest.raises(pt.InputError, match="topics must list"):
         pt.plots.words(fit, topics=1)
+
+
+def test_a_figure_too_tall_for_a_page_goes_on_in_further_files(review, tmp_path, monkeypatch):
+    monkeypatch.setattr(pt.plots, "_PAGE_HEIGHT", 5.6)  # so that a few topics fill it
+    rng, words = np.random.default_rng(0), len(review.net.vocabulary)
+    many = Summary(review.net, rng.dirichlet([1] * 6, 150), rng.dirichlet([1] * words, 6))
+    many.rename([f"Name{topic} " + "that goes on " * 12 for topic in range(6)])
+    pt.plots.save_for_print(many, ["Year", "Journal"], ["svg"], tmp_path / "figure_")
+    assert (tmp_path / "figure_words-2.svg").exists()
+    for kind in ("shares", "words", "map", "topic_links", "by_year", "by_journal"):
+        pages = [path.read_text("utf-8") for path in tmp_path.glob(f"figure_{kind}*")]
+        assert sorted(re.findall(r": Name(\d)", "".join(pages))) == list("012345")
+        heights = [float(re.search(r'height="([\d.]+)pt"', page)[1]) for page in pages]
+        assert max(heights) / 72 < 0.8 * 5.6 + 0.2, kind
+
+
+def test_some_topics_are_drawn_on_the_scale_of_all(review):
+    smallest = [review.prevalence.argmin()]
+    assert pt.plots.shares(review, topics=smallest).get_xlim()[1] > review.prevalence.max()
+    scales = {pt.plots.topic_links(review, topics=[k]).images[0].get_clim() for k in range(3)}
+    assert scales == {pt.plots.topic_links(review).images[0].get_clim()}
