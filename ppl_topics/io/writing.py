@@ -4,9 +4,11 @@ A folder's files are replaced together. The new ones are written into a hidden s
 ones are moved aside, one rename marks the new ones as ready, and they are moved in. Whoever next
 holds the folder completes or undoes what a killed process left.
 
-The folder's ledger has a checksum of each file as it was written. A file on its own has six digits
-of its checksum as the last digits of its modification time. A file that differs from its checksum
-holds somebody's work, so a copy of it is kept before it is replaced or removed.
+A file that is not as we wrote it holds somebody's work, so a copy is kept before it is replaced or
+removed. A folder of results has a ledger of checksums to tell. A file on its own may lie anywhere,
+and a CSV file has no room for a signature, so six digits of its checksum are made the last digits
+of its modification time. That leaves no other file behind, and where it fails, the only cost is a
+needless copy.
 """
 
 import hashlib
@@ -51,11 +53,23 @@ def behind_links(path: Path) -> Path:
     return Path(os.path.realpath(path)) if path.is_symlink() else path
 
 
+def _is_stamped(path: Path) -> bool:
+    """Whether this file is still as `replacing` wrote it."""
+    return path.stat().st_mtime_ns % (_TICK * _STAMPS) == _stamp(path)
+
+
+def _stamp(path: Path) -> int:
+    return int(_checksum(path), 16) % _STAMPS * _TICK
+
+
 @contextmanager
-def replacing(path: str | os.PathLike[str], *, keep_edits: bool = True) -> Iterator[Path]:
+def replacing(
+    path: str | os.PathLike[str], is_ours: Callable[[Path], bool] = _is_stamped
+) -> Iterator[Path]:
     """A scratch path, which takes the place of `path` if the block ends without error.
 
-    A symbolic link is written through. The scratch has the link's ending, which may set the format.
+    A copy is kept of a file that differs, unless it `is_ours`. A symbolic link is written through.
+    The scratch has the link's ending, which may set the format.
     """
     path = Path(path)
     require_file("The output", path)
@@ -65,30 +79,22 @@ def replacing(path: str | os.PathLike[str], *, keep_edits: bool = True) -> Itera
     try:
         yield scratch
         prepare(scratch, target)
-        if keep_edits:
-            _keep_if_edited(path, scratch)
+        is_theirs = path.is_file() and path.stat().st_size and not is_ours(path)
+        if is_theirs and _checksum(path) != _checksum(scratch):
+            copy = path.with_name(_unused(path.parent, f"{path.stem}.kept-", path.suffix))
+            shutil.copy2(path, copy)
+            warnings.warn(_kept(path, copy), stacklevel=4)
+        if is_ours is _is_stamped:
             now = time.time_ns()
-            stamped = now - (now - _stamp(scratch)) % (_TICK * _STAMPS)
-            with suppress(OSError):  # without its stamp, the file will only be kept needlessly
-                os.utime(scratch, ns=(now, stamped))
+            with suppress(OSError):
+                os.utime(scratch, ns=(now, now - (now - _stamp(scratch)) % (_TICK * _STAMPS)))
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
 
 
-def _stamp(path: Path) -> int:
-    return int(_checksum(path), 16) % _STAMPS * _TICK
-
-
-def _keep_if_edited(path: Path, new: Path) -> None:
-    if not path.is_file() or not path.stat().st_size or _checksum(path) == _checksum(new):
-        return
-    if path.stat().st_mtime_ns % (_TICK * _STAMPS) != _stamp(path):
-        copy = path.with_name(_unused(path.parent, f"{path.stem}.kept-", path.suffix))
-        shutil.copy2(path, copy)
-        warnings.warn(
-            f"The earlier {path} may hold work of yours, which is now in {copy}.", stacklevel=4
-        )
+def _kept(earlier: object, copy: Path) -> str:
+    return f"The earlier {earlier} may hold work of yours, which is now in {copy}."
 
 
 def prepare(scratch: Path, target: Path) -> None:
@@ -144,15 +150,13 @@ def updating(folder: Path, done: Callable[[], None] = lambda: None) -> Iterator[
             if name in {*written, *outdated}
             and is_plain_file(folder / name)
             and _checksum(folder / name) not in (ledger.checksums.get(name), written.get(name))
+            and (name in ledger.checksums or not _is_stamped(folder / name))
         ]
         if theirs:
             (kept := new / _unused(folder, "kept-")).mkdir()
             for name in theirs:
                 shutil.copyfile(folder / name, kept / name)
-            update.warnings.append(
-                f"The earlier {', '.join(theirs)} may hold work of yours, which is now in "
-                f"{folder / kept.name}."
-            )
+            update.warnings.append(_kept(", ".join(theirs), folder / kept.name))
         staying = {name: x for name, x in ledger.checksums.items() if name not in outdated}
         ledger.checksums = staying | written | dict.fromkeys(update.with_users_work, "")
         (new / LEDGER).write_text(json.dumps(asdict(ledger), indent=1, sort_keys=True, default=str))

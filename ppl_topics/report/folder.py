@@ -17,7 +17,7 @@ from pandas.api.types import is_list_like
 from ppl_topics._version import __version__
 from ppl_topics.data import DocumentNetwork
 from ppl_topics.data.ids import id_text
-from ppl_topics.errors import InputError
+from ppl_topics.errors import InputError, name_of
 from ppl_topics.io import writing
 from ppl_topics.io.columns import column_named, plain_name
 from ppl_topics.io.spreadsheets import read_back, topic_columns, write_csv
@@ -53,16 +53,38 @@ def write_results(
     figures: str | Sequence[str] | None = None,
     choice: "TopicChoice | None" = None,
 ) -> Path:
-    """Write the tables, the report, the methods and the saved fit into a folder, all or none.
+    """Write the folder that `ppl-topics fit` does: tables, report, methods and the saved fit.
 
-    Files that you edited are kept in a subfolder. If the folder holds this same fit with names that
-    `fit` never had, it takes them. Returns the folder.
+    Either all of the files are written, or none. A file that you edited is first copied into a
+    subfolder. If the folder holds this same fit with names that `fit` never had, `fit` takes them.
+    The folder remembers `by`, `title`, `authors` and `figures` until you change them.
 
-    by, title, authors: as in `write_report`. The folder remembers them, and `figures` too.
-    figures: "pdf", "svg", "png" or a list of them, to write the figures for print; `[]` for none.
-    choice: what `suggest_topics` or `choose_topics` returned, for the methods to say so.
+    Parameters
+    ----------
+    fit : Fit
+        The fitted model.
+    folder : str or path
+        It is made if it does not exist.
+    by, title, authors : optional
+        The choices about the page, as in `write_report`.
+    figures : str or list of str, optional
+        The formats in which to write the figures for print: "pdf", "svg" or "png". `[]` is none.
+    choice : TopicChoice, optional
+        What `suggest_topics` or `choose_topics` returned, so that the methods can say how the
+        number of topics was chosen.
+
+    Returns
+    -------
+    pathlib.Path
+        The folder.
+
+    Examples
+    --------
+    >>> folder = pt.write_results(fit, "results")
+    >>> len(pd.read_csv(folder / "topics.csv"))
+    3
     """
-    found, folder = page.findings_of(fit), Path(folder)
+    found, folder = _findings_of(fit), Path(folder)
     if choice is not None and getattr(choice, "best", None) != fit.topics:
         raise InputError(f"choice must be the TopicChoice that gave the fit's {fit.topics} topics.")
     require_replaceable(folder)
@@ -81,23 +103,52 @@ def write_report(
     title: str | None = None,
     authors: bool | None = None,
 ) -> Path:
-    """Write the report to a file, or as report.html into an existing folder. Returns its path.
+    """Write the report, one HTML page that works offline.
 
-    An option that is left out stays as it was for the page that is replaced.
+    An option that is left out stays as it was for the page that is replaced. If the file at `path`
+    is not as this package wrote it, a copy of it is kept, with a warning.
 
-    by: the metadata column, or list of them, to show the topics' shares by; `[]` for none. At
-        first it is "auto": the year, and columns with names such as venue or label.
-    title: the page's heading; "" for the usual one.
-    authors: whether the page holds the authors' names, as at first it does.
+    Parameters
+    ----------
+    fit : Fit
+        The fitted model.
+    path : str or path
+        The file, or an existing folder in which to write report.html.
+    by : str or list of str, optional
+        The columns to show the topics' shares by, or `[]` for none. At first it is "auto": the
+        year, and columns with names such as venue or label.
+    title : str, optional
+        The page's heading, or "" for the usual one.
+    authors : bool, optional
+        Whether the page holds the authors' names, as at first it does.
+
+    Returns
+    -------
+    pathlib.Path
+        The file.
+
+    Examples
+    --------
+    >>> pt.write_report(fit, "page.html", title="Three subjects", by="venue").name
+    'page.html'
     """
-    found, file = page.findings_of(fit), page.file_at(path)
+    found, file = _findings_of(fit), page.file_at(path)
     choices = {"by": by, "title": title, "authors": authors}
     if file.name == _PAGE and (file.parent / _FIT).is_file():
         with writing.updating(file.parent) as update:
             write_page(found, update, choices)
     else:
-        write_alone(found, file, choices, keep_edits=Path(path).is_dir())
+        write_alone(found, file, choices)
     return file
+
+
+def _findings_of(fit: "Fit") -> Findings:
+    from ppl_topics.results import describing  # needs torch, which the rest of this file does not
+    from ppl_topics.results.fit import Fit
+
+    if not isinstance(fit, Fit):
+        raise InputError(f"Expected a Fit, as from pt.fit or pt.load, not {name_of(fit)}.")
+    return describing.findings_of(fit)
 
 
 def write(
@@ -168,7 +219,6 @@ def write_alone(
     path: Path,
     choices: Mapping[str, Any],
     inherited: Mapping[str, Any] = {},
-    keep_edits: bool = True,
 ) -> list[Caution]:
     """A page outside a folder of results."""
     writing.require_file("The output", path)
@@ -176,7 +226,7 @@ def write_alone(
     # The old page's choices override its folder's, but authors stay out if either left them out.
     authors = all(each.get("authors", True) for each in (inherited, before))
     choices = chosen(found.summary.net, choices, {**inherited, **_made(before), "authors": authors})
-    with writing.replacing(path, keep_edits=keep_edits) as scratch:
+    with writing.replacing(path) as scratch:
         return _write_page(found, scratch, choices)
 
 
@@ -247,7 +297,11 @@ def _has_column(net: DocumentNetwork, name: Any) -> bool:
 
 
 def _keep_work(fit: Summary, update: writing.Update) -> bool:
-    """Take over the user's work on the folder's fit, or else keep it. Returns if it is the same."""
+    """Give `fit` the names and set-aside topics of the folder's fit, if the two are the same.
+
+    Work that cannot be taken over makes the earlier fit count as edited, so that a copy is kept.
+    Returns whether they are the same.
+    """
     if not writing.is_plain_file(update.folder / _FIT):
         return False
     is_same, names, aside, corrections = findings.compare(update.folder / _FIT, fit)

@@ -1,4 +1,4 @@
-"""Topics' names: those made from their words, and those that a user gives."""
+"""Topics' names: those made from their words, and those that a user gives. Also lists in prose."""
 
 import re
 from collections import Counter
@@ -72,8 +72,8 @@ def _same_stem(one: str, other: str) -> bool:
 
 def topic_numbers(given: Any, topics: int) -> list[int]:
     """Each once, in order."""
-    listed = given if pd.api.types.is_list_like(given) else [given]
-    return sorted({_number(each, topics) for each in listed})
+    keys = given if pd.api.types.is_list_like(given) else [given]
+    return sorted({_number(key, topics) for key in keys})
 
 
 def _number(key: Any, topics: int) -> int:
@@ -121,3 +121,12 @@ def _read(path: str | PathLike[str]) -> pd.DataFrame:
     except InputError as error:
         message = f"{Path(path).name} must have the columns topic and name. {error}"
         raise InputError(message) from None
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(items: Iterable[object]) -> str:
+    *first, last = map(str, items)
+    return f"{', '.join(first)} and {last}" if first else last

@@ -1,4 +1,4 @@
-"""`write_report`: a fit as one HTML file that needs nothing else."""
+"""The report: a fit as one HTML file that needs nothing else."""
 
 import hashlib
 import html
@@ -9,21 +9,15 @@ from collections.abc import Sequence
 from functools import cache
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import jinja2
-from pandas.api.types import is_list_like
 
-from ppl_topics.errors import InputError
-from ppl_topics.report import cautions, linking
+from ppl_topics.report import cautions, linking, names
 from ppl_topics.report.cautions import Record
 from ppl_topics.report.content import content, figures
 from ppl_topics.report.summary import Summary
 from ppl_topics.results.storage import archives
-from ppl_topics.results.storage.findings import Findings
-
-if TYPE_CHECKING:
-    from ppl_topics.results.fit import Fit
 
 NAME_IN_FOLDER = "report.html"
 
@@ -52,16 +46,6 @@ class Options(NamedTuple):
             return None
 
 
-def findings_of(fit: "Fit") -> Findings:
-    from ppl_topics.errors import name_of
-    from ppl_topics.results import describing
-    from ppl_topics.results.fit import Fit
-
-    if not isinstance(fit, Fit):
-        raise InputError(f"Expected a Fit, as from pt.fit or pt.load, not {name_of(fit)}.")
-    return describing.findings_of(fit)
-
-
 def file_at(path: str | PathLike[str]) -> Path:
     return archives.file_at(path, NAME_IN_FOLDER)
 
@@ -69,8 +53,6 @@ def file_at(path: str | PathLike[str]) -> Path:
 def render(
     fit: Summary, record: Record, found: Sequence[cautions.Caution], options: Options
 ) -> bytes:
-    if is_list_like(options.by):  # the page keeps its options as JSON
-        options = options._replace(by=list(options.by))
     by_words = linking.topics_by_words(fit) if fit.links.nnz else fit.main
     script = "".join(_asset(f"{name}.js") for name in _SCRIPTS)
     marks = cautions.marks(found, fit.topics)
@@ -105,5 +87,5 @@ def _template() -> jinja2.Template:
         "allow_nan": False,
         "separators": (",", ":"),
     }
-    environment.filters["counted"] = lambda n, noun: f"{n:,.0f} {noun}{'' if n == 1 else 's'}"
+    environment.filters["counted"] = names.counted
     return environment.from_string(_asset("report.html"))

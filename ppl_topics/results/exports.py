@@ -37,12 +37,12 @@ def to_networkx(fit: FittedState) -> Any:
     for id, topic, shares in rows:
         added = {"topic": topic, "topic_name": names[topic]}
         added |= dict(zip(columns, shares.tolist(), strict=True))
-        _set_aside(graph.nodes[id], added)
+        _rename_taken(graph.nodes[id], added)
         graph.nodes[id].update(added)
     return graph
 
 
-def _set_aside(attributes: dict[Any, Any], taken: Any) -> None:
+def _rename_taken(attributes: dict[Any, Any], taken: Any) -> None:
     """The user's attribute with a name that is taken gets underscores after it."""
     for name in [name for name in attributes if name in taken]:
         free = f"{name}_"
@@ -65,7 +65,7 @@ def to_gexf(fit: FittedState, path: str | PathLike[str]) -> None:
         attributes["viz"] = {"color": {"r": red, "g": green, "b": blue, "a": 1.0}}
     if unwritable := {id: ascii(id)[1:-1] for id in graph if _NOT_IN_XML.search(id)}:
         graph = nx.relabel_nodes(graph, unwritable)
-    with writing.replacing(path, keep_edits=False) as scratch:
+    with writing.replacing(path) as scratch:
         nx.write_gexf(graph, scratch)
 
 
@@ -73,7 +73,7 @@ def _make_writable(rows: list[dict[Any, Any]]) -> None:
     """GEXF gives each attribute one type, so whatever is not all numbers becomes text."""
     kinds: dict[Any, set[type]] = {}
     for row in rows:
-        _set_aside(row, _GEXF_NAMES)
+        _rename_taken(row, _GEXF_NAMES)
         for name, value in row.items():
             kinds.setdefault(name, set()).add(type(value))
     for row in rows:

@@ -1,4 +1,4 @@
-"""Writing to a path that is a link or a pipe."""
+"""Writing to a path that is a link, a pipe or somebody's own file."""
 
 import os
 
@@ -14,12 +14,30 @@ WRITERS = [pt.Fit.save, pt.Fit.to_gexf, write_report]
 
 @pytest.mark.parametrize("write", WRITERS)
 def test_a_link_is_written_through(fit, tmp_path, write):
-    (target := tmp_path / "target").write_text("old")
+    (target := tmp_path / "target").touch()
     (link := tmp_path / "link").symlink_to("target")
     write(fit, link)
     assert link.is_symlink()
-    assert target.read_bytes() != b"old"
+    assert target.read_bytes()
     assert sorted(tmp_path.iterdir()) == [link, target]
+
+
+@pytest.mark.parametrize("write", WRITERS)
+def test_only_a_file_that_we_did_not_write_is_kept(review, tmp_path, write, few_refits):
+    (path := tmp_path / "result.x").write_text("mine")
+    with pytest.warns(UserWarning, match="result.kept-1.x"):
+        write(review, path)
+    first, review.topic_names = path.read_bytes(), {0: "Ants"}
+    write(review, path)
+    assert path.read_bytes() != first
+    assert [each.read_text() for each in tmp_path.iterdir() if each != path] == ["mine"]
+
+
+def test_our_own_page_is_not_kept_once_a_fit_is_saved_beside_it(fit, tmp_path):
+    write_report(fit, tmp_path)
+    fit.save(tmp_path)
+    write_report(fit, tmp_path, title="Ants")
+    assert not list(tmp_path.glob("*kept*"))
 
 
 @pytest.mark.parametrize("write", WRITERS)

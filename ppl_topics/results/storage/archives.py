@@ -4,7 +4,7 @@ import json
 import re
 import zipfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -36,8 +36,14 @@ def file_at(path: str | PathLike[str], name: str = NAME_IN_FOLDER) -> Path:
 
 def write(path: str | PathLike[str], manifest: dict[str, Any], arrays: dict[str, Any]) -> None:
     arrays = arrays | {"manifest": np.frombuffer(json.dumps(manifest).encode(), np.uint8)}
-    with writing.replacing(file_at(path), keep_edits=False) as scratch, scratch.open("wb") as file:
+    with writing.replacing(file_at(path), _is_archive) as scratch, scratch.open("wb") as file:
         np.savez(file, allow_pickle=False, **arrays)
+
+
+def _is_archive(file: Path) -> bool:
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(file) as archive:
+        return "manifest.npy" in archive.namelist()
+    return False
 
 
 def read(file: Path) -> tuple[dict[str, Any], Arrays]:
