@@ -23,7 +23,6 @@ from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.tracing import Failure, attempt
 from ppl_topics.models import hints
 from ppl_topics.models.node_potentials import KnownTopics, PseudoCounts, SeedWords
-from ppl_topics.models.settings import signature_of
 from ppl_topics.report.names import topic_numbers
 from ppl_topics.results.describing import summary_of
 from ppl_topics.results.state import FittedState
@@ -79,14 +78,13 @@ def _halves(fit: FittedState, topic: int, rows: np.ndarray) -> tuple[np.ndarray,
 def _refitted(
     fit: State, sources: Sources, theta: np.ndarray, beta: np.ndarray, given: Mapping[str, Any]
 ) -> State:
-    """If the corrected topics lose their documents, it is run again with those as known topics."""
+    """If the corrected topics lose their documents, it runs again with a prior that holds them."""
     earlier, problem = summary_of(fit), _problem(fit, sources, theta, beta, given)
     changed = [k for k, each in enumerate(sources) if len(each) * sources.count(each) > 1]
     meant = theta.argmax(axis=1)
     rows = np.flatnonzero(np.isin(earlier.main, sources[changed[0]]) & np.isin(meant, changed))
-    can_hold = "known_topics" not in signature_of(problem.model).parameters
     held = pd.Series(meant[rows], fit.net.ids[rows])
-    for strength in (0, *_HOLDS) if can_hold else (0,):
+    for strength in (0, *_HOLDS):
         trial = _holding(problem, held, strength) if strength else problem
         result = _climbed(trial, fit, sources, theta, beta)
         stays = pd.Series(result.theta[rows].argmax(axis=1) == meant[rows])
@@ -102,13 +100,11 @@ def _refitted(
 
 
 def _holding(problem: Problem, held: pd.Series, strength: float) -> Problem:
-    """With these documents among the known ones. What the user said of a document leads."""
-    if (known := problem.options.get("known_topics")) is not None:
-        held = pd.Series(known.topics, known.labels).combine_first(held)
-        strength = max(strength, known.strength)
-    return replace(
-        problem, options={**problem.options, "known_topics": KnownTopics(held, strength)}
-    )
+    """With these documents held, beside any that an earlier correction holds."""
+    if (earlier := problem.options.get(hints.HELD)) is not None:
+        held = held.combine_first(pd.Series(earlier.topics, earlier.labels))
+        strength = max(strength, earlier.strength)
+    return replace(problem, options={**problem.options, hints.HELD: KnownTopics(held, strength)})
 
 
 def _climbed(

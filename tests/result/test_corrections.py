@@ -9,6 +9,7 @@ import torch
 
 import ppl_topics as pt
 from ppl_topics import blocks
+from ppl_topics.results import corrections
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppl_topics.ConvergenceWarning")
 TRUTH = pt.simulation.planted(200, 4, 120, purity=0.9)
@@ -102,6 +103,16 @@ def test_priors_seeds_and_known_documents_follow_their_topics():
     assert pt.metrics.nmi(TRUTH.communities, again) > 0.95
 
 
+def test_a_hold_is_kept_apart_from_known_topics(tmp_path, monkeypatch):
+    monkeypatch.setattr(corrections, "_LEAST_KEPT", 2)  # so that the firmest hold is taken
+    known = pt.potentials.KnownTopics({NET.ids[1]: 1}, strength=0.5)
+    with pytest.warns(UserWarning, match="moved many"):
+        fitted(known_topics=known).split_topic(0).save(tmp_path)
+    split = pt.load(tmp_path)
+    assert split.options["known_topics"].arguments() == known.arguments()
+    assert set(split.options["held_topics"].topics) == {0, 4}
+
+
 def test_a_users_own_option_is_renumbered_or_asked_for():
     merged = fitted(keywords, keys=KEYS).merge_topics([0, 1])
     assert merged.options["keys"] == [KEYS[0] + KEYS[1], KEYS[2], KEYS[3]]
@@ -113,7 +124,7 @@ def test_a_users_own_option_is_renumbered_or_asked_for():
     assert (leading(merged) == np.array([0, 0, 1, 2])[TRUTH.communities]).mean() > 0.95
 
 
-def test_names_and_the_record_survive_saving_and_the_first_fit_is_untouched(tmp_path):
+def test_names_and_the_record_survive_saving_and_the_first_fit_is_untouched(tmp_path, few_refits):
     fit = fitted()
     fit.topic_names, fit.topics_set_aside = {0: "Owls", 1: "Hawks", 3: "Seals"}, [3]
     automatic = fit.topic_names[2]
