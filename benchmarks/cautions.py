@@ -3,8 +3,7 @@
 `topic_ratings.csv` holds the top words of topics from `draw`: itopic with 20 topics, lda with 50,
 sklearn-nmf and sklearn-lda with 30, and tomotopy with 40. The ratings are model-labelled: a
 language model read the lists shuffled, without their tool or any statistic, and called each
-specific, vague or unnameable. Association was chosen without `newsgroups`, and marked 3 of its 24
-unnameable topics. Burstiness was added for those, so only `cora-pl` played no part in the rules.
+specific, vague or unnameable. Only `cora-pl` played no part in choosing the rules.
 """
 
 from collections.abc import Iterator

@@ -52,8 +52,8 @@ def add_columns(parser: argparse.ArgumentParser) -> Any:
     group.add_argument("--text", metavar="COLUMN", action="append", help="their text; may repeat")
     for flag, about in [
         ("--title-column", "their titles"),
-        ("--year", "their years"),
-        ("--date", "their dates"),
+        ("--year", "their years; none if no column has them"),
+        ("--date", "their dates; none if no column has them"),
         ("--venue", "their journals or conferences"),
     ]:
         group.add_argument(flag, metavar="COLUMN", help=about)
@@ -114,8 +114,7 @@ def network(args: argparse.Namespace, like: "DocumentNetwork | None" = None) -> 
     options = given(args, _COLUMN_FLAGS + _WORD_FLAGS)
     if options.get("stop_words", "").lower() == "none":
         options["stop_words"] = None
-    if options.get("id") == "none":
-        options["id"] = False
+    options |= {name: False for name in ("id", "year", "date") if options.get(name) == "none"}
     if "title_column" in options:  # --title is the page's
         options["title"] = options.pop("title_column")
     documents = args.documents[0] if len(args.documents) == 1 else args.documents

@@ -70,6 +70,7 @@ def publish(
     """
     from ppl_topics.io.spreadsheets import write_csv
     from ppl_topics.report import folder, linking, methods
+    from ppl_topics.report.cautions import marks
     from ppl_topics.results import describing
     from ppl_topics.results.fit import as_text
 
@@ -92,6 +93,8 @@ def publish(
 
     def announce() -> None:
         lines = as_text(fit, fit.topics, ()).split("\n")
+        for place, mark in enumerate(marks(cautions, fit.topics), -fit.topics):
+            lines[place] += f"  (weak: {mark})" * bool(mark)
         if len(networks := linking.networks(fit.net)) > 1:
             each = (f"{network.links.count:,} {network.label} links" for network in networks)
             lines.insert(1, f"The links are {' and '.join(each)}.")

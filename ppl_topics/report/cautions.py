@@ -9,7 +9,8 @@ from scipy import sparse
 
 from ppl_topics import metrics
 from ppl_topics.data.matrices import entry_rows, idf
-from ppl_topics.report import linking, trends
+from ppl_topics.report import linking
+from ppl_topics.report.names import listed
 from ppl_topics.report.summary import Summary
 
 _COMMON_WORDS, _WORDS_SHUFFLED, _SHUFFLES = 300, 200_000, 3
@@ -19,7 +20,7 @@ DOCUMENTS_A_TOPIC = 10  # the fewest, on average, that topics can be told from
 
 _FEW_DOCUMENTS = 5
 _DOMINANT_SHARE, _DOMINANT_RATIO = 0.25, 3.5  # of the documents, and to the mean other topic
-LEAST_ASSOCIATION = 0.065  # benchmarks/cautions.py compares it with ratings of real topics
+LEAST_ASSOCIATION = 0.06  # benchmarks/cautions.py compares it with ratings of real topics
 LEAST_BURSTINESS = 0.8
 _USUAL_RESIDUAL_IDF = 0.1, 0.3  # below this range texts repeat too little to tell; above, it is cut
 _ONE_SOURCE = 0.8  # of a word's uses
@@ -144,10 +145,10 @@ def _of_the_topics(fit: Summary, distinct: sparse.csr_array) -> Iterator[Caution
     is_shown = np.isin(range(fit.topics), fit.shown)
 
     def weak(faulty: np.ndarray, mark: str, finding: str, step: str) -> Iterator[Caution]:
-        """`finding` has {s} where its verb needs one, and `step` has {it} for the topics."""
+        """In `finding`, {s} is the verb's singular ending. In `step`, {it} is "it" or "them"."""
         if topics := np.flatnonzero(faulty & is_shown).tolist():
             s, it = ("s", "it") if len(topics) == 1 else ("", "them")
-            said = f"{_listed(topics)} {finding.format(s=s)}."
+            said = f"{_subject(topics)} {finding.format(s=s)}."
             yield Caution(said, step.format(it=it), topics=topics, mark=mark)
 
     share = fit.sizes.max() / len(fit.net)
@@ -193,10 +194,10 @@ def _of_the_topics(fit: Summary, distinct: sparse.csr_array) -> Iterator[Caution
         "Merge those that are one theme, or fit fewer topics.",
     )
     yield from weak(
-        fit.reproducibility < trends.LEAST_REPRODUCIBILITY,
+        fit.does_not_recur,
         "does not recur",
         "seldom come{s} back when half of the documents are fitted afresh",
-        "Do not report {it} as a finding without other evidence; fewer topics may hold better.",
+        "Report neither {it} nor any trend without other evidence; fewer topics may hold better.",
     )
     if np.isnan(fit.reproducibility).all():
         yield Caution(
@@ -205,11 +206,9 @@ def _of_the_topics(fit: Summary, distinct: sparse.csr_array) -> Iterator[Caution
         )
 
 
-def _listed(topics: list[int]) -> str:
-    *first, last = map(str, topics[:_MOST_LISTED])
-    if len(topics) > _MOST_LISTED:
-        first, last = [*first, last], f"{len(topics) - _MOST_LISTED} more"
-    return f"Topics {', '.join(first)} and {last}" if first else f"Topic {last}"
+def _subject(topics: list[int]) -> str:
+    rest = [f"{len(topics) - _MOST_LISTED} more"] if len(topics) > _MOST_LISTED else []
+    return f"Topic{'s' * (len(topics) > 1)} {listed([*topics[:_MOST_LISTED], *rest])}"
 
 
 # These compare the data with chance. They read no fit, since a fit finds topics in noise too.
@@ -237,11 +236,12 @@ def link_likeness(counts: sparse.csr_array, links: sparse.csr_array) -> tuple[fl
 
 
 def association(counts: sparse.csr_array, columns: np.ndarray) -> np.ndarray:
-    """For each row of words, the mean over pairs of log(meetings / those by chance) / rarity.
+    """For each row of words, the median over pairs of log(meetings / those by chance) / rarity.
 
-    It is NPMI with two changes. Chance deals the words out to documents of their real lengths, as
-    any two words meet in long documents. And half a meeting is added to both counts, as two rare
-    words that never meet say little. The rarity is -log(share of documents with both), at least 1.
+    It is NPMI with three changes. Chance deals the words out to documents of their real lengths, as
+    any two words meet in long documents. Half a meeting is added to both counts, as two rare words
+    that never meet say little. And it is a median, as a few fixed pairs, such as the parts of an
+    address, would lift a mean. The rarity is -log(share of documents with both), at least 1.
     """
     lengths = counts.sum(axis=1)
     weights, half = 1 / np.maximum(lengths, 1), 0.5 / max(np.median(lengths[lengths > 0]), 1)
@@ -254,7 +254,7 @@ def association(counts: sparse.csr_array, columns: np.ndarray) -> np.ndarray:
         chance = np.outer(frequency, frequency) * (lengths - 1).clip(0).sum() / lengths.sum() ** 2
         rarity = np.log((np.count_nonzero(lengths) + 1) / (both + 0.5)).clip(1)
         scores = (np.log((meetings + half) / (chance + half)) / rarity)[pairs]
-        found.append(scores.sum() / max(len(scores), 1))
+        found.append(np.median(scores) if len(scores) else 0.0)
     return np.array(found)
 
 

@@ -1,4 +1,4 @@
-"""Everything that goes into the page, as plain data. What is not here cannot leak from it."""
+"""Everything that goes into the page, as plain data. The page holds nothing else of a fit."""
 
 import hashlib
 import re

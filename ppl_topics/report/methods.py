@@ -6,7 +6,7 @@ import shlex
 import subprocess
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from ppl_topics.data import DocumentNetwork, languages
 from ppl_topics.report import linking, tables, trends
 from ppl_topics.report.cautions import Caution, Record, verdict
 from ppl_topics.report.documents import years_of
+from ppl_topics.report.names import counted, listed
 from ppl_topics.report.summary import TOP_WORDS, Summary
 
 _MODELS = {
@@ -152,7 +153,7 @@ def command_line(arguments: Sequence[str]) -> str:
 
 
 def _of_the_records(net: DocumentNetwork) -> Iterator[str]:
-    counts, included = net.flow(), _counted(len(net), "document")
+    counts, included = net.flow(), counted(len(net), "document")
     if (years := years_of(net)) is not None and np.isfinite(years).any():
         span = dict.fromkeys(f"{end(years):.0f}" for end in (np.nanmin, np.nanmax))
         included += f", from {' to '.join(span)}"
@@ -164,15 +165,15 @@ def _of_the_records(net: DocumentNetwork) -> Iterator[str]:
         is_database = file["format"] not in ("", "RIS", "BibTeX", "EndNote")
         sources[_escaped(file["format" if is_database else "file"])] += file["records"]
     named = [f"{name} ({count:,})" if len(sources) > 1 else name for name, count in sources.items()]
-    whence = _listed(named) if len(named) <= _MOST_SOURCES_NAMED else f"{len(named):,} files"
-    yield f"We read {_counted(counts['identified'], 'record')} from {whence}."
+    whence = listed(named) if len(named) <= _MOST_SOURCES_NAMED else f"{len(named):,} files"
+    yield f"We read {counted(counts['identified'], 'record')} from {whence}."
     if counts["merged"]:
-        table, merged = screening.table(), _counted(counts["merged"], "duplicate")
+        table, merged = screening.table(), counted(counts["merged"], "duplicate")
         reasons = table.loc[table["outcome"] == "merged", "reason"].value_counts()
         why = "; ".join(f"{_escaped(reason)}, {count:,}" for reason, count in reasons.items())
         yield f"Merging {merged} ({why}) left {counts['screened']:,}."
     kind = "an erratum or retraction" if counts["notices"] == 1 else "errata or retractions"
-    excluded = [f"{_counted(counts['notices'], 'record')} as {kind}"] * bool(counts["notices"])
+    excluded = [f"{counted(counts['notices'], 'record')} as {kind}"] * bool(counts["notices"])
     if screening.where:
         excluded.append(
             f"{counts['filtered']:,} for failing the condition {_code(screening.where)}"
@@ -180,7 +181,7 @@ def _of_the_records(net: DocumentNetwork) -> Iterator[str]:
     if counts["set_aside"]:
         excluded.append(f"{counts['set_aside']:,} after reading")
     if excluded:
-        yield f"We excluded {_listed(excluded)}."
+        yield f"We excluded {listed(excluded)}."
     yield f"The analysis covers {included}."
 
 
@@ -188,13 +189,13 @@ def _of_the_words(net: DocumentNetwork) -> Iterator[str]:
     if columns := [_code(str(name)) for name in np.ravel(net.columns.get("text", []))]:
         formats = {file["format"] for file in net.screening.files} if net.screening else ()
         others = ", or from the other sources' counterparts" * (len(formats) > 1)
-        yield f"The text was taken from {_listed(columns)}{others}."
+        yield f"The text was taken from {listed(columns)}{others}."
     if net.tokeniser is not None and (steps := list(_word_steps(dict(net.tokeniser.options)))):
-        yield f"We {_listed(steps)}."
+        yield f"We {listed(steps)}."
     without = net.flow()["without_words"]
     yield (
         f"There were {net.counts.sum():,.0f} occurrences of {len(net.vocabulary):,} distinct terms"
-        + f", and {_counted(without, 'document')} had none" * bool(without)
+        + f", and {counted(without, 'document')} had none" * bool(without)
         + "."
     )
     if net.embeddings is not None:
@@ -203,17 +204,17 @@ def _of_the_words(net: DocumentNetwork) -> Iterator[str]:
 
 def _word_steps(options: dict[str, Any]) -> Iterator[str]:
     """What was done to the words. An option that has no phrase here is given as it is."""
-    language = _listed(languages.NAMES[code] for code in options.pop("language") or ["en"])
+    language = listed(languages.NAMES[code] for code in options.pop("language") or ["en"])
     if repeated := options.pop("boilerplate", None):
-        yield f"removed {_counted(len(repeated), 'sentence')} that many texts repeat"
+        yield f"removed {counted(len(repeated), 'sentence')} that many texts repeat"
     if stop_words := options.pop("stop_words"):
         if isinstance(stop_words, list):
-            yield f"removed {_counted(len(stop_words), 'stop word')} of our choosing"
+            yield f"removed {counted(len(stop_words), 'stop word')} of our choosing"
         else:
             named = language if stop_words == "auto" else stop_words.title()
             yield f"removed {named} stop words"
     if extra := options.pop("extra_stop_words", None):
-        yield f"removed {_counted(len(extra), 'further word')}"
+        yield f"removed {counted(len(extra), 'further word')}"
     for option, step in [
         ("keep_markup", "dropped markup and web addresses"),
         ("keep_numbers", "dropped bare numbers"),
@@ -222,9 +223,9 @@ def _word_steps(options: dict[str, Any]) -> Iterator[str]:
         if not options.pop(option):
             yield step
     if phrases := options.pop("phrases", None):
-        yield f"counted {_counted(len(phrases), 'phrase')} as single terms"
+        yield f"counted {counted(len(phrases), 'phrase')} as single terms"
     if thesaurus := options.pop("thesaurus", None):
-        yield f"applied a thesaurus of {_counted(len(thesaurus), 'term')}"
+        yield f"applied a thesaurus of {counted(len(thesaurus), 'term')}"
     for option, side in [("min_df", "fewer"), ("max_df", "more")]:
         if (limit := options.pop(option, None)) is not None:
             amount = f"{limit:,}" if isinstance(limit, Integral) else f"{100 * limit:g}% of the"
@@ -242,7 +243,7 @@ def _word_steps(options: dict[str, Any]) -> Iterator[str]:
 def _of_the_links(net: DocumentNetwork) -> Iterator[str]:
     kinds = []
     for name, label, meaning, links in linking.networks(net):
-        count = _counted(links.count, f"{_escaped(label)} link")
+        count = counted(links.count, f"{_escaped(label)} link")
         if len(net.link_sets) > 1 and name != label:
             count += f", {_code(name)} in the settings"
         kinds.append(f"when {_escaped(meaning)} ({count}{_LINK_SOURCES.get(name, '')})")
@@ -263,16 +264,16 @@ def _of_the_model(fit: Summary, record: Record, origin: Mapping[str, str]) -> It
             else "Links entered by the original model's potential, `dirichlet`."
         )
     if fit.corrections:
-        yield f"At first it had {_counted(fit.corrections[0].among, 'topic')}."
+        yield f"At first it had {counted(fit.corrections[0].among, 'topic')}."
     else:
-        yield f"It has {_counted(fit.topics, 'topic')}."
+        yield f"It has {counted(fit.topics, 'topic')}."
     if count := origin.get("count"):
         yield _escaped(count)
     if fit.corrections:
         yield from (_escaped(str(correction)) for correction in fit.corrections)
-        yield f"That left {_counted(fit.topics, 'topic')}."
+        yield f"That left {counted(fit.topics, 'topic')}."
     if aside := fit.set_aside:
-        named = _listed(f"{topic} ({_escaped(fit.names[topic])})" for topic in aside)
+        named = listed(f"{topic} ({_escaped(fit.names[topic])})" for topic in aside)
         yield (
             f"We set aside topic{'s' * (len(aside) > 1)} {named}, with "
             f"{fit.shares[aside].sum():.1%} of the average document, and did not rescale the rest."
@@ -293,7 +294,7 @@ def _of_the_results(fit: Summary, record: Record) -> Iterator[str]:
             f"match in {len(refits.agreement)} refits, each to a random half of the "
             f"documents (or of a sample, if they are many). It ran from {values.min():.2f} to "
             f"{values.max():.2f}, and was under {trends.LEAST_REPRODUCIBILITY:g} for "
-            f"{_counted(int(sum(values < trends.LEAST_REPRODUCIBILITY)), 'topic')}."
+            f"{counted(fit.does_not_recur[fit.shown].sum(), 'topic')}."
         )
     if record.link_strength:
         yield (
@@ -310,9 +311,13 @@ def _of_the_results(fit: Summary, record: Record) -> Iterator[str]:
             f"Shares by year have {trends.LEVEL:.0%} intervals (Korn & Graubard, 1998). A topic is "
             "called rising or falling if its linear trend is significant at the "
             f"{1 - trends.LEVEL:.0%} level after correction for the number of topics (Holm, 1979)."
-            + " Its error allows for clusters of linked documents, and for the refits."
-            * bool(fit.refits)
         )
+        if fit.refits:
+            yield (
+                "The trend's error allows for clusters of linked documents and for the refits, "
+                "and the topic's reproducibility must be at least "
+                f"{trends.LEAST_REPRODUCIBILITY:g}."
+            )
         if len(tables.pooled(codes := pd.factorize(years, sort=True)[0])[1]) <= codes.max():
             yield f"Figures pool years with fewer than {tables.FEW_DOCUMENTS} documents."
 
@@ -325,15 +330,6 @@ def _repetition(command: str | None) -> str:
         )
     fence = "``" + _backticks(command)
     return f"{fence}sh\n{command}\n{fence}"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def _listed(items: Iterable[str]) -> str:
-    *first, last = items
-    return f"{', '.join(first)} and {last}" if first else last
 
 
 def _escaped(text: str) -> str:

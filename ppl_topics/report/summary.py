@@ -17,7 +17,7 @@ from ppl_topics.data.matrices import ones_off_diagonal
 from ppl_topics.data.repeats import copy_groups
 from ppl_topics.errors import InputError
 from ppl_topics.report import names
-from ppl_topics.report.trends import Refits, link_clusters
+from ppl_topics.report.trends import LEAST_REPRODUCIBILITY, Refits, link_clusters
 from ppl_topics.results import rankings
 
 # Mid-tones, which show on light and on dark backgrounds; the most distinct come first.
@@ -58,11 +58,11 @@ class Correction(NamedTuple):
     among: int  # topics in all
     topics: list[int]
     names: list[str]
-    is_held: bool  # whether their documents had to be given as known topics
+    is_held: bool  # whether a prior had to keep their documents in place
 
     def __str__(self) -> str:
-        *first, last = (f"{k} ({name})" for k, name in zip(self.topics, self.names, strict=True))
-        done = f"merged topics {', '.join(first)} and {last}" if first else f"split topic {last}"
+        which = names.listed(f"{k} ({x})" for k, x in zip(self.topics, self.names, strict=True))
+        done = f"merged topics {which}" if len(self.topics) > 1 else f"split topic {which}"
         held = ", with a prior that holds those documents in place" * self.is_held
         return f"In a fit of {self.among} topics we {done} by hand, and refitted from there{held}."
 
@@ -74,7 +74,7 @@ class Summary:
     beta: np.ndarray
     known_refits: Refits | None = None
     refit: Callable[[], Refits | None] = lambda: None  # works them out, if it has the model
-    # Each (topic, name) that it has had. A folder gives back only names that were never seen here.
+    # Each (topic, name) that it has had, so that a folder never restores one that the user dropped.
     names_seen: set[tuple[int, str]] = field(default_factory=set, init=False)
     corrections: list[Correction] = field(default_factory=list, init=False)
     # The automatic names of the topics that the last correction left alone.
@@ -148,6 +148,10 @@ class Summary:
         """Each topic's mean correlation with its match in the refits; NaN without them."""
         refits = self.refits
         return refits.agreement[:, 0].mean(axis=0) if refits else np.full(self.topics, np.nan)
+
+    @property
+    def does_not_recur(self) -> np.ndarray:
+        return self.reproducibility < LEAST_REPRODUCIBILITY
 
     def top_words(self, n: int, relevance: float | None = None) -> np.ndarray:
         """[topics, up to n]"""

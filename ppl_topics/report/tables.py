@@ -51,14 +51,14 @@ def tables(
     """By name; one that needs a column or links is left out without them."""
     require_count("top", top, 1)
     require_share("level", level)
-    years = years_of(fit.net)
+    years, slopes = years_of(fit.net), slopes_of(fit, level)
     about = _about_documents(fit)
     made = {
-        "topics": _topics(fit, found, level),
+        "topics": _topics(fit, found, slopes),
         "top_documents": _top_documents(fit, about, top),
         "top_authors": top_authors(fit, top),
         "top_sources": top_sources(fit, top),
-        "trends": _trends(fit, years, level),
+        "trends": _trends(fit, years, slopes, level),
         "trends_pooled": _pooled_trends(fit, years, level),
         "topic_links": topic_links(fit),
         "leading_topics": _leading_topics(fit, about),
@@ -107,7 +107,9 @@ def screening_tables(net: DocumentNetwork) -> dict[str, pd.DataFrame]:
     return made
 
 
-def _topics(fit: Summary, found: Sequence[cautions.Caution], level: float) -> pd.DataFrame:
+def _topics(
+    fit: Summary, found: Sequence[cautions.Caution], slopes: pd.DataFrame | None
+) -> pd.DataFrame:
     columns: dict[str, Any] = {
         "topic": np.arange(fit.topics),
         "share": fit.shares,
@@ -118,19 +120,26 @@ def _topics(fit: Summary, found: Sequence[cautions.Caution], level: float) -> pd
     }
     if (counts := documents.citation_counts(fit)) is not None:
         columns["citations"] = [int(counts[rows].sum()) for rows in fit.members]
-    if (slopes := slopes_of(fit, level)) is not None:
+    if slopes is not None:
         columns |= dict(slopes.items())
     return fit.named(columns | {"caution": cautions.marks(found, fit.topics)})
 
 
 def slopes_of(fit: Summary, level: float = trends.LEVEL) -> pd.DataFrame | None:
-    """As `effects` gives them. A fit that can have no refits is taken at its own proportions."""
+    """As `effects` gives them. A fit that can have no refits is taken at its own proportions.
+
+    A topic that does not recur is only "perhaps" rising or falling, whatever its interval: another
+    fit would share out its documents among other topics.
+    """
     if (years := times_of(fit.net, time_column(fit.net, finest=True))) is None:
         return None
     none = np.zeros(0, int)
     refits = fit.refits or trends.Refits(fit.theta, none, none, none)
     years = np.where(np.diff(fit.net.counts.indptr) > 0, years, np.nan)
-    return trends.slopes(refits, years, fit.link_clusters, level)
+    if (slopes := trends.slopes(refits, years, fit.link_clusters, level)) is not None:
+        hedged = slopes["trend"].str.replace(r"(^|; )(?!perhaps|no )", r"\1perhaps ", regex=True)
+        slopes["trend"] = slopes["trend"].mask(fit.does_not_recur, hedged)
+    return slopes
 
 
 def _about_documents(fit: Summary) -> pd.DataFrame:
@@ -228,12 +237,14 @@ def pooled(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.searchsorted(ends[:, 0], codes, "right") - 1, ends
 
 
-def _trends(fit: Summary, years: np.ndarray | None, level: float) -> pd.DataFrame | None:
+def _trends(
+    fit: Summary, years: np.ndarray | None, slopes: pd.DataFrame | None, level: float
+) -> pd.DataFrame | None:
     if years is None:
         return None
     codes, distinct = pd.factorize(years, sort=True)
     table = _shares_over_time(fit, codes, {"year": distinct}, "documents_in_year", level)
-    if (slopes := slopes_of(fit, level)) is not None:
+    if slopes is not None:
         table["trend"] = slopes["trend"].to_numpy()[table["topic"]]
     return table
 

@@ -49,7 +49,10 @@ def test_fit_name_and_refit(command, corpus):
 
 
 def test_bad_names_change_nothing_and_the_command_prints_the_pages_cautions(command, corpus):
-    _, _, messages = command(*FIT, "--topics", 30, "--max-iter", 5, "--out", "out")
+    _, output, messages = command(*FIT, "--topics", 30, "--max-iter", 5, "--out", "out")
+    marks = pd.read_csv("out/topics.csv", keep_default_na=False)["caution"]
+    printed = [line.partition("  (weak: ")[2][:-1] for line in output.splitlines()[2:32]]
+    assert printed == marks.tolist() and any(printed)
     cautions = pt.load("out").cautions()
     assert "too few for 30 topics" in cautions[0]
     assert all(f"caution: {each}" in messages for each in cautions)

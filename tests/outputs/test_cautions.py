@@ -8,6 +8,7 @@ from scipy import sparse
 
 import ppl_topics as pt
 from ppl_topics.report import cautions
+from ppl_topics.results.describing import summary_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppl_topics.ConvergenceWarning")
 
@@ -75,6 +76,25 @@ def test_association_is_zero_by_chance_whatever_the_lengths_and_finds_a_broad_th
     theme, strangers = cautions.association(counts, np.arange(20).reshape(2, 10))
     assert theme > cautions.LEAST_ASSOCIATION and abs(strangers) < 0.02
     assert pt.metrics.coherence(np.eye(200)[10:20].sum(0)[None], counts)[0] > 0.3
+
+
+def test_a_few_fixed_pairs_do_not_make_strangers_a_theme():
+    counts = np.random.default_rng(0).poisson(0.05, (2000, 200))
+    counts[:, 1:3], counts[:, 4:6] = counts[:, [0]], counts[:, [3]]  # as in two addresses
+    (score,) = cautions.association(sparse.csr_array(counts), np.arange(10)[None])
+    assert score < cautions.LEAST_ASSOCIATION / 2
+
+
+def test_the_trend_of_a_topic_that_does_not_recur_is_only_perhaps(review):
+    summary, before = summary_of(review), review.tables()["topics"]["trend"]
+    assert not before.str.contains("perhaps|no clear").all()
+    summary.refits = summary.refits._replace(agreement=0.4 * summary.refits.agreement)
+    tables = review.tables()
+    for name in ("topics", "trends"):
+        claims = tables[name]["trend"].str.split("; ").explode()
+        assert claims.str.fullmatch(r"perhaps (ris|fall|rose|fell).*").all()
+    plain = [each.str.replace("perhaps ", "") for each in (before, tables["topics"]["trend"])]
+    assert plain[0].equals(plain[1])
 
 
 def test_copies_count_once_in_the_checks(truth):

@@ -51,8 +51,14 @@ function points(change) {
 }
 
 const ARROWS = { rising: "↑", falling: "↓", "rose, then fell": "↑↓", "fell, then rose": "↓↑" };
-const trendMark = ({ trend }) =>
-  ARROWS[trend?.trend] && html("span", { class: "trend" }, `${ARROWS[trend.trend]} ${trend.trend}`);
+// A turn may be followed by the overall direction, as in "rose, then fell; falling overall".
+function trendMark({ trend: { trend } }) {
+  const arrow = ARROWS[trend.split(";")[0]];
+  return arrow ? html("span", { class: "trend" }, `${arrow} ${trend}`) : trend;
+}
+
+// A trend never stands without the warning that its topic is weak.
+const trendNote = (topic) => [topic.trend && trendMark(topic), " ", weakness(topic)];
 
 // A chart whose values are read by pointing, by touch or with the arrow keys. `reading(group)` is
 // blank for a group without documents.
@@ -171,7 +177,8 @@ function showShares(grouping, sameScale = false) {
     );
   }
   const top = sameScale ? scaleFor(grouping, listedTopics) : undefined;
-  const card = (heading, chart) => html("div", { class: "card" }, html("h3", {}, heading), chart);
+  const card = (heading, remark, chart) =>
+    html("div", { class: "card" }, html("h3", {}, heading), note(remark), chart);
   const toggle = button(
     "One scale for all",
     () => showShares(grouping, !sameScale).querySelector(".toggle").focus(),
@@ -193,12 +200,14 @@ function showShares(grouping, sameScale = false) {
       { class: "multiples" },
       listedTopics.map((topic) =>
         card(
-          [topicLink(topic), grouping.is_time && trendMark(topic)],
+          topicLink(topic),
+          grouping.is_time ? trendNote(topic) : weakness(topic),
           trendView(grouping, topic, CHART_WIDTH, top),
         ),
       ),
       card(
         "Number of documents",
+        null,
         readable(
           grouping,
           sizeChart(grouping, CHART_WIDTH),
@@ -217,11 +226,12 @@ function showSlopes() {
   refill(
     byId("slopes"),
     saveButtons("rising_and_falling", {
-      table: () => order.map((topic) => ({ ...topicCells(topic), ...topic.trend })),
+      table: () =>
+        order.map((topic) => ({ ...topicCells(topic), ...topic.trend, caution: topic.mark })),
     }),
     rowsTable(["Topic", "Trend", "Points a year#", "95% interval#"], order, (topic) => [
       topicLink(topic),
-      trendMark(topic) || topic.trend.trend,
+      trendNote(topic),
       points(topic.trend.change_per_year),
       `${points(topic.trend.change_lower)} to ${points(topic.trend.change_upper)}`,
     ]),
