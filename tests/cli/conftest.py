@@ -7,7 +7,7 @@ from ppl_topics.cli import main
 
 
 @pytest.fixture
-def command(capsys):
+def command(capsys, few_refits):
     """Run the command line in this process: (exit status, output, messages)."""
 
     def run(*arguments):

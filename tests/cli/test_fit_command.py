@@ -66,6 +66,11 @@ def test_a_model_file_is_needed_again_for_transform(command, corpus):
     assert pt.metrics.nmi(corpus.communities, read(io.StringIO(output))) > 0.9
 
 
+@pytest.fixture(scope="module")
+def earlier_results():
+    return {}
+
+
 @pytest.mark.parametrize(
     ("file", "content", "flags", "cause"),
     [
@@ -93,10 +98,14 @@ def test_a_model_file_is_needed_again_for_transform(command, corpus):
     ],
 )
 def test_bad_input_gets_one_sentence_and_loses_nothing(
-    command, corpus, file, content, flags, cause
+    command, corpus, earlier_results, file, content, flags, cause
 ):
-    command(*FIT)
-    before = contents("out")
+    if not earlier_results:
+        command(*FIT)
+        earlier_results |= contents("out")
+    Path("out").mkdir(exist_ok=True)
+    for name, saved in earlier_results.items():
+        Path("out", name).write_bytes(saved)
     if file:
         Path(file).write_text(content)
     status, output, messages = command(*FIT, *flags)
@@ -105,7 +114,7 @@ def test_bad_input_gets_one_sentence_and_loses_nothing(
     assert not output
     assert errors == messages.splitlines()[-1:]
     assert cause in errors[0]
-    assert contents("out") == before
+    assert contents("out") == earlier_results
 
 
 def test_ctrl_c_and_a_failed_write_keep_the_earlier_result(command, corpus, monkeypatch):

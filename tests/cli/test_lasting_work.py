@@ -108,6 +108,11 @@ def test_added_columns_and_names_stay_with_the_same_fit(command):
     assert pt.load("out/kept-2").topic_names.tolist() == list("ABC")
 
 
+def test_years_can_be_left_unread(command):
+    assert command(*FIT, "--year", "none")[0] == 0
+    assert Path("out/topics.csv").exists() and not Path("out/trends.csv").exists()
+
+
 def test_a_plot_keeps_the_file_that_it_replaces(command):
     command(*FIT)
     Path("a.svg").write_text("mine")
@@ -142,8 +147,8 @@ def test_corrections_are_recorded_and_outlast_another_run(command, corpus):
     assert "Your corrections" in command(*fit[:-1], "two")[2]
     assert "no topic '3'" in command("correct", "out", "--split", "3", "--out", "two")[2]
 
-    assert command("report", "out", "--set-aside", "1", "--figures", "svg")[0] == 0
-    assert "(set aside)" in command(*fit)[1]
+    assert command("report", "out", "--set-aside", "1")[0] == 0
+    assert "(set aside)" in command(*fit, "--figures", "svg")[1]
     assert pd.read_csv("out/topics.csv")["set_aside"].tolist() == [False, True, False]
     assert pd.read_csv("out/leading_topics.csv")["set_aside"].equals(before == 1)
     assert set(pd.read_csv("out/top_documents.csv")["topic"]) == {0, 2}
@@ -151,5 +156,5 @@ def test_corrections_are_recorded_and_outlast_another_run(command, corpus):
     for figure in ("shares", "words", "map", "topic_links"):
         drawn = Path(f"out/figure_{figure}.svg").read_text("utf-8")
         assert "2: word" in drawn and "1: word" not in drawn
-    command("report", "out", "--set-aside", "none")
+    command("report", "out", "--set-aside", "none", "--figures", "none")
     assert pt.load("out").topics_set_aside == []

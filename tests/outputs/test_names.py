@@ -6,6 +6,8 @@ import pytest
 import ppl_topics as pt
 from ppl_topics.report import names
 
+pytestmark = pytest.mark.usefixtures("few_refits")
+
 
 def test_automatic_names_join_the_titles_phrases_and_differ():
     words = np.array([["rendering", "ray", "volume", "render", "gpu", "splat"]] * 2)

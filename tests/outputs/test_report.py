@@ -18,6 +18,8 @@ from ppl_topics.cli import main
 from ppl_topics.inference import Stop
 from ppl_topics.report import layout
 
+pytestmark = pytest.mark.usefixtures("few_refits")
+
 
 def data_of(path):
     page = path.read_text(encoding="utf-8")

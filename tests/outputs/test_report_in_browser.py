@@ -21,6 +21,7 @@ from benchmarks import browser
 from ppl_topics.report import cautions
 from ppl_topics.report.summary import channels
 
+pytestmark = pytest.mark.usefixtures("few_refits")
 ESCAPE, ENTER, TAB = "\ue00c", "\ue007", "\ue004"
 
 
@@ -518,7 +519,10 @@ def test_nothing_contradicts_the_figure_beside_it(page, review):
     assert sum(shares) == 100
     cells = [page.texts(f"#slopes td:nth-child({column})") for column in (2, 4)]
     for trend, interval in zip(*cells, strict=True):
-        assert (trend == "no clear trend") == (interval[0] == "−" and "to +" in interval)
+        assert trend.startswith("no clear trend") == (interval[0] == "−" and "to +" in interval)
+    marks = page.texts("#checks .mark")
+    assert page.texts(".multiples .mark") == marks != []
+    assert sorted(page.texts("#slopes .mark")) == sorted(marks)
     assert any(trend.startswith("perhaps") for trend in cells[0])
 
 
