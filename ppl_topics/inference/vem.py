@@ -163,12 +163,26 @@ class VEMStepper(EMStepper):
 
 @dataclass(frozen=True)
 class VEM(SteppedMethod):
-    """Settings for `pt.fit(..., method=VEM(...))`. They mean what `EM`'s do.
+    """Variational EM: find the mode with the documents' rows integrated out.
 
-    A per-document site with a normal prior gets Laplace's approximation, with a full covariance
-    for each document. A Dirichlet site whose concentration is fitted, or is below 1, is integrated
-    out given its expected counts. Normal tables above those rows that have a learned scale get
-    Laplace's approximation too. Everything else is a point, as under `em`.
+    It is the default where a prior is learned or is below 1, so that there is no joint mode. A
+    per-document site with a normal prior gets Laplace's approximation, with a full covariance for
+    each document, and so do normal tables above it that have a learned scale. A Dirichlet site is
+    integrated out given its expected counts. Everything else is a point, as under `em`.
+
+    Where the Dirichlet prior of theta learns a weight for each topic, as in stick-breaking, the
+    most alike topics are then merged for as long as that raises the evidence. A topic that was
+    merged into another keeps its number, with a share of about 0.
+
+    Parameters
+    ----------
+    max_iter, tol, restarts
+        As in `EM`.
+
+    Examples
+    --------
+    >>> pt.fit(pt.models.lda, net, topics=3, alpha=0.1, method=pt.inference.VEM()).converged
+    True
     """
 
     max_iter: int = 2000

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ppl_topics.errors import InputError, ModelError
+from ppl_topics.models.node_potentials import SeedWords
 from ppl_topics.report import tables
 from ppl_topics.report.cautions import Caution, Record
 from ppl_topics.report.summary import Summary
@@ -19,15 +20,14 @@ from ppl_topics.results.storage import findings, fits
 
 _PRIVATE = re.compile(r"[@/\\]")
 _MOST_HISTORY = 400
+_MOST_ITEMS = 30  # of an option, for it to be written out
 
 
 def summary_of(fit: FittedState, saved: Summary | None = None) -> Summary:
     """The same one for as long as the fit lives, since it holds the topics' names."""
-    refit = partial(
-        refits.refits_or_none, replace(fit)
-    )  # a copy, so that no cycle keeps the fit alive
     summary = fit.memo(Summary, lambda: saved or Summary(fit.net, fit.theta, fit.beta))
-    summary.refit = refit
+    # With a copy, so that no cycle keeps the fit alive.
+    summary.refit = partial(refits.refits_or_none, replace(fit))
     return summary
 
 
@@ -81,6 +81,10 @@ def headline(fit: FittedState) -> str:
 
 def settings(fit: FittedState) -> str:
     def short(value: object) -> str:
+        if isinstance(value, SeedWords):
+            return short(value.arguments()[0])
+        if isinstance(value, list | tuple) and len(value) <= _MOST_ITEMS:
+            return "[" + ", ".join(map(short, value)) + "]"
         if isinstance(value, dict):
             return "{" + ", ".join(f"{key}: {short(item)}" for key, item in value.items()) + "}"
         if isinstance(value, float):

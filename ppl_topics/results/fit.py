@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from html import escape
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -19,9 +19,12 @@ from ppl_topics.report import cautions, tables
 from ppl_topics.report.cautions import Caution
 from ppl_topics.results import corrections, exports, transform
 from ppl_topics.results.describing import headline, run_cautions, settings, summary_of
-from ppl_topics.results.rankings import by_document
+from ppl_topics.results.rankings import by_document, top_documents
 from ppl_topics.results.state import FittedState, Unsaved
 from ppl_topics.results.storage import findings, fits
+
+if TYPE_CHECKING:
+    from ppl_topics.results.modes import Modes
 
 _MOST_TOPICS_SHOWN = 50
 
@@ -73,11 +76,37 @@ def as_html(fit: FittedState) -> str:
 
 
 class Fit(FittedState):
-    """A fitted model. Each call here is a front for a function of the plain `FittedState`."""
+    """A fitted model, as `pt.fit` and `pt.load` return it.
+
+    Print it to see its topics. Everything that it gives, from top words to effects, is about
+    those same topics, which are numbered from 0. Slow results are worked out when you first ask
+    for them, and are then kept.
+
+    Attributes
+    ----------
+    theta : ndarray
+        Each document's topic shares, [documents, topics]. `doc_topics` adds the labels.
+    beta : ndarray
+        Each topic's word probabilities, [topics, words]. `topic_words` adds the labels.
+    method : Method
+        The method that was used, with its settings.
+    estimate : Estimate
+        What the method returned: its point, why it stopped, and any draws.
+    problem : Problem
+        The model, bound to its data and settings.
+    seed : int
+        The seed of the fit, and of everything random that is worked out from it.
+
+    Examples
+    --------
+    >>> fit = pt.fit(pt.models.itopic, net, topics=3)
+    >>> fit.converged, fit.doc_topics.shape
+    (True, (60, 3))
+    """
 
     @property
     def history(self) -> pd.Series:
-        """The objective at the start and after each step."""
+        """The objective at the start and after each step, as a Series."""
         return pd.Series(self.estimate.history, name="objective", dtype=float).rename_axis("step")
 
     @cached_property
@@ -117,44 +146,139 @@ class Fit(FittedState):
         summary_of(self).put_aside(topics)
 
     def merge_topics(self, topics: Sequence[int], **options: Any) -> "Fit":
-        """A new fit, started from this one with these topics as one. It has their lowest number.
+        """Fit the model again, starting from this fit with some topics as one.
 
-        Later topics move down to fill the gaps, with their names, seed words and priors.
-        `options` replace model options, as for one of your own that cannot be renumbered.
+        Parameters
+        ----------
+        topics : sequence of int
+            The topics to merge. The result has the lowest of their numbers. Later topics move
+            down to fill the gaps, with their names, seed words and priors.
+        **options
+            Model options to replace, such as one of your own that has an entry for each topic.
+
+        Returns
+        -------
+        Fit
+            A new fit. This one is unchanged.
+
+        Examples
+        --------
+        >>> fit.merge_topics([0, 2]).topics
+        2
         """
         return corrections.merged(self, topics, options)
 
     def split_topic(self, topic: int, **options: Any) -> "Fit":
-        """A new fit, started from this one with the topic's documents in two clusters.
+        """Fit the model again, starting from this fit with one topic's documents in two clusters.
 
-        The larger keeps the number, and the smaller is the last topic. `options` are as in
-        `merge_topics`.
+        Parameters
+        ----------
+        topic : int
+            The topic to split. Its larger half keeps the number, and the smaller comes last.
+        **options
+            Model options to replace, as in `merge_topics`.
+
+        Returns
+        -------
+        Fit
+            A new fit, with one more topic. This one is unchanged.
+
+        Examples
+        --------
+        >>> fit.split_topic(0).topics
+        4
         """
         return corrections.split(self, topic, options)
 
     def tables(self, top: int = 10, *, level: float = 0.95) -> dict[str, pd.DataFrame]:
-        """The tables of a review, by name, as `ppl-topics fit` writes them.
+        """The tables of a review, as `ppl-topics fit` writes them.
 
-        They are topics, top_documents, top_authors, top_sources, trends, topic_links and
-        leading_topics; one that needs a column or links is left out without them. `top` is the
-        length of each topic's lists, and `level` that of the trends' intervals.
+        The first call refits the model on halves of the documents, which takes about as long as
+        ten fits. That gives each topic's reproducibility and the intervals of its trend.
+
+        Parameters
+        ----------
+        top : int
+            How many documents, authors and sources to list for each topic.
+        level : float
+            The level of the trends' intervals.
+
+        Returns
+        -------
+        dict of DataFrame
+            By name: `topics`, `top_documents`, `top_authors`, `top_sources`, `trends`,
+            `trends_pooled`, `topic_links` and `leading_topics`. A table is left out if the
+            network lacks the column or the links that it needs.
+
+        Examples
+        --------
+        >>> topics = fit.tables()["topics"]
+        >>> topics[["name", "share", "reproducibility", "trend"]].shape
+        (3, 4)
         """
         summary = summary_of(self)
         return tables.tables(summary, cautions.cautions(summary, run_cautions(self)), top, level)
 
     def cautions(self) -> list[str]:
-        """What the report's checks find wrong with the fit, each with a next step."""
+        """Check the fit as the report does, such as for topics that do not recur in refits.
+
+        Returns
+        -------
+        list of str
+            Each finding, with what to do about it. It is empty if nothing was found.
+
+        Examples
+        --------
+        >>> too_many = pt.fit(pt.models.lda, net.subset(slice(12)), topics=5)
+        >>> len(too_many.cautions()) > 0
+        True
+        """
         return list(map(str, cautions.cautions(summary_of(self), run_cautions(self))))
 
     def changes_from(self, earlier: "Fit") -> pd.DataFrame:
-        """How each topic differs from that of the fit which this one had as its `init`."""
+        """Compare each topic with the one of the same number in an earlier fit.
+
+        Parameters
+        ----------
+        earlier : Fit
+            The fit that this one had as its `init`, so that their topics correspond.
+
+        Returns
+        -------
+        DataFrame
+            A row for each topic: whether it `changed` much, the `change` in words, its share
+            before and now, the share of its documents that it kept, and its new and lost words.
+
+        Examples
+        --------
+        >>> later = pt.fit(pt.models.itopic, net, topics=3, init=fit)
+        >>> later.changes_from(fit)["changed"].tolist()
+        [False, False, False]
+        """
         if not isinstance(earlier, Fit):
             raise InputError(f"Expected the earlier Fit, not {name_of(earlier)}.")
         return tables.changes(summary_of(self), summary_of(earlier))
 
     def top_documents(self, n: int = 5) -> pd.DataFrame:
-        """Each topic's `n` purest documents: topic, id, share, and title if there is one."""
-        table = super().top_documents(n)
+        """The documents with the largest share of each topic.
+
+        Parameters
+        ----------
+        n : int
+            How many for each topic.
+
+        Returns
+        -------
+        DataFrame
+            The columns are `topic`, `id` and `share`, then `title` if the documents have one,
+            and `name` if you have named any topic.
+
+        Examples
+        --------
+        >>> fit.top_documents(2).columns.tolist()
+        ['topic', 'id', 'share', 'title']
+        """
+        table = top_documents(self.net, self.theta, n)
         return self._with_own_names(table, table["topic"])
 
     def _with_own_names(self, table: pd.DataFrame, topics: Any) -> pd.DataFrame:
@@ -165,7 +289,18 @@ class Fit(FittedState):
         return table
 
     def log_joint(self) -> pd.Series:
-        """Each site's and factor's share of the log joint density, at the fitted values."""
+        """Split the log joint density at the fitted values into its terms.
+
+        Returns
+        -------
+        Series
+            The log density of each site and factor of the model, by name.
+
+        Examples
+        --------
+        >>> sorted(fit.log_joint().index)
+        ['beta', 'links', 'theta', 'words']
+        """
         with self.opened() as problem:
             shares = problem.shares(self.estimate.point)
         return pd.Series(shares, name="log density").rename_axis("site")
@@ -208,11 +343,30 @@ class Fit(FittedState):
             )
 
     def transform(self, new: Any, links: Any = None, **options: Any) -> pd.DataFrame:
-        """Topic proportions of new documents: texts, a table, a path or a network.
+        """Find the topic shares of new documents. The topics and fitted documents stay as they are.
 
-        Words are matched by spelling. `links` may name new and fitted ids; fitted documents and
-        the topics stay as they are. `options` gives per-document model options for the new rows.
-        Without `links`, a table's references to fitted documents are used.
+        Parameters
+        ----------
+        new : str, list, dict, DataFrame, path, array or DocumentNetwork
+            A text, texts (in a dict or Series, by id), a table or file like the fitted one, or
+            counts of the fitted words. Words that the fit has not seen are ignored.
+        links : optional
+            Links in any form that `read_network` takes, between new ids and new or fitted ones.
+            By default, a table's references to fitted documents are used.
+        **options
+            The new documents' rows of any model option that has a row for each document, and
+            their `embeddings` if the fit had an array of them.
+
+        Returns
+        -------
+        DataFrame
+            A row for each new document, by id, and a column for each topic. Rows sum to 1.
+
+        Examples
+        --------
+        >>> shares = fit.transform({"new": "a comet and its orbit"}, links=[("new", "p0")])
+        >>> bool(shares.loc["new"].idxmax() == fit.doc_topics.loc["p0"].idxmax())
+        True
         """
         return transform.transform(self, new, links, options)
 
@@ -226,14 +380,33 @@ class Fit(FittedState):
         using: str = "combined",
         **options: Any,
     ) -> pd.Series | pd.DataFrame:
-        """The expected response of new documents, by id. Their own responses are never read.
+        """Predict a response, such as a rating or a label, for new documents.
 
-        A binary response gives the probability of its later label, and a categorical one a column
-        of probabilities for each label. Naming a column that the model did not observe, as
-        `response`, regresses it on the fitted proportions.
+        The new documents' own responses are never read.
 
-        using: "topics" is the model's own expectation. For a `blocks.response`, as in `slda`,
-            "combined" adds what single words say beyond that, where cross-validation favours it.
+        Parameters
+        ----------
+        new, links, **options
+            As in `transform`.
+        response : str, optional
+            Which response. It is needed unless the model observes exactly one. A column that
+            the model did not observe is regressed on the fitted topic shares.
+        family : {"gaussian", "binary", "categorical", "count"}, optional
+            The kind of response. By default it follows from the column's values.
+        using : {"combined", "topics"}
+            "topics" gives the model's own expectation. For a `blocks.response`, as in `slda`,
+            "combined" adds what single words say beyond that, if cross-validation favours it.
+
+        Returns
+        -------
+        Series or DataFrame
+            The expected response, by id. A binary response gives the probability of its later
+            label, and a categorical one a column of probabilities for each label.
+
+        Examples
+        --------
+        >>> fit.predict(["bread with butter"], response="venue").idxmax(axis=1).tolist()
+        ['Cookery']
         """
         from ppl_topics.results.responses import predict
 
@@ -242,10 +415,26 @@ class Fit(FittedState):
     def coefficients(
         self, response: Any = None, *, family: str | None = None, words: int = 5
     ) -> pd.DataFrame:
-        """Topics by their coefficient, largest first, with their top words.
+        """What each topic adds to a response.
 
-        A coefficient is in the response's own units, in log odds, or in log counts; `expected` is
-        the response of a document wholly about the topic. Each category has a column of its own.
+        Parameters
+        ----------
+        response, family
+            As in `predict`.
+        words : int
+            How many top words to show for each topic.
+
+        Returns
+        -------
+        DataFrame
+            A row for each topic, with the largest `coefficient` first. That is in the response's
+            own units, in log odds, or in log counts. `expected` is the response of a document
+            wholly about the topic. A categorical response has a column for each label instead.
+
+        Examples
+        --------
+        >>> fit.coefficients("cited_by", family="count").columns.tolist()
+        ['coefficient', 'expected', 'words']
         """
         from ppl_topics.results.responses import coefficients
 
@@ -253,7 +442,25 @@ class Fit(FittedState):
         return self._with_own_names(table, table.index)
 
     def plot_coefficients(self, response: Any = None, *, ax: Any = None, **options: Any) -> Any:
-        """Draw `coefficients(response, **options)`, and return the matplotlib axes."""
+        """Draw the topics in the order of their `coefficients`.
+
+        Parameters
+        ----------
+        response : str, optional
+            As in `predict`.
+        ax : matplotlib Axes, optional
+            Where to draw. By default, a new figure.
+        **options
+            Passed to `coefficients`.
+
+        Returns
+        -------
+        matplotlib Axes
+
+        Examples
+        --------
+        >>> ax = fit.plot_coefficients("cited_by")
+        """
         from ppl_topics.results import figures
 
         table = self.coefficients(response, **options)
@@ -263,15 +470,53 @@ class Fit(FittedState):
         return figures.plot_coefficients(table, ax)
 
     def to_networkx(self) -> Any:
-        """The network, with `topic` (the largest), `topic_name` and `topic_0`, ... on each node."""
+        """The network as a NetworkX graph, with the topics and all the metadata on its nodes.
+
+        Returns
+        -------
+        networkx.Graph or networkx.DiGraph
+            Each node has its largest `topic`, that `topic_name`, and its shares as `topic_0`,
+            `topic_1` and so on.
+
+        Examples
+        --------
+        >>> fit.to_networkx().nodes["p0"]["venue"]
+        'Astronomy'
+        """
         return exports.to_networkx(self)
 
     def to_gexf(self, path: str | PathLike[str]) -> None:
-        """Write `to_networkx()` for Gephi, with titles as labels and the report's colours."""
+        """Write `to_networkx()` as a file for Gephi, with titles as labels and the topics' colours.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write.
+
+        Examples
+        --------
+        >>> fit.to_gexf("network.gexf")
+        """
         exports.to_gexf(self, path)
 
     def to_pyldavis(self, **options: Any) -> Any:
-        """The data for `pyLDAvis.display` or `save_html`. `options` go to `pyLDAvis.prepare`."""
+        """Prepare the fit for pyLDAvis, which must be installed. Topics keep their numbers.
+
+        Parameters
+        ----------
+        **options
+            Passed to `pyLDAvis.prepare`.
+
+        Returns
+        -------
+        pyLDAvis.PreparedData
+            What `pyLDAvis.display` and `pyLDAvis.save_html` take.
+
+        Examples
+        --------
+        >>> import pyLDAvis  # doctest: +SKIP
+        >>> pyLDAvis.save_html(fit.to_pyldavis(), "ldavis.html")  # doctest: +SKIP
+        """
         return exports.to_pyldavis(self, **options)
 
     def suggest_links(
@@ -285,13 +530,36 @@ class Fit(FittedState):
         explain: bool = True,
         **options: Any,
     ) -> pd.DataFrame:
-        """Each new document's `top` likeliest links to fitted ones: source, target and score.
+        """Find the fitted documents that each new one is likeliest to link to.
 
-        new, links, options: as in `transform`. Without `new`, the links that are missing among
-            the fitted documents, from all of them or from the ids in `sources`.
-        using: "combined" weighs topics, popularity, word overlap and the graph. "topics" is the
-            model's own link probability or, if it has none, a regression on its topics.
-        explain: whether to add the topics and words that each pair shares.
+        Parameters
+        ----------
+        new : optional
+            New documents, as in `transform`. Without any, the suggestions are links that are
+            missing among the fitted documents.
+        top : int
+            How many suggestions for each document.
+        using : {"combined", "topics"}
+            "combined" weighs topics, popularity, shared words and the graph. "topics" is the
+            model's own probability of a link or, if it has none, a regression on its topics.
+        links, **options
+            As in `transform`.
+        sources : list of str, optional
+            Without `new`, the fitted documents to make suggestions for. By default, all.
+        explain : bool
+            Whether to add the topics and words that each pair shares.
+
+        Returns
+        -------
+        DataFrame
+            A row for each suggestion, each source's best first: `source`, `target` and `score`,
+            with the titles if there are any.
+
+        Examples
+        --------
+        >>> found = fit.suggest_links("the orbit of a comet", top=3)
+        >>> net.metadata.loc[found["target"], "venue"].tolist()
+        ['Astronomy', 'Astronomy', 'Astronomy']
         """
         from ppl_topics.results.prediction import suggesting
 
@@ -303,7 +571,27 @@ class Fit(FittedState):
         return table
 
     def score_links(self, sources: Any, targets: Any, *, using: str = "combined") -> np.ndarray:
-        """A score from 0 to 1 for each pair of fitted ids. A single id pairs with every other."""
+        """Score how likely some pairs of fitted documents are to be linked.
+
+        Parameters
+        ----------
+        sources, targets : str or list of str
+            The ids at the two ends of each pair. A single id is paired with every one of the
+            others.
+        using : {"combined", "topics"}
+            As in `suggest_links`.
+
+        Returns
+        -------
+        ndarray
+            A score from 0 to 1 for each pair.
+
+        Examples
+        --------
+        >>> same_subject, other_subject = fit.score_links("p0", ["p3", "p1"])
+        >>> bool(same_subject > other_subject)
+        True
+        """
         from ppl_topics.results.prediction import suggesting
 
         return suggesting.score_links(self, sources, targets, using)
@@ -311,7 +599,27 @@ class Fit(FittedState):
     def suggest_words(
         self, linked_ids: Any, top: int = 20, *, using: str = "combined"
     ) -> pd.DataFrame:
-        """The likeliest words of a document that links to these fitted ones: word and score."""
+        """Predict the words of a document from what it links to.
+
+        Parameters
+        ----------
+        linked_ids : list of str
+            The fitted documents that it links to.
+        top : int
+            How many words to give.
+        using : {"combined", "topics"}
+            "topics" uses only the topics of those documents, and "combined" their words too.
+
+        Returns
+        -------
+        DataFrame
+            The columns `word` and `score`, with the likeliest word first.
+
+        Examples
+        --------
+        >>> fit.suggest_words(["p0", "p3"], top=5).shape
+        (5, 2)
+        """
         from ppl_topics.results.prediction import suggesting
 
         return suggesting.suggest_words(self, linked_ids, top, using)
@@ -324,47 +632,140 @@ class Fit(FittedState):
         by_topic: bool = False,
         possible: Any = None,
     ) -> pd.DataFrame:
-        """How strongly links follow the topics: estimate, lower and upper for each network.
+        """Measure how strongly the links follow the topics.
 
-        It is the s in P(i links to j) ∝ popularity_j * exp(s * potential(θ_i, θ_j)), with θ drawn
-        from the words alone. The potential is the inner product unless you give one, and then
-        `times_likelier` compares a link between documents with one leading topic and with two.
+        The strength is the `s` in::
 
-        by_topic: whether to give each topic its own strength.
-        possible: which pairs could have been linked, as in `blocks.link_choice`; by default the
-            model's own.
+            P(i links to j) ∝ popularity_j · exp(s · potential(θ_i, θ_j))
+
+        Here θ is drawn from the words alone, so the links cannot vouch for themselves. A
+        strength of 0 means that links ignore the topics.
+
+        Parameters
+        ----------
+        potential : callable, optional
+            What makes two documents alike. By default, the inner product of their shares.
+        level : float
+            The level of the interval.
+        by_topic : bool
+            Whether to give each topic a strength of its own.
+        possible : optional
+            Which pairs could have been linked, as in `blocks.link_choice`. By default, the
+            model's own rule.
+
+        Returns
+        -------
+        DataFrame
+            A row for each network, or each topic of each: `estimate`, `lower` and `upper`. With
+            the default potential, `times_likelier` compares a link between two documents that
+            have the same leading topic with one between documents that do not.
+
+        Examples
+        --------
+        >>> bool(fit.link_strength().loc["links", "lower"] > 0)
+        True
         """
         from ppl_topics.results.link_strength import link_strength
 
         return link_strength(self, potential, level, by_topic, possible)
 
     def simulate_links(self, seed: int = 0) -> Any:
-        """The network with each link's target drawn again, by the model's `blocks.link_choice`."""
+        """Draw the target of each link again, for a model that uses `blocks.link_choice`.
+
+        Parameters
+        ----------
+        seed : int
+            The seed of the draw.
+
+        Returns
+        -------
+        DocumentNetwork
+            The same documents, with the simulated links.
+
+        Examples
+        --------
+        >>> choosing = pt.fit(pt.models.link_choice, net, topics=3)
+        >>> len(choosing.simulate_links())
+        60
+        """
         from ppl_topics.results.prediction.link_rates import simulate_links
 
         return simulate_links(self, seed)
 
     def check_links(self, draws: int = 20, level: float = 0.9, seed: int = 0) -> pd.DataFrame:
-        """Degrees, homophily and triangles as observed, and over `draws` simulated networks."""
+        """Compare the network with ones simulated from the fit, to see what the model misses.
+
+        The model must use `blocks.link_choice`.
+
+        Parameters
+        ----------
+        draws : int
+            How many networks to simulate.
+        level : float
+            The share of them that `lower` and `upper` span.
+        seed : int
+            The seed of the draws.
+
+        Returns
+        -------
+        DataFrame
+            A row for each network and statistic (of degrees, homophily and triangles): its
+            `observed` value, and its `mean`, `lower` and `upper` in the simulations.
+
+        Examples
+        --------
+        >>> choosing = pt.fit(pt.models.link_choice, net, topics=3)
+        >>> choosing.check_links(draws=3).columns.tolist()
+        ['observed', 'mean', 'lower', 'upper']
+        """
         from ppl_topics.results.prediction.link_rates import check_links
 
         return check_links(self, draws, level, seed)
 
     def posterior(self, method: Any = None) -> "Fit":
-        """A fit of its own that holds posterior draws: this one if it does, or else one sampled.
+        """Sample the model's posterior, starting from this fit.
 
-        Unset priors, link weights and burstiness become those for a posterior, which its `options`
-        show. The sampler runs once; `method`, such as `Langevin(max_steps=50_000)`, runs it again.
+        The result is a fit of its own, with its own words, names and tables. Priors, link weights
+        and burstiness that you left unset take the values for a posterior, which its `options`
+        show. It is kept, and `intervals`, `modes` and `to_arviz` then use it.
+
+        Parameters
+        ----------
+        method : {"langevin", "nuts"}, Langevin or NUTS, optional
+            The sampler. By default the latest posterior is returned, or `Langevin()` is run if
+            there is none. Other settings than the last run it again.
+
+        Returns
+        -------
+        Fit
+            A fit that holds draws, whose tables are posterior means. A fit by a sampler is its
+            own posterior.
+
+        Examples
+        --------
+        >>> short = pt.inference.Langevin(chains=1, draws=10, warmup=50, max_steps=0)
+        >>> fit.posterior(short).estimate.draws["theta"].shape  # chains, draws, documents, topics
+        torch.Size([1, 10, 60, 3])
         """
         from ppl_topics.results.posterior import posterior_of
 
         return posterior_of(self, method)
 
-    def modes(self) -> Any:
-        """The modes that the chains of `posterior()` have settled in.
+    def modes(self) -> "Modes[Fit]":
+        """Tell apart the modes that the chains of `posterior()` have settled in, and weigh them.
 
-        Its `table` has each one's held-out score and weight, `words` and `documents` what is in
-        dispute, `fits` each mode as a fit, and `stacked` one posterior that weighs them all.
+        Returns
+        -------
+        Modes
+            Its `table` has each mode's chains, held-out score and weight. `words` and
+            `documents` list what the modes dispute, `fits` has each mode as a fit, and `stacked`
+            is one posterior that draws on them all by their weights.
+
+        Examples
+        --------
+        >>> short = pt.inference.Langevin(chains=1, draws=10, warmup=50, max_steps=0)
+        >>> fit.posterior(short).modes().table["weight"].tolist()  # one chain has one mode
+        [1.0]
         """
         from ppl_topics.results.modes import modes
 
@@ -379,13 +780,38 @@ class Fit(FittedState):
         draws: int | None = None,
         max_megabytes: float = 1000,
     ) -> pd.DataFrame:
-        """Equal-tailed credible intervals: mean, sd, lower, upper and r_hat for a site's entries.
+        """Intervals for the topics' shares of the corpus, or for the entries of any site.
 
-        site: a latent or deterministic site, or "prevalence". For a fit without draws, that has
-            confidence intervals from refits, which count the doubt about which topics are found.
-        using: "sampler" takes the draws of `posterior()`. If it has not converged, it warns, and
-            leaves empty what is still moving. Chains in different modes give bounds that span them
-            all. "guide" gives the narrow intervals of `vb` or `svi`.
+        `intervals("prevalence")` of a fit without draws is about that fit's own topics. It comes
+        from refits, and counts both which documents were drawn and which topics were found. Every
+        other interval is an equal-tailed credible one, about the topics of `posterior()`.
+
+        Parameters
+        ----------
+        site : str
+            "prevalence", "theta", "beta", or any latent or deterministic site of the model.
+        level : float
+            The level of the intervals.
+        using : {"sampler", "guide"}
+            "sampler" takes the draws of `posterior()`, and runs it if need be. "guide" draws
+            from a fit by `vb` or `svi`, which is quick and much too narrow.
+        draws : int, optional
+            How many to take from each chain. By default all, or 1,000 from a guide.
+        max_megabytes : float
+            The most memory for the draws. They are thinned to stay within it.
+
+        Returns
+        -------
+        DataFrame
+            A row for each entry: `mean`, `sd`, `lower` and `upper`, a sampler's `r_hat`, and the
+            topic's `name` where the row is about one. Bounds are left empty, with a warning,
+            where chains are still moving, and span all the modes where chains are in several.
+
+        Examples
+        --------
+        >>> shares = fit.intervals("prevalence")
+        >>> bool(fit.prevalence.between(shares["lower"], shares["upper"]).all())
+        True
         """
         from ppl_topics.results.effects import prevalence_intervals
         from ppl_topics.results.posterior import intervals
@@ -403,21 +829,64 @@ class Fit(FittedState):
         over: str | None = None,
         cluster: str | None = "links",
     ) -> pd.DataFrame:
-        """Regress each topic's share on a formula: topic, term, estimate, lower, upper, name.
+        """Regress each topic's share of a document on columns of the metadata.
 
-        The intervals hold both the doubt about the topics and the sampling error.
+        The intervals count which documents were drawn, that linked ones may depend on each other,
+        and the doubt about the topics: from refits or, for a posterior, from its draws.
 
-        contrast: (column, one, other) gives the share at one value less that at the other.
-        over: a column of the formula. It gives the expected share at each value, as a curve.
-        cluster: which documents may depend on each other: those in one community of the "links",
-            those with one value in a column, or None.
+        Parameters
+        ----------
+        formula : str
+            The columns, as in "year + venue" or, for a curve, "s(year) + venue".
+        level : float
+            The level of the intervals. There is no correction for their number.
+        contrast : (str, value, value), optional
+            A column and two of its values. The result is then the share at the first less that
+            at the second, averaged over the documents' other columns.
+        over : str, optional
+            A column of the formula. The result is then the expected share at each of its
+            values, averaged likewise.
+        cluster : str or None
+            Which documents may depend on each other: those in one closed community of the
+            "links", those with the same value in this column, or none.
+
+        Returns
+        -------
+        DataFrame
+            A row for each topic and term: `topic`, `term`, `estimate`, `lower`, `upper` and
+            `name`. An estimate of 0.01 for `year` is one percentage point a year. With `over`,
+            that column's values take the place of `term`.
+
+        Examples
+        --------
+        >>> fit.effects("year + venue")["term"].unique().tolist()
+        ['Intercept', 'year', 'venue[T.Botany]', 'venue[T.Cookery]']
+        >>> gap = fit.effects("venue", contrast=("venue", "Botany", "Cookery"))
+        >>> sorted(gap["estimate"].round().astype(int))
+        [-1, 0, 1]
         """
         from ppl_topics.results.effects import effects
 
         return effects(self, formula, level, contrast, over, cluster)
 
     def plot_effects(self, formula: str, level: float = 0.9, **options: Any) -> Any:
-        """Draw `effects(formula, level, **options)`, and return the matplotlib figure."""
+        """Draw `effects` with their intervals: a panel for each term, or a curve for each topic.
+
+        Parameters
+        ----------
+        formula, level
+            As in `effects`.
+        **options
+            `contrast`, `over` or `cluster`, as in `effects`.
+
+        Returns
+        -------
+        matplotlib Figure
+
+        Examples
+        --------
+        >>> figure = fit.plot_effects("year + venue", over="year")
+        """
         from ppl_topics.results.figures import plot_effects
 
         table = self.effects(formula, level, **options)
@@ -431,25 +900,55 @@ class Fit(FittedState):
         prior_draws: int = 25,
         max_megabytes: float = 1000,
     ) -> Any:
-        """The prior and posterior for ArviZ, with topics aligned across chains.
+        """Export the prior, the posterior and their predictions for ArviZ.
 
-        Under `vb` and `svi` the posterior is the guide; otherwise it is that of `posterior()`.
+        Under `vb` and `svi` the posterior is the guide, as one chain for each restart. Otherwise
+        it is that of `posterior()`. Topics have the same numbers in every chain.
 
-        draws: for each chain; by default all that a sampler kept, or 100 from a guide.
-            A guide is one chain, and `VB(restarts=n)` gives n.
-        sites: the names to keep in the prior and posterior groups; by default all.
-        prior_draws: 0 leaves the prior and prior predictive groups out.
-        max_megabytes: the bound on the result. Draws are thinned to stay within it, and whole
-            count matrices are left out if they would take more than a quarter.
+        Parameters
+        ----------
+        draws : int, optional
+            How many for each chain. By default all that a sampler kept, or 100 from a guide.
+        sites : str or list of str, optional
+            The sites to keep in the prior and posterior groups. By default, all.
+        prior_draws : int
+            How many to draw from the prior, with its link factors. 0 leaves the prior out.
+        max_megabytes : float
+            The most memory for the result. Draws are thinned to stay within it, and whole count
+            matrices are left out if they would take over a quarter.
+
+        Returns
+        -------
+        arviz.InferenceData or xarray.DataTree
+            The first under ArviZ 0.23, and the second under 1.x.
+
+        Examples
+        --------
+        >>> short = pt.inference.Langevin(chains=1, draws=10, warmup=50, max_steps=0)
+        >>> fit.posterior(short).to_arviz(prior_draws=0).posterior["theta"].dims
+        ('chain', 'draw', 'document', 'topic')
         """
         from ppl_topics.results.arviz import to_arviz
 
         return to_arviz(self, draws, sites, prior_draws, max_megabytes)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write one file, all or nothing. It holds the data and the numbers, and no code.
+        """Write the fit to one file, which `pt.load` opens.
 
-        A fit with code of the user's own first runs its refits, which the file alone could not.
+        The file holds the data, the numbers, your names and any refits that have been run, but no
+        code. So a fit with code of your own runs its refits first. To keep the draws of
+        `posterior()`, save that fit too.
+
+        Parameters
+        ----------
+        path : str or path
+            The file, or a folder to put `fit.npz` in. A failed write leaves an earlier file whole.
+
+        Examples
+        --------
+        >>> fit.save("fit.npz")
+        >>> pt.load("fit.npz").doc_topics.equals(fit.doc_topics)
+        True
         """
         if fits.has_own_code(self) and not self.interrupted:
             _ = summary_of(self).refits

@@ -31,19 +31,35 @@ from ppl_topics.results.scores import split_words
 from ppl_topics.results.state import FittedState
 
 _HELD_SHARE = 0.1  # of the words
-_WARMUP, _DRAWS, _SPACING = 160, 100, 4  # long enough to forget those, too short to leave the mode
+_WARMUP, _DRAWS, _SPACING = 160, 100, 4  # enough to forget those words, too few to leave the mode
 _STACKING_STEPS = 2000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Modes(Generic[State]):
-    """What `fit.modes()` returns. docs/diagnostics.md explains the columns."""
+    """The modes of a posterior, as `Fit.modes` returns them.
 
-    table: pd.DataFrame  # a row for each mode
-    words: pd.DataFrame  # the most disputed first
+    Attributes
+    ----------
+    table : DataFrame
+        A row for each mode: its `chains`, the worst `r_hat` of their prevalences, its `held_out`
+        log probability for a word, how far that is `behind` the best mode's with the standard
+        error `behind_se`, and its stacking `weight`.
+    words, documents : DataFrame
+        What the modes dispute, most first. Each row moves between a `topic` and an `other`, and
+        `mode_0`, `mode_1` and so on give its share in the first. `moved` is the largest gap
+        between them, which for a word is counted in its uses.
+    fits : list of Fit
+        Each mode, with only its own chains.
+    stacked : Fit
+        One chain of draws from all the modes, in proportion to their weights.
+    """
+
+    table: pd.DataFrame
+    words: pd.DataFrame
     documents: pd.DataFrame
-    fits: list[State]  # each mode's own draws
-    stacked: State  # draws from all of them, in proportion to their weights
+    fits: list[State]
+    stacked: State
 
     def __repr__(self) -> str:
         disputed = ", ".join(map(str, self.words.index[:10])) or "none"
@@ -106,22 +122,21 @@ def _worst_rhat(draws: Tensor) -> float:
 
 def _grouped(prevalence: Tensor) -> list[list[int]]:
     """Each chain joins the first group whose prevalences it agrees with."""
-    groups: list[list[int]] = [[]]
+    groups: list[list[int]] = []
     for chain in range(len(prevalence)):
-        own = next(
-            x for x in groups if not x or _worst_rhat(prevalence[[*x, chain]]) < MOST_ENTRY_RHAT
-        )
-        own.append(chain)
-        groups += [[]] if groups[-1] else []
-    return groups[:-1]
+        for group in groups:
+            if _worst_rhat(prevalence[[*group, chain]]) < MOST_ENTRY_RHAT:
+                group.append(chain)
+                break
+        else:
+            groups.append([chain])
+    return groups
 
 
 def _held_out(mode: FittedState, held: sparse.csr_array) -> np.ndarray:
     """By document. The mode's problem lacks these words, and is sampled again from the mode."""
-    sampler, point = (
-        mode.method if isinstance(mode.method, Langevin) else Langevin(),
-        mode.estimate.point,
-    )
+    point = mode.estimate.point
+    sampler = mode.method if isinstance(mode.method, Langevin) else Langevin()
     with mode.opened() as problem:
         draws = sampler.chain(problem, point, _WARMUP, _DRAWS, _SPACING)
         return ObservedWords(problem, means(problem, draws, point.params)[0]).log_likelihood(held)

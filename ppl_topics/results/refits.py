@@ -28,6 +28,7 @@ from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.sampling.langevin_chains import runner
 from ppl_topics.inference.sampling.sampler import Sampler, centre
 from ppl_topics.inference.structure import find_tables, word_likelihoods
+from ppl_topics.models.hints import HELD
 from ppl_topics.models.likelihoods import BurstyWords, WordMixture
 from ppl_topics.report.summary import TOP_WORDS
 from ppl_topics.report.trends import Refits
@@ -110,7 +111,9 @@ def halves(fit: FittedState, count: int) -> list[Task]:
 
 def run(fit: FittedState, tasks: Sequence[Task]) -> list[Refit]:
     """Side by side on the cores, with the results that they would have in turn."""
-    found, problem = list[Refit](), fit.described
+    # The documents that a merge or a split holds in place would tell each refit the answer.
+    options = {name: x for name, x in fit.problem.options.items() if name != HELD}
+    found, problem = list[Refit](), replace(fit.described, options=options)
     with (
         runner((fit, problem), len(tasks), problem.device) as each,
         _terminal.bar("Refits", len(tasks), problem.progress, "fit") as bar,

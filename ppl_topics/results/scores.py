@@ -19,9 +19,30 @@ from ppl_topics.results.state import FittedState
 def split_words(
     net: DocumentNetwork, share: float = 0.1, seed: int = 0
 ) -> tuple[DocumentNetwork, sparse.csr_array]:
-    """Hold out each token with probability `share`: the rest as a network, and the held counts.
+    """Hold out some of each document's words, to score a model on later.
 
-    Embeddings are left behind, since they were made from the held-out words too.
+    Parameters
+    ----------
+    net : DocumentNetwork
+        The documents.
+    share : float
+        The chance that each use of a word is held out.
+    seed : int
+        The seed of the split.
+
+    Returns
+    -------
+    rest : DocumentNetwork
+        The network without those words. So that nothing gives them away, it has no embeddings,
+        and links from `link_builders.shared_words` are built again.
+    held : sparse array
+        The held-out counts, [documents, words].
+
+    Examples
+    --------
+    >>> rest, held = pt.evaluation.split_words(net)
+    >>> bool((rest.counts + held).sum() == net.counts.sum())
+    True
     """
     require_share("The share of words to hold out", share)
     rng, counts = np.random.default_rng(seed), net.counts
@@ -41,7 +62,27 @@ def split_words(
 
 
 def perplexity(theta: Any, beta: Any, counts: Any) -> float:
-    """exp(-log likelihood per word) of `counts`; lower is better."""
+    """The perplexity of some counts under a mixture of topics. Lower is better.
+
+    Parameters
+    ----------
+    theta : array
+        The documents' topic shares, [documents, topics].
+    beta : array
+        The topics' word probabilities, [topics, words].
+    counts : array or sparse array
+        The words to score, [documents, words], such as those that `split_words` held out.
+
+    Returns
+    -------
+    float
+        `exp(-log likelihood / number of words)`. An even guess among V words scores V.
+
+    Examples
+    --------
+    >>> round(pt.evaluation.perplexity([[1.0]], [[0.25] * 4], [[3, 0, 1, 2]]), 6)
+    4.0
+    """
     counts = checked_matrix(counts, "counts")
     if not counts.nnz:
         raise InputError("There are no held-out words to score.")

@@ -139,6 +139,10 @@ class FittedState:
 
     @classmethod
     def of(cls, problem: Problem, method: Method, estimate: Estimate, seed: int) -> Self:
+        """The state that a method's estimate leaves.
+
+        :meta private:
+        """
         theta, beta = map(as_table, estimate.tables or problem.tables(estimate.point))
         # As a saved file lays them out. The layout decides the order of a sum, so its last bits.
         point = Point(*({n: x.contiguous() for n, x in part.items()} for part in estimate.point))
@@ -148,22 +152,27 @@ class FittedState:
 
     @property
     def net(self) -> DocumentNetwork:
+        """The documents and links that were fitted."""
         return self.problem.net
 
     @property
     def topics(self) -> int:
+        """The number of topics."""
         return len(self.beta)
 
     @property
     def model_name(self) -> str:
+        """The name of the model's function."""
         return name_of(self.problem.model)
 
     @property
     def converged(self) -> bool:
+        """Whether the method met its stopping rule. If not, `estimate.reason` says why."""
         return self.estimate.converged
 
     @property
     def interrupted(self) -> bool:
+        """Whether Ctrl-C ended the fit."""
         return self.estimate.interrupted
 
     @property
@@ -181,13 +190,31 @@ class FittedState:
     def top_words(
         self, n: int = 10, *, relevance: float | None = None, by: str | None = None
     ) -> pd.DataFrame:
-        """A row for each topic, with the `n` words that are both frequent in it and its own.
+        """The words that are both frequent in each topic and particular to it.
 
-        The rank is by p(word | topic) log(p(word | topic) / p(word)). With a `relevance` it is by
-        log p(word | topic) - (1 - relevance) log p(word), after Sievert and Shirley (2014), so
-        `relevance=1` gives the most probable words.
+        Words are ranked by `p(word | topic) log(p(word | topic) / p(word))`.
 
-        by: the column that the topics' words differ by, for a row for each period or group too.
+        Parameters
+        ----------
+        n : int
+            How many for each topic.
+        relevance : float, optional
+            Rank by `log p(word | topic) - (1 - relevance) log p(word)` instead, after Sievert and
+            Shirley (2014). 1 gives the most probable words, and 0 the most exclusive.
+        by : str, optional
+            The column that the topics' words differ by, as in `dynamic`. Each topic then has a
+            row for each period or group.
+
+        Returns
+        -------
+        DataFrame
+            A row for each topic, and a column for each rank.
+
+        Examples
+        --------
+        >>> astronomy = fit.doc_topics.loc["p0"].idxmax()
+        >>> "comet" in fit.top_words(10).loc[astronomy].tolist()
+        True
         """
         if by is None:
             return rankings.top_words(self.net, self.theta, self.beta, n, relevance)
@@ -195,17 +222,32 @@ class FittedState:
             return top_words_by(problem, self.estimate.point, by, n, relevance)
 
     def table(self, site: str) -> pd.DataFrame | pd.Series:
-        """The fitted value of a latent or derived site, with its authors, terms or other labels."""
+        """The fitted value of any site, labelled with its documents, authors, terms or the like.
+
+        Parameters
+        ----------
+        site : str
+            The name of a latent or deterministic site of the model.
+
+        Returns
+        -------
+        DataFrame or Series
+            A Series for a site with one axis. Otherwise the last axis gives the columns.
+
+        Examples
+        --------
+        >>> fit.table("theta").index[:2].tolist()
+        ['p0', 'p1']
+        """
         with self.opened() as problem:
             return table(problem, self.estimate.point, site)
 
-    def top_documents(self, n: int = 5) -> pd.DataFrame:
-        """Each topic's `n` purest documents: topic, id, share, and title if there is one."""
-        return rankings.top_documents(self.net, self.theta, n)
-
     @contextmanager
     def opened(self) -> Iterator[Problem]:
-        """The problem, ready to trace, with its parameters at their fitted values."""
+        """The problem, ready to trace, with its parameters at their fitted values.
+
+        :meta private:
+        """
         require_supplied(self.problem)
         with self.problem.opened(self.seed) as problem:
             point, structure = self.estimate.point, problem.structure
@@ -221,7 +263,10 @@ class FittedState:
 
     @property
     def described(self) -> Problem:
-        """The problem, knowing which of its sites and options have a row for each document."""
+        """The problem, knowing which of its sites and options have a row for each document.
+
+        :meta private:
+        """
 
         def describe() -> Problem:
             with self.opened() as problem:
@@ -230,7 +275,10 @@ class FittedState:
         return self.problem if self.problem.known_per_document else self.memo(Problem, describe)
 
     def memo(self, key: Hashable, make: Callable[[], Value]) -> Value:
-        """`make()`, kept for as long as the fit lives, but never saved."""
+        """`make()`, kept for as long as the fit lives, but never saved.
+
+        :meta private:
+        """
         if key not in self._memo:
             self._memo[key] = make()
         return self._memo[key]

@@ -23,20 +23,42 @@ def stability(
     vary: Literal["documents", "words", "start", "seed"] = "documents",
     **options: Any,
 ) -> pd.DataFrame:
-    """A row for each topic of a fit, or of `pt.fit(model, net, topics=topics, **options)`.
+    """Refit a model, and measure how well each topic comes back.
 
-    Each restart has a seed of its own, and keeps that fit's priors and link weights. `vary` says
-    what else changes:
-        "documents": it has a random half of them. These are the fit's own refits.
-        "words": each document's words are resampled.
-        "start": it begins at random. Does the objective have other optima?
-        "seed": nothing.
+    Each refit has a seed of its own, and keeps the fit's priors and link weights. Its topics are
+    matched one to one with the fit's, by their documents.
 
-    Each restart's topics are matched one to one with the fit's. The columns run from 0 to 1:
-        reproducibility: the mean correlation of its shares of the documents.
-        similarity, worst: the mean and the least, over restarts, of Σ √(p q) over the words.
-        top_words: the mean share of its ten top words that stay in the top ten.
-        documents: the mean overlap of its shares of the documents, Σ min / Σ max.
+    Parameters
+    ----------
+    model : Fit or callable
+        A fit, or a model to fit first.
+    net : DocumentNetwork, optional
+        The documents, if `model` is not yet fitted.
+    topics : int, optional
+        The number of topics, likewise.
+    restarts : int
+        How many refits to run.
+    vary : {"documents", "words", "start", "seed"}
+        What differs in a refit. "documents" takes a random half of them, to ask whether another
+        sample would give the topic; by default these are the refits that the fit keeps. "words"
+        resamples each document's words. "start" begins at random, to look for other optima.
+        "seed" changes nothing else.
+    **options
+        Passed to `pt.fit`, if `model` is not yet fitted.
+
+    Returns
+    -------
+    DataFrame
+        A row for each topic, with its `words`, its `name`, and five measures from 0 to 1.
+        `reproducibility` is the mean correlation of its shares of the documents with its match's.
+        `similarity` and `worst` are the mean and the least of `Σ √(p q)` over the words.
+        `top_words` is the share of its ten top words that stay in the top ten, and `documents`
+        the overlap of its shares, `Σ min / Σ max`.
+
+    Examples
+    --------
+    >>> bool(pt.stability(fit)["reproducibility"].min() > 0.5)
+    True
     """
     require_count("restarts", restarts, 1)
     require_choice("vary", vary, "documents", "words", "start", "seed")

@@ -63,16 +63,41 @@ _NOT_SMOOTH = 'the density jumps, or has a term with no gradient, so use method=
 
 @dataclass(frozen=True)
 class Langevin(Sampler):
-    """Settings for `pt.fit(..., method=Langevin(...))` and `fit.posterior(Langevin(...))`.
+    """Sample the posterior by Langevin dynamics, which suits a corpus of any size.
 
-    Each chain is annealed from the EM fit, and every `pyro.param` stays at its EM value. They run
-    until each prevalence has an R-hat below 1.05 and `effective_draws`, and theta and beta have
-    mixed, or until they have settled in different modes. Meanwhile draws are spaced ever more
-    widely, and the oldest are dropped.
+    Each chain starts near the mode, and is heated and slowly cooled. Each `pyro.param` stays at
+    its value in the mode. The chains run until every prevalence has an R-hat below 1.05 and
+    enough effective draws, and 95% of theta and beta have an R-hat below 1.1; or until they have
+    settled in different modes.
 
-    draws: how many each chain keeps; fewer if they would take over `max_megabytes`.
-    warmup, min_steps, max_steps: for each chain. A step is one gradient of the model.
-    step_size: in conditional standard deviations. The error falls with its square or faster.
+    Parameters
+    ----------
+    chains : int
+        How many chains to run. On Linux without a GPU they run side by side, on as many cores as
+        torch has threads. Elsewhere they take turns, and give the same draws.
+    draws : int
+        How many draws each chain keeps. As a run goes on they are spaced more widely, and the
+        oldest are dropped.
+    warmup : int
+        The steps that each chain spends on tuning and cooling. A step is one gradient.
+    max_steps : int
+        The most steps of each chain, once it has its first draws. From a third of these on, the
+        run stops if the chains are steady in different modes.
+    min_steps : int
+        The fewest steps of each chain.
+    effective_draws : float
+        How many are wanted for every prevalence, up to half of all the draws kept.
+    step_size : float
+        In conditional standard deviations, up to 1. The error falls with its square or faster.
+    max_megabytes : float
+        The most memory for the draws. Fewer are kept to stay within it, and a problem that
+        leaves room for under 25 a chain is refused.
+
+    Examples
+    --------
+    >>> short = pt.inference.Langevin(chains=1, draws=10, warmup=50, max_steps=0)
+    >>> fit.posterior(short).estimate.draws["beta"].shape  # chains, draws, topics, words
+    torch.Size([1, 10, 3, 30])
     """
 
     chains: int = 4

@@ -139,15 +139,32 @@ class Chain(ObservedNUTS):
 
 @dataclass(frozen=True)
 class NUTS(Sampler):
-    """Settings for `pt.fit(..., method=NUTS(...))`.
+    """Sample the posterior with Pyro's No-U-Turn sampler.
 
-    Chains start scattered about the EM fit, and every `pyro.param` stays at its EM value. The
-    fit's tables are posterior means. It has converged when no draw diverged and R-hat is below
-    1.05 for every entry of every site.
+    It is exact up to Monte Carlo error, and suits hundreds or a few thousand documents. Chains
+    start scattered about the mode, take turns in one process, and leave each `pyro.param` at its
+    value there. It has converged when no draw diverged and R-hat is below 1.05 for every entry of
+    every site.
 
-    draws, warmup: for each chain.
-    max_megabytes: the bound on stored draws. Past it they are thinned, to about 50 a chain at
-        the least, and a problem too large for that is refused.
+    Parameters
+    ----------
+    chains : int
+        How many chains to run.
+    draws, warmup : int
+        How many draws each chain keeps, and how many it first spends on tuning.
+    target_accept : float
+        The acceptance rate to tune for. Raise it if draws diverge.
+    max_tree_depth : int
+        A draw takes fewer than 2 to this power gradients; 15 to 60 is usual.
+    max_megabytes : float
+        The most memory for the draws. They are thinned to stay within it, and a problem that
+        leaves room for under 50 a chain is refused.
+
+    Examples
+    --------
+    >>> short = pt.inference.NUTS(chains=1, draws=5, warmup=5, max_tree_depth=2)
+    >>> fit.posterior(short).estimate.sample_stats["diverging"].shape
+    torch.Size([1, 5])
     """
 
     chains: int = 4

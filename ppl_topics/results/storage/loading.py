@@ -31,10 +31,32 @@ def load(
     method: Method | None = None,
     **model_options: Any,
 ) -> Fit:
-    """Open a saved fit, or the `--out` folder that holds one, on the CPU.
+    """Open a saved fit, on the CPU. Nothing in the file is ever run.
 
-    The tables always load. `model` and the options supply again what was the user's own code:
-    a model, a `method=`, a `potential=`, or a `tokenizer=`, `analyzer=` or `preprocessor=`.
+    Its tables always load. A file holds no code, so a call that runs the model, such as
+    `transform`, needs any code of your own to be given again here.
+
+    Parameters
+    ----------
+    path : str or path
+        A file from `Fit.save`, or the `--out` folder of a command.
+    model : callable, optional
+        The model, if it was your own.
+    method : Method, optional
+        The method, if it was your own.
+    **model_options
+        Any other code of your own that the fit used: a `potential`, a `tokenizer`, an `analyzer`,
+        a `preprocessor`, or an option of your model.
+
+    Returns
+    -------
+    Fit
+
+    Examples
+    --------
+    >>> fit.save("fit.npz")
+    >>> pt.load("fit.npz").topics
+    3
     """
     with archives.opened(path) as (manifest, arrays):
         if manifest["version"] == 1:
