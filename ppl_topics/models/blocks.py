@@ -14,7 +14,7 @@ from torch import Tensor
 from ppl_topics.data import DocumentNetwork
 from ppl_topics.errors import InputError, ModelError, require_amount, require_count
 from ppl_topics.models import priors, responses, tensors
-from ppl_topics.models.choices import MOST_SWAPPED, ChoiceTerm, Possible
+from ppl_topics.models.choices import MOST_SWAPPED, ChoiceTerm, Possible, default_deals
 from ppl_topics.models.distributions import Factor, documents
 from ppl_topics.models.encodings import Groups, groups, periods
 from ppl_topics.models.entities import (
@@ -455,6 +455,7 @@ def link_choice(
     possible: Possible | None = None,
     popularity: bool | str = True,
     alternatives: int = 4,
+    deals: int | None = None,
     network: str | None = None,
 ) -> None:
     """Observe each link as its source's choice of a target, so that a potential can be learned.
@@ -492,6 +493,9 @@ def link_choice(
         name of a column gives each one's popularity.
     alternatives : int
         How many each target is compared with; at most 5 if `popularity` is True.
+    deals : int, optional
+        How many times the alternatives are dealt out; the log probabilities are averaged. If it is
+        unset and `popularity` is True, `pt.fit` takes 1 for a mode and 2 for a posterior.
     network : str, optional
         The one network to use; by default all of them.
 
@@ -508,6 +512,9 @@ def link_choice(
     require_count("alternatives", alternatives, 1)
     if not isinstance(popularity, bool | str):
         raise InputError("popularity must be True, False or a column's name.")
+    if deals is None:
+        deals = chosen("deals", default_deals) if popularity is True else 1
+    require_count("deals", deals, 1)
     if popularity is True and alternatives > MOST_SWAPPED:
         raise InputError(
             f"With an unknown popularity there are at most {MOST_SWAPPED} alternatives."
@@ -516,7 +523,8 @@ def link_choice(
         for site, each in _link_sites(name, net, network, theta):
             if possible is not None:  # a saved fit then knows that its code has such a rule
                 priors.default(f"possible:{each}", bool, True)
-            times, choice = _strength(strength, site, each), (alternatives, possible, popularity)
+            times = _strength(strength, site, each)
+            choice = alternatives, possible, popularity, deals
             _add(ChoiceTerm(site, net, each, theta, theta, scorer, times, True, None, *choice))
 
 

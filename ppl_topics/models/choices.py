@@ -7,13 +7,15 @@ normaliser:
 
     P(the observed pairing) = exp(Σ_a f(i_a, j_a)) / Σ_π exp(Σ_a f(i_a, j_π(a)))
 
+The links may be dealt several times, and the deals' log probabilities are then averaged.
+
 Where the popularity is known, a set is one link with alternatives drawn by popularity, and the same
 formula is McFadden's (1978) conditional logit.
 """
 
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from itertools import permutations
 
@@ -33,6 +35,10 @@ _MOST_REPEATS = 10  # of one heavy link
 _IMPOSSIBLE = -1e9  # and not -inf, which a product with 0 would turn into NaN
 
 Possible = Callable[..., Tensor]
+
+# Under a posterior, theta bends to the luck of one deal, and a strong strength comes out too large.
+# A second deal removes that bias. More would make the interval wider than the estimate's error.
+default_deals = priors.ByPurpose(lambda: 1, posterior=lambda: 2, integrated=lambda: 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,10 +142,10 @@ def _unit_weight(net: DocumentNetwork, network: str) -> float:
     return float(np.quantile(weights, 0.25, method="lower")) if len(weights) else 1.0
 
 
-def shuffled_links(
+def _keyed_links(
     net: DocumentNetwork, network: str, entries: np.ndarray, unit: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The entries in a random order, a heavy one several times; and a random number for each."""
+    """The entries, a heavy one several times; and a random number for each."""
     links = net.link_sets[network]
     repeats = (links.matrix.data[entries] / unit).round().clip(1, _MOST_REPEATS).astype(int)
     entries = np.repeat(entries, repeats)
@@ -148,9 +154,7 @@ def shuffled_links(
         _hashes(net)[links.sources[entries]],
         _hashes(net)[links.matrix.indices[entries]],
     )
-    keys = hash_array(hash_array(sources + copy.astype(np.uint64)) + targets)
-    order = keys.argsort(kind="stable")
-    return entries[order], keys[order]
+    return entries, hash_array(hash_array(sources + copy.astype(np.uint64)) + targets)
 
 
 def choice_sets(
@@ -159,6 +163,7 @@ def choice_sets(
     size: int,
     possible: Possible | None = None,
     popularity: np.ndarray | None = None,
+    deals: int = 1,
 ) -> ChoiceSets:
     """`popularity` has a number for each document, if it is known."""
     once = observed_entries(net, network, possible)
@@ -166,18 +171,11 @@ def choice_sets(
     links = net.link_sets[network]
 
     def deal() -> ChoiceSets:
-        entries, keys = shuffled_links(net, network, once, unit)
+        entries, keys = _keyed_links(net, network, once, unit)
         is_repeated = len(entries) > len(once)
-        if popularity is None:
-            choosers = size
-            entries = np.pad(entries, (0, -len(entries) % size), constant_values=-1).reshape(
-                -1, size
-            )
-            targets = links.matrix.indices[entries]
-        else:
-            choosers, entries = 1, np.repeat(entries[:, None], size, 1)
-            targets = links.matrix.indices[entries]
-            targets[:, 1:] = _drawn(net, popularity, keys, size - 1)
+        each = [_dealt(net, network, entries, keys, size, popularity, n) for n in range(deals)]
+        entries, targets = (np.concatenate(x) for x in zip(*each, strict=True))
+        choosers = size if popularity is None else 1
         sources = links.sources[entries]
         rows, columns = np.broadcast_arrays(sources[:, :choosers, None], targets[:, None])
         allowed = (entries[:, :choosers, None] >= 0) & (entries[:, None] >= 0)
@@ -190,14 +188,35 @@ def choice_sets(
         return ChoiceSets(entries, sources, targets, choosers, allowed)
 
     marks = [zlib.crc32(x.tobytes()) for x in (once, popularity) if x is not None]
-    dealt = tensors.cached(net, ("choices", network, size, unit, *marks), deal)
+    dealt = tensors.cached(net, ("choices", network, size, deals, unit, *marks), deal)
     allowed = are_possible(
         possible, net, dealt.sources[:, : dealt.choosers, None], dealt.targets[:, None]
     )
     allowed = (allowed & dealt.allowed) | np.eye(dealt.choosers, size, dtype=bool)
     key = "possible", dealt, zlib.crc32(allowed.tobytes())
-    parts = dealt.entries, dealt.sources, dealt.targets, dealt.choosers
-    return tensors.cached(net, key, lambda: ChoiceSets(*parts, allowed))
+    return tensors.cached(net, key, lambda: replace(dealt, allowed=allowed))
+
+
+def _dealt(
+    net: DocumentNetwork,
+    network: str,
+    entries: np.ndarray,
+    keys: np.ndarray,
+    size: int,
+    popularity: np.ndarray | None,
+    deal: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The entries and the targets of one deal's sets, as [sets, size]."""
+    for _ in range(deal):
+        keys = hash_array(keys)
+    order, stored = keys.argsort(kind="stable"), net.link_sets[network].matrix.indices
+    if popularity is None:
+        entries = np.pad(entries[order], (0, -len(entries) % size), constant_values=-1)
+        return entries.reshape(-1, size), stored[entries].reshape(-1, size)
+    entries = np.repeat(entries[order, None], size, 1)
+    targets = stored[entries]
+    targets[:, 1:] = _drawn(net, popularity, keys[order], size - 1)
+    return entries, targets
 
 
 def _drawn(
@@ -216,6 +235,7 @@ class ChoiceTerm(LinkTerm):
     alternatives: int = 4
     possible: Possible | None = None
     popularity: bool | str = True  # unknown, or all alike, or a column
+    deals: int = 1
     is_sum: bool = field(default=False, init=False)
 
     def known_popularity(self) -> np.ndarray | None:
@@ -231,8 +251,8 @@ class ChoiceTerm(LinkTerm):
 
     @cached_property
     def sets(self) -> ChoiceSets:
-        size = self.alternatives + 1
-        return choice_sets(self.net, self.network, size, self.possible, self.known_popularity())
+        size, popularity = self.alternatives + 1, self.known_popularity()
+        return choice_sets(self.net, self.network, size, self.possible, popularity, self.deals)
 
     def total(self) -> Tensor:
         if self.is_sum or not len(self.edges):
@@ -248,7 +268,7 @@ class ChoiceTerm(LinkTerm):
 
         def pairwise(sources: Tensor, targets: Tensor, part: slice) -> Tensor:
             found = self._log_probabilities(scores, sources, targets, part)[..., 0]
-            return (found / size).repeat_interleave(size, -1)
+            return (found / (size * self.deals)).repeat_interleave(size, -1)
 
         edges = tensors.cached(self.net, ("ends", sets, like.dtype, like.device), ends)
         return link_sum(edges, source, target, pairwise, self.most_chunks)
@@ -261,7 +281,7 @@ class ChoiceTerm(LinkTerm):
         used = torch.tensor(pairings(*sets.allowed.shape[1:]), device="cpu")
         own = (logs.exp() @ used.T).reshape(sets.allowed.shape).diagonal(0, 1, 2)
         own = own.clamp(1e-300, 1).log()
-        shares = own * logs[:, :1] / own.sum(1, keepdim=True).clamp(max=-1e-300)
+        shares = own * logs[:, :1] / self.deals / own.sum(1, keepdim=True).clamp(max=-1e-300)
         entries = torch.tensor(sets.entries[:, : sets.choosers], device="cpu")
         return shares.new_zeros(len(self.edges)).index_add_(
             0, entries[entries >= 0], shares[entries >= 0]

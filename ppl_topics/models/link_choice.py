@@ -21,6 +21,7 @@ def link_choice(
     potential: Potential = inner_product,
     strength: float | None = None,
     possible: Possible | None = None,
+    deals: int | None = None,
     burstiness: float | None = None,
 ) -> None:
     """`lda`, with each link observed as its source's choice of a target, at a learned strength.
@@ -34,6 +35,8 @@ def link_choice(
 
         log Normal(strength | 0, 5) + Σ_sets (Σ_a f(i_a, j_a) - log Σ_π exp Σ_a f(i_a, j_π(a)))
 
+    The sum is a mean over `deals` such dealings: one for a mode, and two for a posterior.
+
     A joint mode would overstate the strength, since each θ bends towards its own links. So `em`,
     `vem` and `map` fit it first, at the proportions that the words alone give, and then hold it.
 
@@ -45,8 +48,8 @@ def link_choice(
         A log score for each pair. It may have sites or parameters of its own.
     strength : float, optional
         A fixed strength. By default each network has a site, "strength" or "strength:NETWORK".
-    possible : callable, optional
-        Which pairs could have been linked, as in `blocks.link_choice`.
+    possible, deals : optional
+        Which pairs could have been linked, and how often the links are dealt; see the block.
 
     Examples
     --------
@@ -62,6 +65,7 @@ def link_choice(
     for network in net.link_sets if strength is None else ():
         site = "strength" if len(net.link_sets) == 1 else f"strength:{network}"
         strengths[network] = pyro.sample(site, dist.Normal(0.0, 5.0), infer=start)
+    given = strengths or strength
     blocks.link_choice(
-        "links", net, theta, potential, strength=strengths or strength, possible=possible
+        "links", net, theta, potential, strength=given, possible=possible, deals=deals
     )

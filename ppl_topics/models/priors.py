@@ -110,7 +110,7 @@ _GIANT = 30  # times the typical document's length
 _POSTERIOR_ALPHA_SUM = 6.0
 _POSTERIOR_ETA = 0.07
 
-Rule = Callable[[DocumentNetwork, int], float]
+Rule = Callable[..., float]
 
 
 @dataclass(frozen=True)
@@ -121,8 +121,8 @@ class ByPurpose:
     posterior: Rule
     integrated: Rule  # for the mode with the rows integrated out
 
-    def __call__(self, net: DocumentNetwork, topics: int) -> float:
-        return self.mode(net, topics)
+    def __call__(self, *inputs: Any) -> float:
+        return self.mode(*inputs)
 
 
 def is_giant(lengths: np.ndarray) -> np.ndarray:

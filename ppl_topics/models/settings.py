@@ -13,7 +13,7 @@ from pyro.poutine.runtime import effectful
 from torch.nn import Module
 
 WEIGHTS = ("link_weight", "balance", "embedding_weight")
-PRIORS = ("alpha", "eta", "group_eta", "tie", "rho", "supervision", "burstiness")
+PRIORS = ("alpha", "eta", "group_eta", "tie", "rho", "supervision", "burstiness", "deals")
 
 
 class LinkSetting(NamedTuple):
