@@ -52,16 +52,17 @@ def link_sites(problem: Problem, posterior: bool) -> frozenset[str]:
         leaves = {name: value.requires_grad_() for name, value in latents.items()}
         with tracing.Replay(leaves) as run:  # a potential may sample sites of its own
             tracing.SkipLinks()(part)()
+            tables = find_tables(run, *part.net.counts.shape)
+            in_tables = {name for table in tables for name in run.sources(table)}
             for term in (x for x in run.terms.values() if len(x.edges)):
                 if isinstance(term, ChoiceTerm):
                     require_mostly_possible(term.net, term.network, term.possible)
                 if not term.likelihood:
-                    names |= _shape(term, run, not posterior and term.name in found.links)
+                    may_learn = not posterior and term.name in found.links
+                    names |= _shape(term, run, in_tables, may_learn)
                 elif not term.is_sum:
                     names |= _identified(term, run)
-        for table in find_tables(run, *part.net.counts.shape):
-            names -= set(run.sources(table))
-    return frozenset(names - found.per_document.sites)
+    return frozenset(names - in_tables - found.per_document.sites)
 
 
 def has_possible(problem: Problem) -> bool:
@@ -69,22 +70,30 @@ def has_possible(problem: Problem) -> bool:
     return any(key.startswith("possible:") for key in problem.encodings)
 
 
-def _shape(term: LinkTerm, run: tracing.Replay, may_learn: bool) -> set[str]:
+def _shape(term: LinkTerm, run: tracing.Replay, in_tables: set[str], may_learn: bool) -> set[str]:
     """What a link factor's potential learns. The factor has no normaliser, so it would only raise
     every link's score. A mode's first stage can learn a shape from choices, but never a weight.
+
+    A weight may also hide in the site's scale, or in the rows. So the rows must come from the sites
+    behind theta and beta, which are `in_tables`, or else from one site alone.
 
     The library's potentials are left to the method: the shares of `Affinity` sum to 1, and describe
     the links of the fitted topics.
     """
     rows, shape = term.source.detach(), []
     parts = getattr(term.potential, "summands", [term.potential])
-    if not all(isinstance(x, potentials.Summable) for x in parts):
+    is_built_in = all(isinstance(x, potentials.Summable) for x in parts)
+    if not is_built_in or any(map(run.sources, getattr(term.potential, "weights", ()))):
         alone = replace(term, source=rows, target=rows, weight=None, balance=None)
         shape = list(run.sources(alone.total()))
-    if refused := [*run.sources(term.weight), *run.sources(term.balance), *shape * (not may_learn)]:
+    weights = term.weight, term.balance, run.sites[term.name]["scale"]
+    refused = [name for weight in weights for name in run.sources(weight)]
+    if len(in_rows := run.sources(term.source)) > 1:
+        refused += [name for name in in_rows if name not in in_tables]
+    if refused := refused + shape * (not may_learn):
         raise ModelError(
-            f"The link factor {term.name!r} depends on {refused[0]!r}, which cannot be learned "
-            "there, as a link factor has no normaliser. Observe the links with "
+            f"The link factor {term.name!r} depends on {' and '.join(map(repr, refused))}, which "
+            "cannot be learned there, as a link factor has no normaliser. Observe the links with "
             "blocks.link_choice instead, or fit pt.models.link_choice."
         )
     return set(shape)

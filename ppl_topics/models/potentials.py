@@ -43,7 +43,7 @@ class Summable:
     def __rsub__(self, other: Any) -> "Sum":
         return Sum([other, self], [1, -1])
 
-    def __mul__(self, weight: float) -> "Sum":
+    def __mul__(self, weight: float | Tensor) -> "Sum":
         return Sum([self], [weight])
 
     __rmul__ = __mul__
@@ -84,23 +84,26 @@ class Sum(Summable):
     as a prefix: "affinity", then "2.affinity".
     """
 
-    def __init__(self, parts: Sequence[Any], weights: Sequence[float] | None = None) -> None:
+    def __init__(self, parts: Sequence[Any], weights: Sequence[Any] | None = None) -> None:
         weights = [1.0] * len(parts) if weights is None else weights
         if not len(parts) or len(weights) != len(parts) or not all(map(callable, parts)):
             raise InputError("A sum needs one or more potentials, and a weight for each.")
         self.summands: list[Potential] = []
-        self.weights: list[float] = []
+        self.weights: list[Any] = []
         for part, weight in zip(parts, weights, strict=True):
-            if not isinstance(weight, Real) or not math.isfinite(weight):
+            if isinstance(weight, Real) and math.isfinite(weight):
+                weight = float(weight)
+            elif not isinstance(weight, Tensor) or weight.shape[-1:].numel() > 1:
                 raise InputError(f"A potential can be scaled by a finite number, not {weight!r}.")
             nested = isinstance(part, Sum)
             self.summands += part.summands if nested else [part]
-            self.weights += [float(weight) * w for w in (part.weights if nested else [1])]
+            self.weights += [weight * w for w in (part.weights if nested else [1])]
         self._columns = [link_arguments(part) for part in self.summands]
         # Parts seen to have no parameters. They may run on any thread, and so without a handler.
         self._fixed: set[int] = set()
-        terms = zip(self.weights, map(name_of, self.summands), strict=True)
-        self.__name__ = " + ".join(name if w == 1 else f"{w:g} * {name}" for w, name in terms)
+        factors = ["weight * " if isinstance(w, Tensor) else f"{w:g} * " for w in self.weights]
+        terms = zip(factors, map(name_of, self.summands), strict=True)
+        self.__name__ = " + ".join(f"{factor}{name}".removeprefix("1 * ") for factor, name in terms)
 
     def arguments(self) -> list[Any]:
         return [self.summands, self.weights]
@@ -137,9 +140,7 @@ class Sum(Summable):
         return {name: x for name, x in columns.items() if name in self._columns[number]}
 
     def _weighted(self, values: list[Tensor]) -> Tensor:
-        first = values[0] if self.weights[0] == 1 else values[0] * self.weights[0]
-        rest = zip(values[1:], self.weights[1:], strict=True)
-        return reduce(lambda total, term: total.add(term[0], alpha=term[1]), rest, first)
+        return reduce(torch.add, map(torch.mul, values, self.weights))
 
 
 class _Prefix(Messenger):
