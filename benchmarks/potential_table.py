@@ -1,6 +1,7 @@
-"""Every built-in potential on every linked data set: link gain, perplexity and NMI."""
+"""Every built-in potential on every linked data set: link gain, perplexity and NMI. Untimed."""
 
 import warnings
+from collections.abc import Iterator
 
 import torch
 
@@ -38,10 +39,11 @@ def _scores(name):
         yield Row(f"{name}, `{rival}`", ours)
 
 
-def measure(quick: bool = False) -> list[Row]:
+def measure(quick: bool = False) -> Iterator[Row]:
     torch.set_num_threads(1)
     warnings.simplefilter("ignore", pt.ConvergenceWarning)
-    return [row for name in list(TOPICS)[: 1 if quick else None] for row in _scores(name)]
+    for name in list(TOPICS)[: 1 if quick else None]:
+        yield from _scores(name)
 
 
 if __name__ == "__main__":

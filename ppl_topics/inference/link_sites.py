@@ -77,13 +77,10 @@ def _shape(term: LinkTerm, run: tracing.Replay, in_tables: set[str], may_learn: 
     A weight may also hide in the site's scale, or in the rows. So the rows must come from the sites
     behind theta and beta, which are `in_tables`, or else from one site alone.
 
-    The library's potentials are left to the method: the shares of `Affinity` sum to 1, and describe
-    the links of the fitted topics.
+    The shares of `Affinity` sum to 1 and cannot run away, so any method may learn them.
     """
     rows, shape = term.source.detach(), []
-    parts = getattr(term.potential, "summands", [term.potential])
-    is_built_in = all(isinstance(x, potentials.Summable) for x in parts)
-    if not is_built_in or any(map(run.sources, getattr(term.potential, "weights", ()))):
+    if may_learn or not _is_built_in(term.potential):
         alone = replace(term, source=rows, target=rows, weight=None, balance=None)
         shape = list(run.sources(alone.total()))
     weights = term.weight, term.balance, run.sites[term.name]["scale"]
@@ -97,6 +94,14 @@ def _shape(term: LinkTerm, run: tracing.Replay, in_tables: set[str], may_learn: 
             "blocks.link_choice instead, or fit pt.models.link_choice."
         )
     return set(shape)
+
+
+def _is_built_in(potential: Any) -> bool:
+    """Whether it is one of the library's, or a sum of them with fixed weights."""
+    parts = getattr(potential, "summands", [potential])
+    return all(isinstance(x, potentials.Summable) for x in parts) and not any(
+        isinstance(x, Tensor) for x in getattr(potential, "weights", ())
+    )
 
 
 def _identified(term: LinkTerm, run: tracing.Replay) -> set[str]:
@@ -117,7 +122,7 @@ def _identified(term: LinkTerm, run: tracing.Replay) -> set[str]:
 
 
 class _FirstStage(Messenger):
-    """Scores every link factor as a choice, and gives `blocks.zbar` these rows, its mean."""
+    """Scores each link factor as a likelihood, and gives `blocks.zbar` these rows, its mean."""
 
     def __init__(self, rows: Tensor) -> None:
         super().__init__()
@@ -127,10 +132,17 @@ class _FirstStage(Messenger):
         msg["value"] = self.rows
 
     def _pyro_links(self, msg: Any) -> None:
-        if not (x := msg["args"][0]).likelihood:
-            msg["value"] = ChoiceTerm(
-                x.name, x.net, x.network, x.source, x.target, x.potential, None
-            ).total()
+        if (x := msg["args"][0]).likelihood:
+            return
+        if _is_built_in(x.potential):
+            # Under `Affinity`, a link picks a topic l, and then a target j with a chance in
+            # proportion to θ_jl / Σ_j θ_jl. Without that sum, a large topic would draw them all.
+            ends = torch.tensor(x.net.link_sets[x.network].matrix.sum(axis=0)).to(x.target)
+            relative = x.target / (ends @ x.target / ends.sum().clamp(min=1e-30) + 1e-6)
+            term = replace(x, target=relative, weight=None, balance=None)
+        else:
+            term = ChoiceTerm(x.name, x.net, x.network, x.source, x.target, x.potential, None)
+        msg["value"] = term.total()
 
 
 class FittedStarts:

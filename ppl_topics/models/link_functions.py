@@ -130,12 +130,12 @@ def sigmoid(non_links: Tensor, directed: bool) -> Potential:
 def _form(coefficients: Tensor, directed: bool, intercept: Tensor | None = None) -> Potential:
     offset = 0.0 if intercept is None else intercept[..., None]
 
-    def log_probability(source: Tensor, target: Tensor) -> Tensor:
+    def weighted_product(source: Tensor, target: Tensor) -> Tensor:
         if directed:
             return ((source @ coefficients) * target).sum(-1) + offset
         return tensors.weighted_sum(source * target, coefficients) + offset
 
-    return log_probability
+    return weighted_product
 
 
 def _log_chance(

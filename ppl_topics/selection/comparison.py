@@ -101,6 +101,12 @@ def compare(
     """
     if not isinstance(models, Mapping) or not models:
         raise InputError('compare takes models by name, as in {"lda": pt.models.lda}.')
+    for name, entry in models.items():
+        if isinstance(entry, potentials.Summable):
+            raise InputError(
+                f"{name!r} is a potential, and compare takes models: give "
+                f'(pt.models.itopic, {{"potential": {name_of(entry)}}}).'
+            )
     require_choice("on", on, "words", "links")
     if baseline is not None:
         require_choice("baseline", baseline, *models)
@@ -112,14 +118,16 @@ def compare(
     used: dict[int, list[str]] = {}
     with _terminal.bar("compare", splits * len(models), options.get("progress"), "fit") as bar:
         for split in range(splits):
-            train, held_links = _split_links(net, network, seed, split)
-            data, scored = trials.split(train, held_out, seed + split), []
+            # The words go first, as links that were built from them are then built again.
+            train, held_words = trials.split(net, held_out, seed + split)
+            train, held_links = _split_links(train, network, seed + split)
+            data, scored = (train, held_words), []
             for number, (name, entry) in enumerate(models.items()):
                 model, own = entry if isinstance(entry, tuple) else (entry, {})
                 given = {"topics": topics, "seed": seed + split, **options, **own}
-                fit = trials.quiet_fit(model, data[0], **given)
+                fit = trials.quiet_fit(model, train, **given)
                 trial = trials.scored(fit, data)
-                words[split, number], lengths[split] = trial.log_likelihood, data[1].sum(axis=1)
+                words[split, number], lengths[split] = trial.log_likelihood, held_words.sum(axis=1)
                 rows.append((name, trial.coherence, trial.modularity, trial.converged))
                 scored += [held_links.scores(fit)] if held_links else []
                 bar.update()
@@ -253,11 +261,11 @@ def _proportions(fit: Fit, terms: list[LinkTerm]) -> list[torch.Tensor | None]:
 
 
 def _split_links(
-    net: DocumentNetwork, network: str | None, seed: int, split: int
+    net: DocumentNetwork, network: str | None, seed: int
 ) -> tuple[DocumentNetwork, _HeldLinks | None]:
     if network is None:
         return net, None
-    made = evaluation.split_links(net, _HIDDEN_LINKS, seed + split, network=network)
+    made = evaluation.split_links(net, _HIDDEN_LINKS, seed, network=network)
     links = net.link_sets[network]  # an undirected link is scored from both of its ends
     is_hidden = made.hidden[links.sources, links.matrix.indices] > 0
     hidden = Pairs.of(links, np.flatnonzero(is_hidden), _MOST_SCORED)

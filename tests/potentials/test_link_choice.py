@@ -72,11 +72,13 @@ def term(net, theta, potential, **choice):
 
 
 @pytest.mark.parametrize("directed", [True, False])
-@pytest.mark.parametrize("potential", [potentials.dirichlet, potentials.same_topic])
-def test_the_likelihood_is_a_sum_over_every_pairing_that_gives_a_simple_graph(directed, potential):
+@pytest.mark.parametrize(
+    ("potential", "deals"), [(potentials.dirichlet, 1), (potentials.same_topic, 2)]
+)
+def test_the_likelihood_is_a_sum_over_every_pairing_of_a_simple_graph(directed, potential, deals):
     truth = planted(inner(2), 23, directed)
     theta, links = torch.tensor(truth.theta), truth.net.links.toarray()
-    made = term(truth.net, theta, potential)
+    made = term(truth.net, theta, potential, deals=deals)
     scores = 3 * potential(*torch.broadcast_tensors(theta[:, None], theta)).numpy()
     expected = 0.0
     for entries, sources, targets in zip(
@@ -92,8 +94,9 @@ def test_the_likelihood_is_a_sum_over_every_pairing_that_gives_a_simple_graph(di
                 for pair in zip(sources, order, strict=True)
             )
         ]
-        expected += each[0] - logsumexp(each)
-    assert (made.sets.entries >= 0).sum() == truth.net.link_sets["links"].count
+        expected += (each[0] - logsumexp(each)) / deals
+    assert len(np.unique(np.sort(made.sets.entries), axis=0)) == len(made.sets.entries)
+    assert (made.sets.entries >= 0).sum() == deals * truth.net.link_sets["links"].count
     assert made.total().item() == pytest.approx(expected)
     assert made.by_entry().sum().item() == pytest.approx(expected)
     assert (made.by_entry() <= 0).all()
@@ -151,6 +154,7 @@ def test_a_strength_is_in_the_potentials_own_units(fit):
 def test_every_method(method):
     found = pt.fit(pt.models.link_choice, TRUTH.net, topics=3, method=method)
     assert found.values["strength"].item() == pytest.approx(4, rel=0.2)
+    assert found.options["deals"] == (1 if method == "map" else 2)
 
 
 def test_strengths_by_topic():
@@ -226,21 +230,25 @@ def test_each_network_has_its_own_strength_and_heavy_links_count_for_more():
     "learned",
     [lambda: pyro.sample("w", dist.Beta(2.0, 2.0)), lambda: pyro.param("w", torch.ones(()))],
 )
-def test_a_link_factor_refuses_to_learn_its_weight(learned):
+@pytest.mark.parametrize("place", ["weight", "rows", "scale"])
+def test_a_link_factor_refuses_to_learn_its_weight(learned, place):
     def model(net, topics):
         beta, theta = blocks.topic_words(net, topics), blocks.doc_topics(net, topics)
-        blocks.link_factor("links", net, theta, potentials.hellinger, weight=learned())
+        w = {"weight": 1.0, "rows": 1.0, "scale": 1.0, place: learned()}
+        with pyro.poutine.scale(scale=w["scale"]):
+            rows = w["rows"] * theta
+            blocks.link_factor("links", net, rows, potentials.hellinger, weight=w["weight"])
         blocks.words(net, theta, beta)
 
-    with pytest.raises(pt.ModelError, match=r"depends on 'w'.*link_choice"):
-        pt.fit(model, TRUTH.net, topics=3)
+    with pytest.raises(pt.ModelError, match=r"depends on 'w',.*link_choice"):
+        pt.fit(model, SMALL, topics=3)
 
 
 def test_a_link_factors_shape_is_right_at_any_weight_or_is_refused():
     def model(net, topics):
         beta, theta = blocks.topic_words(net, topics), blocks.doc_topics(net, topics)
         x = pyro.sample("x", dist.Uniform(0.0, 10.0))
-        blocks.link_factor("links", net, theta, lambda s, t: x * (s * t).sum(-1))
+        blocks.link_factor("links", net, theta, x * potentials.inner_product)
         blocks.words(net, theta, beta)
 
     for options in ({}, {"link_weight": 0.1}, {"link_weight": 5, "method": "map"}):
@@ -426,6 +434,11 @@ def test_compare_scores_a_hand_written_site_and_marks_a_stand_in():
     assert table.loc["site", "potential"] == "pairs"
     assert table.loc["site", "link_gain"] > 0.1
     assert table.loc["factor", "potential"].endswith("(not its own)")
+
+
+def test_compare_says_how_to_give_a_potential():
+    with pytest.raises(pt.InputError, match=r'itopic, \{"potential": hellinger'):
+        pt.compare({"mine": potentials.hellinger}, SMALL, topics=3)
 
 
 def test_a_link_counts_once_in_the_gain_if_only_one_of_its_directions_is_possible(limited):

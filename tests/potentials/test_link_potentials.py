@@ -96,6 +96,19 @@ def test_a_planted_affinity_is_recovered_and_survives_a_ten_times_longer_run(unl
         assert (each.theta[:, topics].argmax(1) == unlike.communities).mean() > 0.99
 
 
+def test_a_large_topic_does_not_draw_the_affinity_of_mixed_documents():
+    rng = np.random.default_rng(0)
+    theta = rng.dirichlet([0.9, 0.25, 0.25], 500)
+    shares = np.array([[0.6, 0.2, 0.2], [0.4, 0.5, 0.1], [0.4, 0.1, 0.5]])
+    chances = theta @ shares @ (theta / theta.sum(0)).T
+    pairs = [(i, j) for i, row in enumerate(chances) for j in rng.choice(500, 8, p=row) if i != j]
+    beta = rng.dirichlet(np.full(60, 0.1), 3)
+    net = pt.DocumentNetwork.from_counts(rng.multinomial(60, theta @ beta), pairs, directed=True)
+    fit = pt.fit(itopic, net, topics=3, potential=p.affinity)
+    topics = pt.metrics.align_topics(fit.beta, beta)
+    np.testing.assert_allclose(fit.values["affinity"][np.ix_(topics, topics)], shares, atol=0.12)
+
+
 class Plain(torch.nn.Module):
     def __init__(self):
         super().__init__()
