@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from ppl_topics.data.authors import lists_every_author
-from ppl_topics.data.ids import as_text, id_key
+from ppl_topics.data.ids import as_text, id_key, id_text
 from ppl_topics.errors import InputError
 from ppl_topics.io.columns import (
     NO_NUMBER,
@@ -145,7 +145,7 @@ def _without_extra_headers(table: pd.DataFrame, source: str, notes: list[str]) -
     top = [list(map(cell_text, row)) for row in table.iloc[:200].to_numpy(object).tolist()]
     extra = 0
     for number, cells in enumerate(top[:2] if "export" not in table.attrs else [], 1):
-        is_marked = any(map(_SURVEY_HEADER.fullmatch, cells))
+        is_marked = any(map(_SURVEY_HEADER.fullmatch, cells)) or set("".join(cells)) == {"-"}
         is_marked = len(cells) > 2 and (is_marked or (not cells[0] and "Response" in cells))
         if is_marked or (extra == number - 1 and _labels_numbers(cells, top[2:])):
             extra = number
@@ -176,10 +176,10 @@ def _labels_numbers(row: list[str], below: list[list[str]]) -> bool:
 
 
 def _with_roles_mended(table: pd.DataFrame, roles: dict[str, Any]) -> pd.DataFrame:
-    """Years and counts as whole numbers, and titles with their subtitles."""
+    """Years, counts, volumes and pages as whole numbers, and titles with their subtitles."""
     table = table.copy(deep=False)
-    for name in (roles[role] for role in ("year", "citation_count") if role in roles):
-        table[name] = table[name].map(ungrouped)
+    for role in roles.keys() & {"year", "citation_count", "volume", "page", "article"}:
+        table[roles[role]] = table[roles[role]].map(_whole_number)
     if "title" in roles and "subtitle" in roles:
         pairs = table[[roles["title"], roles["subtitle"]]].map(cell_text).to_numpy().tolist()
         table[roles["title"]] = [
@@ -188,6 +188,13 @@ def _with_roles_mended(table: pd.DataFrame, roles: dict[str, Any]) -> pd.DataFra
         if roles["title"] in roles["text"]:
             roles["text"] = [name for name in roles["text"] if name != roles["subtitle"]]
     return table
+
+
+def _whole_number(cell: Any) -> Any:
+    """pandas and spreadsheets save 1200 as 1200.0, 1,200 or 1.20E+03."""
+    if isinstance(cell, str) and re.fullmatch(r"\d{1,9}[.,]00?|\d(?:[.,]\d+)?E\+\d\d", cell):
+        return id_text(float(cell.replace(",", ".")))
+    return ungrouped(cell)
 
 
 def _fields(table: pd.DataFrame, roles: dict[str, Any], is_export: bool) -> pd.DataFrame:

@@ -223,3 +223,8 @@ def test_numbers_that_may_not_be_dates_get_a_note():
     assert years_of(pt.read_network(table, date="V3")).tolist() == [2017] * 9
     net = pt.read_network(table.assign(year=range(91, 100)))
     assert "no trends, since 'year' holds cells such as '91'" in " ".join(net.notes)
+
+
+def test_a_row_of_dashes_under_the_header_is_no_document():
+    table = pd.DataFrame({"text": ["", "voles dig"], "year": ["-", "2019"], "score": ["-", "2"]})
+    assert pt.read_network(table).column("year").tolist() == [2019]

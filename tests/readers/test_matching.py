@@ -113,3 +113,10 @@ def test_references_that_are_not_parsed_cite_what_they_would_if_they_were(monkey
     one, other = quick.references.cited, slow.references.cited
     assert one.shape == other.shape
     assert (one @ one.T != other @ other.T).nnz == 0
+
+
+@pytest.mark.parametrize(("volume", "page"), [("12.0", "34.0"), ("12,00", "3.40E+01")])
+def test_a_volume_and_a_page_saved_as_decimals_are_still_cited(volume, page):
+    cites = {"Title": "Seals", "EID": "c", "References": "Brask TA, 2018, J INVENT ECOL, V12, P34"}
+    table = pd.DataFrame([CITED | {"Volume": volume, "Page start": page}, cites])
+    assert pt.read_network(table).citations[1, 0] == 1
