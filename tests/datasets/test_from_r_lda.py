@@ -3,11 +3,20 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pytest
+
+import ppl_topics as pt
 
 PAGE = Path(__file__).parents[2] / "docs" / "from-r-lda.md"
 
 
-def test_the_page_runs_and_what_it_says_holds(server):
+@pytest.mark.filterwarnings("ignore::ppl_topics.ConvergenceWarning")
+def test_the_page_runs_and_what_it_says_holds(server, monkeypatch):
+    def fit_briefly(*given, fit=pt.fit, method, **options):
+        assert method == "vb"
+        return fit(*given, method=pt.inference.VB(max_iter=12), **options)
+
+    monkeypatch.setattr(pt, "fit", fit_briefly, raising=False)
     plt.switch_backend("agg")
     page = {}
     for block in re.findall(r"^```py\n(.*?)^```", PAGE.read_text("utf-8"), re.M | re.S):

@@ -100,6 +100,7 @@ def test_a_refused_page_is_named():
         read("s2_recommended.json", "s2_refused_page.json")
 
 
+@pytest.mark.usefixtures("few_refits")
 def test_reading_flags(tmp_path, capsys):
     def fitted(name, flags):
         command = ["fit", str(CASES / name), "--topics", "2", "--out", str(tmp_path), *flags]
@@ -121,19 +122,6 @@ def test_reading_flags(tmp_path, capsys):
         "words": 3,
     }
     assert main(["transform", str(tmp_path), str(CASES / "scopus_online_first.csv")]) == 0
-    assert (
-        main(
-            [
-                "fit",
-                str(CASES / "zotero.csv"),
-                "--topics",
-                "2",
-                "--out",
-                str(tmp_path),
-                "--network",
-                "coupling",
-            ]
-        )
-        == 1
-    )
+    uncited = ["fit", str(CASES / "zotero.csv"), "--out", str(tmp_path), "--network", "coupling"]
+    assert main(uncited) == 1
     assert "who cites whom" in capsys.readouterr().err

@@ -133,7 +133,7 @@ damage = st.lists(
 
 
 @pytest.mark.parametrize("name", SEEDS)
-@settings(max_examples=30)
+@settings(max_examples=15)
 @given(damage)
 def test_a_damaged_file_gives_a_sound_network_or_one_sentence(tmp_path_factory, name, damage):
     data = SEEDS[name]

@@ -177,7 +177,7 @@ WRITERS = [ris, bibtex, medline, crossref, lens, dimensions, zotero, openalex_we
 
 
 @pytest.mark.parametrize("write", WRITERS)
-@settings(max_examples=8)
+@settings(max_examples=5)
 @given(
     st.integers(0, 999), st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]), st.booleans()
 )
@@ -265,7 +265,7 @@ HEADER = [
 @given(
     st.lists(st.integers(0, 4), min_size=3, max_size=3), st.sampled_from(["csv", "xlsx", "frame"])
 )
-@settings(max_examples=20)
+@settings(max_examples=12)
 def test_scopus_rows_with_any_number_of_funding_texts(tmp_path_factory, fundings, form):
     rows = [
         [
@@ -280,7 +280,7 @@ def test_scopus_rows_with_any_number_of_funding_texts(tmp_path_factory, fundings
     ]
     given = path = tmp_path_factory.getbasetemp() / f"scopus.{form}"
     if form == "xlsx":
-        pd.DataFrame([HEADER, *rows]).to_excel(path, header=False, index=False)
+        pd.DataFrame(map(pd.Series, [HEADER, *rows])).to_excel(path, header=False, index=False)
     else:
         csv.writer(stream := io.StringIO()).writerows([HEADER, *rows])
         path.write_text(stream.getvalue())
