@@ -43,13 +43,28 @@ _SHORTLIST = 4  # candidates scored in full, for each link kept
 
 
 def shared_groups(members: Any, *, top: int | None = None, huge: int | None = None) -> Links:
-    """Link rows of `members` [documents, groups], weighted by their dot product.
+    """Link the documents that share a group, weighted by the dot product of their rows.
 
-    `top` keeps each document's strongest links; a link stays if either end keeps it.
+    Parameters
+    ----------
+    members : array or sparse matrix
+        Documents by groups.
+    top : int, optional
+        Keep only each document's heaviest links, as `top_k` does.
+    huge : int, optional
+        A group with more members would add pairs by the square of its size. It adds to the weight
+        of every link between its members, but by itself it links each to only about 20 others.
+        By default 200, or 2,000 with `top`.
 
-    A group of more than `huge` members (200, or 2,000 with `top`) would add pairs by the square
-    of its size. It adds to the weight of every link between its members, but by itself it links
-    each member to only 20 others.
+    Returns
+    -------
+    Links
+        For `net.with_links`.
+
+    Examples
+    --------
+    >>> pt.link_builders.shared_groups([[1, 0], [1, 1], [0, 1]]).count
+    2
     """
     if top is not None:
         require_count("top", top, 1)
@@ -96,9 +111,26 @@ def group_links(
 
 
 def top_k(links: Links, top: int, *, directed: bool = False) -> Links:
-    """Keep each document's `top` heaviest links; an undirected one stays if either end keeps it.
+    """Keep each document's heaviest links. An undirected one stays if either end keeps it.
 
-    With `directed`, as in the iTopicModel paper, a link runs only from the end that keeps it.
+    Parameters
+    ----------
+    links : Links
+        From another builder, or from `net.link_sets`.
+    top : int
+        How many each document keeps.
+    directed : bool
+        Whether a link runs only from the end that keeps it, as in the iTopicModel paper.
+
+    Returns
+    -------
+    Links
+        For `net.with_links`.
+
+    Examples
+    --------
+    >>> pt.link_builders.top_k(pt.link_builders.shared_words(net), 2, directed=True).count
+    120
     """
     require_count("top", top, 1)
     keep = _is_strongest(links.matrix, top)
@@ -198,7 +230,26 @@ def _citations(net: DocumentNetwork) -> sparse.csr_array:
 
 
 def citations(net: DocumentNetwork, *, directed: bool = False) -> Links:
-    """From each paper to the papers of the collection that it cites."""
+    """Link each paper to the papers of the collection that it cites.
+
+    Parameters
+    ----------
+    net : DocumentNetwork
+        Read with references, or with links from a source to a target.
+    directed : bool
+        Whether a link runs only from the citing paper to the cited one.
+
+    Returns
+    -------
+    Links
+        For `net.with_links`.
+
+    Examples
+    --------
+    >>> cites = pd.DataFrame({"source": ["p0", "p0", "p3"], "target": ["p1", "p2", "p1"]})
+    >>> pt.link_builders.citations(net.with_links(cites), directed=True).count
+    3
+    """
     cited = _citations(net)
     ends = entry_rows(cited), cited.indices
     return Links.from_pairs(len(net), *ends, directed=directed).listed_from(*ends)
@@ -207,27 +258,109 @@ def citations(net: DocumentNetwork, *, directed: bool = False) -> Links:
 def shared_authors(
     net: DocumentNetwork, column: Any = None, *, top: int | None = None, weight: str = "fractional"
 ) -> Links:
-    """Papers with an author in common. Any column of lists serves, such as keywords."""
+    """Link the papers that have an author in common.
+
+    Parameters
+    ----------
+    net : DocumentNetwork
+        The papers.
+    column : str, optional
+        Another column of lists to use, such as keywords.
+    top : int, optional
+        Keep only each document's heaviest links, as `top_k` does.
+    weight : "fractional" or "count"
+        An author of n papers adds 1 / (n - 1) to each pair of them, or 1.
+
+    Returns
+    -------
+    Links
+        For `net.with_links`.
+
+    Examples
+    --------
+    >>> linked = net.with_links(pt.link_builders.shared_authors(net, top=5))
+    """
     return group_links(members_of(net, column)[0], weight, top)
 
 
 def co_citation(
     net: DocumentNetwork, *, top: int | None = None, weight: str = "fractional"
 ) -> Links:
-    """Papers that a paper of the collection cites together."""
+    """Link the papers that a paper of the collection cites together.
+
+    Parameters
+    ----------
+    net : DocumentNetwork
+        Read with references, or with links from a source to a target.
+    top : int, optional
+        Keep only each document's heaviest links, as `top_k` does.
+    weight : "fractional" or "count"
+        A paper that cites n adds 1 / (n - 1) to each pair of them, or 1.
+
+    Returns
+    -------
+    Links
+        For `net.with_links`.
+
+    Examples
+    --------
+    >>> cites = pd.DataFrame({"source": ["p0", "p0", "p3"], "target": ["p1", "p2", "p1"]})
+    >>> pt.link_builders.co_citation(net.with_links(cites)).count  # p1 and p2
+    1
+    """
     return group_links(_citations(net).T, weight, top)
 
 
 def bibliographic_coupling(
     net: DocumentNetwork, *, top: int | None = None, weight: str = "fractional"
 ) -> Links:
-    """Papers that cite the same work, in the collection or outside it."""
+    """Link the papers that cite the same work, in the collection or outside it.
+
+    Parameters
+    ----------
+    net : DocumentNetwork
+        Read with references, or with links from a source to a target.
+    top : int, optional
+        Keep only each document's heaviest links, as `top_k` does.
+    weight : "fractional" or "count"
+        A work that n papers cite adds 1 / (n - 1) to each pair of them, or 1.
+
+    Returns
+    -------
+    Links
+        For `net.with_links`.
+
+    Examples
+    --------
+    >>> cites = pd.DataFrame({"source": ["p0", "p0", "p3"], "target": ["p1", "p2", "p1"]})
+    >>> pt.link_builders.bibliographic_coupling(net.with_links(cites)).count  # p0 and p3
+    1
+    """
     cited = _citations(net) if net.references is None else net.references.cited
     return group_links(cited, weight, top)
 
 
 def shared_words(net: DocumentNetwork, *, top: int | None = 10, weight: str = "cosine") -> Links:
-    """Weighted by the "cosine" of tf-idf vectors, or by the "count" of distinct words in common."""
+    """Link the documents whose words are most alike.
+
+    Parameters
+    ----------
+    net : DocumentNetwork
+        The documents.
+    top : int, optional
+        Keep only each document's heaviest links, as `top_k` does.
+    weight : "cosine" or "count"
+        The cosine of their tf-idf vectors, or how many distinct words they share.
+
+    Returns
+    -------
+    Links
+        For `net.with_links`.
+
+    Examples
+    --------
+    >>> linked = net.with_links(pt.link_builders.shared_words(net, top=3))
+    """
     from sklearn.feature_extraction.text import TfidfTransformer
 
     if weight not in ("cosine", "count"):
@@ -241,14 +374,44 @@ _FULL_SHARES = 10  # a paper with more authors than this is divided among them
 
 
 class PooledNetwork(DocumentNetwork):
-    """A network whose documents are groups of papers, and which remembers its papers."""
+    """A network whose documents are groups of papers, such as authors or venues.
+
+    Attributes
+    ----------
+    papers : DocumentNetwork
+        The network that was pooled.
+    members : scipy.sparse.csr_array
+        Groups by papers, with ones.
+    shares : numpy.ndarray
+        How much of each paper each of its groups has. It is 1 unless over ten groups hold it.
+
+    Examples
+    --------
+    >>> pt.link_builders.venue_network(net).members.shape
+    (3, 60)
+    """
 
     papers: DocumentNetwork
     members: sparse.csr_array  # [groups, papers], ones
     shares: np.ndarray  # [papers]: how much of each paper each of its groups has
 
     def papers_of(self, ids: Any) -> DocumentNetwork:
-        """The papers that any of these groups holds."""
+        """The papers of some of the groups.
+
+        Parameters
+        ----------
+        ids : list of str
+            The groups' names.
+
+        Returns
+        -------
+        DocumentNetwork
+
+        Examples
+        --------
+        >>> len(pt.link_builders.venue_network(net).papers_of(["Botany"]))
+        20
+        """
         return self.papers.subset(np.unique(self.members[self.positions(ids)].indices))
 
     def subset(self, rows: Any) -> "PooledNetwork":
@@ -265,9 +428,30 @@ class PooledNetwork(DocumentNetwork):
 def pool(
     net: DocumentNetwork, members: sparse.csr_array, names: pd.Index, *, min_papers: int = 1
 ) -> PooledNetwork:
-    """Add up the words of each group's papers. `members` is [papers, groups]. No links are made.
+    """Add up the words of each group's papers. No links are made.
 
     A paper counts at most ten times in all, however many groups hold it.
+
+    Parameters
+    ----------
+    net : DocumentNetwork
+        The papers.
+    members : sparse matrix
+        Papers by groups, with ones.
+    names : pandas.Index
+        The groups' names, which become the ids.
+    min_papers : int
+        Leave out those with fewer papers.
+
+    Returns
+    -------
+    PooledNetwork
+
+    Examples
+    --------
+    >>> members, names = net.authors
+    >>> pt.link_builders.pool(net, members, names).ids.equals(names)
+    True
     """
     shares = np.minimum(1, _FULL_SHARES / np.maximum(members.sum(axis=1), 1))
     members = compact(members.T.tocsr())
@@ -304,7 +488,33 @@ def author_network(
     top: int | None = None,
     weight: str = "fractional",
 ) -> PooledNetwork:
-    """Authors, linked by the papers that they wrote together ("coauthors") or by "citations"."""
+    """Make each author a document, with the words of all their papers.
+
+    Parameters
+    ----------
+    net : DocumentNetwork
+        The papers.
+    column : str, optional
+        The column of authors, if it is not the one found.
+    links : "coauthors" or "citations"
+        Link by the papers written together, or by the citations between two authors' papers.
+    min_papers : int
+        Leave out those with fewer papers.
+    top : int, optional
+        Keep only each document's heaviest links, as `top_k` does.
+    weight : "fractional" or "count"
+        A paper with n authors adds 1 / (n - 1) to each pair of them, or 1.
+
+    Returns
+    -------
+    PooledNetwork
+
+    Examples
+    --------
+    >>> authors = pt.link_builders.author_network(net, min_papers=2)
+    >>> bool(authors.metadata["papers"].min() >= 2)
+    True
+    """
     _check_kind(links, "coauthors")
     members, names = members_of(net, column)
     authors = pool(net, members, names, min_papers=min_papers)
@@ -323,7 +533,32 @@ def venue_network(
     top: int | None = None,
     weight: str = "fractional",
 ) -> PooledNetwork:
-    """Venues, linked by the "authors" who published in both, or by "citations"."""
+    """Make each journal or conference a document, with the words of all its papers.
+
+    Parameters
+    ----------
+    net : DocumentNetwork
+        The papers.
+    column, authors : str, optional
+        The columns of venues and of authors, if they are not the ones found.
+    links : "authors" or "citations"
+        Link by the authors who published in both, or by the citations between their papers.
+    min_papers : int
+        Leave out those with fewer papers.
+    top : int, optional
+        Keep only each document's heaviest links, as `top_k` does.
+    weight : "fractional" or "count"
+        An author in n venues adds 1 / (n - 1) to each pair of them, or 1.
+
+    Returns
+    -------
+    PooledNetwork
+
+    Examples
+    --------
+    >>> list(pt.link_builders.venue_network(net).ids)
+    ['Astronomy', 'Botany', 'Cookery']
+    """
     _check_kind(links, "authors")
     cells = role_column(net, "venue", column).tolist()
     venues = pool(net, *membership([cell_text(cell)] for cell in cells), min_papers=min_papers)

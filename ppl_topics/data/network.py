@@ -62,8 +62,36 @@ class Screening:
 class DocumentNetwork:
     """Documents as word counts, with named sets of links between them.
 
-    Build one with `from_texts`, `from_counts` or `read_network`; the constructor itself neither
-    checks nor copies. Treat it as immutable: `subset` and the `with_` methods return new ones.
+    Build one with `read_network`, `from_texts` or `from_counts`. Treat it as immutable: `subset`
+    and the `with_` methods return new ones.
+
+    Attributes
+    ----------
+    counts : scipy.sparse.csr_array
+        Documents by words.
+    ids, vocabulary : pandas.Index
+        The text that names each row and each column of `counts`.
+    metadata : pandas.DataFrame
+        The other columns, by id. Numbers are numeric, and dates are written as 2021-03-31.
+    link_sets : dict
+        Each set of links by its name. `networks` shows them as tables, and `links` adds them up.
+    notes : list of str
+        Sentences on how the input was read.
+    screening : Screening or None
+        Its `table()` lists each record that was merged or left out, with the reason.
+    columns : dict
+        The column that was read for each role, such as "text" or "year".
+    tokeniser : Tokeniser or None
+        What made the words. Its `options` include the language, and any phrases that were found.
+    references : References or None
+        What each document cites, within the collection and outside it.
+    embeddings : Embeddings or None
+        Its `vectors` have a row for each document.
+
+    Examples
+    --------
+    >>> len(net), net.counts.shape
+    (60, (60, 30))
     """
 
     def __init__(
@@ -107,10 +135,45 @@ class DocumentNetwork:
         embeddings: Any = None,
         **tokeniser_options: Any,
     ) -> "DocumentNetwork":
-        """Tokenise texts. A missing text is a document without words.
+        """Build a network by counting the words of texts.
 
-        `like` is an earlier network, whose tokeniser and vocabulary are then used.
-        `embeddings` is a vector for each text, or a sentence-transformers model's name or folder.
+        Parameters
+        ----------
+        texts : iterable of str
+            A missing text is a document without words.
+        links, ids, metadata, directed
+            As in `from_counts`.
+        vocabulary : list of str, optional
+            The only words to count.
+        like : DocumentNetwork, optional
+            An earlier network, whose tokeniser and vocabulary are used.
+        embeddings : str, path or array, optional
+            A sentence-transformers model's name or folder, or a vector for each text.
+        **tokeniser_options
+            - `language`: a name or a code, or a list with the usual one first.
+            - `stop_words`, `extra_stop_words`: a list or file that replaces the language's own, or
+              adds to them. `stop_words=None` keeps every word.
+            - `keep_plurals`, `keep_numbers`, `keep_markup`, `keep_boilerplate`, `keep_particles`:
+              True leaves these as the texts have them.
+            - `boilerplate`: the sentences to drop, in place of those that are found.
+            - `phrases`: "auto", or a list or file of runs of words that count as one.
+            - `thesaurus`: a dict or file of terms and their replacements.
+            - As in scikit-learn's `CountVectorizer`: `min_df`, `max_df`, `max_features`,
+              `ngram_range`, `lowercase`, `strip_accents`, `token_pattern`, `tokenizer`,
+              `preprocessor`, `analyzer` and `binary`. With your own `token_pattern`, `tokenizer` or
+              `analyzer`, plurals and numbers are kept unless you say otherwise, and with the last
+              two so are repeated sentences. A function is saved by name only, so pass it again to
+              `pt.load`.
+
+        Returns
+        -------
+        DocumentNetwork
+
+        Examples
+        --------
+        >>> tiny = pt.DocumentNetwork.from_texts(["The red foxes", "Foxes and a fox"], [(0, 1)])
+        >>> list(tiny.vocabulary)
+        ['foxes', 'red']
         """
         if embeddings is None and like is not None and like.embeddings is not None:
             embeddings = like.embeddings.model
@@ -150,10 +213,34 @@ class DocumentNetwork:
         directed: bool = False,
         embeddings: Any = None,
     ) -> "DocumentNetwork":
-        """From a [documents, words] matrix. A clean CSR matrix is shared, not copied.
+        """Build a network from a matrix of word counts.
 
-        `links` is a square matrix, a networkx graph, an edge table, a list of pairs of ids or a
-        file; or a dict of these, for several networks over the same documents.
+        Parameters
+        ----------
+        counts : array, sparse matrix or DataFrame
+            Documents by words. A clean CSR matrix is shared and not copied, so do not change it
+            afterwards. A DataFrame gives the ids and the vocabulary too.
+        links : path, DataFrame, matrix, graph, list of pairs, or a dict of these, optional
+            All but a square matrix name the documents by id. A dict gives several named sets.
+        vocabulary : list of str, optional
+            The word in each column. By default the columns are numbered.
+        ids : list, optional
+            By default the documents are numbered from 0.
+        metadata : DataFrame or dict of columns, optional
+            Rows are matched by id if the ids are its index, and otherwise taken in order.
+        directed : bool
+            Whether a link runs only from its source to its target.
+        embeddings : array, optional
+            A vector for each document.
+
+        Returns
+        -------
+        DocumentNetwork
+
+        Examples
+        --------
+        >>> pt.DocumentNetwork.from_counts([[2, 0], [1, 3]], [("a", "b")], ids=["a", "b"])
+        <DocumentNetwork: 2 documents, 2 distinct words, 6 tokens, 1 links>
         """
         if isinstance(counts, pd.DataFrame):
             vocabulary = counts.columns if vocabulary is None else vocabulary
@@ -180,7 +267,7 @@ class DocumentNetwork:
 
     @cached_property
     def links(self) -> sparse.csr_array:
-        """[documents, documents]: the weights of all the sets of links, added up."""
+        """The weights of all the sets of links added up, as a documents-by-documents matrix."""
         matrices = [links.matrix for links in self.link_sets.values()]
         if not matrices:
             return sparse.csr_array((len(self), len(self)), dtype=float)
@@ -188,11 +275,12 @@ class DocumentNetwork:
 
     @cached_property
     def networks(self) -> dict[str, pd.DataFrame]:
-        """Name -> edge table, with one row per stored entry, in the matrix's order."""
+        """Each set of links as a table. An undirected link has a row for each direction."""
         return {name: links.table(self.ids) for name, links in self.link_sets.items()}
 
     @property
     def directed(self) -> bool:
+        """Whether any set of links has a direction."""
         return any(links.directed for links in self.link_sets.values())
 
     @cached_property
@@ -202,23 +290,37 @@ class DocumentNetwork:
         return None if titles is None else pd.Series(as_text(titles), self.ids, name="title")
 
     def column(self, role: str) -> pd.Series | None:
-        """Each document's "year", "venue", "doi", "citation_count", "type" and so on, by id.
+        """The column that has a role, whatever the file called it.
 
-        None if the input had no such column. Years and counts are numbers, and DOIs are bare.
+        Parameters
+        ----------
+        role : str
+            Such as "year", "date", "venue", "doi", "citation_count", "type" or "language".
+
+        Returns
+        -------
+        pandas.Series or None
+            By id. Years and counts are numbers, and DOIs are bare. None without such a column.
+
+        Examples
+        --------
+        >>> net.column("venue")["p1"]
+        'Botany'
         """
         return role_values(self.metadata, self.columns, role)
 
     @cached_property
     def authors(self) -> Authorship | None:
-        """Who wrote each document; None without a column of authors."""
+        """`members`, a documents-by-authors matrix, and their `names`; None without authors."""
         names = self.column("authors")
         return None if names is None else authorship(names, self.column("author_ids"))
 
     @cached_property
     def citations(self) -> sparse.csr_array | None:
-        """[citing, cited] of ones, even if the links are undirected; None if that is not known.
+        """Who cites whom, as a citing-by-cited matrix of ones; None if that is not known.
 
-        Without references, these are the links that were given from a source to a target.
+        It has a direction even if the links have none. Without a column of references, these are
+        the links that were given from a source to a target.
         """
         if self.references is not None:
             return ones_off_diagonal(self.references.citations())
@@ -226,9 +328,19 @@ class DocumentNetwork:
         return ones_off_diagonal(sum(listed[1:], listed[0])) if listed else None
 
     def flow(self) -> dict[str, int]:
-        """How many records each step of reading left out, as a PRISMA flow diagram gives them.
+        """How many records each step of reading left out, for a PRISMA flow diagram.
 
-        `set_aside` were dropped later, by `subset`. Those `without_words` are among the included.
+        Returns
+        -------
+        dict
+            The records `identified`; those `merged` into others; the rest, which were `screened`;
+            those left out as `notices`, `filtered` by `where=`, or `set_aside` later by `subset`;
+            those `included`; and how many of the last are `without_words`.
+
+        Examples
+        --------
+        >>> net.subset(slice(50)).flow()["set_aside"]
+        10
         """
         screening = self.screening or Screening([{"records": len(self)}])
         outcomes = Counter(screening.table()["outcome"])
@@ -246,7 +358,22 @@ class DocumentNetwork:
         }
 
     def positions(self, ids: Any) -> np.ndarray:
-        """The row of each id."""
+        """Find documents' rows from their ids.
+
+        Parameters
+        ----------
+        ids : list
+            An id that no document has raises `InputError`.
+
+        Returns
+        -------
+        numpy.ndarray
+
+        Examples
+        --------
+        >>> net.positions(["p3", "p0"]).tolist()
+        [3, 0]
+        """
         ids = ids if hasattr(ids, "__getitem__") or np.isscalar(ids) else list(ids)
         rows = locate(self.ids, ids)
         if (rows < 0).any():
@@ -254,7 +381,23 @@ class DocumentNetwork:
         return rows.astype(np.intp)
 
     def word_positions(self, words: Any) -> np.ndarray:
-        """The column of each word, or else of another form of it, such as its plural; or -1."""
+        """Find words' columns in `counts`.
+
+        Parameters
+        ----------
+        words : list of str
+            A word may be in another form, such as its plural.
+
+        Returns
+        -------
+        numpy.ndarray
+            It has -1 for a word that is not in the vocabulary.
+
+        Examples
+        --------
+        >>> net.vocabulary[net.word_positions(["planets"])].tolist()
+        ['planet']
+        """
         words = pd.Index(words)
         columns = self.vocabulary.get_indexer(words)
         if self.tokeniser is not None and (missing := columns < 0).any():
@@ -262,7 +405,23 @@ class DocumentNetwork:
         return columns
 
     def subset(self, rows: Any) -> Self:
-        """The documents at these positions (or under this mask), and the links among them."""
+        """Keep some of the documents, and the links among them.
+
+        Parameters
+        ----------
+        rows : list of int, slice or boolean mask
+            Positions, not ids; `positions` converts those.
+
+        Returns
+        -------
+        DocumentNetwork
+            With the same vocabulary.
+
+        Examples
+        --------
+        >>> len(net.subset(net.column("venue") == "Botany"))
+        20
+        """
         try:
             rows = np.arange(len(self))[rows]
         except (IndexError, TypeError, ValueError) as error:
@@ -281,22 +440,84 @@ class DocumentNetwork:
         )
 
     def with_links(self, links: Any, *, directed: bool = False) -> Self:
-        """The same documents with other links, in any form `from_counts` takes, or with none."""
+        """Give the same documents other links.
+
+        Parameters
+        ----------
+        links : any form that `from_counts` takes, or None
+            They replace all the present links.
+        directed : bool
+            Whether a link runs only from its source to its target.
+
+        Returns
+        -------
+        DocumentNetwork
+
+        Examples
+        --------
+        >>> list(net.with_links({"replies": [("p0", "p1")]}).networks)
+        ['replies']
+        """
         return self._replace(link_sets=as_link_sets(links, self.ids, directed))
 
     def with_embeddings(self, embeddings: Any) -> Self:
-        """The same documents with these vectors, a row for each, or with none."""
+        """Give the same documents a vector each, which models then observe beside the words.
+
+        Parameters
+        ----------
+        embeddings : array, DataFrame, dict, path to a `.npy` file, or None
+            Rows in order, or by id. A row of zeros or of NaN is a missing one.
+
+        Returns
+        -------
+        DocumentNetwork
+
+        Examples
+        --------
+        >>> net.with_embeddings(np.ones((60, 4))).embeddings.vectors.shape
+        (60, 4)
+        """
         return self._replace(embeddings=as_embeddings(embeddings, self.ids, None))
 
     def with_counts(self, counts: Any) -> Self:
-        """The same documents, vocabulary and links with other counts."""
+        """Keep the documents, vocabulary and links, with other counts.
+
+        Parameters
+        ----------
+        counts : array or sparse matrix
+            Of the same shape as the present ones.
+
+        Returns
+        -------
+        DocumentNetwork
+
+        Examples
+        --------
+        >>> int(net.with_counts(net.counts > 0).counts.max())
+        1
+        """
         counts = checked_matrix(counts, "counts")
         if counts.shape != self.counts.shape:
             raise InputError(f"The counts have shape {counts.shape}, not {self.counts.shape}.")
         return self._replace(counts=counts)
 
     def with_vocabulary(self, vocabulary: Any) -> Self:
-        """The counts over another vocabulary, matched by spelling; other words are dropped."""
+        """Count the same documents over another vocabulary.
+
+        Parameters
+        ----------
+        vocabulary : list of str
+            Words are matched by their spelling, and all others are dropped.
+
+        Returns
+        -------
+        DocumentNetwork
+
+        Examples
+        --------
+        >>> net.with_vocabulary(["star", "leaf"]).counts.shape
+        (60, 2)
+        """
         vocabulary = checked_vocabulary(vocabulary)
         if vocabulary.equals(self.vocabulary):
             return self
@@ -307,7 +528,18 @@ class DocumentNetwork:
         return self._replace(counts=counts, vocabulary=vocabulary)
 
     def to_networkx(self) -> Any:
-        """A graph over the ids, with metadata on its nodes. Sets of links add their weights."""
+        """Convert the network to a networkx graph.
+
+        Returns
+        -------
+        networkx.Graph or networkx.DiGraph
+            The nodes are the ids, with the metadata. Several sets of links add their weights.
+
+        Examples
+        --------
+        >>> net.to_networkx().nodes["p1"]["venue"]
+        'Botany'
+        """
         import networkx as nx
 
         def filled(row: dict[str, Any]) -> dict[str, Any]:

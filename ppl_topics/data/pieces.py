@@ -18,9 +18,8 @@ def _entries(matrix: sparse.csr_array, rows: np.ndarray) -> tuple[np.ndarray, np
     """Where these rows' entries are stored, and how many each row has."""
     starts = matrix.indptr[rows].astype(np.int64)
     lengths = matrix.indptr[rows + 1] - starts
-    return np.repeat(starts + lengths - lengths.cumsum(), lengths) + np.arange(
-        lengths.sum()
-    ), lengths
+    shifts = np.repeat(starts + lengths - lengths.cumsum(), lengths)
+    return shifts + np.arange(lengths.sum()), lengths
 
 
 def _matrix(
@@ -104,16 +103,8 @@ def outline(net: DocumentNetwork) -> DocumentNetwork:
         name: Links(head(x.matrix), x.directed, {k: v[:1000] for k, v in x.attributes.items()})
         for name, x in net.link_sets.items()
     }
-    return DocumentNetwork(
-        head(net.counts),
-        link_sets,
-        net.ids,
-        net.vocabulary,
-        net.metadata,
-        net.tokeniser,
-        net.columns,
-        embeddings=net.embeddings,
-    )
+    parts = net.ids, net.vocabulary, net.metadata, net.tokeniser, net.columns
+    return DocumentNetwork(head(net.counts), link_sets, *parts, embeddings=net.embeddings)
 
 
 def is_mapped(net: DocumentNetwork) -> bool:

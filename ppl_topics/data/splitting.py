@@ -24,11 +24,10 @@ _UNSPACED_RUN = re.compile(rf"((?:(?<![A-Za-z\d])\d{{1,20}})?[〇{HAN}{KANA}]{{1
 _ANY_KANA = re.compile(f"[{KANA}]")
 _JAPANESE_CONTENT = {"名詞", "動詞", "形容詞", "形状詞"}  # nouns, verbs and two kinds of adjective
 _JAPANESE_AUXILIARY = {"非自立可能", "助動詞語幹"}
-_JAPANESE_AFFIX = re.compile(
-    f"(?![等達様氏御第約各全本同当])[{HAN}]+"
-)  # not "et al.", "each" and so on
+# The affixes that are left out mean "et al.", "each" and the like.
+_JAPANESE_AFFIX = re.compile(f"(?![等達様氏御第約各全本同当])[{HAN}]+")
 _KOREAN_CONTENT = {"NNG", "NNP", "VV", "VA", "XR"}  # nouns, verbs, adjectives and roots
-_FEW_BYTES = 60  # beyond ASCII
+_FEW_BYTES = 60  # a text with more bytes outside ASCII is split by the pattern alone
 _ASCII = frozenset(map(chr, range(128)))
 _ASCII_SPACING = re.sub(rb"\W", b" ", bytes(range(128))) + bytes(range(128, 256))
 
@@ -133,11 +132,11 @@ def _tiny_segmenter() -> Any:
     return _library("tinysegmenter", need).TinySegmenter()
 
 
-def _first_chinese(run: str) -> list[str]:
+def _chinese_as_in_0_2(run: str) -> list[str]:
     return [word for word, tag in import_module("rjieba").tag(run) if _is_chinese_word(word, tag)]
 
 
-def _first_japanese(run: str) -> list[str]:
+def _japanese_as_in_0_2(run: str) -> list[str]:
     return [
         word for word in _tiny_segmenter().tokenize(run) if re.search("[^\u3041-\u3096ー]", word)
     ]
@@ -152,7 +151,7 @@ def splitter(languages: Collection[str], rules: int, shortest: int = 2) -> Split
     runs, chinese, japanese = (
         (_UNSPACED_RUN, _chinese, _japanese)
         if rules > 1
-        else (_UNSPACED, _first_chinese, _first_japanese)
+        else (_UNSPACED, _chinese_as_in_0_2, _japanese_as_in_0_2)
     )
 
     def split(text: str) -> list[str]:

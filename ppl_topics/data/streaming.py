@@ -32,7 +32,21 @@ def scratch_beside(folder: Path) -> TemporaryDirectory[str]:
 
 
 def write_network(net: DocumentNetwork, folder: str | PathLike[str]) -> None:
-    """Put a network in a new folder, all or nothing. Counts are stored in single precision."""
+    """Save a network in a folder, from which `open_network` reads it without loading it all.
+
+    The folder appears whole or not at all. Counts are stored in single precision.
+
+    Parameters
+    ----------
+    net : DocumentNetwork
+        The network to save.
+    folder : path
+        It must be new or empty.
+
+    Examples
+    --------
+    >>> pt.write_network(net, "saved_network")
+    """
     folder = Path(folder).resolve()
     arrays: Arrays = {}
     described = encode_network(net._replace(counts=net.counts.astype("f4", copy=False)), arrays)
@@ -51,7 +65,24 @@ def holds_network(folder: Path) -> bool:
 
 
 def open_network(folder: str | PathLike[str]) -> DocumentNetwork:
-    """A network whose counts and links stay on disk. Ids, words and metadata are read in."""
+    """Open a saved network, whose counts and links stay on disk until they are used.
+
+    Parameters
+    ----------
+    folder : path
+        As written by `write_network` or `NetworkWriter`.
+
+    Returns
+    -------
+    DocumentNetwork
+        Its ids, words and metadata are in memory.
+
+    Examples
+    --------
+    >>> pt.write_network(net, "on_disk")
+    >>> len(pt.open_network("on_disk"))
+    60
+    """
     folder = Path(folder)
     if not holds_network(folder):
         raise InputError(f"{folder} holds no network written by write_network or NetworkWriter.")
@@ -69,10 +100,26 @@ _LINKS_AT_ONCE = 500_000
 
 
 class NetworkWriter:
-    """Use it in a `with` block; the folder appears when the block ends without error.
+    """Write a network that is too large for memory, a block at a time.
 
-    Documents are numbered from 0 in the order that they are added. Links name those numbers, and
-    may come in any order, before or after their documents.
+    Use it in a `with` block. The folder appears when the block ends without an error.
+
+    Parameters
+    ----------
+    folder : path
+        It must be new or empty.
+    vocabulary : list of str
+        The word in each column of the counts.
+    directed : bool
+        Whether a link runs only from its source to its target.
+
+    Examples
+    --------
+    >>> with pt.NetworkWriter("in_blocks", ["fox", "owl"]) as writer:
+    ...     writer.add_documents([[2, 0], [1, 3]])
+    ...     writer.add_links([0], [1])
+    >>> pt.open_network("in_blocks")
+    <DocumentNetwork: 2 documents, 2 distinct words, 6 tokens, 1 links>
     """
 
     def __init__(
@@ -90,9 +137,22 @@ class NetworkWriter:
         return sum(map(len, self._ids))
 
     def add_documents(self, counts: Any, *, ids: Any = None, metadata: Any = None) -> None:
-        """Append a [documents, words] block of counts.
+        """Append a block of documents. They are numbered from 0 in the order that they are added.
 
-        A DataFrame's columns meet the vocabulary by name, and its index gives the ids.
+        Parameters
+        ----------
+        counts : array, sparse matrix or DataFrame
+            Documents by words. A DataFrame's columns are matched to the vocabulary by name, and its
+            index gives the ids.
+        ids : list, optional
+            By default, the documents' numbers.
+        metadata : DataFrame or dict of columns, optional
+            A row for each of these documents.
+
+        Examples
+        --------
+        >>> with pt.NetworkWriter("dated", ["fox", "owl"]) as writer:
+        ...     writer.add_documents([[2, 0]], ids=["a"], metadata={"year": [2020]})
         """
         if isinstance(counts, pd.DataFrame):
             unnamed = isinstance(counts.index, pd.RangeIndex) and counts.index.name is None
@@ -128,7 +188,25 @@ class NetworkWriter:
         network: str = "links",
         **columns: Any,
     ) -> None:
-        """Append links between documents' numbers. `columns` are numeric link attributes."""
+        """Append a block of links. They may come in any order, before or after their documents.
+
+        Parameters
+        ----------
+        sources, targets : array of int
+            The documents' numbers, not their ids.
+        weights : array, optional
+            By default each link weighs 1.
+        network : str
+            The name of the set of links.
+        **columns : array
+            Numeric attributes of the links.
+
+        Examples
+        --------
+        >>> with pt.NetworkWriter("weighted", ["fox", "owl"]) as writer:
+        ...     writer.add_links([0], [1], [2.5], network="replies")
+        ...     writer.add_documents([[2, 0], [1, 3]])
+        """
         given = {"source": sources, "target": targets} | columns
         given |= {} if weights is None else {"weight": weights}
         arrays = {name: np.asarray(given[name]) for name in sorted(given)}

@@ -41,16 +41,9 @@ class _Unsaved:
 
 
 class Tokeniser:
-    """scikit-learn's `CountVectorizer` and its options, with these besides.
+    """Counts words, with the options that `DocumentNetwork.from_texts` describes.
 
-    language: a name or code, or several; by default it is recognised.
-    stop_words, extra_stop_words: a list or file that replaces the language's, or adds to them.
-    keep_plurals, keep_numbers, keep_markup: leave these as the texts have them.
-    keep_boilerplate, keep_particles: likewise, for sentences that many texts repeat, and in Korean.
-    phrases: "auto", or a list or file of runs of words that count as one.
-    thesaurus: a dict or file of terms and their replacements.
-    rules: 1 for those of version 0.2, where every language's steps apply to every text.
-
+    `rules=1` gives the steps of version 0.2, where every language's apply to every text.
     The first texts that it counts settle `language`, `boilerplate` and `phrases`, in `options`.
     """
 

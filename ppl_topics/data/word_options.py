@@ -163,13 +163,13 @@ class Steps:
         self._passed_on = {name: options[name] for name in _PASSED_ON if name in options}
         self.has_words = options.get("analyzer", "word") == "word"
         self._own_splitting = bool(options.get("tokenizer") or options.get("token_pattern"))
-        is_first = options["rules"] == 1
-        keep_particles = is_first or options.get("keep_particles")
+        as_in_0_2 = options["rules"] == 1
+        keep_particles = as_in_0_2 or options.get("keep_particles")
         self._split_as = [code for code in codes if code != "ko" or not keep_particles]
-        as_written = is_first or not self.has_words or options.get("preprocessor")
+        as_written = as_in_0_2 or not self.has_words or options.get("preprocessor")
         self._spelled_as = () if as_written or self._own_splitting else codes
         self._turkish_case = "tr" in codes and not as_written and options.get("lowercase", True)
-        codes = [code for code in codes if not is_first or code not in ("ar", "he", "zh")]
+        codes = [code for code in codes if not as_in_0_2 or code not in ("ar", "he", "zh")]
         self.singular: Callable[[str], str] = str if options["keep_plurals"] else singulars(codes)
 
     @cached_property

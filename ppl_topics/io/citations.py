@@ -184,7 +184,7 @@ def dois_in(reference: str) -> list[str]:
     return found if len(found) < 2 else list(dict.fromkeys(found))
 
 
-def years_in(reference: str) -> list[str]:
+def cited_years(reference: str) -> list[str]:
     """The years that may be the work's own: those in brackets, if any are."""
     return BRACKETED_YEAR.findall(reference) or _YEAR.findall(reference)
 

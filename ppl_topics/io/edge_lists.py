@@ -235,11 +235,9 @@ def read_links(
         named = {plain_name(name) for name in (source, target, weight) if name is not None}
         table, notes = _table(file, COLUMN_NAMES | named, ids), file.notes
         if table.attrs.get("decimal_comma"):
-            weights = [name for name in table if name == 2 or "weight" in plain_name(name)]
-            for name in [
-                name for name in table if plain_name(name) == plain_name(weight)
-            ] + weights:
-                table[name] = typed(table[name], decimal_comma=True)
+            for name, plain in zip(table, map(plain_name, table), strict=True):
+                if name == 2 or "weight" in plain or plain == plain_name(weight):
+                    table[name] = typed(table[name], decimal_comma=True)
     if source is None and target is None and _starts_with_ids(table, ids):
         source, target = table.columns[:2]
     edges = edge_table(table, source, target, weight)

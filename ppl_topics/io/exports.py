@@ -59,7 +59,7 @@ EXPORTS = [SCOPUS, WOS, OPENALEX, SCHOLAR, LENS, DIMENSIONS, ZOTERO, CSL, PUBMED
 ANY, TABLE = "any format", "a table that is no export"
 # Role -> format -> plain names, the best first. In an export, its own names come before those of
 # any format, and each column fills the blanks of those before it. In another table, two columns
-# whose names no comma parts are equally likely.
+# whose names stand between the same commas are equally likely.
 FIELDS: dict[str, dict[Export | str, str]] = {
     "doi": {
         ANY: "doi, paperdoi articledoi documentdoi itemdoi idsdoi externalidsdoi, linkeddoi, "

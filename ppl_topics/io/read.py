@@ -219,25 +219,70 @@ def read_network(
     embeddings: Any = None,
     **tokeniser_options: Any,
 ) -> DocumentNetwork:
-    """Read documents and their links. `net.notes` says what was taken from where.
+    """Read documents and their links from files or tables.
 
-    documents: a file, a folder, a DataFrame, or a list of them.
-    links: a file or any form that `DocumentNetwork.from_counts` takes, or a dict of them. Without
-        it, the links are the citations among the documents, or else their shared authors.
-    network: links to build from the documents: any of "citations", "coupling", "co-citation",
+    The format and the columns are recognised, and `net.notes` says what was taken from where.
+    Duplicate records are merged, and `net.screening.table()` lists them.
+
+    Parameters
+    ----------
+    documents : path, DataFrame, or a list of them
+        A table, a bibliographic export, a file of counts, a graph, or a folder of pages.
+    links : path, DataFrame, matrix, graph, list of pairs, or a dict of these, optional
+        By default, the citations among the documents, or else their shared authors.
+    network : str or list of str, optional
+        Links to build from the documents: any of "citations", "coupling", "co-citation",
         "authors" and "words".
-    where: a condition on the columns that a record must meet, such as "year >= 2010".
-    keep_notices: whether errata and retraction notices are documents.
-    id, text, references, authors, title, year, date, venue: columns of the documents, where they
-        are not the ones found. `id=False` numbers the rows. `references` and `authors` also take
-        True (link by that column) and False (do not).
-    source, target, weight: columns of the links.
-    format, encoding: of the documents, where they are not recognised.
-    vocabulary: a list of words, or a file with one a line: the columns of a file of counts,
-        or the only words to count in texts.
-    like: an earlier network, whose tokeniser, vocabulary and columns are used.
-    embeddings: a sentence-transformers model's name or folder, or a vector for each document.
-    tokeniser_options: see `Tokeniser`.
+    directed : bool
+        Whether a link runs only from its source to its target.
+    where : str, optional
+        A condition that a record must meet, such as "year >= 2010". It may name any column or
+        role, and use `and`, `or`, `not`, comparisons, `in [...]` and `'vole' in title`. Letter
+        case makes no difference, and a name with spaces goes in backticks. A blank cell passes
+        only `!=` and `not in`.
+    keep_notices : bool
+        Whether errata and retraction notices count as documents.
+    id : str or False, optional
+        The column of ids. By default it is one named like `id` or `paper_id`, a column of DOIs,
+        or a DataFrame's index. Without one, or with False, the rows are numbered from 0.
+    text : str or list of str, optional
+        By default `text` alone; or else the title, abstract and keywords; or else the one column
+        of prose.
+    references, authors : str or bool, optional
+        Their columns. True links the documents by them, and False does not.
+    title, venue : str, optional
+        Their columns, where they are not the ones found.
+    year, date : str or False, optional
+        Their columns, which are otherwise found by name or by their values. False means none.
+    source, target, weight : str, optional
+        The columns of a table of links.
+    format : str, optional
+        For a file that is not recognised: "csv", "excel", "parquet", "json", "wos", "ris",
+        "bibtex", "medline", "pubmedxml", "endnote", "graphml", "gexf", "linqs", "ldac", "uci" or
+        "mtx".
+    encoding : str, optional
+        For text that is not in UTF-8, UTF-16 or Windows-1252.
+    vocabulary : list of str or path, optional
+        The columns of a file of counts, or the only words to count in texts. A file has one a line.
+    like : DocumentNetwork, optional
+        An earlier network, whose tokeniser, vocabulary and columns are used.
+    embeddings : str, path or array, optional
+        A sentence-transformers model's name or folder, or a vector for each document.
+    **tokeniser_options
+        How texts become words, as in `DocumentNetwork.from_texts`.
+
+    Returns
+    -------
+    DocumentNetwork
+
+    Examples
+    --------
+    >>> recent = pt.read_network("documents.csv", links="links.csv", where="year >= 2020")
+    >>> int(recent.column("year").min())
+    2020
+    >>> papers = pd.DataFrame({"id": ["a", "b"], "text": ["fox dens", "owls"], "cites": ["", "a"]})
+    >>> pt.read_network(papers)
+    <DocumentNetwork: 2 documents, 3 distinct words, 3 tokens, 1 links>
     """
     Tokeniser(**tokeniser_options)  # a misspelled option fails before the reading, not after
     kinds = [] if network is None else kinds_named(network)

@@ -51,7 +51,7 @@ _OTHER_THINGS = {
     *("source", "journal", "venue", "conference", "user", "parent", "birth", "death"),
 }
 _DECISIVE = ("id", "text", "abstract", "references")  # a wrong guess here changes the fit
-# The names by which a header is recognised. Some names are also values, or columns of links.
+# The names by which a header is recognised, less those that are often cells or columns of links.
 KNOWN_NAMES = {
     *(n for role in FIELDS for tier in name_tiers(role, ANY, TABLE, *EXPORTS) for n in tier),
     *(name for export in EXPORTS for name in export.signs.replace(",", "").split()),

@@ -22,6 +22,7 @@ from ppl_topics.io.citations import (
     NO_WORK,
     Citation,
     citation_of,
+    cited_years,
     differ,
     dois_in,
     first_author,
@@ -29,7 +30,6 @@ from ppl_topics.io.citations import (
     plain_references,
     second_author,
     split_references,
-    years_in,
 )
 from ppl_topics.io.columns import cell_text, list_items
 from ppl_topics.io.duplicates import bearers_of
@@ -78,7 +78,7 @@ class TitleIndex:
 
     def _candidates(self, title: str, reference: str, alone: bool) -> set[int]:
         by_year = self._works[title]
-        years = [] if alone else years_in(reference)
+        years = [] if alone else cited_years(reference)
         groups = [by_year[year] for year in ([*years, ""] if years else by_year) if year in by_year]
         by_author = _by_author(groups, reference)
         if by_author or any(len(group) > 1 for group in groups):
@@ -91,7 +91,7 @@ class TitleIndex:
         return set()
 
     def _a_year_off(self, title: str, reference: str) -> set[int]:
-        near = [str(int(year) + step) for year in years_in(reference) for step in (-1, 1)]
+        near = [str(int(year) + step) for year in cited_years(reference) for step in (-1, 1)]
         return _by_author([self._works[title].get(year, {}) for year in near], reference)
 
 
