@@ -197,7 +197,7 @@ def _of_the_topics(fit: Summary, distinct: sparse.csr_array) -> Iterator[Caution
         fit.does_not_recur,
         "does not recur",
         "seldom come{s} back when half of the documents are fitted afresh",
-        "Report neither {it} nor any trend without other evidence; fewer topics may hold better.",
+        "Do not report {it} as a finding without other evidence; fewer topics may hold better.",
     )
     if np.isnan(fit.reproducibility).all():
         yield Caution(

@@ -162,7 +162,7 @@ def figures(fit: Summary, record: Record, by_words: np.ndarray) -> list[Figure]:
 
 
 def _number(value: float) -> str:
-    return f"{value:.2f}" if np.isfinite(value) else "–"
+    return f"{value:z.2f}" if np.isfinite(value) else "–"
 
 
 def content(

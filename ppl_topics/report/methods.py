@@ -285,7 +285,7 @@ def _of_the_results(fit: Summary, record: Record) -> Iterator[str]:
     if np.isfinite(coherence := fit.coherence.mean()):
         yield (
             f"The topics' mean coherence, as the NPMI of their {TOP_WORDS} top words "
-            f"(Bouma, 2009), was {coherence:.2f}."
+            f"(Bouma, 2009), was {coherence:z.2f}."
         )
     if fit.topics > 1 and (refits := fit.refits):
         values = fit.reproducibility[fit.shown]
