@@ -78,10 +78,26 @@ class Formula(Summable):
 
 
 class Sum(Summable):
-    """Σ weights[n] * parts[n], for any link potentials. Each part gets the columns it asks for.
+    """A weighted sum of link potentials. Adding or scaling a built-in potential makes one.
 
-    Where different parts give one name to something learned, the later gets its place in the sum
-    as a prefix: "affinity", then "2.affinity".
+    Each part gets the columns that it asks for. Where two parts give one name to something learned,
+    the later gets its place in the sum as a prefix: "affinity", then "2.affinity".
+
+    Parameters
+    ----------
+    parts : sequence of callable
+        Any link potentials.
+    weights : sequence of float or Tensor, optional
+        A factor for each; by default 1. In `blocks.link_choice`, a factor may be a latent site.
+
+    Examples
+    --------
+    >>> def overlap(source, target):
+    ...     return source.minimum(target).sum(-1)
+    >>> pt.potentials.Sum([overlap, pt.potentials.robust], [1, 0.5])
+    overlap + 0.5 * robust
+    >>> overlap + 0.5 * pt.potentials.robust
+    overlap + 0.5 * robust
     """
 
     def __init__(self, parts: Sequence[Any], weights: Sequence[Any] | None = None) -> None:
@@ -172,13 +188,47 @@ _LEAST_SHARE = 1e-3  # high powers of smaller ones are denormal in float32, and 
 
 @Formula
 def dirichlet(source: Tensor, target: Tensor) -> Tensor:
-    """The paper's potential (Eq 6): the target's proportions are pseudo-counts for the source."""
+    """The paper's potential (Eq 6), Σ t log s: the target gives the source pseudo-counts.
+
+    It is `itopic`'s default if you set a `link_weight` and no `balance`.
+
+    Parameters
+    ----------
+    source, target : Tensor
+        The proportions s and t at the two ends of many links, each [links, topics].
+
+    Returns
+    -------
+    Tensor
+        A log score for each link.
+
+    Examples
+    --------
+    >>> pt.potentials.dirichlet(torch.tensor([[0.9, 0.1]]), torch.tensor([[0.6, 0.4]]))
+    tensor([-0.9843])
+    """
     return (target * source.log()).sum(-1)
 
 
 @Formula
 def quadratic(source: Tensor, target: Tensor) -> Tensor:
-    """NetPLSA's potential (Eq 12): minus half the squared distance."""
+    """NetPLSA's potential (Eq 12), -Σ (s - t)² / 2: a gentle smoothing over the links.
+
+    Parameters
+    ----------
+    source, target : Tensor
+        The proportions s and t at the two ends of many links, each [links, topics].
+
+    Returns
+    -------
+    Tensor
+        A log score for each link.
+
+    Examples
+    --------
+    >>> pt.potentials.quadratic(torch.tensor([[0.9, 0.1]]), torch.tensor([[0.6, 0.4]]))
+    tensor([-0.0900])
+    """
     difference = source - target
     return (difference * difference).sum(-1) * -0.5
 
@@ -203,15 +253,49 @@ def leading_topic(rows: Tensor) -> Tensor:
 @distributions.bilinear
 @Formula
 def inner_product(source: Tensor, target: Tensor) -> Tensor:
-    """The chance that a topic drawn from each end is the same one."""
+    """s · t: the chance that a topic drawn from each end is the same one.
+
+    Its strength is easy to read, so `link_choice` and `fit.link_strength` use it by default.
+
+    Parameters
+    ----------
+    source, target : Tensor
+        The proportions s and t at the two ends of many links, each [links, topics].
+
+    Returns
+    -------
+    Tensor
+        A log score for each link.
+
+    Examples
+    --------
+    >>> pt.potentials.inner_product(torch.tensor([[0.9, 0.1]]), torch.tensor([[0.6, 0.4]]))
+    tensor([0.5800])
+    """
     return (source * target).sum(-1)
 
 
 @Formula
 def same_topic(source: Tensor, target: Tensor) -> Tensor:
-    """The chance that the two ends have the same leading topic.
+    """The chance that the two ends have the same leading topic. It is `itopic`'s default.
 
-    It asks little of their other topics, and a link that it cannot satisfy stops pulling.
+    It is f(s) · f(t), with f(s) = 0.95 s⁸ / Σ s⁸ + 0.05 s. So it asks little of the documents'
+    other topics, and a link that it cannot satisfy stops pulling.
+
+    Parameters
+    ----------
+    source, target : Tensor
+        The proportions s and t at the two ends of many links, each [links, topics].
+
+    Returns
+    -------
+    Tensor
+        A log score for each link.
+
+    Examples
+    --------
+    >>> pt.potentials.same_topic(torch.tensor([[0.9, 0.1]]), torch.tensor([[0.6, 0.4]]))
+    tensor([0.9399])
     """
     return inner_product(leading_topic(source), leading_topic(target))
 
@@ -222,21 +306,63 @@ vars(same_topic).update(features=partial(by_rows, leading_topic), of_features=in
 
 @Formula
 def hellinger(source: Tensor, target: Tensor) -> Tensor:
-    """1 less the squared Hellinger distance. A link can cost at most 1."""
+    """Σ √(s t), or 1 less the squared Hellinger distance. A small shared topic counts for much.
+
+    Parameters
+    ----------
+    source, target : Tensor
+        The proportions s and t at the two ends of many links, each [links, topics].
+
+    Returns
+    -------
+    Tensor
+        A log score for each link.
+
+    Examples
+    --------
+    >>> pt.potentials.hellinger(torch.tensor([[0.9, 0.1]]), torch.tensor([[0.6, 0.4]]))
+    tensor([0.9348])
+    """
     return (source * target).sqrt().sum(-1)
 
 
 @Formula
 def log_inner_product(source: Tensor, target: Tensor) -> Tensor:
-    """The log probability that a topic drawn from each end is the same one."""
+    """log(s · t): one shared topic is enough to explain a link, and sharing none costs dearly.
+
+    Parameters
+    ----------
+    source, target : Tensor
+        The proportions s and t at the two ends of many links, each [links, topics].
+
+    Returns
+    -------
+    Tensor
+        A log score for each link.
+
+    Examples
+    --------
+    >>> pt.potentials.log_inner_product(torch.tensor([[0.9, 0.1]]), torch.tensor([[0.6, 0.4]]))
+    tensor([-0.5447])
+    """
     return (source * target).sum(-1).log()
 
 
 class Robust(Summable):
-    """The log inner product, if a share `outliers` of the links join documents at random.
+    """The log inner product, if some of the links join documents at random.
 
-    Up to a constant it is log((1 - outliers) source·target + outliers / topics), so a link
-    between plainly different documents stops pulling.
+    Up to a constant it is log((1 - outliers) s · t + outliers / topics), so a link between plainly
+    different documents stops pulling. `pt.potentials.robust` is `Robust(0.3)`.
+
+    Parameters
+    ----------
+    outliers : float
+        The share of the links that are noise.
+
+    Examples
+    --------
+    >>> pt.potentials.Robust(0.5)(torch.tensor([[1.0, 0.0]]), torch.tensor([[0.0, 1.0]]))
+    tensor([-0.6931])
     """
 
     def __init__(self, outliers: float = 0.3) -> None:
@@ -252,11 +378,23 @@ class Robust(Summable):
 
 
 class Affinity(Summable):
-    """log(source @ A @ target), where A[k, l] is the learned share of k's links that go to l.
+    """log(s A t), for links that may join unlike documents. `pt.potentials.affinity` is one.
 
-    A is `fit.values[name]`. Its rows sum to 1, and that is the pseudo-likelihood's normaliser:
-    under a symmetric prior, source @ A @ target integrates over the target to 1 / topics for
-    every A and source. The strength stays with the link weight, since a learned one runs away.
+    A[k, l] is the learned share of topic k's links that lead to topic l. A mode fits it first, at
+    the proportions that the words alone give, by the likelihood::
+
+        P(i links to j) = Σ_kl θ_ik A_kl θ_jl / Σ_j θ_jl
+
+    Parameters
+    ----------
+    name : str
+        The name of A in `fit.values`. Two factors that each need their own A need two names.
+
+    Examples
+    --------
+    >>> found = pt.fit(pt.models.itopic, net, topics=3, potential=pt.potentials.Affinity("cites"))
+    >>> found.values["cites"].argmax(1).tolist()  # here, each topic links mostly to itself
+    [0, 1, 2]
     """
 
     def __init__(self, name: str = "affinity") -> None:
