@@ -36,7 +36,10 @@ _SIZE = 5  # of a set of links
 _BURN_IN, _RUNS, _DRAWS = 16, 4, 10  # draws left out; runs that follow; and draws a run
 _MOST_LINKS, _MOST_NUMBERS = 20_000, 3e7
 _FEWEST_LINKS = 20
-_PRIOR_SD = 20.0  # keeps the estimate finite where no link crosses two topics
+# For a feature with a standard deviation of 1. It keeps the estimate finite where no link crosses
+# two topics.
+_PRIOR_SD = 5.0
+_RATIOS = "times_likelier", "times_lower", "times_upper"
 
 
 def link_strength(
@@ -75,9 +78,7 @@ def link_strength(
                 leading, (_, sources, targets) = draws.argmax(-1).short(), sets.pairs()
                 same = leading[:, sources.ravel()] == leading[:, targets.ravel()]
                 ratios = np.exp(_interval(same.float().reshape(features.shape), sets, level))
-                columns |= zip(
-                    ("times_likelier", "times_lower", "times_upper"), ratios, strict=True
-                )
+                columns |= zip(_RATIOS, ratios, strict=True)
             tables[network] = pd.DataFrame(columns).assign(links=_count(sets))
     table = pd.concat(tables, names=["network", "topic"])
     return table if by_topic else table.droplevel("topic")
@@ -97,7 +98,8 @@ def sentences(fit: FittedState) -> list[str]:
     except InputError:  # the fit was loaded without the code that says which pairs were possible
         return []
     for network, row in table.dropna().iterrows():
-        ratio, lower, upper = (f"{float(f'{row[key]:.2g}'):,.10g}" for key in row.index[3:6])
+        rounded = (float(f"{row[key]:.2g}") for key in _RATIOS)
+        ratio, lower, upper = (f"{x:,.10g}" for x in rounded)
         link = f"A link in {network!r}" if len(fit.net.link_sets) > 1 else "A link"
         claim = f"is {ratio} times as likely within a topic as across two"
         if row["times_lower"] <= 1 <= row["times_upper"]:
@@ -185,16 +187,17 @@ def _interval(features: Tensor, sets: ChoiceSets, level: float) -> np.ndarray:
     if _count(sets) < _FEWEST_LINKS or not features.std() > 0:
         return np.full((3, features.shape[-1]), np.nan)
     scale = features[0].std().clamp(min=1e-30)  # so that the prior is weak in any units
-    features, allowed = features / scale / 4, torch.from_numpy(sets.allowed)
+    features, allowed = features / scale, torch.from_numpy(sets.allowed)
     start = torch.zeros(features.shape[-1], dtype=torch.float64, device="cpu")
     whole, at = _maximum(features, allowed, start)
     runs = torch.stack([_maximum(run, allowed, whole)[0] for run in features.chunk(_RUNS)])
     # A mean over few draws is noisy, which shrinks the estimate in proportion to 1 / draws.
     estimate = whole + (whole - runs.mean(0)) / (_RUNS - 1)
     sampling = _sandwich(at, sets)
+    # The runs differ as the topics do from draw to draw; Rubin's rule adds that variance.
     variance = sampling + runs.var(0) * (1 + 1 / _RUNS)
     reach = stats.norm.ppf((1 + level) / 2) * variance.sqrt()
-    return (torch.stack([estimate, estimate - reach, estimate + reach]) / scale / 4).numpy()
+    return (torch.stack([estimate, estimate - reach, estimate + reach]) / scale).numpy()
 
 
 def _sandwich(at: _Likelihood, sets: ChoiceSets) -> Tensor:
