@@ -95,6 +95,34 @@ def test_the_formula_in_itopics_docstring():
     assert shares.sum() == pytest.approx(priors + words + given["link_weight"] * field, rel=1e-5)
 
 
+def test_the_formula_in_dynamics_docstring():
+    options = {"periods": 3, "tie": 7.0, "group_eta": 1.6, "dtype": torch.float64}
+    fit = pt.fit(pt.models.dynamic, NET, topics=3, method=pt.inference.Auto(max_iter=5), **options)
+    versions, shares = fit.values["words_by_group"].numpy(), fit.log_joint()
+    gaps = np.diff(blocks.periods(NET, "year", 3).times)
+
+    def distance(one, other):
+        return (1 - np.sqrt(one * other).sum(-1)).sum(-1)
+
+    steps = distance(versions[1:], versions[:-1]) / (gaps / np.median(gaps))
+    held = 0.1 * distance(versions, fit.beta) + 0.9 * distance(versions.mean(0), fit.beta)
+    prior = sum(stats.dirichlet([1.2] * 40).logpdf(row) for row in versions.reshape(-1, 40))
+    assert shares["words_tie"] == pytest.approx(-7 * (held.sum() + 0.9 * steps.sum()))
+    assert shares["words_by_group"] == pytest.approx(prior)
+
+
+@pytest.mark.parametrize("name", pt.models.BUILT_IN)
+def test_the_manuals_lines_for_stock_pyro_run_every_built_in_model(name):
+    method, options = pt.inference.Auto(max_iter=1), NEEDED.get(name, {})
+    fit = pt.fit(pt.models.BUILT_IN[name], NET, topics=3, method=method, **options)
+    with pyro.get_param_store().scope(), torch.random.fork_rng():
+        svi = SVI(fit.model, AutoDelta(fit.model), pyro.optim.Adam({"lr": 0.1}), Trace_ELBO())
+        assert svi.step() > svi.step()
+        chain = MCMC(NUTS(fit.model, max_tree_depth=1), 1, disable_progbar=True)
+        chain.run()
+    assert chain.get_samples().keys() == fit.estimate.point.latents.keys()
+
+
 def bare(net, topics):
     beta, theta = blocks.topic_words(net, topics), blocks.doc_topics(net, topics)
     pyro.deterministic("largest", theta.max(-1).values)

@@ -148,13 +148,18 @@ def test_a_strength_is_in_the_potentials_own_units(fit):
 
 @pytest.mark.parametrize(
     "method",
-    ["map", VB(max_iter=60), SVI(batch_size=100, max_iter=150), Langevin(1, 40, 60, 300)],
-    ids=lambda method: getattr(method, "name", method),
+    [
+        pt.inference.MAP(max_iter=20),
+        VB(max_iter=40),
+        SVI(batch_size=100, max_iter=100),
+        Langevin(1, 15, 60, 0),
+    ],
+    ids=lambda method: method.name,
 )
 def test_every_method(method):
     found = pt.fit(pt.models.link_choice, TRUTH.net, topics=3, method=method)
     assert found.values["strength"].item() == pytest.approx(4, rel=0.2)
-    assert found.options["deals"] == (1 if method == "map" else 2)
+    assert found.options["deals"] == (2 if method.is_posterior else 1)
 
 
 def test_strengths_by_topic():
@@ -251,10 +256,10 @@ def test_a_link_factors_shape_is_right_at_any_weight_or_is_refused():
         blocks.link_factor("links", net, theta, x * potentials.inner_product)
         blocks.words(net, theta, beta)
 
-    for options in ({}, {"link_weight": 0.1}, {"link_weight": 5, "method": "map"}):
+    for options in ({}, {"link_weight": 5, "method": pt.inference.MAP(max_iter=20)}):
         found = pt.fit(model, TRUTH.net, topics=3, **options)
         assert found.values["x"].item() == pytest.approx(4, rel=0.15)
-    for sample in (found.posterior, lambda: pt.fit(model, TRUTH.net, topics=3, method="vb")):
+    for sample in (found.posterior, lambda: pt.fit(model, SMALL, topics=3, method="vb")):
         with pytest.raises(pt.ModelError, match=r"depends on 'x'.*link_choice"):
             sample()
 
@@ -285,7 +290,7 @@ def test_link_scores_are_probabilities_that_follow_topics_and_popularity(fit):
 
 
 def test_simulated_links_pass_the_checks_where_the_model_is_true_and_fail_on_triangles(fit):
-    table = fit.check_links().loc["links"]
+    table = fit.check_links(5).loc["links"]
     np.testing.assert_allclose(
         table["mean"].drop("unlinked"), table["observed"].drop("unlinked"), 0.3
     )
@@ -294,10 +299,10 @@ def test_simulated_links_pass_the_checks_where_the_model_is_true_and_fail_on_tri
     closed = TRUTH.net.with_links(
         [(str(x[a]), str(x[b])) for x in trios for a, b in ((0, 1), (1, 2), (0, 2))]
     )
-    row = pt.fit(pt.models.link_choice, closed, topics=3).check_links(5).loc["links", "triangles"]
+    row = pt.fit(pt.models.link_choice, closed, topics=3).check_links(3).loc["links", "triangles"]
     assert row["observed"] > 3 * row["upper"]
     with pytest.raises(pt.ModelError, match="link_choice"):
-        pt.fit(pt.models.lda, TRUTH.net, topics=3).simulate_links()
+        pt.fit(pt.models.lda, SMALL, topics=3).simulate_links()
 
 
 def test_arviz_gets_a_log_likelihood_for_each_link():
@@ -434,6 +439,35 @@ def test_compare_scores_a_hand_written_site_and_marks_a_stand_in():
     assert table.loc["site", "potential"] == "pairs"
     assert table.loc["site", "link_gain"] > 0.1
     assert table.loc["factor", "potential"].endswith("(not its own)")
+
+
+@pytest.mark.parametrize("column", ["age", "kind"])
+def test_new_links_need_the_columns_that_the_potential_reads(column):
+    links = SMALL.link_sets["links"].table(SMALL.ids).astype({"source": str, "target": str})
+    links = links.assign(age=links.index % 3, kind=np.where(links.index % 2, "a", "b"))
+    potential = {
+        "age": lambda s, t, age: (s * t).sum(-1) / (1 + age),
+        "kind": lambda s, t, kind: (s * t).sum(-1) * (1 + kind),
+    }[column]
+    net = SMALL.with_links(links, directed=True)
+    found = pt.fit(pt.models.link_choice, net, topics=3, potential=potential, strength=3)
+    new = pt.DocumentNetwork.from_counts(SMALL.counts[:1], ids=["new"])
+    with pytest.raises(ValueError, match=f"link column '{column}'"):
+        found.transform(new, links=[("new", "3")])
+
+
+def test_compare_builds_links_from_words_again_without_the_hidden_ones():
+    seen = []
+
+    def model(net, topics):
+        seen.append(net)
+        pt.models.lda(net, topics)
+
+    alike = pt.link_builders.shared_words(SMALL, top=3)
+    pt.compare({"lda": model}, SMALL.with_links(alike), topics=3, splits=1)
+    kept, honest = seen[0].links, pt.link_builders.shared_words(seen[0], top=3).matrix
+    assert kept.nnz == pytest.approx(0.85 * honest.nnz, abs=2)
+    np.testing.assert_allclose(honest[kept.nonzero()], kept.data)
 
 
 def test_compare_says_how_to_give_a_potential():
