@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 
 import pandas as pd
 import torch
@@ -22,9 +23,16 @@ from benchmarks.link_choice import (
 SAMPLER = pt.inference.Langevin(chains=1, draws=100, warmup=100, max_steps=0)
 
 
+def _interval(fit, site):
+    """So short a chain sometimes fails R-hat, and gives no interval. It is then run for longer."""
+    table = fit.posterior(SAMPLER).intervals(site)
+    if table["lower"].isna().any():
+        table = fit.posterior(replace(SAMPLER, draws=300)).intervals(site)
+    return table
+
+
 def _sampled(work, model, nets, site, truth):
-    fits = (pt.fit(model, net, topics=4) for net in nets)
-    table = pd.concat(fit.posterior(SAMPLER).intervals(site) for fit in fits)
+    table = pd.concat(_interval(pt.fit(model, net, topics=4), site) for net in nets)
     return row(work, table["mean"], truth, table)
 
 
