@@ -5,10 +5,8 @@ ones are moved aside, one rename marks the new ones as ready, and they are moved
 holds the folder completes or undoes what a killed process left.
 
 A file that is not as we wrote it holds somebody's work, so a copy is kept before it is replaced or
-removed. A folder of results has a ledger of checksums to tell. A file on its own may lie anywhere,
-and a CSV file has no room for a signature, so six digits of its checksum are made the last digits
-of its modification time. That leaves no other file behind, and where it fails, the only cost is a
-needless copy.
+removed. Checksums tell: a folder of results has them in its ledger, and a file on its own in a
+hidden list beside it. Without them, the only cost is a needless copy.
 """
 
 import hashlib
@@ -21,7 +19,6 @@ import shutil
 import signal
 import sys
 import threading
-import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -34,7 +31,7 @@ from ppl_topics.errors import InputError
 SCRATCH = r"\.[0-9a-f]{8}-(.+)"  # the name of a scratch file, which holds its target's
 LEDGER = "ppl-topics.json"
 _WORK = ".ppl-topics-writing"
-_TICK, _STAMPS = 100, 10**6  # Windows keeps times to 100 ns, so a stamp moves one by under 0.1 s
+CHECKSUMS = ".ppl-topics-checksums"  # only ever added to, so that it needs no lock
 
 
 def require_file(name: str, path: Path) -> None:
@@ -53,18 +50,24 @@ def behind_links(path: Path) -> Path:
     return Path(os.path.realpath(path)) if path.is_symlink() else path
 
 
-def _is_stamped(path: Path) -> bool:
+def _is_listed(path: Path) -> bool:
     """Whether this file is still as `replacing` wrote it."""
-    return path.stat().st_mtime_ns % (_TICK * _STAMPS) == _stamp(path)
+    listed = behind_links(path).with_name(CHECKSUMS)
+    with suppress(OSError):
+        return is_plain_file(listed) and _checksum(path).encode() in listed.read_bytes()
+    return False
 
 
-def _stamp(path: Path) -> int:
-    return int(_checksum(path), 16) % _STAMPS * _TICK
+def _list(path: Path) -> None:
+    listed = path.with_name(CHECKSUMS)
+    if is_plain_file(listed) or not os.path.lexists(listed):
+        with suppress(OSError), listed.open("a") as file:
+            print(_checksum(path), file=file)
 
 
 @contextmanager
 def replacing(
-    path: str | os.PathLike[str], is_ours: Callable[[Path], bool] = _is_stamped
+    path: str | os.PathLike[str], is_ours: Callable[[Path], bool] = _is_listed
 ) -> Iterator[Path]:
     """A scratch path, which takes the place of `path` if the block ends without error.
 
@@ -84,11 +87,9 @@ def replacing(
             copy = path.with_name(_unused(path.parent, f"{path.stem}.kept-", path.suffix))
             shutil.copy2(path, copy)
             warnings.warn(_kept(path, copy), stacklevel=4)
-        if is_ours is _is_stamped:
-            now = time.time_ns()
-            with suppress(OSError):
-                os.utime(scratch, ns=(now, now - (now - _stamp(scratch)) % (_TICK * _STAMPS)))
         scratch.replace(target)
+        if not is_ours(target):
+            _list(target)
     finally:
         scratch.unlink(missing_ok=True)
 
@@ -150,7 +151,7 @@ def updating(folder: Path, done: Callable[[], None] = lambda: None) -> Iterator[
             if name in {*written, *outdated}
             and is_plain_file(folder / name)
             and _checksum(folder / name) not in (ledger.checksums.get(name), written.get(name))
-            and (name in ledger.checksums or not _is_stamped(folder / name))
+            and (name in ledger.checksums or not _is_listed(folder / name))
         ]
         if theirs:
             (kept := new / _unused(folder, "kept-")).mkdir()

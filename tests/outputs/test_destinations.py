@@ -19,7 +19,7 @@ def test_a_link_is_written_through(fit, tmp_path, write):
     write(fit, link)
     assert link.is_symlink()
     assert target.read_bytes()
-    assert sorted(tmp_path.iterdir()) == [link, target]
+    assert sorted(tmp_path.glob("[!.]*")) == [link, target]
 
 
 @pytest.mark.parametrize("write", WRITERS)
@@ -30,7 +30,22 @@ def test_only_a_file_that_we_did_not_write_is_kept(review, tmp_path, write, few_
     first, review.topic_names = path.read_bytes(), {0: "Ants"}
     write(review, path)
     assert path.read_bytes() != first
-    assert [each.read_text() for each in tmp_path.iterdir() if each != path] == ["mine"]
+    assert [each.read_text() for each in tmp_path.glob("*kept*")] == ["mine"]
+
+
+def test_a_result_is_known_by_its_contents_and_not_by_its_time(tmp_path):
+    def write(text):
+        with writing.replacing(path) as scratch:
+            scratch.write_text(text)
+
+    path = tmp_path / "table.csv"
+    write("first")
+    os.utime(path, (0, 0))
+    write("second")
+    path.write_text("edited")
+    with pytest.warns(UserWarning, match="table.kept-1.csv"):
+        write("third")
+    assert [each.read_text() for each in tmp_path.glob("*kept*")] == ["edited"]
 
 
 def test_our_own_page_is_not_kept_once_a_fit_is_saved_beside_it(fit, tmp_path):

@@ -135,7 +135,7 @@ def test_a_refusal_leaves_the_earlier_report(fit, tmp_path):
     before = pt.write_report(fit, tmp_path).read_bytes()
     with pytest.raises(pt.InputError, match="no column 'Month'"):
         pt.write_report(fit, tmp_path, by="Month")
-    assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
+    assert [path.read_bytes() for path in tmp_path.glob("*.html")] == [before]
 
 
 def test_the_commands_write_the_report_without_heavy_imports(tmp_path, capsys):
