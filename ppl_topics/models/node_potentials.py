@@ -120,7 +120,7 @@ class SeedWords(PseudoCounts):
         words = {k: self.labels[self.topics == k].tolist() for k in dict.fromkeys(self.topics)}
         return [words, self.strength]
 
-    def _matches(self, net: DocumentNetwork) -> tuple[np.ndarray, np.ndarray]:
+    def matches(self, net: DocumentNetwork) -> tuple[np.ndarray, np.ndarray]:
         """Pairs of a seed's number and a column.
 
         First comes each seed with its own column or -1, then what patterns and phrases stand for.
@@ -133,7 +133,7 @@ class SeedWords(PseudoCounts):
         return seeds, columns
 
     def _survey(self, net: DocumentNetwork) -> np.ndarray:
-        seeds, columns = self._matches(net)
+        seeds, columns = self.matches(net)
         found = np.isin(range(len(self.labels)), seeds[columns >= 0])
         if not found.any():
             raise InputError(f"No seed word, such as {self.labels[0]!r}, is in the vocabulary.")
@@ -148,7 +148,7 @@ class SeedWords(PseudoCounts):
 
     def _entries(self, net: DocumentNetwork, survey: np.ndarray) -> _Entries:
         # A fit saved by version 0.2 surveyed no patterns or phrases, and so goes on without them.
-        seeds, columns = (each[: len(survey)] for each in self._matches(net))
+        seeds, columns = (each[: len(survey)] for each in self.matches(net))
         topics = self.topics[seeds]
         again = pd.MultiIndex.from_arrays([topics, columns]).duplicated()  # vole and voles
         found = np.flatnonzero((columns >= 0) & ~again)

@@ -37,7 +37,7 @@ _HOLDS = (0.1, 0.5, 4.0)  # strengths of `KnownTopics`, of which the least that 
 def merged(fit: State, topics: Any, options: Mapping[str, Any]) -> State:
     chosen = topic_numbers(topics, fit.topics)
     if len(chosen) < 2:
-        raise InputError(f"Name two or more topics to merge, as in [3, 7], not {topics!r:.60}.")
+        raise InputError(f"Name two or more topics to merge, such as 3 and 7, not {topics!r:.60}.")
     sources = [chosen if k == chosen[0] else [k] for k in range(fit.topics) if k not in chosen[1:]]
     words = (fit.net.counts.sum(axis=1) @ fit.theta)[:, None] * fit.beta
     theta = np.stack([fit.theta[:, each].sum(axis=1) for each in sources], axis=1)
@@ -179,13 +179,15 @@ def _renumbered_hint(
     hint: Any, fit: FittedState, sources: Sources, theta: np.ndarray, beta: np.ndarray
 ) -> PseudoCounts:
     """A split topic's seed word, or known document, goes to the half that has more of it."""
-    if is_seed := isinstance(hint, SeedWords):
-        places, amounts = fit.net.word_positions(hint.labels), beta.T * theta.sum(axis=0)
+    if isinstance(hint, SeedWords):
+        (labels, places), table = hint.matches(fit.net), beta.T * theta.sum(axis=0)
     else:
-        places, amounts = fit.net.ids.get_indexer(hint.labels), theta
-    amounts = np.where(places[:, None] < 0, 1, amounts[places] + 1e-300)
+        labels, places = np.arange(len(hint.labels)), fit.net.ids.get_indexer(hint.labels)
+        table = theta
+    amounts = np.full((len(hint.labels), len(sources)), 1e-300)
+    np.add.at(amounts, labels[places >= 0], table[places[places >= 0]])
     topics = (amounts * _descent(sources)[hint.topics]).argmax(axis=1)
-    if is_seed:
+    if isinstance(hint, SeedWords):
         return SeedWords(hint.labels.groupby(topics), hint.strength)
     return KnownTopics(pd.Series(topics, hint.labels), hint.strength)
 
