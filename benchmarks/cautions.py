@@ -69,7 +69,7 @@ def is_marked(name: str, lists: pd.Series) -> np.ndarray:
         raise ValueError(f"Some rated words are no longer read from {name}: rate new topics.")
     is_loose = cautions.association(counts, columns) < cautions.LEAST_ASSOCIATION
     is_stock = cautions.burstiness(counts, columns) < cautions.LEAST_BURSTINESS
-    return is_loose | is_stock | (cautions.words_of_one_document(counts, columns) > 1)
+    return is_loose | is_stock | (cautions.words_of_one_document(counts, columns).sum(axis=1) > 1)
 
 
 def measure(quick: bool) -> list[Row]:

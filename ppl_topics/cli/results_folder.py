@@ -88,8 +88,7 @@ def publish(
     source = Path(args.init) if earlier else None
     if corrects:
         before, source = folder.origin_of(corrects), corrects.parent
-        commands = filter(None, [before.get("command"), origin["command"]])
-        origin |= {"command": "\n".join(commands), "count": before.get("count", "")}
+        origin |= {"count": before.get("count", ""), **_continued(before, args)}
 
     def announce() -> None:
         lines = as_text(fit, fit.topics, ()).split("\n")
@@ -109,6 +108,14 @@ def publish(
             write_csv(table, update.new / name)
         names = {path.name for path in update.new.iterdir()}
         written = [name for name in folder.FILES if name in names] + sorted(names - {*folder.FILES})
+
+
+def _continued(origin: Mapping[str, str], args: argparse.Namespace) -> dict[str, str]:
+    """The commands that led to a fit, and this one after them."""
+    from ppl_topics.report.methods import command_line
+
+    commands = filter(None, [origin.get("command"), command_line(args.typed)])
+    return {"command": "\n".join(commands)}
 
 
 def add_fit(commands: Any) -> None:
@@ -265,7 +272,9 @@ def run_report(args: argparse.Namespace) -> None:
             for_folder = choices if is_own_page else {"figures": args.figures}
             if is_edited:
                 folder.require_replaceable(home, known=args.names)
-                cautions = folder.write(found, update, for_folder, {})
+                before = folder.origin_of(saved)
+                origin = _continued(before, args) if "command" in before else {}
+                cautions = folder.write(found, update, for_folder, origin)
                 written.append(f"the tables, the page and {saved.name} in {home}")
             else:
                 cautions = folder.write_page(found, update, for_folder)
@@ -299,7 +308,9 @@ def _edit(found: "Findings", args: argparse.Namespace) -> list[str]:
             if old != new
         ] or [f"{file.name} changes no name."]
     if args.set_aside:
+        hidden = fit.set_aside or ()
         fit.put_aside([] if args.set_aside == ["none"] else _numbers(args.set_aside))
+        said += [f"Topic {k} ({fit.names[k]}) is back." for k in hidden if k in fit.shown]
         said += [f"Topic {k} ({fit.names[k]}) is set aside." for k in fit.set_aside or ()]
     return said
 

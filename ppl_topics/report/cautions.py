@@ -115,7 +115,7 @@ def _of_the_documents(fit: Summary, distinct: sparse.csr_array) -> Iterator[Caut
         yield Caution(
             f"{copies:,} of the {len(fit.net):,} documents are copies or near copies of another, "
             "so their texts count several times in the topics and the shares.",
-            "Leave the copies out, unless they are meant to count.",
+            "Leave them out, unless they are meant to count; the results' duplicates.csv has them.",
         )
     if empty := int((np.diff(fit.net.counts.indptr) == 0).sum()):
         yield Caution(
@@ -148,7 +148,7 @@ def _of_the_topics(fit: Summary, distinct: sparse.csr_array) -> Iterator[Caution
         """In `finding`, {s} is the verb's singular ending. In `step`, {it} is "it" or "them"."""
         if topics := np.flatnonzero(faulty & is_shown).tolist():
             s, it = ("s", "it") if len(topics) == 1 else ("", "them")
-            said = f"{_subject(topics)} {finding.format(s=s)}."
+            said = f"{_subject(topics)} {finding.replace('{s}', s)}."
             yield Caution(said, step.format(it=it), topics=topics, mark=mark)
 
     share = fit.sizes.max() / len(fit.net)
@@ -180,12 +180,17 @@ def _of_the_topics(fit: Summary, distinct: sparse.csr_array) -> Iterator[Caution
         "list{s} top words that texts use only in passing, as in a licence, a greeting or filler",
         "Read the typical documents, and if they share no theme, set {it} aside.",
     )
-    yield from weak(
-        words_of_one_document(distinct, columns) > 1,
-        "one document's words",
-        "owe{s} several top words to a single document",
-        "Leave out such a document, as an erratum, or add those words to the stop words.",
-    )
+    is_private = words_of_one_document(distinct, columns) & is_shown[:, None]
+    is_private[is_private.sum(axis=1) < 2] = False
+    for column in columns[is_private][:1]:
+        word, source = fit.net.vocabulary[column], fit.net.counts[:, [column]].argmax()
+        yield from weak(
+            is_private.any(axis=1),
+            "one document's words",
+            "owe{s} several top words to a single document "
+            f"(such as {word!r:.40}, from {fit.net.ids[source]!r:.80})",
+            "Leave out such a document, or add those words to the stop words.",
+        )
     alike = metrics.topic_similarity(fit.beta, fit.beta) - np.eye(fit.topics) > _NEARLY_THE_SAME
     yield from weak(
         alike[is_shown].any(axis=0),
@@ -278,10 +283,10 @@ def burstiness(counts: sparse.csr_array, columns: np.ndarray) -> np.ndarray:
 
 
 def words_of_one_document(counts: sparse.csr_array, columns: np.ndarray) -> np.ndarray:
-    """For each row of words, how many have nearly all of their uses in a single document."""
+    """For each of these words, whether it has nearly all of its uses in a single document."""
     uses = counts[:, columns.ravel()]
     is_private = uses.max(axis=0).toarray().ravel() > _ONE_SOURCE * uses.sum(axis=0)
-    return is_private.reshape(columns.shape).sum(axis=1)
+    return is_private.reshape(columns.shape)
 
 
 def word_pattern(counts: sparse.csr_array) -> float:

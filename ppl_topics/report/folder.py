@@ -174,7 +174,7 @@ def write(
         "doc_topics": topic_columns(by_document(fit.theta, fit.net.ids)),
         "topic_words": topic_columns(pd.DataFrame(fit.beta.T, fit.net.vocabulary.rename("word"))),
     }
-    if screened := tables.screening_tables(fit.net):
+    if screened := tables.screening_tables(fit):
         made |= screened | {"flow": methods.flow(fit.net)}
     if record.changes:
         made["topic_changes"] = fit.named(record.changes)

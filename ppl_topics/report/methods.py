@@ -257,7 +257,8 @@ def _of_the_model(fit: Summary, record: Record, origin: Mapping[str, str]) -> It
     yield f"Using {software}, which is built on Pyro (Bingham et al., 2019), we fitted {model}."
     method = _METHODS.get(method, _code(method))
     yield f"It was estimated by {method}, with the settings {_code(record.settings)}."
-    if record.model in _WITH_FIELD and fit.net.links.nnz and "potential=" not in record.settings:
+    is_default = not re.search(r"potential=|link_weight=0(,|$)", record.settings)
+    if record.model in _WITH_FIELD and fit.net.links.nnz and is_default:
         yield (
             "Links entered by the potential `same_topic`, which rewards a shared leading topic."
             if "balance=" in record.settings
@@ -288,13 +289,13 @@ def _of_the_results(fit: Summary, record: Record) -> Iterator[str]:
             f"(Bouma, 2009), was {coherence:z.2f}."
         )
     if fit.topics > 1 and (refits := fit.refits):
-        values = fit.reproducibility[fit.shown]
+        values, under = fit.reproducibility[fit.shown], fit.does_not_recur[fit.shown].sum()
         yield (
             "A topic's reproducibility is the mean correlation of its shares with those of its "
             f"match in {len(refits.agreement)} refits, each to a random half of the "
             f"documents (or of a sample, if they are many). It ran from {values.min():.2f} to "
             f"{values.max():.2f}, and was under {trends.LEAST_REPRODUCIBILITY:g} for "
-            f"{counted(fit.does_not_recur[fit.shown].sum(), 'topic')}."
+            f"{counted(under, 'topic') if under else 'no topic'}."
         )
     if record.link_strength:
         yield (

@@ -111,6 +111,8 @@ class Summary:
         self.kept_names = {k: automatic[each[0]] for k, each in whole.items() if len(each) == 1}
         joined = {k: " + ".join(own[at] for at in each if at in own) for k, each in whole.items()}
         self.rename({topic: name[: names.LONGEST] for topic, name in joined.items()})
+        if len(changed) == 1 and (name := own.get(changed[0], "")[: names.LONGEST - 4]):
+            self.rename({changed[0]: f"{name} (1)", self.topics - 1: f"{name} (2)"})
         self.names_seen |= earlier.names_seen | {*own.items()}
         if aside:
             self.put_aside([topic for topic, each in enumerate(sources) if aside >= {*each}])
@@ -165,9 +167,14 @@ class Summary:
         return self.top_words(TOP_WORDS)
 
     @cached_property
+    def first_copy(self) -> np.ndarray:
+        """For each document, the first row among its copies and near copies."""
+        return copy_groups(self.net.counts)
+
+    @cached_property
     def distinct(self) -> np.ndarray:
         """The rows of the documents, with one for each group of copies and near copies."""
-        return np.unique(copy_groups(self.net.counts))
+        return np.unique(self.first_copy)
 
     @cached_property
     def coherence(self) -> np.ndarray:

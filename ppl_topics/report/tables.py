@@ -9,6 +9,7 @@ from scipy import sparse
 
 from ppl_topics.data import DocumentNetwork
 from ppl_topics.data.metadata import time_column
+from ppl_topics.data.network import Screening
 from ppl_topics.errors import InputError, require_count, require_share
 from ppl_topics.report import cautions, documents, linking, trends
 from ppl_topics.report.documents import times_of, years_of
@@ -20,6 +21,7 @@ FEW_DOCUMENTS = 10  # a year with fewer is pooled with its neighbours
 _LEAST_WORDS_KEPT = 0.7  # of the top words
 _LEAST_DOCUMENTS_KEPT = 0.7
 _MOST_GROWTH, _LEAST_SHIFT = 1.5, 0.01  # of the share, as a factor and in itself
+_SAME_TEXT = "same or nearly the same words"
 # Each table that a folder may have -> the columns that tell its rows apart.
 KEYS = {
     "topics": ["topic"],
@@ -31,7 +33,7 @@ KEYS = {
     "topic_links": ["topic", "other_topic"],
     "leading_topics": ["id"],
     "topic_changes": ["topic"],
-    "duplicates": ["file", "row"],
+    "duplicates": ["file", "row", "id"],
     "excluded": ["file", "row"],
     "flow": ["step"],
     "doc_topics": ["id"],
@@ -93,11 +95,18 @@ def _worded(fit: Summary, table: pd.DataFrame) -> pd.DataFrame:
     return table.drop(columns=blank, errors="ignore") if "id" in table else table
 
 
-def screening_tables(net: DocumentNetwork) -> dict[str, pd.DataFrame]:
-    """The records that were merged or nearly so, and any that were left out."""
-    if net.screening is None:
+def screening_tables(fit: Summary) -> dict[str, pd.DataFrame]:
+    """The records that were merged or nearly so, the copies of texts, and what was left out."""
+    net, copies = fit.net, np.delete(np.arange(len(fit.net)), fit.distinct)
+    if net.screening is None and not len(copies):
         return {}
-    table = net.screening.table()
+    table = (net.screening or Screening([])).table()
+    listed = {frozenset(pair) for pair in zip(table["id"], table["document"], strict=True)}
+    pairs = zip(copies, net.ids[copies], net.ids[fit.first_copy[copies]], strict=True)
+    copies = np.array([row for row, *pair in pairs if frozenset(pair) not in listed], int)
+    alike = _about_documents(fit).iloc[copies, :3].astype(object)
+    alike = alike.assign(outcome="kept apart", document=net.ids[fit.first_copy[copies]])
+    table = pd.concat([table.astype(object), alike.assign(reason=_SAME_TEXT)], ignore_index=True)
     if not linking.is_bibliography(net) and _own_years(net) is None:
         table = table.drop(columns="year")
     is_duplicate = table["outcome"].isin(["merged", "kept apart"])

@@ -12,6 +12,7 @@ from ppl_topics.errors import InputError, ModelError
 from ppl_topics.models.node_potentials import SeedWords
 from ppl_topics.report import tables
 from ppl_topics.report.cautions import Caution, Record
+from ppl_topics.report.names import counted
 from ppl_topics.report.summary import Summary
 from ppl_topics.report.trends import Refits
 from ppl_topics.results import link_strength, refits, scores
@@ -69,14 +70,13 @@ def _ignored(fit: FittedState) -> Iterator[tuple[str, str]]:
 def headline(fit: FittedState) -> str:
     net = fit.net
     links = sum(links.count for links in net.link_sets.values())
+    counts = fit.topics, len(net), len(net.vocabulary), links
+    sizes = map(counted, counts, ("topic", "document", "word", "link"))
     state = "converged" if fit.converged else "interrupted" if fit.interrupted else "not converged"
     length = f"after {max(len(fit.estimate.history) - 1, 0):,} steps"
     if (draws := next(iter(fit.estimate.draws.values()), None)) is not None:
         length = f"with {draws.shape[:2].numel():,} draws"
-    return (
-        f"{fit.model_name} by {fit.method.name}: {fit.topics} topics, {len(net):,} documents, "
-        f"{len(net.vocabulary):,} words, {links:,} links; {state} {length}"
-    )
+    return f"{fit.model_name} by {fit.method.name}: {', '.join(sizes)}; {state} {length}"
 
 
 def settings(fit: FittedState) -> str:

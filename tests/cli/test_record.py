@@ -64,6 +64,9 @@ def test_the_counts_add_up_and_the_command_repeats_the_fit(command, searches):
     fit = pt.load("out")
     pt.write_results(fit, "out")
     assert Path("out/methods.md").read_text("utf-8") == text
+    assert command("report", "out", "--set-aside", 1)[0] == 0
+    commands = Path("out/methods.md").read_text("utf-8").partition("`sh\n")[2]
+    assert re.findall(r"ppl-topics (\w+)", commands) == ["fit", "report"]
 
 
 def test_python_gives_the_record_and_how_the_count_was_chosen(searches):

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 
@@ -97,9 +98,11 @@ def test_the_trend_of_a_topic_that_does_not_recur_is_only_perhaps(review):
     assert plain[0].equals(plain[1])
 
 
-def test_copies_count_once_in_the_checks(truth):
+def test_copies_count_once_in_the_checks_and_are_all_listed(truth, tmp_path):
     few = pt.DocumentNetwork.from_counts(truth.net.counts[np.tile(np.arange(5), 40)])
-    found = pt.fit(pt.models.lda, few, topics=3).cautions()
+    found = (fit := pt.fit(pt.models.lda, few, topics=3)).cautions()
+    copies = pd.read_csv(pt.write_results(fit, tmp_path) / "duplicates.csv")
+    assert copies[["id", "document"]].to_numpy().tolist() == [[x, x % 5] for x in range(5, 200)]
     assert found[0].startswith("5 distinct documents are too few")
     assert found[1].startswith("195 of the 200 documents are copies")
 
@@ -110,6 +113,7 @@ def test_top_words_from_one_document_are_marked(truth):
     fit = pt.fit(pt.models.lda, pt.DocumentNetwork.from_counts(counts), topics=3)
     marked = fit.tables()["topics"]["caution"].str.contains("one document's words")
     assert np.flatnonzero(marked).tolist() == [fit.theta[0].argmax()]
+    assert any(f"from {fit.net.ids[0]!r})" in each for each in fit.cautions())
 
 
 def test_topics_that_halve_a_planted_one_at_random_do_not_recur(truth, tmp_path):

@@ -19,7 +19,9 @@ from matplotlib import image
 import ppl_topics as pt
 from benchmarks import browser
 from ppl_topics.report import cautions
-from ppl_topics.report.summary import channels
+from ppl_topics.report.summary import Summary, channels
+from ppl_topics.report.tables import slopes_of
+from ppl_topics.results.describing import summary_of
 
 pytestmark = pytest.mark.usefixtures("few_refits")
 ESCAPE, ENTER, TAB = "\ue00c", "\ue007", "\ue004"
@@ -524,6 +526,21 @@ def test_nothing_contradicts_the_figure_beside_it(page, review):
     assert page.texts(".multiples .mark") == marks != []
     assert sorted(page.texts("#slopes .mark")) == sorted(marks)
     assert any(trend.startswith("perhaps") for trend in cells[0])
+
+
+def test_an_interval_that_misses_0_by_chance_says_so(page, review):
+    for seed in range(10):  # until one of 30 topics without any trend has such an interval
+        rng = np.random.default_rng(seed)
+        theta, beta = rng.dirichlet([5] * 30, 150), rng.dirichlet(review.beta[0] + 1, 30)
+        summary = Summary(review.net, theta, beta)
+        misses = (x := slopes_of(summary))["change_lower"] * x["change_upper"] > 0
+        if misses.any() and (x["trend"] == "no clear trend").all():
+            break
+    fit = replace(review, theta=theta, beta=beta)
+    summary_of(fit, summary).refits = None
+    page.open(fit)
+    said = page.texts("#slopes td:nth-child(2)")
+    assert sum("may miss 0 by chance" in text for text in said) == misses.sum() > 0
 
 
 def test_a_coherence_below_chance_is_never_passed(page, fit, monkeypatch):

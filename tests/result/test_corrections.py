@@ -103,6 +103,12 @@ def test_priors_seeds_and_known_documents_follow_their_topics():
     assert pt.metrics.nmi(TRUTH.communities, again) > 0.95
 
 
+def test_a_pattern_or_a_phrase_goes_to_the_half_that_has_its_words():
+    seeds = [[f"*{own[0][1:]}", f"{own[1]} {own[2]}"] for own in (SEEDS[0], SEEDS[1])]
+    again = fitted(seed_words=seeds).merge_topics([0, 1]).split_topic(0)
+    assert sorted(again.options["seed_words"].arguments()[0].values()) == sorted(seeds)
+
+
 def test_a_hold_is_kept_apart_from_known_topics(tmp_path, monkeypatch):
     monkeypatch.setattr(corrections, "_LEAST_KEPT", 2)  # so that the firmest hold is taken
     known = pt.potentials.KnownTopics({NET.ids[1]: 1}, strength=0.5)
@@ -132,10 +138,12 @@ def test_names_and_the_record_survive_saving_and_the_first_fit_is_untouched(tmp_
     merged = pt.load(tmp_path / "fit.npz")
     assert merged.topic_names.tolist() == ["Owls + Hawks", automatic, "Seals"]
     assert (merged.topics_set_aside, fit.topics_set_aside, fit.topics) == ([2], [3], 4)
-    text = (pt.write_results(merged.split_topic(0), tmp_path / "out") / "methods.md").read_text()
+    split = merged.split_topic(0)
+    assert split.topic_names[[0, 3]].tolist() == ["Owls + Hawks (1)", "Owls + Hawks (2)"]
+    text = (pt.write_results(split, tmp_path / "out") / "methods.md").read_text()
     assert "of 4 topics we merged topics 0 (Owls) and 1 (Hawks)" in text
     assert "of 3 topics we split topic 0 (Owls + Hawks)" in text
-    assert "set aside topic 2 (Seals)" in text and "named 1 of the topics" in text
+    assert "set aside topic 2 (Seals)" in text and "named 3 of the topics" in text
 
 
 def test_topics_that_are_not_there_are_refused():

@@ -58,7 +58,11 @@ function trendMark({ trend: { trend } }) {
 }
 
 // A trend never stands without the warning that its topic is weak.
-const trendNote = (topic) => [topic.trend && trendMark(topic), " ", weakness(topic)];
+const trendNote = (topic, gloss) => [topic.trend && trendMark(topic), gloss, " ", weakness(topic)];
+
+// Where no topic's slope is beyond chance, even an interval that misses 0 makes no trend.
+const missesZeroByChance = ({ trend, change_lower, change_upper }) =>
+  trend === "no clear trend" && change_lower * change_upper > 0;
 
 // A chart whose values are read by pointing, by touch or with the arrow keys. `reading(group)` is
 // blank for a group without documents.
@@ -231,7 +235,7 @@ function showSlopes() {
     }),
     rowsTable(["Topic", "Trend", "Points a year#", "95% interval#"], order, (topic) => [
       topicLink(topic),
-      trendNote(topic),
+      trendNote(topic, missesZeroByChance(topic.trend) && " (it may miss 0 by chance)"),
       points(topic.trend.change_per_year),
       `${points(topic.trend.change_lower)} to ${points(topic.trend.change_upper)}`,
     ]),

@@ -112,7 +112,7 @@ function showTopic(topic) {
     note(
       `It takes ${percent(topic.share, 1)} of the average document, ` +
         `and is the leading topic of ${counted(topic.documents, "document")}. `,
-      topic.trend && trendMark(topic),
+      topic.trend && ["Over time: ", trendMark(topic)],
       " ",
       (topic.mark || topic.is_aside) && html("a", { href: "#diagnostics" }, weakness(topic)),
     ),
