@@ -71,7 +71,7 @@ _CLOCKS = [
 _RECENT_UNIX_TIMES = (7.9e8, 2.05e9), (7.9e11, 2.05e12)
 RECENT_SERIALS = 34_700, 49_300
 _QUARTER = re.compile(r"(?:(\d{4})\W?)?q([1-4])(?(1)|\W?(\d{4}))")
-_SHORT_DATE = r"^(\d\d)[-/.](\d\d)[-/.](\d\d)\s*$"
+_SHORT_DATE = re.compile(r"^(\d\d)[-/.](\d\d)[-/.](\d\d)\s*$")
 _NO_DATE = (np.nan, np.nan, np.nan, False)
 
 
@@ -109,14 +109,18 @@ def _open_with_years(first: np.ndarray, last: np.ndarray) -> bool:
     """For dates such as 21-03-29: the first numbers are too large for days, or the last ones fill
     a month as days do.
     """
-    fill_a_month = 28 <= last.max(initial=0) <= 31 and len(set(last)) > len(set(first))
+    fill_a_month = 28 <= last.max() <= 31 and len(set(last)) > len(set(first))
     return fill_a_month or (first > 31).sum() > (last > 31).sum()
 
 
 def _parts(values: Any) -> tuple[np.ndarray, str]:
     """[year, month, day] by cell, NaN where not given; and how doubtful dates were taken."""
-    codes, cells = pd.factorize(as_text(values).str.replace(_TIME_OF_DAY, " ", regex=True))
-    if _open_with_years(*cells.str.extract(_SHORT_DATE).dropna().to_numpy(int).T[::2]):
+    cells = as_text(values)
+    if any(":" in cell for cell in cells.tolist()):
+        cells = cells.str.replace(_TIME_OF_DAY, " ", regex=True)
+    codes, cells = pd.factorize(cells)
+    short = [match.group(1, 3) for match in map(_SHORT_DATE.match, cells.tolist()) if match]
+    if short and _open_with_years(*np.array(short, int).T):
         cells = cells.str.replace(_SHORT_DATE, r"\3.\2.\1", regex=True)
     year, month, day, swappable = np.array([*map(_read, cells.tolist())], float).reshape(-1, 4).T
     swappable = swappable > 0
@@ -160,7 +164,7 @@ def is_named_for_time(name: Any) -> bool:
     return is_month or any(map(_NAMED_FOR_TIME.fullmatch, name_words(name)))
 
 
-def _as_cells(column: pd.Series, is_date: bool) -> pd.Index:
+def _as_cells(column: Any, is_date: bool) -> pd.Index:
     """As text. Numbers count days or seconds only in a column that is known to hold dates."""
     cells = as_text(column)
     if not is_date:
@@ -176,9 +180,9 @@ def _as_cells(column: pd.Series, is_date: bool) -> pd.Index:
     return cells.str.replace(r"^((?:19|20)\d\d)(0[1-9]|1[0-2])$", r"\1-\2", regex=True)
 
 
-def _sample(column: pd.Series) -> pd.Series:
-    filled = column.dropna()
-    return filled.iloc[:: len(filled) // 200 + 1]
+def _sample(column: pd.Series) -> list[Any]:
+    filled = np.flatnonzero(pd.notna(column.array))
+    return column.array.take(filled[:: len(filled) // 200 + 1]).tolist()
 
 
 def is_within(column: pd.Series, *ranges: tuple[float, float]) -> bool:
@@ -186,7 +190,7 @@ def is_within(column: pd.Series, *ranges: tuple[float, float]) -> bool:
     if any(map(_OTHER_NUMBERS.fullmatch, name_words(column.name))):
         return False
     try:
-        numbers = {float(cell) for cell in _sample(column).tolist() if cell != ""}
+        numbers = {float(cell) for cell in _sample(column) if cell != ""}
     except (TypeError, ValueError):
         return False
     return len(numbers) > 4 and any(low < min(numbers) <= max(numbers) < up for low, up in ranges)

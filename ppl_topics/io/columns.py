@@ -15,6 +15,7 @@ _ITEM = r"""'([^']*+)'|"([^"]*+)"|([^\s,'"\[\]]++)"""
 _PRINTED_LIST = re.compile(rf"\[\s*+(?:(?:{_ITEM})\s*+,?\s*+)*+\]")
 _PRINTED_OTHERWISE = re.compile(r"(?s)(?:c\(|\{|\((?='))(.*)[)}]")  # R's vector, a set, a tuple
 NO_NUMBER = ["", "na", "n/a", "nan", "null", "none", "-", "#n/a", "#div/0!", "#value!", "#ref!"]
+_NO_NUMBER = f"(?:{'|'.join(NO_NUMBER)})"
 _ODD_SHARE = 0.05
 _GROUP_MARKS = " '’\u00a0\u202f"
 _GROUPED = re.compile(rf"[1-9][0-9]{{0,2}}(?:[.,{_GROUP_MARKS}][0-9]{{3}})+")
@@ -89,7 +90,7 @@ def _number_pattern(point: str) -> tuple[str, str]:
 def _read_numbers(cells: pd.Series, point: str) -> pd.Series | None:
     """The cells as numbers with this decimal mark, if every one of them can be read so."""
     number, groups = _number_pattern(point)
-    if not all(re.fullmatch(number, cell) for cell in cells[:20].tolist()):
+    if not all(re.fullmatch(number, cell) for cell in cells.array[:20]):
         return None
     if not cells.str.fullmatch(number).all():
         return None
@@ -141,9 +142,10 @@ def typed(column: pd.Series, decimal_comma: bool = False) -> pd.Series:
         return column.infer_objects()
     cells = column.reset_index(drop=True).dropna().astype(str).str.strip()
     filled = cells[cells != ""]
-    short = filled.str.len() <= 7
-    cells = filled.drop(filled[short].index[filled[short].str.lower().isin(NO_NUMBER)])
-    numbers, with_comma = _read_numbers(cells, "."), _read_numbers(cells, ",")
+    cells = filled[~filled.str.fullmatch(_NO_NUMBER, case=False)]
+    numbers = _read_numbers(cells, ".")
+    is_plain = numbers is not None and not cells.str.contains("[.,]").any()
+    with_comma = None if is_plain else _read_numbers(cells, ",")
     if numbers is None:
         numbers = with_comma
     elif with_comma is not None and not numbers.equals(with_comma):
