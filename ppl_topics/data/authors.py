@@ -22,6 +22,7 @@ _SUFFIX = re.compile(r", *(?:Jr|Sr|III?)\b\.?")
 _PARTICLES = {"van", "von", "der", "den", "de", "del", "della", "di", "da", "dos", "la", "le", "el"}
 _NOT_LETTERS = re.compile(r"[\W_]+")
 _ASCII_PUNCTUATION = re.sub(rb"[A-Za-z0-9]", b"", bytes(range(128)))
+_ASCII_LOWER = bytes(range(256)).lower()
 _NOBODY = {
     *("anonymous", "anon", "unknown", "etal", "na", "none", "others", "deleted", "removed"),
     *("noauthornameavailable", "noauthoridavailable", "noauthoridfound", "automoderator", "null"),
@@ -96,10 +97,9 @@ def unaccented(text: str) -> str:
 
 def folded(text: str) -> str:
     """Letters and digits only, without case or accents."""
-    plain = unaccented(text)
-    if plain.isascii():  # several times as quick as the pattern
-        return plain.encode().translate(None, _ASCII_PUNCTUATION).decode()
-    return _NOT_LETTERS.sub("", plain)
+    if text.isascii():  # several times as quick as the pattern
+        return text.encode().translate(_ASCII_LOWER, _ASCII_PUNCTUATION).decode()
+    return _NOT_LETTERS.sub("", unaccented(text))
 
 
 @lru_cache(maxsize=2**16)

@@ -267,7 +267,13 @@ class DocumentNetwork:
 
     @cached_property
     def links(self) -> sparse.csr_array:
-        """The weights of all the sets of links added up, as a documents-by-documents matrix."""
+        """The weights of all the sets of links added up, as a documents-by-documents matrix.
+
+        Examples
+        --------
+        >>> net.links.shape
+        (60, 60)
+        """
         matrices = [links.matrix for links in self.link_sets.values()]
         if not matrices:
             return sparse.csr_array((len(self), len(self)), dtype=float)
@@ -275,17 +281,35 @@ class DocumentNetwork:
 
     @cached_property
     def networks(self) -> dict[str, pd.DataFrame]:
-        """Each set of links as a table. An undirected link has a row for each direction."""
+        """Each set of links as a table. An undirected link has a row for each direction.
+
+        Examples
+        --------
+        >>> list(net.networks["links"])
+        ['source', 'target', 'weight']
+        """
         return {name: links.table(self.ids) for name, links in self.link_sets.items()}
 
     @property
     def directed(self) -> bool:
-        """Whether any set of links has a direction."""
+        """Whether any set of links has a direction.
+
+        Examples
+        --------
+        >>> net.with_links([("p0", "p1")], directed=True).directed
+        True
+        """
         return any(links.directed for links in self.link_sets.values())
 
     @cached_property
     def titles(self) -> pd.Series | None:
-        """The documents' titles by id, blank where one is missing; None without such a column."""
+        """The documents' titles by id, blank where one is missing; None without such a column.
+
+        Examples
+        --------
+        >>> len(net.titles["p0"].split())
+        4
+        """
         titles = self.column("title")
         return None if titles is None else pd.Series(as_text(titles), self.ids, name="title")
 
@@ -311,7 +335,14 @@ class DocumentNetwork:
 
     @cached_property
     def authors(self) -> Authorship | None:
-        """`members`, a documents-by-authors matrix, and their `names`; None without authors."""
+        """`members`, a documents-by-authors matrix, and their `names`; None without authors.
+
+        Examples
+        --------
+        >>> members, names = net.authors
+        >>> members.shape
+        (60, 9)
+        """
         names = self.column("authors")
         return None if names is None else authorship(names, self.column("author_ids"))
 
@@ -321,6 +352,12 @@ class DocumentNetwork:
 
         It has a direction even if the links have none. Without a column of references, these are
         the links that were given from a source to a target.
+
+        Examples
+        --------
+        >>> times_cited = net.citations.sum(axis=0)
+        >>> int(times_cited[-1])  # nobody cites the newest paper
+        0
         """
         if self.references is not None:
             return ones_off_diagonal(self.references.citations())

@@ -32,7 +32,7 @@ _NUMBERS = re.compile(
 _PLAIN_NAME = re.compile(r"([A-Za-z]++) ([A-Z])(?:[A-Z]{0,2}|\.(?:[A-Z]\.){0,2})")
 _PLAIN_REFERENCE = (  # for Arrow, which is quick if no choice needs more than the next character
     r"^(?P<surname>[A-Za-z]+) [A-Z](?:[A-Z]{1,2}|\.(?:[A-Z]\.){0,2})?, \d{4}, [^,/]*, "
-    r"V(?P<volume>\d+), (?:[Pp]\w+, )?DOI (?P<doi>10\.\d+/[\w.:/()-]+)$"
+    r"V(?P<volume>\d+), (?:[Pp]\w+, )?(?:DOI )+(?P<doi>10\.\d+/[\w.:/()-]+)$"
 )
 _SECOND_AUTHOR = re.compile(r"[^,.]++,? ?[^,]{0,12}\., ([^,.]+?),? \w\.")
 _MINOR_WORDS = {"of", "the", "and", "for", "in", "on", "de", "la", "fur", "und", "der", "et", "an"}

@@ -76,8 +76,8 @@ class File:
     @cached_property
     def text(self) -> str:
         """The text, with every line ending as a line feed."""
-        text = self._decoded().removeprefix("\ufeff")
-        return text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", " ")
+        text = self._decoded().removeprefix("\ufeff").replace("\0", " ")
+        return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
     def _decoded(self) -> str:
         if self.encoding:

@@ -2,7 +2,6 @@
 
 import io
 import re
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element, iterparse
@@ -15,7 +14,7 @@ from ppl_topics.io.exports import PUBMED, RIS, WOS, Export
 from ppl_topics.io.files import File, check_xml, parsing
 from ppl_topics.io.json_files import records_table
 
-Fields = list[tuple[str, list[str]]]  # each tag in order, with the lines of its value
+Fields = list[tuple[str, str]]  # each tag in order, with its value, which may have several lines
 
 _BOM = "\ufeff"  # stands where two files were joined
 # Web of Science's RIS has no line break after an address, an institution or an index.
@@ -32,28 +31,36 @@ class _Dialect(NamedTuple):
     record: Callable[[Fields], dict[str, Any]]
 
 
+def _lines(value: str) -> list[str]:
+    return [*filter(None, map(str.strip, value.split("\n")))]
+
+
 def _by_tag(fields: Fields, one_a_line: Collection[str]) -> dict[str, Any]:
     """A field's lines are one wrapped value, unless it lists one item a line."""
-    values: dict[str, list[str]] = defaultdict(list)
-    for tag, lines in fields:
-        values[tag] += lines if tag in one_a_line else [" ".join(lines)]
-    record: dict[str, Any] = {tag: "; ".join(filter(None, v)) for tag, v in values.items()}
-    return record | ({"CR": values["CR"]} if "CR" in values else {})
+    record: dict[str, Any] = {}
+    for tag, value in fields:
+        if tag == "CR":
+            record.setdefault(tag, []).extend(_lines(value))
+            continue
+        if "\n" in value:
+            value = ("; " if tag in one_a_line else " ").join(_lines(value))
+        record[tag] = "; ".join(filter(None, [record[tag], value])) if tag in record else value
+    return record
 
 
 def _web_of_science(fields: Fields) -> dict[str, Any]:
-    return _by_tag(fields, {"AU", "AF", "BA", "BF", "BE", "CA", "GP", "C1", "CR"})
+    return _by_tag(fields, {"AU", "AF", "BA", "BF", "BE", "CA", "GP", "C1"})
 
 
 def _ris(fields: Fields) -> dict[str, Any]:
     """Scopus and Web of Science put references and counts among the notes."""
     fields = [
-        ("CR", [" ".join(lines).removeprefix("References:").strip()])
-        if tag == "N1" and lines[0].startswith("References:")
-        else (tag, lines)
-        for tag, lines in fields
+        ("CR", " ".join(_lines(value.removeprefix("References:"))))
+        if tag == "N1" and value.startswith("References:")
+        else (tag, value)
+        for tag, value in fields
     ]
-    record = _by_tag(fields, {"AU", "A1", "KW", "UR", "CR"})
+    record = _by_tag(fields, {"AU", "A1", "KW", "UR"})
     if len(record.get("CR", ())) == 1:  # Scopus's whole list
         record["CR"] = record["CR"][0]
     # T2 is the journal where JO abbreviates it, and otherwise the name of a special issue.
@@ -86,8 +93,8 @@ def _medline(fields: Fields) -> dict[str, Any]:
     names: list[str] = []
     ids: list[str] = []
     previous = ""
-    for tag, lines in fields:
-        value = " ".join(lines)
+    for tag, written in fields:
+        value = " ".join(_lines(written))
         if tag == "FAU" or (tag == "AU" and previous != "FAU"):  # FAU is the next AU, in full
             names.append(value)
             ids.append("")
@@ -128,10 +135,7 @@ def _records(file: File, dialect: _Dialect) -> Iterator[Fields]:
             yield fields
             fields, number, opened = [], number + 1, False
         if tag != dialect.closing and (fields or tag not in ("FN", "VR", "EF")):
-            first, _, further = value.partition("\n")
-            fields.append((tag, lines := [first.strip()]))
-            if further:
-                lines += filter(None, map(str.strip, further.split("\n")))
+            fields.append((tag, value.strip()))
             opened |= tag == dialect.opening
     if dialect.closing and (opened or (fields and (number == 1 or opens_late))):
         raise InputError(
@@ -186,26 +190,27 @@ _ENDNOTE_PATHS = {
 
 def _fields_at(element: Element, paths: dict[str, str]) -> Fields:
     found = ((tag, inner) for tag, path in paths.items() for inner in element.iterfind(path))
-    return [(tag, [" ".join("".join(inner.itertext()).split())]) for tag, inner in found]
+    return [(tag, " ".join("".join(inner.itertext()).split())) for tag, inner in found]
 
 
 def _pubmed_article(article: Element) -> dict[str, Any]:
     fields = _fields_at(article, _PUBMED_PATHS)
-    fields.append(("DP", [part.text or "" for part in article.iterfind(".//PubDate/*")]))
+    fields.append(("DP", " ".join(part.text or "" for part in article.iterfind(".//PubDate/*"))))
     for team in article.iterfind(".//AuthorList"):
         for author in team if team.get("Type") != "editors" else ():
             if (surname := author.findtext("LastName")) and author.get("ValidYN") != "N":
                 given = author.findtext("ForeName") or author.findtext("Initials")
-                fields.append(("FAU", [f"{surname}, {given}" if given else surname]))
+                fields.append(("FAU", f"{surname}, {given}" if given else surname))
                 fields += _fields_at(author, {"AUID": "Identifier[@Source='ORCID']"})
     for reference in article.iterfind(".//Reference"):
         paths = [f"*/ArticleId[@IdType='{kind}']" for kind in ("pubmed", "doi")]
-        fields.append(("CR", [*filter(None, map(reference.findtext, [*paths, "Citation"]))][:1]))
+        cited = next(filter(None, map(reference.findtext, [*paths, "Citation"])), "")
+        fields.append(("CR", " ".join(cited.split())))
     return _medline(fields)
 
 
 def _endnote_record(record: Element) -> dict[str, Any]:
-    kinds = [kind.get("name", "") for kind in record.iterfind("ref-type")]
+    kinds = " ".join(kind.get("name", "") for kind in record.iterfind("ref-type"))
     return _ris([("TY", kinds), *_fields_at(record, _ENDNOTE_PATHS)])
 
 

@@ -37,7 +37,6 @@ from ppl_topics.io.markup import without_markup
 from ppl_topics.io.roles import answered
 
 _BREAK = re.compile(r'[,.;()\[\]"“”?!]')
-_IGNORED = re.compile(r'[^\w,.;()\[\]"“”?!]+|_')
 _OPENING = 4  # letters by which a title is first looked up
 _MOST_CLAUSES = 200
 
@@ -60,7 +59,7 @@ class TitleIndex:
 
     def find(self, reference: str, fits: Callable[[int], bool]) -> int | None:
         """The one work with this title. If its year is off by one, it must also pass `fits`."""
-        clauses = [*filter(None, _BREAK.split(_IGNORED.sub("", unaccented(reference))))]
+        clauses = [*filter(None, map(folded, _BREAK.split(unaccented(reference))))]
         letters = "".join(clauses)
         breaks = [0, *accumulate(map(len, clauses))][-_MOST_CLAUSES:]
         titles = [
@@ -242,9 +241,12 @@ class Works:
         return works
 
     def _work(self, reference: str, dois: list[str], citation: Citation | None) -> int:
-        named = [self.by_name[doi] for doi in dois if doi in self.by_name]
-        work = min(named, key=lambda work: work >= self.size) if named else None
-        sharing = {work for doi in dois for work in self._shared.get(doi, ())}
+        work, sharing = None, set()
+        for doi in dois:
+            sharing.update(self._shared.get(doi, ()))
+            named = self.by_name.get(doi)
+            if work is None or (named is not None and named < self.size <= work):
+                work = named  # a document comes before a work outside
 
         def may_be(work: int) -> bool:  # another DOI is another work
             return not dois or work not in self._with_doi or work in sharing
