@@ -14,12 +14,14 @@ from ppl_topics.kernels import layout, simd, threads
 from ppl_topics.kernels.layout import collected, is_large
 from ppl_topics.kernels.products import GpuPattern, times
 from ppl_topics.kernels.simd import LANES, load, store
+from ppl_topics.kernels.traced import traced
 
 _LEAD = 32  # links
 
 # Counted in links times topics.
 WHOLE_UP_TO = 2**20
 CHUNK = 2**18
+COMPILED_FROM = 2**22  # below it, a fit would not win back the time of compiling
 
 # (source rows, target rows, which links) -> a value for each link
 Pairwise = Callable[[Tensor, Tensor, slice], Tensor]
@@ -57,6 +59,13 @@ class Edges:
         device = self.weights.device
         return torch.tensor(self.sources, device=device), torch.tensor(self.targets, device=device)
 
+    @cached_property
+    def by_end(self) -> tuple[sparse.csr_array, sparse.csr_array]:
+        """The weights with a row for each source, and with a row for each target."""
+        matrix = sparse.csr_array(self.matrix, copy=False)
+        matrix.data = self.weights.numpy()
+        return matrix, matrix if _is_symmetric(self.matrix) else matrix.T.tocsr()
+
     def fetch(self, matrix: Tensor, end: int, part: slice) -> Tensor:
         """The rows at the sources (`end` 0) or targets (1) of some links, outside autograd."""
         if not layout.is_fusable(matrix):
@@ -74,6 +83,12 @@ class Edges:
             _add(rows, int(matrix.shape[1]), *_strided(matrix), *_strided(values))
         else:
             matrix.index_add_(-2, self.indices[end][part], values)
+
+
+def _is_symmetric(matrix: sparse.csr_array) -> bool:
+    other = matrix.T.tocsr()
+    same = all(np.array_equal(getattr(matrix, x), getattr(other, x)) for x in ("indptr", "indices"))
+    return same and np.allclose(matrix.data, other.data, rtol=1e-12, atol=0)
 
 
 def _strided(matrix: Tensor) -> tuple[np.ndarray, int, int]:
@@ -121,7 +136,10 @@ def link_sum(
 ) -> Tensor:
     """The weighted sum in float64. Leading batch dimensions are kept, with a last one of size 1."""
     if len(parts := chunks(edges, source, target, pairwise)) > 1:
-        return _Chunks(edges, source, target, pairwise, parts[:most_chunks]).total()
+        total = None if most_chunks else _compiled_sum(edges, source, target, pairwise)
+        if total is None:
+            total = _Chunks(edges, source, target, pairwise, parts[:most_chunks]).total()
+        return total
     ends = _Ends.apply(edges, source, None if target is source else target)
     values = pairwise(ends[0], ends[1], slice(None))
     return (values * edges.weights).sum(-1, keepdim=values.dim() > 1, dtype=torch.float64)
@@ -148,6 +166,29 @@ def _scores_links_apart(edges: Edges, source: Tensor, target: Tensor, pairwise: 
         return torch.allclose(more[: len(few)], few, 1e-4, 1e-6, True)
     except (RuntimeError, ValueError):  # if it fails on all the links too, that error is raised
         return False
+
+
+def _compiled_sum(
+    edges: Edges, source: Tensor, target: Tensor, pairwise: Pairwise
+) -> Tensor | None:
+    """None where compiling would not pay, or the potential is more than plain arithmetic."""
+    if edges.matrix.nnz * source.shape[1] < COMPILED_FROM or source.shape != target.shape:
+        return None
+    program = traced(lambda *ends: pairwise(ends[0], ends[1], slice(len(ends[0]))), source)
+    if program is None or not layout.is_fusable(source, target):
+        return None
+    rows = [layout.padded(source)]
+    rows.append(rows[0] if target is source else layout.padded(target))
+    moving = (x for x in (source, target) if x.requires_grad and torch.is_grad_enabled())
+    gradients = {x: layout.zeros_like(rows[0]) for x in dict.fromkeys(moving)}
+    by_source, by_target = edges.by_end
+    total = program.sum(by_source, 0, rows, gradients.get(source, rows[0][:0]))
+    if gradients and target is source and by_target is by_source and program.is_symmetric:
+        gradients[source] *= 2  # the targets' gradient is the sources' again
+    elif target in gradients:
+        program.sum(by_target, 1, rows, gradients[target])
+    found = [layout.view(x, source.shape[1]) for x in gradients.values()]
+    return _Known.apply(source.new_tensor(total, dtype=torch.float64), found, *gradients)
 
 
 def _zeros_like(matrix: Tensor) -> Tensor:
@@ -294,11 +335,7 @@ class Neighbours:
 
     @cached_property
     def is_symmetric(self) -> bool:
-        one, other = self.matrix, sparse.csr_array(self.matrix.T)
-        same = np.array_equal(one.indptr, other.indptr) and np.array_equal(
-            one.indices, other.indices
-        )
-        return same and np.allclose(one.data, other.data, rtol=1e-12, atol=0)
+        return _is_symmetric(self.matrix)
 
     def link_sum(self, source: Tensor, target: Tensor, potential: Callable[..., Tensor]) -> Tensor:
         """A potential with no parameters may declare itself `symmetric` in its two ends."""

@@ -9,6 +9,7 @@ import hashlib
 import math
 import operator
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -41,12 +42,12 @@ LANES = 8
 WITHOUT_RUNTIME = {"_nrt": False}
 _BARE: dict[str, Any] = {"error_model": "numpy", **WITHOUT_RUNTIME}
 kernel: Any = compiled(**_BARE)
+unsaved: Any = njit(nogil=True, **_BARE)  # for a kernel that is made while the program runs
 inlined: Any = njit(forceinline=True, **_BARE)
 
 intrinsic: Callable[..., Any] = extending.intrinsic
 
 _INT32 = ir.IntType(32)
-_INTS = ir.VectorType(_INT32, LANES)
 
 
 class Vector(types.Type):
@@ -62,7 +63,7 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(element, LANES))
 
 
-def _emit(signature: Any, build: Callable[..., Any]) -> tuple[Any, Any]:
+def emit(signature: Any, build: Callable[..., Any]) -> tuple[Any, Any]:
     """An intrinsic whose code needs only the builder and the arguments."""
     return signature, lambda context, builder, _, args: build(builder, *args)
 
@@ -70,23 +71,31 @@ def _emit(signature: Any, build: Callable[..., Any]) -> tuple[Any, Any]:
 def _llvm(builder: Any, name: str, *args: Any) -> Any:
     vector = args[0].type
     signature = ir.FunctionType(vector, [vector] * len(args))
-    name = f"llvm.{name}.v{LANES}{vector.element.intrinsic_name}"
+    name = f"llvm.{name}.v{vector.count}{vector.element.intrinsic_name}"
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
 
 
 def _shuffle(builder: Any, a: Any, b: Any, lanes: Sequence[int]) -> Any:
-    return builder.shuffle_vector(a, b, ir.Constant(_INTS, list(lanes)))
+    return builder.shuffle_vector(a, b, ir.VectorType(_INT32, len(lanes))(list(lanes)))
 
 
-def _broadcast(builder: Any, scalar: Any) -> Any:
-    empty = ir.Constant(ir.VectorType(scalar.type, LANES), None)
-    return _shuffle(builder, builder.insert_element(empty, scalar, _INT32(0)), empty, [0] * LANES)
+def broadcast(builder: Any, scalar: Any, lanes: int = LANES) -> Any:
+    empty = ir.Constant(ir.VectorType(scalar.type, lanes), None)
+    return _shuffle(builder, builder.insert_element(empty, scalar, _INT32(0)), empty, [0] * lanes)
 
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, at: Any) -> Any:
     data = context.make_array(array_type)(context, builder, array).data
     vector = context.get_value_type(Vector(array_type.dtype))
     return builder.bitcast(builder.gep(data, [at]), vector.as_pointer())
+
+
+@intrinsic
+def pointer(_: Any, array: Any, at: Any) -> Any:
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
+
+    return types.CPointer(array.dtype)(array, types.intp), build
 
 
 @intrinsic
@@ -126,37 +135,37 @@ def opaque(_: Any, offset: Any) -> Any:
     Otherwise a loop keeps a pointer for each row of each array, and runs out of registers.
     """
     signature = ir.FunctionType(cgutils.intp_t, [cgutils.intp_t])
-    return _emit(types.intp(types.intp), lambda b, x: b.asm(signature, "", "=r,0", [x], False))
+    return emit(types.intp(types.intp), lambda b, x: b.asm(signature, "", "=r,0", [x], False))
 
 
 @intrinsic
 def offsets(_: Any) -> Any:
     """Room for eight integers on the stack, which LLVM keeps in registers where it can."""
     signature = types.CPointer(types.intp)()
-    return _emit(signature, lambda builder: cgutils.alloca_once(builder, cgutils.intp_t, LANES))
+    return emit(signature, lambda builder: cgutils.alloca_once(builder, cgutils.intp_t, LANES))
 
 
 @intrinsic
 def splat(_: Any, like: Any, value: Any) -> Any:
     """`value` in every lane, in the precision of the array or vector `like`."""
-    return _emit(Vector(like.dtype)(like, like.dtype), lambda b, _, x: _broadcast(b, x))
+    return emit(Vector(like.dtype)(like, like.dtype), lambda b, _, x: broadcast(b, x))
 
 
 @intrinsic
 def lane(_: Any, vector: Any, index: Any) -> Any:
-    return _emit(vector.dtype(vector, types.intp), lambda b, v, i: b.extract_element(v, i))
+    return emit(vector.dtype(vector, types.intp), lambda b, v, i: b.extract_element(v, i))
 
 
 @intrinsic
 def with_lane(_: Any, vector: Any, index: Any, value: Any) -> Any:
     signature = vector(vector, types.intp, vector.dtype)
-    return _emit(signature, lambda b, v, i, x: b.insert_element(v, x, i))
+    return emit(signature, lambda b, v, i, x: b.insert_element(v, x, i))
 
 
 @intrinsic
 def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     """a * b + c, in one instruction where there is one."""
-    return _emit(a(a, a, a), lambda builder, *args: _llvm(builder, "fmuladd", *args))
+    return emit(a(a, a, a), lambda builder, *args: _llvm(builder, "fmuladd", *args))
 
 
 @intrinsic
@@ -167,13 +176,13 @@ def where_positive(_: Any, test: Any, value: Any) -> Any:
         zero = ir.Constant(test.type, None)
         return builder.select(builder.fcmp_ordered(">", test, zero), value, zero)
 
-    return _emit(value(test, value), build)
+    return emit(value(test, value), build)
 
 
 @intrinsic
 def widen(_: Any, vector: Any) -> Any:
     doubles = ir.VectorType(ir.DoubleType(), LANES)
-    return _emit(
+    return emit(
         Vector(types.float64)(vector), lambda b, v: v if v.type == doubles else b.fpext(v, doubles)
     )
 
@@ -197,29 +206,25 @@ def sums(_: Any, vectors: Any) -> Any:
         high = _shuffle(builder, level[0], level[1], [4, 5, 6, 7, 12, 13, 14, 15])
         return builder.fadd(low, high)
 
-    return _emit(vectors.dtype(vectors), build)
+    return emit(vectors.dtype(vectors), build)
+
+
+def lanes_total(builder: Any, v: Any) -> Any:
+    distance = lanes = v.type.count
+    while distance := distance // 2:
+        v = builder.fadd(v, _shuffle(builder, v, v, [i ^ distance for i in range(lanes)]))
+    return builder.extract_element(v, _INT32(0))
 
 
 @intrinsic
 def total(_: Any, vector: Any) -> Any:
-    def build(builder: Any, v: Any) -> Any:
-        for distance in (4, 2, 1):
-            v = builder.fadd(v, _shuffle(builder, v, v, [i ^ distance for i in range(LANES)]))
-        return builder.extract_element(v, _INT32(0))
-
-    return _emit(vector.dtype(vector), build)
+    return emit(vector.dtype(vector), lanes_total)
 
 
 def _log32(builder: Any, x: Any) -> Any:
     """With x = m 2^e and m near 1, log x = e log 2 + 2 atanh((m - 1) / (m + 1)); good to 1e-7."""
-
-    def floats(value: float) -> Any:
-        return ir.Constant(x.type, [value] * LANES)
-
-    def ints(value: int) -> Any:
-        return ir.Constant(_INTS, [value] * LANES)
-
-    bits = builder.bitcast(x, _INTS)
+    floats, ints = x.type, ir.VectorType(_INT32, x.type.count)  # called, they make constants
+    bits = builder.bitcast(x, ints)
     sqrt_half_bits, mantissa_bits = 0x3F3504F3, 23
     exponent = builder.ashr(builder.sub(bits, ints(sqrt_half_bits)), ints(mantissa_bits))
     m = builder.bitcast(builder.sub(bits, builder.shl(exponent, ints(mantissa_bits))), x.type)
@@ -234,18 +239,9 @@ def _log32(builder: Any, x: Any) -> Any:
     return builder.select(normal, result, builder.fsub(x, floats(math.inf)))
 
 
-@intrinsic
-def log(_: Any, vector: Any) -> Any:
-    single = vector.dtype == types.float32
-    return _emit(vector(vector), _log32 if single else lambda b, x: _llvm(b, "log", x))
-
-
 def _exp32(builder: Any, x: Any) -> Any:
     """With x = n log 2 + r, exp x = 2^n exp r; good to 2e-7 for x between -87 and 88."""
-
-    def floats(value: float) -> Any:
-        return ir.Constant(x.type, [value] * LANES)
-
+    floats, ints = x.type, ir.VectorType(_INT32, x.type.count)
     n = _llvm(builder, "rint", builder.fmul(x, floats(1 / math.log(2))))
     short = 0.693359375  # log 2 in few enough bits for its product with n to be exact
     r = _llvm(builder, "fmuladd", n, floats(-short), x)
@@ -253,25 +249,22 @@ def _exp32(builder: Any, x: Any) -> Any:
     series = floats(1 / math.factorial(7))
     for power in range(6, -1, -1):
         series = _llvm(builder, "fmuladd", series, r, floats(1 / math.factorial(power)))
-    exponent = builder.fptosi(builder.fadd(n, floats(127)), _INTS)
-    scale = builder.shl(exponent, ir.Constant(_INTS, [23] * LANES))
+    exponent = builder.fptosi(builder.fadd(n, floats(127)), ints)
+    scale = builder.shl(exponent, ints(23))
     return builder.fmul(series, builder.bitcast(scale, x.type))
 
 
-@intrinsic
-def exp(_: Any, vector: Any) -> Any:
-    single = vector.dtype == types.float32
-    return _emit(vector(vector), _exp32 if single else lambda b, x: _llvm(b, "exp", x))
+def function(name: str, builder: Any, x: Any) -> Any:
+    """One of LLVM's functions of a vector. Its own log and exp would take a lane at a time."""
+    quick = {"log": _log32, "exp": _exp32} if x.type.element == ir.FloatType() else {}
+    return quick[name](builder, x) if name in quick else _llvm(builder, name, x)
 
 
-@intrinsic
-def magnitude(_: Any, vector: Any) -> Any:
-    return _emit(vector(vector), lambda builder, x: _llvm(builder, "fabs", x))
+def _unary(name: str) -> Any:
+    return intrinsic(lambda _, vector: emit(vector(vector), partial(function, name)))
 
 
-@intrinsic
-def sqrt(_: Any, vector: Any) -> Any:
-    return _emit(vector(vector), lambda builder, x: _llvm(builder, "sqrt", x))
+log, exp, sqrt, magnitude = map(_unary, ("log", "exp", "sqrt", "fabs"))
 
 
 def maximum(a: Any, b: Any) -> Any:
@@ -279,14 +272,14 @@ def maximum(a: Any, b: Any) -> Any:
     return a.maximum(b)
 
 
-def _define(function: Any, build: Callable[..., Any]) -> None:
+def _define(binary: Any, build: Callable[..., Any]) -> None:
     """Teach numba a binary function on vectors, so one formula serves vectors and tensors."""
 
     @intrinsic
     def operation(_: Any, a: Any, b: Any) -> Any:
-        return _emit(a(a, a), build)
+        return emit(a(a, a), build)
 
-    @overload(function, strict=False)
+    @overload(binary, strict=False)
     def _implementation(a: Any, b: Any) -> Any:
         if isinstance(a, Vector) and a == b:
             return lambda a, b: operation(a, b)

@@ -264,4 +264,13 @@ def check_shape(potential: Potential, values: Any, rows: Tensor) -> None:
 @effectful(type="links")
 def evaluate(term: LinkTerm) -> Tensor:
     """A handler's `_pyro_links(msg)` finds the term in `msg["args"][0]`."""
-    return term.total()
+    total = term.total()
+    if term.net.link_sets[term.network].attributes and total.isnan().any():
+        for name, values in term.columns().own.items():
+            if values.isnan().any():
+                raise InputError(
+                    f"The potential {name_of(term.potential)} reads the link column {name!r}, "
+                    f"which is blank for some of the links in {term.network!r}: fill it in, or "
+                    "leave those links out."
+                )
+    return total
