@@ -8,7 +8,7 @@ registers. Any other potential is left to torch.
 
 import math
 from collections.abc import Callable
-from functools import lru_cache, reduce
+from functools import lru_cache
 from operator import mul
 from typing import Any
 
@@ -140,7 +140,9 @@ def _power(x: _Term, exponent: float) -> Any:
         return 1 / _power(x, -exponent)
     if exponent % 1:
         return _sqrt(x) if exponent == 0.5 else _exp(_log(x) * exponent)
-    return reduce(mul, [x] * int(exponent)) if exponent else x.program.term(1)
+    if exponent < 2:
+        return x if exponent else x.program.term(1)
+    return _power(x * x, exponent // 2) * x if exponent % 2 else _power(x * x, exponent // 2)
 
 
 def _clamp(x: _Term, least: Any = None, most: Any = None) -> _Term:
