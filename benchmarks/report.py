@@ -14,6 +14,7 @@ import ppl_topics as pt
 from benchmarks import browser
 from benchmarks.common import DATA, Row, best_time, main, network, seconds, timed
 from ppl_topics.io.spreadsheets import write_csv
+from ppl_topics.report import trends
 
 TOPICS, WORDS, LENGTH, LINKS_EACH = 20, 20_000, 60, 5
 
@@ -71,8 +72,10 @@ def trend_coverage(a_year: int, a_project: int, runs: int) -> float:
         counts, metadata = rng.multinomial(100, theta @ beta), {"year": 2000 + years}
         net = pt.DocumentNetwork.from_counts(counts, links, metadata=metadata)
         fit = pt.fit(pt.models.itopic, net, topics=topics)
-        table, truth = fit.tables()["trends"], planted.T[pt.metrics.align_topics(beta, fit.beta)]
-        covered.append((table["lower"] <= truth.ravel()) & (truth.ravel() <= table["upper"]))
+        # As in the table of trends, but without the refits that only its slopes need.
+        found = trends.shares(fit.theta, years, len(planted), links=net.links)
+        truth = planted[:, pt.metrics.align_topics(beta, fit.beta)]
+        covered.append((found.lower <= truth) & (truth <= found.upper))
     return float(np.mean(covered))
 
 
@@ -103,9 +106,10 @@ def measure(quick: bool = False) -> list[Row]:
     size, rows = 2_000 if quick else 100_000, []
     with tempfile.TemporaryDirectory() as folder:
         path, fit = Path(folder, "report.html"), large_fit(size)
-        writing, _ = timed(lambda: pt.write_report(fit, path))
+        first, again = (timed(lambda: pt.write_report(fit, path))[0] for _ in range(2))
         name = f"the report of {size:,} documents ({path.stat().st_size / 1e6:.1f} MB)"
-        rows.append(Row(f"Write {name}", seconds(writing)))
+        rows.append(Row(f"Write {name}, with refits, link strength and authors", seconds(first)))
+        rows.append(Row("Write it again", seconds(again)))
         if missing := browser.missing():
             rows.append(Row(f"Open {name}", missing))
         else:
@@ -114,7 +118,7 @@ def measure(quick: bool = False) -> list[Row]:
             rows.append(Row(f"Open {name}, until the map is drawn", seconds(opening), target="2 s"))
         if DATA.is_dir() and not quick:
             rows += on_real_data(folder)
-        table = pd.concat([fit.doc_topics] * 10).reset_index()
+        table = pd.concat([fit.doc_topics] * 3).reset_index()
         ours, _ = timed(lambda: write_csv(table, path))
         peer, _ = timed(lambda: table.to_csv(path, index=False))
         work = f"Write {len(table):,} rows of {TOPICS} topics as CSV"

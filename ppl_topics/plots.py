@@ -93,6 +93,7 @@ def shares(
     _bars(ax, names, fit.shares[chosen], list(map(colour, chosen)))
     ax.set(xlabel="mean share of a document", ylabel="topic")
     ax.set_xlim(0, 1.05 * fit.shares[chosen + fit.shown].max())
+    ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     return ax
 
 

@@ -126,6 +126,12 @@ class Fit(FittedState):
 
         Assign a dict, a list, or a table or file with the columns topic and name. Topics that it
         leaves out keep their names, and a blank name brings back the automatic one.
+
+        Examples
+        --------
+        >>> fit.topic_names = {0: "Baking"}
+        >>> fit.topic_names[0]
+        'Baking'
         """
         return summary_of(self).topic_names
 
@@ -138,6 +144,12 @@ class Fit(FittedState):
         """Assign the numbers of topics to leave out of the review's tables, figures and page.
 
         They stay in the model, so the other topics' shares do not change.
+
+        Examples
+        --------
+        >>> fit.topics_set_aside = [2]
+        >>> fit.tables()["topics"]["set_aside"].tolist()
+        [False, False, True]
         """
         return list(summary_of(self).set_aside or ())
 
