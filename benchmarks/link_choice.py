@@ -1,6 +1,6 @@
 """Learned strengths and fair comparisons, on planted corpora and on real links. Nothing is timed.
 
-`link_posterior` samples the same corpora, and `link_costs` has the timings.
+`links` has the timings.
 """
 
 import runpy
@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
+from scipy import stats
 
 import ppl_topics as pt
 from benchmarks.common import Row, main, network
@@ -19,6 +20,7 @@ from ppl_topics import potentials
 MODELS = Path(__file__).parents[1] / "models"
 CORPORA = 60
 STRENGTHS, BY_TOPIC, DECAY = (0, 2, 5), np.array([1.0, 3.0, 5.0, 3.0]), 0.2
+SAMPLER = pt.inference.Langevin(chains=1, draws=70, warmup=100, max_steps=0)
 
 
 def planted(seed, score, documents=500, topics=4):
@@ -40,7 +42,14 @@ def _covered(table, truth):
     return ((table["lower"] <= truth) & (truth <= table["upper"])).to_numpy()
 
 
-def row(work, estimates, truth, intervals=None):
+def _posterior(fit, site):
+    """The mean ± 1.645 sd of one short chain, whose own quantiles would be too rough."""
+    mean, sd = fit.posterior(SAMPLER).intervals(site).iloc[0][["mean", "sd"]]
+    lower, upper = stats.norm.interval(0.9, mean, sd)
+    return pd.DataFrame({"estimate": [mean], "lower": lower, "upper": upper})
+
+
+def _row(work, estimates, truth, intervals=None):
     mean = np.mean(estimates)
     ours = f"{mean:.2f}" + (f" ({mean / truth - 1:+.0%})" if truth else "")
     if intervals is None:
@@ -49,38 +58,34 @@ def row(work, estimates, truth, intervals=None):
     return Row(work, f"{ours}; covered {covered:.0%}", target="within 15%; 85–95%")
 
 
-def with_strength(strength, seed):
-    return planted([strength, seed], lambda theta, _: strength * theta @ theta.T)[0]
+def _with_intervals(work, tables, truth):
+    table = pd.concat(tables)
+    return _row(work, table["estimate"], truth, table)
 
 
-def with_decay(seed):
-    def fading(theta, ages):
-        return np.where(ages >= 0, 5 * np.exp(-DECAY * ages) * (theta @ theta.T), -np.inf)
-
-    return planted([7, seed], fading)[0]
-
-
-def model_in(name):
+def _model_in(name):
     return runpy.run_path(str(MODELS / f"{name}.py"))["model"]
 
 
 def _strengths(corpora):
     for truth in STRENGTHS:
-        measured, modes, rtms = [], [], []
+        measured, sampled, modes, rtms = [], [], [], []
         for seed in range(corpora):
-            net = with_strength(truth, seed)
+            net, _ = planted([truth, seed], lambda theta, _, times=truth: times * theta @ theta.T)
             measured.append(pt.fit(pt.models.itopic, net, topics=4).link_strength())
-            modes.append(pt.fit(pt.models.link_choice, net, topics=4).values["strength"])
+            fit = pt.fit(pt.models.link_choice, net, topics=4)
+            modes.append(fit.values["strength"])
+            sampled.append(_posterior(fit, "strength"))
             matrix = pt.fit(pt.models.rtm, net, topics=4).values["link_coefficients"]
             rtms.append(matrix.trace() / 4 - (matrix.sum() - matrix.trace()) / 12)
-        table = pd.concat(measured)
-        yield row(f"Strength {truth}: `link_strength`", table["estimate"], truth, table)
-        yield row(f"Strength {truth}: default `link_choice`", modes, truth)
-        yield row(f"Strength {truth}: default `rtm`", rtms, truth)
+        yield _with_intervals(f"Strength {truth}: `link_strength`", measured, truth)
+        yield _with_intervals(f"Strength {truth}: posterior", sampled, truth)
+        yield _row(f"Strength {truth}: default `link_choice`", modes, truth)
+        yield _row(f"Strength {truth}: default `rtm`", rtms, truth)
 
 
 def _by_topic(corpora):
-    model, measured, modes = model_in("topic_strengths"), [], []
+    model, measured, modes = _model_in("topic_strengths"), [], []
     for seed in range(corpora):
         net, beta = planted([6, seed], lambda theta, _: (theta * BY_TOPIC) @ theta.T)
         fit = pt.fit(model, net, topics=4)
@@ -88,14 +93,20 @@ def _by_topic(corpora):
         measured.append(fit.link_strength(by_topic=True).iloc[order])
         modes.append(fit.values["strengths"].numpy()[order])
     for k, truth in enumerate(BY_TOPIC[:3]):
-        work, table = f"A topic of strength {truth:g}", pd.concat(x.iloc[[k]] for x in measured)
-        yield row(f"{work}: `link_strength`", table["estimate"], truth, table)
-        yield row(f"{work}: default fit", [x[k] for x in modes], truth)
+        work = f"A topic of strength {truth:g}"
+        yield _with_intervals(f"{work}: `link_strength`", [x.iloc[[k]] for x in measured], truth)
+        yield _row(f"{work}: default fit", [x[k] for x in modes], truth)
 
 
 def _decay(corpora):
-    fits = (pt.fit(model_in("link_age"), with_decay(seed), topics=4) for seed in range(corpora))
-    yield row(f"Decay {DECAY}: default fit", [fit.values["decay"] for fit in fits], DECAY)
+    def fading(theta, ages):
+        return np.where(ages >= 0, 5 * np.exp(-DECAY * ages) * (theta @ theta.T), -np.inf)
+
+    model = _model_in("link_age")
+    fits = [pt.fit(model, planted([7, seed], fading)[0], topics=4) for seed in range(corpora)]
+    yield _row(f"Decay {DECAY}: default fit", [fit.values["decay"] for fit in fits], DECAY)
+    sampled = [_posterior(fit, "decay") for fit in fits]
+    yield _with_intervals(f"Decay {DECAY}: posterior", sampled, DECAY)
 
 
 def _itopics(names):
@@ -129,7 +140,7 @@ def _shuffled(shuffles):
         net = net.with_links(net.links[order][:, order])
         fit = pt.fit(pt.models.itopic, net, topics=7, link_weight=20, balance=1, seed=seed)
         held.append(_covered(fit.link_strength(), 0))
-        if seed < shuffles / 10:
+        if seed < shuffles / 20:
             rivals = {
                 "lda": pt.models.lda,
                 **_itopics(["same_topic", "hellinger"]),
@@ -153,7 +164,7 @@ def measure(quick: bool = False) -> Iterator[Row]:
     torch.set_num_threads(1)
     warnings.simplefilter("ignore", pt.ConvergenceWarning)
     for part in _strengths, _by_topic, _decay, _generating_potential, _shuffled:
-        yield from part(2 if quick else CORPORA)
+        yield from part(1 if quick else CORPORA)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
-"""Link and word prediction at 32 topics with defaults, beside tf-idf, topica and tomotopy."""
+"""Link and word prediction at 32 topics with defaults, beside tf-idf, topica and tomotopy; and
+what learning from links costs."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -12,7 +13,7 @@ import torch
 from sklearn.feature_extraction.text import TfidfTransformer
 
 import ppl_topics as pt
-from benchmarks.common import Row, best_time, main, network, seconds, timed
+from benchmarks.common import Row, best_time, main, network, seconds, step_time, timed
 from ppl_topics import evaluation
 from ppl_topics.results.prediction.topic_links import TopicLink
 
@@ -20,6 +21,7 @@ TOPICS = 32
 # AUC and recall in the top 20 for unseen documents, and AUC for hidden links.
 TARGETS = {"cora": (0.91, 0.43, 0.95), "citeseer": (0.95, 0.63, 0.97)}
 OTHER_SETS = ("cora-abstracts", "cora-r", "vis")
+USUAL_TOPICS = {"cora": 7, "vis": 17, "wikipedia": 14}
 
 
 @cache
@@ -120,7 +122,7 @@ def quality(name: str, quick: bool) -> Iterator[Row]:
 
 
 def ranks(name: str, quick: bool) -> Iterator[Row]:
-    seeds, found = range(1 if quick else 3), {}
+    seeds, found = range(3 if name in TARGETS and not quick else 1), {}
     for model in ("rtm", "lda"):
         words = [
             evaluation.word_rank(
@@ -174,19 +176,41 @@ def growth(quick: bool) -> Row:
     )
 
 
-def measure(quick: bool = False) -> list[Row]:
+def costs(name: str, quick: bool) -> Iterator[Row]:
+    """Of learning a strength, beside a fit of `itopic`. Each time is the better of two."""
+    net, topics, times = network(name), USUAL_TOPICS[name], []
+    for _ in range(1 if quick else 2):
+        usual, fit = timed(lambda: pt.fit(pt.models.itopic, net, topics=topics))
+        choice, _ = timed(lambda: pt.fit(pt.models.link_choice, net, topics=topics))
+        times.append((usual, choice, timed(fit.link_strength)[0]))
+    usual, choice, strength = np.min(times, 0)
+    for work, time, target in (("`link_choice`", choice, 3), ("`link_strength`", strength, 10)):
+        peer, ratio = f"`itopic` {seconds(usual)}", f"{time / usual:.1f}× its time"
+        yield Row(f"{name}, {topics} topics: {work}", seconds(time), peer, ratio, f"≤ {target}×")
+
+
+def choice_growth(quick: bool) -> Row:
+    """Ten times the documents have ten times the links, and a hundred times the pairs."""
+    sizes = (100, 1_000) if quick else (2_000, 20_000)
+    nets = [pt.simulation.planted(size, 10, 2_000, length=60).net for size in sizes]
+    small, large = (step_time(pt.models.link_choice, net, 10, strength=5.0) for net in nets)
+    work = f"A step of `link_choice` on {sizes[1]:,} planted documents"
+    peer = f"{seconds(small)} for a tenth as many"
+    return Row(work, seconds(large), peer, f"{large / small:.0f}×", "≤ 15×")
+
+
+def measure(quick: bool = False) -> Iterator[Row]:
     work = [
         (quality, (*TARGETS, *OTHER_SETS)),
         (ranks, ("cora", "cora-r")),
         (speed, ("cora", "citeseer", "cora-abstracts")),
+        (costs, tuple(USUAL_TOPICS)),
     ]
-    rows = [
-        row
-        for part, names in work
-        for name in names[: 1 if quick else None]
-        for row in part(name, quick)
-    ]
-    return [*rows, growth(quick)]
+    for part, names in work:
+        for name in names[: 1 if quick else None]:
+            yield from part(name, quick)
+    yield growth(quick)
+    yield choice_growth(quick)
 
 
 if __name__ == "__main__":
