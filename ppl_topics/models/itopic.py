@@ -25,11 +25,15 @@ def itopic(
         + link_weight * (Σ_ij w'_ij potential(θ_i, θ_j) - balance * Σ_ij w'_ij * Σ_k vol_k²)
 
     The last line comes once for each network, and sums over both directions of an undirected link.
-    w'_ij is the link's weight times the mean degree over √(d_i d_j). The potential is
-    `same_topic`, which is f(θ_i) · f(θ_j) with f(θ) = 0.95 θ⁸ / Σ θ⁸ + 0.05 θ. vol is the mean of
-    f(θ) over the ends of the links, or of θ itself under another potential.
+    With w the links' weights, and m the mean of d over the linked documents::
 
-    Without a balance, the last line is on the raw weights and the potential is `dirichlet`::
+        d_i = Σ_j (w_ij + w_ji) / 2,  w'_ij = w_ij m / √(d_i d_j)
+        potential = same_topic = f(θ_i) · f(θ_j),  f(θ) = 0.95 θ⁸ / Σ θ⁸ + 0.05 θ
+        vol = Σ_ij w'_ij (f(θ_i) + f(θ_j)) / (2 Σ_ij w'_ij)
+
+    Under any other potential, vol has θ in place of f(θ).
+
+    Without a balance, the links' term is on the raw weights and the potential is `dirichlet`::
 
         link_weight * Σ_ij w_ij Σ_k θ_jk log θ_ik
 
