@@ -265,7 +265,8 @@ class Split:
 def split_documents(net: DocumentNetwork, share: float = 0.2, seed: int = 0) -> Split:
     """Hold out some documents, with their links and the words that only they use.
 
-    The tokeniser's `min_df` and `max_df` are applied again to the training documents.
+    The tokeniser's `min_df` and `max_df` are applied again to the training documents. As in
+    `split_links`, further networks lose the pairs that a hidden link could have given rise to.
 
     Parameters
     ----------
@@ -338,7 +339,7 @@ def split_links(
         The same seed gives the same split.
     network : str, optional
         The one whose pairs are drawn, and which the others may derive from. By default pairs are
-        drawn from all, and the citations are the first network that was given with a direction.
+        drawn from all, and the citations are the first network that was given as a list of pairs.
 
     Returns
     -------
@@ -357,9 +358,7 @@ def split_links(
     pairs = np.unique(_pair_numbers(scored))
     size = _how_many(share, len(pairs), "links")
     hidden = np.random.default_rng(seed).choice(pairs, size, replace=False)
-    filled = [name for name, links in net.link_sets.items() if links.count]
-    given = [name for name in filled if net.link_sets[name].as_listed() is not None]
-    first, sets = network or (given or filled)[0], {}
+    first, sets = network or primary_first(net)[0], {}
     for name, links in net.link_sets.items():
         lost = np.isin(_pair_numbers(links.matrix), hidden)
         if name != first:
@@ -370,6 +369,12 @@ def split_links(
     train = DocumentNetwork(*parts, embeddings=net.embeddings)
     held = _keeping(Links(scored), np.isin(_pair_numbers(scored), hidden))
     return Split(train, None, held.matrix)
+
+
+def primary_first(net: DocumentNetwork) -> list[str]:
+    """The networks with links. Those given as pairs come before those built, such as coupling."""
+    filled = {name: links for name, links in net.link_sets.items() if links.count}
+    return sorted(filled, key=lambda name: filled[name].as_listed() is None)
 
 
 def _joined_through(base: Links, hidden: np.ndarray, links: Links) -> np.ndarray:
@@ -394,10 +399,20 @@ def _how_many(share: float, size: int, things: str) -> int:
 
 def _without_documents(net: DocumentNetwork, rows: np.ndarray) -> Split:
     held = np.isin(np.arange(len(net)), rows)
-    train = net.subset(~held)
+    train = _without_traces(net, held).subset(~held)
     vocabulary = _own_vocabulary(train)
     test = net.subset(held).with_links(None).with_vocabulary(vocabulary)
     return Split(train.with_vocabulary(vocabulary), test, compact(net.links[held][:, ~held]))
+
+
+def _without_traces(net: DocumentNetwork, held: np.ndarray) -> DocumentNetwork:
+    """The further networks lose the pairs that a held-out document's links could have made."""
+    names, sets = primary_first(net), dict(net.link_sets)
+    for name in (name for name in names[1:] if not sets[name].rebuild):
+        base = sets[names[0]]
+        hidden = _pair_numbers(base.matrix)[held[base.sources] | held[base.matrix.indices]]
+        sets[name] = _keeping(sets[name], ~_joined_through(base, hidden, sets[name]))
+    return net.with_links(sets) if names[1:] else net
 
 
 def _own_vocabulary(train: DocumentNetwork) -> pd.Index:

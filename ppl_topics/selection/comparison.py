@@ -69,7 +69,8 @@ def compare(
     splits : int, optional
         How many splits; by default 3 with links, and 1 without.
     network : str, optional
-        The one whose links are hidden and scored; by default the first with 20 links or more.
+        The one whose links are hidden and scored. By default it is the first with 20 links or more,
+        and citations come before a network that was built from them.
     held_out : float
         The share of the words to hide. Of the links, 15% are hidden.
     seed : int
@@ -175,7 +176,7 @@ def _scored_network(net: DocumentNetwork, network: str | None, on: str) -> str |
     check_data(net, 1)
     if network is not None:
         require_choice("network", network, *net.link_sets)
-    enough = [name for name, links in net.link_sets.items() if links.count >= _FEWEST_LINKS]
+    enough = [x for x in evaluation.primary_first(net) if net.link_sets[x].count >= _FEWEST_LINKS]
     if (on == "links" and not enough) or network not in (None, *enough):
         raise InputError(f"Scoring links needs a network with {_FEWEST_LINKS} or more of them.")
     return network or next(iter(enough), None)

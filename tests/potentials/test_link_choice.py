@@ -348,6 +348,24 @@ def test_hidden_links_leave_no_trace_in_a_derived_network(network):
 SMALL = planted(inner(4), 120).net
 
 
+def test_unseen_documents_leave_no_trace_in_a_derived_network():
+    together = pt.link_builders.co_citation(SMALL, weight="count")
+    net = SMALL.with_links({"co-cited": together, "cites": SMALL.link_sets["links"]})
+    train = pt.evaluation.split_documents(net).train
+    seen, kept = train.link_sets["cites"].matrix, train.link_sets["co-cited"].matrix
+    assert (seen != SMALL.subset(SMALL.positions(train.ids)).links).nnz == 0
+    assert kept.nnz > 0.2 * together.matrix.nnz
+    np.testing.assert_array_equal((seen.T @ seen)[kept.nonzero()], kept.data)
+
+
+def test_compare_scores_the_citations_and_not_a_network_built_from_them():
+    coupling = pt.link_builders.bibliographic_coupling(SMALL)
+    net = SMALL.with_links({"coupling": coupling, "cites": SMALL.link_sets["links"]})
+    rival = {"itopic": (pt.models.itopic, {"method": pt.inference.EM(max_iter=3)})}
+    usual, named = (pt.compare(rival, net, topics=3, splits=1, network=x) for x in (None, "cites"))
+    pd.testing.assert_frame_equal(usual, named)
+
+
 def earlier(source_year, target_year):
     return target_year <= source_year
 
