@@ -235,7 +235,7 @@ function showSlopes() {
     }),
     rowsTable(["Topic", "Trend", "Points a year#", "95% interval#"], order, (topic) => [
       topicLink(topic),
-      trendNote(topic, missesZeroByChance(topic.trend) && " (it may miss 0 by chance)"),
+      trendNote(topic, missesZeroByChance(topic.trend) && " (the interval may miss 0 by chance)"),
       points(topic.trend.change_per_year),
       `${points(topic.trend.change_lower)} to ${points(topic.trend.change_upper)}`,
     ]),
