@@ -134,8 +134,8 @@ def reading_row(work, path, texts, target):
     return Row(work, seconds(ours), peer, ratio, target)
 
 
-def command_time(checkout, path):
-    """Of the default command, after a run on a small file has compiled the kernels."""
+def command_time(checkout, path, small):
+    """Of the default command, after a run on a `small` export has compiled the kernels."""
     unset = {name: value for name, value in os.environ.items() if "NUM_THREADS" not in name}
 
     def run(file):
@@ -148,7 +148,7 @@ def command_time(checkout, path):
                 check=True,
             )
 
-    run(EXPORT.resolve())
+    run(small)
     return timed(lambda: run(path))[0]
 
 
@@ -161,10 +161,11 @@ def export_rows(count, path, random):
         f"({len(set(references)):,} distinct)"
     )
     reading = reading_row(work, path, text.split("\nER\n"), "≤ 1×")
-    ours = command_time(Path(pt.__file__).parents[1], path)
+    (small := path.with_stem("small")).write_text(web_of_science_export(300, random), "utf-8")
+    ours = command_time(Path(pt.__file__).parents[1], path, small)
     command = Row("The default command on that export, two cores", seconds(ours))
     if before := os.environ.get("PPL_TOPICS_BEFORE"):
-        theirs = command_time(before, path)
+        theirs = command_time(before, path, small)
         peer, ratio = f"Earlier release: {seconds(theirs)}", f"{ours / theirs:.2f}× its time"
         command = command._replace(peer=peer, ratio=ratio, target="≤ 0.67×")
     return [reading, command]

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from dataclasses import replace
 from types import MappingProxyType
 
 import numpy as np
@@ -195,15 +194,12 @@ def test_passages_lose_nothing_and_fit_the_model(model, text):
     assert max(map(len, model.tokenizer(passages)["input_ids"])) <= model.max_seq_length
 
 
-@pytest.mark.parametrize("whole_texts", [False, True])
-def test_new_texts_are_embedded_as_the_stored_ones_were(model, whole_texts, tmp_path):
+def test_new_texts_are_embedded_as_the_stored_ones_were(model, tmp_path):
     net = pt.DocumentNetwork.from_texts([OPENING + ENDINGS[0]], embeddings=MODEL)
-    expected = net.embeddings.vectors if whole_texts else model.encode([OPENING + ENDINGS[0]])
-    net.embeddings = replace(net.embeddings, whole_texts=whole_texts)  # false: as 0.2 stored it
     pt.write_network(net, tmp_path / "net")
     like = pt.open_network(tmp_path / "net")
     new = pt.DocumentNetwork.from_texts([OPENING + ENDINGS[0]], like=like)
-    np.testing.assert_allclose(new.embeddings.vectors, expected, atol=1e-6)
+    np.testing.assert_allclose(new.embeddings.vectors, net.embeddings.vectors, atol=1e-6)
 
 
 def test_the_user_is_told_before_a_download(monkeypatch, capsys):

@@ -18,6 +18,7 @@ extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 myst_enable_extensions = ["dollarmath"]
 myst_fence_as_directive = ["math"]
 myst_heading_anchors = 4
+myst_ref_domains = ["std"]  # a link to the folder models/ is not to the module pt.models
 nb_execution_mode = "off"  # the tests run the notebooks
 smartquotes_action = "D"  # dashes only, so that quoted values can be copied
 
@@ -62,7 +63,8 @@ def link_public_names(app: Sphinx, page: nodes.document) -> None:
 def write_mathml(writer: Any, node: nodes.Element) -> None:
     display = "block" if isinstance(node, nodes.math_block) else "inline"
     mathml = convert(node.astext(), display=display)
-    writer.body.append(mathml.replace("<mi>log</mi>", '<mo lspace=".17em" rspace=".17em">log</mo>'))
+    spaced = r'<mo lspace=".17em" rspace=".17em">\1</mo>'
+    writer.body.append(re.sub("<mi>(log|exp)</mi>", spaced, mathml))
     raise nodes.SkipNode
 
 

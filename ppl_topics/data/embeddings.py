@@ -24,7 +24,6 @@ from ppl_topics.io.columns import is_list
 class Embeddings:
     vectors: np.ndarray  # [documents, dimensions], float32; a row of zeros is a missing one
     model: str | None = None  # the name or folder that can embed new texts
-    whole_texts: bool = False  # release 0.2 embedded only the opening that the model can read
 
     def __post_init__(self) -> None:
         # A saved fit must not be able to name a file, which `as_embeddings` would then read.
@@ -38,13 +37,8 @@ class Embeddings:
         return replace(self, vectors=np.zeros((documents, self.vectors.shape[1]), np.float32))
 
 
-def as_embeddings(
-    given: Any, ids: pd.Index, texts: Iterable[Any] | None, like: Embeddings | None = None
-) -> Embeddings | None:
-    """From rows in order or by id, a `.npy` file, or a model's name or folder.
-
-    Texts are embedded in the same way as those behind `like`.
-    """
+def as_embeddings(given: Any, ids: pd.Index, texts: Iterable[Any] | None) -> Embeddings | None:
+    """From rows in order or by id, a `.npy` file, or a model's name or folder."""
     if given is None:
         return None
     if not _names_model(given):
@@ -58,8 +52,7 @@ def as_embeddings(
             "here, give embeddings= an array."
         )
     name = fspath(folder.resolve() if folder.is_dir() else given)
-    whole_texts = like is None or like.model is None or like.whole_texts
-    return Embeddings(_encoded(name, texts, whole_texts), name, whole_texts)
+    return Embeddings(_encoded(name, texts), name)
 
 
 def of_kept_records(given: Any, kept: np.ndarray, records: int) -> Any:
@@ -142,12 +135,12 @@ def _checked(vectors: np.ndarray, ids: pd.Index) -> np.ndarray:
     return vectors
 
 
-def _encoded(name: str, texts: Iterable[Any], whole_texts: bool) -> np.ndarray:
+def _encoded(name: str, texts: Iterable[Any]) -> np.ndarray:
     """Unit vectors. A text may also be a list of tokens, or missing."""
     plain = [" ".join(map(str, x)) if is_list(x) else x for x in texts]
     plain = [text.strip() if isinstance(text, str) else "" for text in plain]
     model = _model(name)
-    split = [_passages(model, text) if whole_texts else [text] for text in plain]
+    split = [_passages(model, text) for text in plain]
     passages = [passage for each in split for passage in each]
     vectors = model.encode(passages, normalize_embeddings=True, convert_to_numpy=True)
     by_text = np.split(vectors, np.cumsum([*map(len, split)])[:-1])

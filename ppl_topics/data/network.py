@@ -198,7 +198,7 @@ class DocumentNetwork:
         link_sets = as_link_sets(links, ids, directed)
         notes = [*tokeniser.notes, *copies_notes(counts, ids)] if like is None else []
         net = cls(counts, link_sets, ids, vocabulary, metadata, tokeniser, notes=notes)
-        net.embeddings = as_embeddings(embeddings, ids, texts, getattr(like, "embeddings", None))
+        net.embeddings = as_embeddings(embeddings, ids, texts)
         return net
 
     @classmethod

@@ -93,7 +93,7 @@ def network_of(
     duplicates = Duplicates(every)
     records = merged(every, duplicates.works)
     if count := len(every.fields) - len(records.fields):
-        notes.append(f"Merged {count:,} duplicate records into others.")
+        notes.append(f"Duplicate records that were merged into others: {count:,}.")
     names, sharing = distinct_ids(records.fields) if titled else (records.fields["id"], 0)
     if sharing:
         notes.append(f"Kept apart {sharing:,} different papers that share a DOI or another id.")

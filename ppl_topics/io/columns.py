@@ -16,6 +16,7 @@ _PRINTED_LIST = re.compile(rf"\[\s*+(?:(?:{_ITEM})\s*+,?\s*+)*+\]")
 _PRINTED_OTHERWISE = re.compile(r"(?s)(?:c\(|\{|\((?='))(.*)[)}]")  # R's vector, a set, a tuple
 NO_NUMBER = ["", "na", "n/a", "nan", "null", "none", "-", "#n/a", "#div/0!", "#value!", "#ref!"]
 _NO_NUMBER = f"(?:{'|'.join(NO_NUMBER)})"
+_FULL_WIDTH = str.maketrans("０１２３４５６７８９．，－", "0123456789.,-")
 _ODD_SHARE = 0.05
 _GROUP_MARKS = " '’\u00a0\u202f"
 _GROUPED = re.compile(rf"[1-9][0-9]{{0,2}}(?:[.,{_GROUP_MARKS}][0-9]{{3}})+")
@@ -90,8 +91,10 @@ def _number_pattern(point: str) -> tuple[str, str]:
 def _read_numbers(cells: pd.Series, point: str) -> pd.Series | None:
     """The cells as numbers with this decimal mark, if every one of them can be read so."""
     number, groups = _number_pattern(point)
-    if not all(re.fullmatch(number, cell) for cell in cells.array[:20]):
+    if not all(re.fullmatch(number, cell.translate(_FULL_WIDTH)) for cell in cells.array[:20]):
         return None
+    if cells.str.contains("[０-９]").any():
+        cells = cells.str.translate(_FULL_WIDTH)
     if not cells.str.fullmatch(number).all():
         return None
     cells = cells.str.replace(f"[{groups}]", "", regex=True).str.replace(",", ".")

@@ -158,6 +158,7 @@ def test_citation_counts_with_their_thousands_marked(tmp_path, mark, separator):
         (";", "13,235 5 80 900", [13.235, 5, 80, 900]),
         (",", "13.235 5 80 900", [13.235, 5, 80, 900]),
         (";", "13.235 5.5 80 900", [13.235, 5.5, 80, 900]),
+        (",", "１２００ ５．５ 80 ９", [1200, 5.5, 80, 9]),
     ],
 )
 def test_other_numbers_go_by_the_files_convention(tmp_path, separator, cells, numbers):
