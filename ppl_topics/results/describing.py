@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ppl_topics.errors import InputError, ModelError
+from ppl_topics.inference import Stop
 from ppl_topics.models.node_potentials import SeedWords
 from ppl_topics.report import tables
 from ppl_topics.report.cautions import Caution, Record
@@ -45,7 +46,9 @@ def run_cautions(fit: FittedState) -> list[Caution]:
     if not fit.converged:
         finding = f"The fit has not converged: {fit.estimate.reason}."
         advice = "Fit again with more steps (max_iter, or --max-iter)."
-        if fit.estimate.draws:
+        if fit.estimate.stop is Stop.SEVERAL_MODES:
+            advice = "fit.modes() shows what they dispute, and weighs them into one posterior."
+        elif fit.estimate.draws:
             advice = "fit.intervals shows which results this affects."
         found.append(Caution(finding, advice))
     for what, option in _ignored(fit):

@@ -106,17 +106,35 @@ class Fit(FittedState):
 
     @property
     def history(self) -> pd.Series:
-        """The objective at the start and after each step, as a Series."""
+        """The objective at the start and after each step, as a Series.
+
+        Examples
+        --------
+        >>> bool(fit.history.iloc[-1] > fit.history.iloc[0])
+        True
+        """
         return pd.Series(self.estimate.history, name="objective", dtype=float).rename_axis("step")
 
     @cached_property
     def doc_topics(self) -> pd.DataFrame:
-        """A row for each document, by id, and a column for each topic. Rows sum to 1."""
+        """A row for each document, by id, and a column for each topic. Rows sum to 1.
+
+        Examples
+        --------
+        >>> fit.doc_topics.loc[["p0", "p1"]].shape
+        (2, 3)
+        """
         return by_document(self.theta, self.net.ids)
 
     @cached_property
     def topic_words(self) -> pd.DataFrame:
-        """A row for each topic, and a column for each word. Rows sum to 1."""
+        """A row for each topic, and a column for each word. Rows sum to 1.
+
+        Examples
+        --------
+        >>> bool(fit.topic_words["comet"].idxmax() == fit.doc_topics.loc["p0"].idxmax())
+        True
+        """
         topics = pd.RangeIndex(self.topics, name="topic")
         return pd.DataFrame(self.beta, topics, self.net.vocabulary.rename("word"), copy=True)
 
@@ -319,7 +337,13 @@ class Fit(FittedState):
 
     @property
     def values(self) -> dict[str, torch.Tensor]:
-        """The fitted value of every latent site, deterministic site and `pyro.param`, by name."""
+        """The fitted value of every latent site, deterministic site and `pyro.param`, by name.
+
+        Examples
+        --------
+        >>> fit.values["beta"].shape
+        torch.Size([3, 30])
+        """
         point, others = self.estimate.point, {}
         if point.params or not isinstance(self.problem.model, Unsaved):
             others = self.memo("values", self._derived_values)
@@ -338,6 +362,11 @@ class Fit(FittedState):
         """Exactly what was fitted, as a Pyro model for stock `SVI` or `MCMC`. It takes no data.
 
         Its `pyro.param` sites are held at their fitted values, apart from the parameter store.
+
+        Examples
+        --------
+        >>> "theta" in pyro.poutine.trace(fit.model).get_trace()
+        True
         """
         with self.opened():
             params = {name: x.detach().clone() for name, x in pyro.get_param_store().items()}
@@ -345,7 +374,14 @@ class Fit(FittedState):
 
     @cached_property
     def guide(self) -> Callable[..., Any]:
-        """A Pyro guide at the fitted values, for `SVI`, `Predictive` or an ELBO."""
+        """A Pyro guide at the fitted values, for `SVI`, `Predictive` or an ELBO.
+
+        Examples
+        --------
+        >>> loss = pyro.infer.Trace_ELBO().loss(fit.model, fit.guide)
+        >>> bool(np.isfinite(loss))
+        True
+        """
         with self.opened() as problem:
             guide = self.method.guide(problem, self.estimate)
             return (

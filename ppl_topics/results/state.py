@@ -152,39 +152,82 @@ class FittedState:
 
     @property
     def net(self) -> DocumentNetwork:
-        """The documents and links that were fitted."""
+        """The documents and links that were fitted.
+
+        Examples
+        --------
+        >>> len(fit.net)
+        60
+        """
         return self.problem.net
 
     @property
     def topics(self) -> int:
-        """The number of topics."""
+        """The number of topics.
+
+        Examples
+        --------
+        >>> fit.topics
+        3
+        """
         return len(self.beta)
 
     @property
     def model_name(self) -> str:
-        """The name of the model's function."""
+        """The name of the model's function.
+
+        Examples
+        --------
+        >>> fit.model_name
+        'itopic'
+        """
         return name_of(self.problem.model)
 
     @property
     def converged(self) -> bool:
-        """Whether the method met its stopping rule. If not, `estimate.reason` says why."""
+        """Whether the method met its stopping rule. If not, `estimate.reason` says why.
+
+        Examples
+        --------
+        >>> fit.converged
+        True
+        """
         return self.estimate.converged
 
     @property
     def interrupted(self) -> bool:
-        """Whether Ctrl-C ended the fit."""
+        """Whether Ctrl-C ended the fit.
+
+        Examples
+        --------
+        >>> fit.interrupted
+        False
+        """
         return self.estimate.interrupted
 
     @property
     def options(self) -> dict[str, Any]:
-        """The model's options, with what was chosen for it. Passing them back repeats the fit."""
+        """The model's options, with what was chosen for it. Passing them back repeats the fit.
+
+        Examples
+        --------
+        >>> again = pt.fit(pt.models.itopic, net, topics=3, **fit.options)
+        >>> again.options == fit.options
+        True
+        """
         problem, named = self.problem, signature_of(self.problem.model).parameters
         own = {name: value for name, value in problem.encodings.items() if name in named}
         return own | {name: x for name, x in problem.all_options.items() if x is not None}
 
     @property
     def prevalence(self) -> pd.Series:
-        """Each topic's mean share of a document."""
+        """Each topic's mean share of a document.
+
+        Examples
+        --------
+        >>> fit.prevalence.round(1).tolist()
+        [0.3, 0.3, 0.3]
+        """
         return pd.Series(self.theta.mean(axis=0), name="prevalence").rename_axis("topic")
 
     def top_words(
