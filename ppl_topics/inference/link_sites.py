@@ -1,7 +1,8 @@
 """What a model learns about its links, such as a strength: finding those sites, and fitting them.
 
 They have no useful joint mode with theta, which would bend to each link and so inflate them. They
-are fitted first, at theta's posterior mean given the words alone, and EM then holds them still.
+are fitted first, at theta's posterior mean given the words alone. A mode then holds them still. A
+posterior holds the parameters among them, which have no prior, and infers the sites.
 """
 
 from collections.abc import Iterator
@@ -58,8 +59,9 @@ def link_sites(problem: Problem, posterior: bool) -> frozenset[str]:
                 if isinstance(term, ChoiceTerm):
                     require_mostly_possible(term.net, term.network, term.possible)
                 if not term.likelihood:
-                    may_learn = not posterior and term.name in found.links
-                    names |= _shape(term, run, in_tables, may_learn)
+                    on_theta = term.name in found.links
+                    shape = _shape(term, run, in_tables, on_theta and not posterior)
+                    names |= shape if on_theta else set()
                 elif not term.is_sum:
                     names |= _identified(term, run)
     return frozenset(names - in_tables - found.per_document.sites)
@@ -79,10 +81,9 @@ def _shape(term: LinkTerm, run: tracing.Replay, in_tables: set[str], may_learn: 
 
     The shares of `Affinity` sum to 1 and cannot run away, so any method may learn them.
     """
-    rows, shape = term.source.detach(), []
-    if may_learn or not _is_built_in(term.potential):
-        alone = replace(term, source=rows, target=rows, weight=None, balance=None)
-        shape = list(run.sources(alone.total()))
+    rows, may_learn = term.source.detach(), may_learn or _is_built_in(term.potential)
+    alone = replace(term, source=rows, target=rows, weight=None, balance=None)
+    shape = list(run.sources(alone.total()))
     weights = term.weight, term.balance, run.sites[term.name]["scale"]
     refused = [name for weight in weights for name in run.sources(weight)]
     if len(in_rows := run.sources(term.source)) > 1:
@@ -184,7 +185,7 @@ class FittedStarts:
 
 def with_measured_priors(problem: Problem, theta: Any, beta: Any, seed: int) -> Problem:
     """For a posterior of link sites: a wrong alpha or eta would stretch theta, and so bias them."""
-    if not link_sites(problem, True):
+    if link_sites(problem, True).isdisjoint(problem.structure.latents):
         return problem
     rng = np.random.default_rng(seed)
     rows = pieces.sample(problem.net, pieces.sample_size(problem.net), rng)

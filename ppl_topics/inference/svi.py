@@ -115,11 +115,14 @@ class SVIStepper(PyroStepper):
         stored = self.leaves().items()
         weights = {normalize_param_name(n) for n, x in stored if isinstance(x, torch.nn.Parameter)}
         simplices = tuple(f"{PREFIX}{n}.log_" for n, site in self.sites.items() if site.is_simplex)
+        found = self.problem.structure
+        held = {normalize_param_name(name) for name in found.held & found.params.keys()}
 
         def settings(name: str) -> dict[str, Any]:
             # Global parameters take a step for each batch, and a document's one for each epoch.
             rate = 1.0 if name.endswith("]") else self.epoch_length**-0.5
             rate *= _MODULE_RATE if name in weights else 1.0
+            rate *= name not in held
             if name.startswith(simplices):
                 return {"kind": NaturalGradient, "lr": min(1, _NATURAL_RATE * optimiser * rate)}
             return {"kind": torch.optim.Adam, "lr": optimiser * rate, "betas": (0.8, 0.99)}

@@ -14,7 +14,7 @@ from scipy.optimize import linear_sum_assignment
 
 import ppl_topics as pt
 from ppl_topics import potentials as p
-from ppl_topics.inference import EM
+from ppl_topics.inference import EM, VB, Langevin
 from ppl_topics.kernels import links
 from ppl_topics.models import itopic
 
@@ -96,7 +96,12 @@ def test_a_planted_affinity_is_recovered_and_survives_a_ten_times_longer_run(unl
         assert (each.theta[:, topics].argmax(1) == unlike.communities).mean() > 0.99
 
 
-def test_a_large_topic_does_not_draw_the_affinity_of_mixed_documents():
+@pytest.mark.parametrize(
+    "method",
+    [EM(), VB(max_iter=10), pt.inference.SVI(max_iter=30), Langevin(1, 2, 10, 0)],
+    ids=lambda method: method.name,
+)
+def test_a_large_topic_does_not_draw_the_affinity_of_mixed_documents(method):
     rng = np.random.default_rng(0)
     theta = rng.dirichlet([0.9, 0.25, 0.25], 500)
     shares = np.array([[0.6, 0.2, 0.2], [0.4, 0.5, 0.1], [0.4, 0.1, 0.5]])
@@ -104,7 +109,7 @@ def test_a_large_topic_does_not_draw_the_affinity_of_mixed_documents():
     pairs = [(i, j) for i, row in enumerate(chances) for j in rng.choice(500, 8, p=row) if i != j]
     beta = rng.dirichlet(np.full(60, 0.1), 3)
     net = pt.DocumentNetwork.from_counts(rng.multinomial(60, theta @ beta), pairs, directed=True)
-    fit = pt.fit(itopic, net, topics=3, potential=p.affinity)
+    fit = pt.fit(itopic, net, topics=3, potential=p.affinity, method=method)
     topics = pt.metrics.align_topics(fit.beta, beta)
     np.testing.assert_allclose(fit.values["affinity"][np.ix_(topics, topics)], shares, atol=0.12)
 

@@ -119,7 +119,9 @@ class VBStepper(Ascent):
             _BYTES_A_DRAWN_NUMBER * self.expectation.noise.count * numbers,
             "Averaging the terms that have no closed form (fewer VB(draws=) need less)",
         )
-        self.vector = UnconstrainedVector(problem, point, new)
+        found = problem.structure
+        moving = found.latents.keys() | (found.params.keys() - found.held)
+        self.vector = UnconstrainedVector(problem, point, new, moving)
         self.search = self.vector.optimiser()
         self.size, self.streak = 1.0, 0
         self.state = self._evaluate(values | tilts, point, strict=True)
