@@ -30,5 +30,16 @@ def rank() -> int:
 
 
 def is_main_process() -> bool:
-    """True in one process of a job: the one that should print and write files."""
+    """Whether this is the process of a job that should print and write files.
+
+    Returns
+    -------
+    bool
+        True in the first process under `torchrun`, and in any ordinary program.
+
+    Examples
+    --------
+    >>> pt.is_main_process()
+    True
+    """
     return rank() == 0

@@ -31,11 +31,30 @@ _MOST_STEPS = 500
 class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """From word counts [documents, words] to topic shares [documents, n_components].
 
-    model: a name in `pt.models.BUILT_IN`, or a Pyro model.
-    method, alpha, eta, potential, link_weight: as for `pt.fit`; None leaves the model's default.
-    options: a dict of any further arguments for `pt.fit`.
+    Parameters
+    ----------
+    n_components : int
+        The number of topics.
+    model : str or callable
+        A name in `pt.models.BUILT_IN`, or a Pyro model.
+    method, alpha, eta, potential, link_weight
+        As for `pt.fit`; None leaves the model's default.
+    options : dict, optional
+        Any further arguments for `pt.fit`.
+    random_state : int, RandomState or None
+        The seed.
 
-    After fitting, `components_` [topics, words] has rows that sum to 1, and `fit_` is the `Fit`.
+    Attributes
+    ----------
+    components_ : ndarray
+        [topics, words], with rows that sum to 1.
+    fit_ : Fit
+        For reports and predictions.
+
+    Examples
+    --------
+    >>> pt.TopicModel(3).fit(net.counts).fit_.topics
+    3
     """
 
     def __init__(
@@ -71,12 +90,31 @@ class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         directed: bool = False,
         embeddings: Any = None,
     ) -> Self:
-        """Fit the topics; `y` is ignored.
+        """Fit the topics.
 
-        links: a square matrix over the rows; or an edge list or graph over `ids`.
-        ids: the rows' ids, by default a DataFrame's index. Cross-validation splits them with the
+        Parameters
+        ----------
+        X, y
+            Word counts [documents, words]; `y` is ignored.
+        links : optional
+            A square matrix over the rows; or an edge list or graph over `ids`.
+        ids : sequence, optional
+            The rows' ids, by default a DataFrame's index. Cross-validation splits them with the
             rows, so each fold keeps the links among its own documents.
-        embeddings: a vector for each row. `transform` then needs the new rows' too.
+        directed : bool
+            Whether a link runs one way only.
+        embeddings : array, optional
+            A vector for each row. `transform` then needs the new rows' too.
+
+        Returns
+        -------
+        TopicModel
+            This estimator.
+
+        Examples
+        --------
+        >>> len(pt.TopicModel(3).fit(net.counts, links=net.links).components_)
+        3
         """
         require_count("n_components", self.n_components, 1)
         net = self._network(X, ids, links, reset=True).with_embeddings(embeddings)
@@ -108,14 +146,46 @@ class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         directed: bool = False,
         embeddings: Any = None,
     ) -> np.ndarray:
-        """With links, the fitted shares that they have shaped; without, `transform(X)`."""
+        """Fit the topics, and give these documents' shares.
+
+        Parameters
+        ----------
+        X, y, links, ids, directed, embeddings
+            As in `fit`.
+
+        Returns
+        -------
+        ndarray
+            With links, the fitted shares that they have shaped; without, `transform(X)`.
+
+        Examples
+        --------
+        >>> pt.TopicModel(3).fit_transform(net.counts, links=net.links).shape
+        (60, 3)
+        """
         self.fit(X, links=links, ids=ids, directed=directed, embeddings=embeddings)
         return self._shares(self.fit_.net) if links is None else self.fit_.theta.copy()
 
     def transform(
         self, X: Any, *, links: Any = None, ids: Any = None, embeddings: Any = None
     ) -> np.ndarray:
-        """The shares of new documents. An edge list may name their `ids` and the fitted ones."""
+        """The shares of new documents.
+
+        Parameters
+        ----------
+        X, links, ids, embeddings
+            As in `fit`. An edge list may name these `ids` and the fitted ones.
+
+        Returns
+        -------
+        ndarray
+            [documents, n_components], with rows that sum to 1.
+
+        Examples
+        --------
+        >>> pt.TopicModel(3).fit(net.counts[:50]).transform(net.counts[50:]).shape
+        (10, 3)
+        """
         check_is_fitted(self)
         net = self._network(X, ids, links, reset=False).with_embeddings(embeddings)
         return self._shares(net, links)
@@ -124,6 +194,21 @@ class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         """The log likelihood per word of half of each document, given its other half.
 
         Scoring the words that set the shares would always favour more topics.
+
+        Parameters
+        ----------
+        X, y
+            As in `fit`.
+
+        Returns
+        -------
+        float
+            Higher is better.
+
+        Examples
+        --------
+        >>> pt.TopicModel(3).fit(net.counts[:50]).score(net.counts[50:]) < 0
+        True
         """
         check_is_fitted(self)
         return completion(self._folding(None), self._network(X, None, None, reset=False), 0.5, 0)

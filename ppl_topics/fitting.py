@@ -150,17 +150,46 @@ def fit(
 ) -> Fit:
     """Fit the Pyro model `model(net, topics, **model_options)`.
 
-    method: a name in `pt.inference.METHODS`, or an object such as `pt.inference.EM(restarts=5)`.
-        "auto" is "em" where the model has a mode, and otherwise integrates the rows out.
-    init: "spectral" (the default), "random", a dict of values by site name, or an earlier `Fit`,
-        whose topic numbers and own names are kept.
-    seed_words, known_topics: for any model, {topic: words} and {id: topic}; see `pt.potentials`.
-    dtype: `torch.float32` or `torch.float64`; torch's default if not given.
-    progress: whether long work shows a bar; by default, in notebooks and terminals.
-    checkpoint: a file that is kept up to date as the fit runs. If it exists, the fit resumes from
-        it, and ends exactly where an unbroken one would.
-
     Ctrl-C returns the fit so far, marked as interrupted and not converged.
+
+    Parameters
+    ----------
+    model : callable
+        One of `pt.models`, or your own.
+    net : DocumentNetwork
+        The documents and their links.
+    topics : int
+        How many topics to find.
+    method : str or Method
+        A name in `pt.inference.METHODS`, or an object such as `pt.inference.EM(restarts=5)`.
+        "auto" is "em" where the model has a mode, and otherwise integrates the rows out.
+    seed : int
+        The same seed gives the same fit, on any number of threads.
+    init : str, dict or Fit, optional
+        "spectral" (the default), "random", values by site name, or an earlier `Fit`, whose topic
+        numbers and own names are kept.
+    device : str or torch.device, optional
+        Where to fit, such as "cuda".
+    dtype : torch.dtype, optional
+        `torch.float32` or `torch.float64`; torch's default if not given.
+    progress : bool, optional
+        Whether long work shows a bar; by default, in notebooks and terminals.
+    checkpoint : path, optional
+        A file that is kept up to date as the fit runs. If it exists, the fit resumes from it, and
+        ends exactly where an unbroken one would.
+    **model_options
+        The model's own arguments. Any model also takes `seed_words`, {topic: words}, and
+        `known_topics`, {id: topic}; see `pt.potentials`.
+
+    Returns
+    -------
+    Fit
+        The topics, and all that can be worked out from them.
+
+    Examples
+    --------
+    >>> pt.fit(pt.models.itopic, net, topics=3).doc_topics.shape
+    (60, 3)
     """
     method = as_method(method)
     require_count("seed", seed, 0)

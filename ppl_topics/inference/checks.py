@@ -230,7 +230,24 @@ class PotentialReport:
 def check_potential(potential: Potential, topics: int = 4, **columns: Any) -> PotentialReport:
     """Look for a wrong shape, values or gradients that are not finite, no bound, and asymmetry.
 
-    `columns` gives a value to try for each link column that it reads; the default is 1.
+    Parameters
+    ----------
+    potential : callable
+        A function of two [links, topics] tensors.
+    topics : int
+        How many topics to try it with.
+    **columns
+        A value to try for each link column that it reads; the default is 1.
+
+    Returns
+    -------
+    PotentialReport
+        Its `problems` would spoil a fit, and its `notes` are worth knowing. It is true if `ok`.
+
+    Examples
+    --------
+    >>> pt.check_potential(lambda source, target: (source * target).sum(-1)).ok
+    True
     """
     require_count("topics", topics, 2)
     report = PotentialReport(name_of(potential))

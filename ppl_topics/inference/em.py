@@ -296,14 +296,27 @@ class EMStepper(Ascent):
 
 @dataclass(frozen=True)
 class EM(SteppedMethod):
-    """Settings for `pt.fit(..., method=EM(...))`.
+    """The posterior mode, by expectation maximisation.
 
-    neighbours: "exact" climbs the log joint and never lowers it. "fixed" is the paper's Eq 9–11,
-        which holds each link's target still.
-    tol: "exact" has converged when five steps have gained under `tol` nats a word a step, gains
-        are shrinking, and a full step would move under √tol of the counts. "fixed" has converged
-        when no row of any site moves by `10 * tol` in L1 distance.
-    restarts: how many starts to climb from; the highest objective wins.
+    Parameters
+    ----------
+    max_iter : int
+        The most steps.
+    tol : float
+        "exact" has converged when five steps have gained under `tol` nats a word a step, gains are
+        shrinking, and a full step would move under √tol of the counts. "fixed" has converged when
+        no row of any site moves by `10 * tol` in L1 distance.
+    restarts : int
+        How many starts to climb from; the highest objective wins.
+    neighbours : {"exact", "fixed"}
+        "exact" climbs the log joint and never lowers it. "fixed" is the paper's Eq 9–11, which
+        holds each link's target still.
+
+    Examples
+    --------
+    >>> method = pt.inference.EM(restarts=2)
+    >>> pt.fit(pt.models.itopic, net, topics=3, method=method).converged
+    True
     """
 
     max_iter: int = 2000

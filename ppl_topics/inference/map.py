@@ -61,10 +61,25 @@ class MAPStepper(PyroStepper):
 
 @dataclass(frozen=True)
 class MAP(SteppedMethod):
-    """Settings for `pt.fit(..., method=MAP(...))`.
+    """The posterior mode, by stock Pyro's `AutoDelta` and Adam. It is slower than `EM`.
 
-    A plateau is 50 Adam steps that change the objective by under `tol` nats a word a step. Each
-    divides the learning rate by three, and the third means convergence.
+    Parameters
+    ----------
+    max_iter : int
+        The most steps.
+    tol : float
+        A plateau is 50 steps that change the objective by under `tol` nats a word a step. Each
+        divides the learning rate by three, and the third means convergence.
+    learning_rate : float
+        Adam's, at first.
+    neighbours : {"exact", "fixed"}
+        As in `EM`.
+
+    Examples
+    --------
+    >>> method = pt.inference.MAP(tol=0.01)
+    >>> pt.fit(pt.models.lda, net, topics=3, method=method).converged
+    True
     """
 
     max_iter: int = 5000

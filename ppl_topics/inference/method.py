@@ -39,7 +39,13 @@ NOWHERE = Checkpoint()
 
 
 class Stop(Enum):
-    """Why a method stopped. Each value is the reason that users read, unless it gives its own."""
+    """Why a method stopped. Each value is the reason that users read, unless it gives its own.
+
+    Examples
+    --------
+    >>> fit.estimate.stop.name
+    'CONVERGED'
+    """
 
     CONVERGED = ""
     UNFINISHED = "the method stopped early"
@@ -57,17 +63,40 @@ class Stop(Enum):
 
 @dataclass
 class Estimate:
-    """What a method found, which is saved with the fit. For `stop`, True means converged."""
+    """What a method found, which is saved with the fit.
 
-    point: Point  # the mode, or the posterior means
-    history: list[float] = field(default_factory=list)  # the objective at first and after each step
+    Attributes
+    ----------
+    point : Point
+        The mode, or the posterior means.
+    history : list of float
+        The objective at first and after each step.
+    stop, detail
+        Why it stopped, as a `Stop` or True for converged, and in the method's own words.
+    tables : tuple of Tensor, optional
+        theta and beta, if not those of `point`.
+    draws, sample_stats : dict
+        A sampler's draws by site, and its statistics by ArviZ's names; [chains, draws, ...].
+    arrays : dict
+        A guide's parameters, or anything else to save.
+    restarts : list of dict
+        The `arrays` of each of several runs.
+
+    Examples
+    --------
+    >>> pt.inference.Estimate(fit.estimate.point, stop=True).converged
+    True
+    """
+
+    point: Point
+    history: list[float] = field(default_factory=list)
     stop: Stop = Stop.UNFINISHED
-    detail: str = ""  # why it has not converged, in the method's own words
-    tables: tuple[Tensor, Tensor] | None = None  # theta and beta, if not those of `point`
-    draws: dict[str, Tensor] = field(default_factory=dict)  # by site, [chains, draws, ...]
-    sample_stats: dict[str, Tensor] = field(default_factory=dict)  # by ArviZ's names, likewise
-    arrays: dict[str, Tensor] = field(default_factory=dict)  # a guide's parameters, or anything
-    restarts: list[dict[str, Tensor]] = field(default_factory=list)  # `arrays` of each of several
+    detail: str = ""
+    tables: tuple[Tensor, Tensor] | None = None
+    draws: dict[str, Tensor] = field(default_factory=dict)
+    sample_stats: dict[str, Tensor] = field(default_factory=dict)
+    arrays: dict[str, Tensor] = field(default_factory=dict)
+    restarts: list[dict[str, Tensor]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.stop = Stop(self.stop)
@@ -89,7 +118,18 @@ class Estimate:
 
 
 class Method(ABC):
-    """Settings, with a `name` and a `run`. Every problem that it gets is opened."""
+    """Settings, with a `name` and a `run`. Every problem that it gets is opened.
+
+    Examples
+    --------
+    >>> class Start(pt.inference.Method):
+    ...     name = "start"
+    ...
+    ...     def run(self, problem, starts):
+    ...         return pt.inference.Estimate(starts(0), stop=True)
+    >>> pt.fit(pt.models.lda, net, topics=3, method=Start()).topics
+    3
+    """
 
     name: ClassVar[str]
     is_posterior: ClassVar[bool] = False  # whether it gives draws, or a `guide` that is no point

@@ -25,7 +25,13 @@ Model = Callable[..., Any]
 
 
 class Point(NamedTuple):
-    """A value for every latent site, and an unconstrained value for every `pyro.param`."""
+    """A value for every latent site, and an unconstrained value for every `pyro.param`.
+
+    Examples
+    --------
+    >>> fit.estimate.point.latents["theta"].shape
+    torch.Size([60, 3])
+    """
 
     latents: dict[str, Tensor]
     params: dict[str, Tensor]
@@ -33,21 +39,40 @@ class Point(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """Calling it runs the model, so it is itself a Pyro model. Trace it inside `opened`."""
+    """A model with its data and options. Calling it runs the model; trace it inside `opened`.
+
+    Attributes
+    ----------
+    model, net, topics, options, dtype, device, progress
+        As the user gave them to `pt.fit`.
+    settings : Settings
+        What was chosen for the options that were left unset.
+    encodings : dict
+        What `priors.default` has worked out from the fitted documents, such as a column's levels.
+    outlined : bool
+        Whether to read the structure without reading all the data.
+    known_per_document, known_structure
+        What an earlier trace found, which is then not looked for again.
+
+    Examples
+    --------
+    >>> with fit.problem.opened() as problem:
+    ...     sorted(problem.shares(fit.estimate.point))
+    ['beta', 'links', 'theta', 'words']
+    """
 
     model: Model
     net: DocumentNetwork
     topics: int
-    options: Mapping[str, Any] = field(default_factory=dict)  # as the user gave them
+    options: Mapping[str, Any] = field(default_factory=dict)
     settings: Settings = field(default_factory=Settings)
-    # What `priors.default` has worked out from the fitted documents, such as a column's levels.
     encodings: dict[str, Any] = field(default_factory=dict)
     dtype: torch.dtype = torch.float32
     device: torch.device = torch.device("cpu")  # noqa: RUF009  # immutable
     progress: bool | None = None
-    outlined: bool = False  # whether to read the structure without reading all the data
-    known_per_document: PerDocument | None = None  # from the whole network that was fitted
-    known_structure: Structure | None = None  # see `with_structure`
+    outlined: bool = False
+    known_per_document: PerDocument | None = None
+    known_structure: Structure | None = None
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         passed, for_blocks = self._arguments

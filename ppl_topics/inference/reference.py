@@ -19,9 +19,28 @@ def reference_em(
     alpha: ArrayLike = 1.0,
     eta: ArrayLike = 1.0,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """theta [N, T] and beta [T, M] after some steps, from counts [N, M] and link weights [N, N].
+    """The paper's EM steps, in plain NumPy.
 
-    `eta` adds pseudo-counts to Eq 11; the paper has none.
+    Parameters
+    ----------
+    counts, links : array or sparse array
+        Word counts [N, M] and link weights [N, N].
+    theta, beta : array
+        The start, [N, T] and [T, M].
+    steps : int
+        How many to take.
+    alpha, eta : float or array
+        Dirichlet concentrations. `eta` adds pseudo-counts to Eq 11; the paper has none.
+
+    Returns
+    -------
+    tuple of ndarray
+        theta and beta after those steps.
+
+    Examples
+    --------
+    >>> pt.inference.reference_em([[3, 1]], [[0]], [[1.0]], [[0.5, 0.5]])[1]
+    array([[0.75, 0.25]])
     """
     c, w = sparse.coo_array(counts), sparse.csr_array(links)
     theta, beta = np.array(theta, float), np.array(beta, float)

@@ -281,18 +281,34 @@ class _Settings(SteppedMethod):
 
 
 class SVI(_Settings):
-    """Settings for `pt.fit(..., method=SVI(...))`.
+    """An approximate posterior, by Pyro's stochastic variational inference on minibatches.
 
-    batch_size: documents a step. By default 1,024, or more if the vocabulary is large, or all of
-        them for a model whose log joint cannot be split. If it is given, such a model is refused.
-    max_iter: the most epochs, that is, passes over the documents. `history` has their ELBOs.
-    tol: a plateau is a window of epochs that gains under `tol` nats a word an epoch. Each
-        divides the learning rate by three, and the third means convergence.
-    guide: a Pyro guide `guide(net, topics)`, written for the whole network. Sites that it leaves
-        out get the default: a Dirichlet on a simplex, a transformed normal elsewhere.
-    optimiser: any of `pyro.optim`; by default Adam at `learning_rate`, and natural-gradient steps
-        at five times that for the default guide's Dirichlets.
-    warm_up: EM steps taken first, unless the network is so large that its start is a sample's.
+    Parameters
+    ----------
+    guide : callable, optional
+        A Pyro guide `guide(net, topics)`, written for the whole network. Sites that it leaves out
+        get the default: a Dirichlet on a simplex, a transformed normal elsewhere.
+    **settings
+        Any of those below.
+    batch_size : int, optional
+        Documents a step. By default 1,024, or more if the vocabulary is large, or all of them for
+        a model whose log joint cannot be split. If it is given, such a model is refused.
+    max_iter : int
+        The most epochs, that is, passes over the documents. `history` has their ELBOs.
+    tol : float
+        A plateau is a window of epochs that gains under `tol` nats a word an epoch. Each divides
+        the learning rate by three, and the third means convergence.
+    optimiser, learning_rate
+        Any of `pyro.optim`; by default Adam at `learning_rate`, and natural-gradient steps at five
+        times that for the default guide's Dirichlets.
+    warm_up : int
+        EM steps taken first, unless the network is so large that its start is a sample's.
+
+    Examples
+    --------
+    >>> method = pt.inference.SVI(batch_size=30, tol=0.01)
+    >>> pt.fit(pt.models.lda, net, topics=3, method=method).converged
+    True
     """
 
     name: ClassVar[str] = "svi"

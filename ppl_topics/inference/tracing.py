@@ -128,7 +128,21 @@ class _FixedNeighbours(Messenger):
 def fixed_neighbours(model: Callable[..., Any] | None = None) -> Any:
     """Stop gradients at each link's target, as the paper's Eq 10 does.
 
-    Wraps a model, or works as a context manager.
+    Parameters
+    ----------
+    model : callable, optional
+        The model to wrap.
+
+    Returns
+    -------
+    callable or context manager
+        The wrapped model; without one, a handler for a `with` statement.
+
+    Examples
+    --------
+    >>> model = pt.inference.fixed_neighbours(fit.model)
+    >>> "links" in pyro.poutine.trace(model).get_trace()
+    True
     """
     return _FixedNeighbours() if model is None else _FixedNeighbours()(model)
 

@@ -254,16 +254,30 @@ class VBStepper(Ascent):
 
 @dataclass(frozen=True)
 class VB(SteppedMethod):
-    """Settings for `pt.fit(..., method=VB(...))`.
+    """An approximate posterior, by mean-field variational Bayes.
 
     Each simplex site gets a Dirichlet, any other site a transformed normal, and each `pyro.param`
     a point. `history` holds the ELBO, which never falls.
 
-    tol: it has converged when five steps have gained under `tol` nats a word a step, gains are
+    Parameters
+    ----------
+    max_iter : int
+        The most steps.
+    tol : float
+        It has converged when five steps have gained under `tol` nats a word a step, gains are
         shrinking, and a full update would move under √tol of the counts.
-    restarts: how many starts to climb from; the highest ELBO wins.
-    draws: how many fixed draws average a term that has no closed form.
-    warm_up: EM steps taken first. Small concentrations would otherwise freeze the start in place.
+    restarts : int
+        How many starts to climb from; the highest ELBO wins.
+    draws : int
+        How many fixed draws average a term that has no closed form.
+    warm_up : int
+        EM steps taken first. Small concentrations would otherwise freeze the start in place.
+
+    Examples
+    --------
+    >>> method = pt.inference.VB(warm_up=20)
+    >>> pt.fit(pt.models.lda, net, topics=3, method=method).converged
+    True
     """
 
     max_iter: int = 2000
