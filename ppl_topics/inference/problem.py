@@ -159,6 +159,13 @@ class Problem:
         return self.settings.filled_in(self.options)
 
     @property
+    def stated_options(self) -> dict[str, Any]:
+        """Those that are set, and any argument that the model works out from the documents."""
+        named = signature_of(self.model).parameters
+        own = {name: value for name, value in self.encodings.items() if name in named}
+        return own | {name: x for name, x in self.all_options.items() if x is not None}
+
+    @property
     def unweighted(self) -> list[str]:
         """The factors whose weight is left to be chosen."""
         names = [name for name, factor in self.structure.links.items() if factor.weight is None]

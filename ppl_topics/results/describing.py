@@ -96,7 +96,8 @@ def settings(fit: FittedState) -> str:
             return str(value)
         return getattr(value, "__name__", type(value).__name__)
 
-    return ", ".join(f"{k}={short(v)}" for k, v in {**fit.options, "seed": fit.seed}.items())
+    options = fit.problem.stated_options | {"seed": fit.seed}
+    return ", ".join(f"{name}={short(value)}" for name, value in options.items())
 
 
 def findings_of(

@@ -8,6 +8,7 @@ from typing import Any, NoReturn, Self, TypeVar
 import numpy as np
 import pandas as pd
 import torch
+from pyro.poutine import block
 from torch import Tensor
 
 from ppl_topics.data import DocumentNetwork
@@ -15,8 +16,9 @@ from ppl_topics.errors import InputError, name_of
 from ppl_topics.inference import tracing
 from ppl_topics.inference.method import Estimate, Method, Starts
 from ppl_topics.inference.problem import Point, Problem
-from ppl_topics.inference.structure import word_likelihoods
+from ppl_topics.inference.structure import LinkFactor, word_likelihoods
 from ppl_topics.io.columns import find_column, listed
+from ppl_topics.models import BUILT_IN
 from ppl_topics.models.likelihoods import BurstyWords, WordMixture
 from ppl_topics.models.settings import signature_of
 from ppl_topics.models.varying_words import VaryingWords
@@ -215,9 +217,17 @@ class FittedState:
         >>> again.options == fit.options
         True
         """
-        problem, named = self.problem, signature_of(self.problem.model).parameters
-        own = {name: value for name, value in problem.encodings.items() if name in named}
-        return own | {name: x for name, x in problem.all_options.items() if x is not None}
+        options, model = self.problem.stated_options, self.problem.model
+        unset = signature_of(model).parameters.keys() - options.keys()
+        if "potential" in unset and model in BUILT_IN.values():
+            picked = self.memo(LinkFactor, lambda: tracing.attempt(self._potentials))
+            if isinstance(picked, set) and len(picked) == 1:
+                (options["potential"],) = picked
+        return options
+
+    def _potentials(self) -> set[Any]:
+        with tracing.in_turn(), block(), self.opened() as problem:  # it may be asked for in a model
+            return {x.potential for x in problem.structure.links.values() if not x.likelihood}
 
     @property
     def prevalence(self) -> pd.Series:

@@ -130,9 +130,20 @@ def bare(net, topics):
     blocks.words(net, theta, beta)
 
 
+PICKED = {"potential": pt.potentials.same_topic}
+
+
+def test_the_options_name_the_potential_that_was_picked(tmp_path):
+    fit = pt.fit(pt.models.itopic, NET, topics=3, link_weight=1, method=pt.inference.EM(1))
+    fit.save(tmp_path / "fit.npz")
+    for each in (fit, pt.load(tmp_path / "fit.npz")):
+        assert each.options["potential"] is pt.potentials.dirichlet
+    assert "potential" not in pt.fit(pt.models.rtm, NET, topics=3, method=fit.method).options
+
+
 def test_a_model_without_arguments_shows_its_settings_and_takes_them_back():
     fit = pt.fit(bare, NET, topics=3)
-    assert fit.options == pt.fit(pt.models.itopic, NET, topics=3).options
+    assert fit.options | PICKED == pt.fit(pt.models.itopic, NET, topics=3).options
     again = pt.fit(bare, NET, topics=3, **fit.options)
     assert np.array_equal(again.theta, fit.theta)
     smooth = pt.fit(bare, NET, topics=3, alpha=30.0)
@@ -146,7 +157,8 @@ def test_a_built_in_model_inside_another_is_the_same_model():
     for options in ({}, {"link_weight": {"cites": 0.5}}):
         inner = pt.fit(pt.models.itopic, two, topics=3, **options)
         outer = pt.fit(lambda net, topics: pt.models.itopic(net, topics), two, topics=3, **options)
-        assert outer.options == inner.options
+        assert outer.options.items() <= inner.options.items()
+        assert inner.options.keys() - outer.options.keys() <= PICKED.keys()
         assert np.array_equal(outer.theta, inner.theta)
 
 
