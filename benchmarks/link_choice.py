@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import torch
 from scipy import stats
+from scipy.special import softmax
 
 import ppl_topics as pt
 from benchmarks.common import Row, main, network
@@ -20,6 +21,7 @@ from ppl_topics import potentials
 MODELS = Path(__file__).parents[1] / "models"
 CORPORA = 60
 STRENGTHS, BY_TOPIC, DECAY = (0, 2, 5), np.array([1.0, 3.0, 5.0, 3.0]), 0.2
+BOUNDS = ["estimate", "lower", "upper"]
 SAMPLER = pt.inference.Langevin(chains=1, draws=70, warmup=100, max_steps=0)
 
 
@@ -35,7 +37,7 @@ def planted(seed, score, documents=500, topics=4):
     targets = np.argsort(-logs - rng.gumbel(size=logs.shape), axis=1)[:, :4]
     links = np.column_stack([np.arange(documents).repeat(4), targets.ravel()])
     net = pt.DocumentNetwork.from_counts(counts, links, metadata={"year": years}, directed=True)
-    return net, beta
+    return net, theta, beta
 
 
 def _covered(table, truth):
@@ -46,7 +48,14 @@ def _posterior(fit, site):
     """The mean ± 1.645 sd of one short chain, whose own quantiles would be too rough."""
     mean, sd = fit.posterior(SAMPLER).intervals(site).iloc[0][["mean", "sd"]]
     lower, upper = stats.norm.interval(0.9, mean, sd)
-    return pd.DataFrame({"estimate": [mean], "lower": lower, "upper": upper})
+    return pd.DataFrame([[mean, lower, upper]], columns=BOUNDS)
+
+
+def _times_likelier(theta, strength):
+    """The true chance of a link within a leading topic, over that across two."""
+    chances, leading = softmax(strength * theta @ theta.T, axis=1), theta.argmax(1)
+    same = leading[:, None] == leading
+    return chances[same].mean() / chances[~same].mean()
 
 
 def _row(work, estimates, truth, intervals=None):
@@ -69,16 +78,19 @@ def _model_in(name):
 
 def _strengths(corpora):
     for truth in STRENGTHS:
-        measured, sampled, modes, rtms = [], [], [], []
+        measured, ratios, sampled, modes, rtms = [], [], [], [], []
         for seed in range(corpora):
-            net, _ = planted([truth, seed], lambda theta, _, times=truth: times * theta @ theta.T)
+            net, theta, _ = planted([truth, seed], lambda x, _, times=truth: times * x @ x.T)
             measured.append(pt.fit(pt.models.itopic, net, topics=4).link_strength())
+            ratio = measured[-1].filter(like="times").set_axis(BOUNDS, axis=1)
+            ratios.append(ratio / _times_likelier(theta, truth))
             fit = pt.fit(pt.models.link_choice, net, topics=4)
             modes.append(fit.values["strength"])
             sampled.append(_posterior(fit, "strength"))
             matrix = pt.fit(pt.models.rtm, net, topics=4).values["link_coefficients"]
             rtms.append(matrix.trace() / 4 - (matrix.sum() - matrix.trace()) / 12)
         yield _with_intervals(f"Strength {truth}: `link_strength`", measured, truth)
+        yield _with_intervals(f"Strength {truth}: `times_likelier` over its truth", ratios, 1)
         yield _with_intervals(f"Strength {truth}: posterior", sampled, truth)
         yield _row(f"Strength {truth}: default `link_choice`", modes, truth)
         yield _row(f"Strength {truth}: default `rtm`", rtms, truth)
@@ -87,7 +99,7 @@ def _strengths(corpora):
 def _by_topic(corpora):
     model, measured, modes = _model_in("topic_strengths"), [], []
     for seed in range(corpora):
-        net, beta = planted([6, seed], lambda theta, _: (theta * BY_TOPIC) @ theta.T)
+        net, _, beta = planted([6, seed], lambda theta, _: (theta * BY_TOPIC) @ theta.T)
         fit = pt.fit(model, net, topics=4)
         order = pt.metrics.align_topics(fit.beta, beta)
         measured.append(fit.link_strength(by_topic=True).iloc[order])

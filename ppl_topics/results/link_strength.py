@@ -7,6 +7,7 @@ the maximum of the conditional likelihood in `models.choices`, where the popular
 """
 
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -39,6 +40,8 @@ _FEWEST_LINKS = 20
 # For a feature with a standard deviation of 1. It keeps the estimate finite where no link crosses
 # two topics.
 _PRIOR_SD = 5.0
+_IMPUTATIONS = 12
+_BOUNDS = "estimate", "lower", "upper"
 _RATIOS = "times_likelier", "times_lower", "times_upper"
 
 
@@ -71,14 +74,11 @@ def link_strength(
             width = fit.topics if by_topic else 1
             sets = sets.first(int(min(_MOST_LINKS, _MOST_NUMBERS / len(draws) / _SIZE / width)))
             features = _features(net, network, sets, draws, potential, by_topic)
-            columns = dict(
-                zip(("estimate", "lower", "upper"), _interval(features, sets, level), strict=True)
-            )
+            strength = _strength(features, sets)
+            columns = dict(zip(_BOUNDS, strength.interval(level), strict=True))
             if potential is None and not by_topic:
-                leading, (_, sources, targets) = draws.argmax(-1).short(), sets.pairs()
-                same = leading[:, sources.ravel()] == leading[:, targets.ravel()]
-                ratios = np.exp(_interval(same.float().reshape(features.shape), sets, level))
-                columns |= zip(_RATIOS, ratios, strict=True)
+                log_ratio = _log_ratio(draws.argmax(-1), features, sets, strength)
+                columns |= zip(_RATIOS, np.exp(log_ratio.interval(level)), strict=True)
             tables[network] = pd.DataFrame(columns).assign(links=_count(sets))
     table = pd.concat(tables, names=["network", "topic"])
     return table if by_topic else table.droplevel("topic")
@@ -145,6 +145,11 @@ def _features(
             check_shape(potential, found[-1], source)
     if not (values := torch.stack(found).cpu().float()).isfinite().all():
         raise ModelError(f"The potential {name_of(potential)} is not finite for some pairs.")
+    if values.numel() and draws.shape[-1] > 1 and values.std() <= 1e-5 * values.abs().max():
+        raise ModelError(
+            f"The potential {name_of(potential)} gives every pair the same score, so it has no "
+            "strength. If it has parameters to learn, fit a model with it first."
+        )
     return values.reshape(shape)
 
 
@@ -182,10 +187,19 @@ def _maximum(features: Tensor, allowed: Tensor, start: Tensor) -> tuple[Tensor, 
     return strengths, here
 
 
-def _interval(features: Tensor, sets: ChoiceSets, level: float) -> np.ndarray:
-    """[3, strengths]: the estimate, and its lower and upper bounds."""
+class _Estimate(NamedTuple):
+    value: Tensor  # [strengths]
+    error: Tensor
+
+    def interval(self, level: float) -> np.ndarray:
+        """[3, strengths]: the estimate, and its lower and upper bounds."""
+        reach = stats.norm.ppf((1 + level) / 2) * self.error
+        return torch.stack([self.value, self.value - reach, self.value + reach]).numpy()
+
+
+def _strength(features: Tensor, sets: ChoiceSets) -> _Estimate:
     if _count(sets) < _FEWEST_LINKS or not features.std() > 0:
-        return np.full((3, features.shape[-1]), np.nan)
+        return _Estimate(*torch.full((2, features.shape[-1]), np.nan, device="cpu"))
     scale = features[0].std().clamp(min=1e-30)  # so that the prior is weak in any units
     features, allowed = features / scale, torch.from_numpy(sets.allowed)
     start = torch.zeros(features.shape[-1], dtype=torch.float64, device="cpu")
@@ -196,8 +210,37 @@ def _interval(features: Tensor, sets: ChoiceSets, level: float) -> np.ndarray:
     sampling = _sandwich(at, sets)
     # The runs differ as the topics do from draw to draw; Rubin's rule adds that variance.
     variance = sampling + runs.var(0) * (1 + 1 / _RUNS)
-    reach = stats.norm.ppf((1 + level) / 2) * variance.sqrt()
-    return (torch.stack([estimate, estimate - reach, estimate + reach]) / scale).numpy()
+    return _Estimate(estimate / scale, variance.sqrt() / scale)
+
+
+def _log_ratio(
+    leading: Tensor, features: Tensor, sets: ChoiceSets, strength: _Estimate
+) -> _Estimate:
+    """The log of how much likelier a link is between documents with the same leading topic.
+
+    `leading` is [draws, documents], and `features` are the inner products. The words leave a
+    leading topic in doubt, and a link bears on it. So each link picks one of the draws for its two
+    ends, in proportion to exp(strength * inner product), and Rubin's rules pool several such
+    imputations. Averaging over the draws, as for a strength, would overstate the ratio: it would
+    credit the leading topics with what the smaller ones do.
+    """
+    if strength.value.isnan().any():
+        return strength
+    own = features.reshape(len(features), -1, _SIZE, _SIZE).diagonal(0, 2, 3)
+    ends = [torch.tensor(x, dtype=torch.int64, device="cpu") for x in (sets.sources, sets.targets)]
+    allowed, rng = torch.from_numpy(sets.allowed), np.random.default_rng(0)
+    value, values, variances = torch.zeros_like(strength.value), [], []
+    for deviate in stats.norm.ppf((np.arange(_IMPUTATIONS) + 0.5) / _IMPUTATIONS):
+        logs = own * (strength.value + deviate * strength.error)
+        picked = (logs + torch.from_numpy(rng.gumbel(size=own.shape))).argmax(0)
+        sources, targets = (leading[picked, x] for x in ends)
+        same = (sources[:, :, None] == targets[:, None]).float().reshape(1, -1, _SIZE**2, 1)
+        value, at = _maximum(same, allowed, value)
+        values.append(value)
+        variances.append(_sandwich(at, sets))
+    within, between = torch.stack(variances).mean(0), torch.stack(values).var(0)
+    variance = within + between * (1 + 1 / _IMPUTATIONS)
+    return _Estimate(torch.stack(values).mean(0), variance.sqrt())
 
 
 def _sandwich(at: _Likelihood, sets: ChoiceSets) -> Tensor:

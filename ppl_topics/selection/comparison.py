@@ -104,10 +104,7 @@ def compare(
         raise InputError('compare takes models by name, as in {"lda": pt.models.lda}.')
     for name, entry in models.items():
         if isinstance(entry, potentials.Summable):
-            raise InputError(
-                f"{name!r} is a potential, and compare takes models: give "
-                f'(pt.models.itopic, {{"potential": {name_of(entry)}}}).'
-            )
+            raise InputError(f"{name!r} is a potential, and {_give_a_model(entry)}")
     require_choice("on", on, "words", "links")
     if baseline is not None:
         require_choice("baseline", baseline, *models)
@@ -126,7 +123,7 @@ def compare(
             for number, (name, entry) in enumerate(models.items()):
                 model, own = entry if isinstance(entry, tuple) else (entry, {})
                 given = {"topics": topics, "seed": seed + split, **options, **own}
-                fit = trials.quiet_fit(model, train, **given)
+                fit = _fitted(name, model, train, given)
                 trial = trials.scored(fit, data)
                 words[split, number], lengths[split] = trial.log_likelihood, held_words.sum(axis=1)
                 rows.append((name, trial.coherence, trial.modularity, trial.converged))
@@ -156,6 +153,18 @@ def compare(
         {"coherence": "mean", "modularity": "mean", "converged": "all"}
     )
     return table.join(others).sort_values("behind", kind="stable")
+
+
+def _give_a_model(potential: Any) -> str:
+    return f'compare takes models: give (pt.models.itopic, {{"potential": {name_of(potential)}}}).'
+
+
+def _fitted(name: str, model: Model, net: DocumentNetwork, options: dict[str, Any]) -> Fit:
+    try:
+        return trials.quiet_fit(model, net, **options)
+    except (TypeError, AttributeError) as error:  # as a potential raises when it gets a network
+        error.add_note(f"If {name!r} is a potential, {_give_a_model(model)}")
+        raise
 
 
 def _behind(totals: np.ndarray, counts: np.ndarray, against: int) -> tuple[np.ndarray, np.ndarray]:

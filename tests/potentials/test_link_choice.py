@@ -491,6 +491,27 @@ def test_compare_builds_links_from_words_again_without_the_hidden_ones():
 def test_compare_says_how_to_give_a_potential():
     with pytest.raises(pt.InputError, match=r'itopic, \{"potential": hellinger'):
         pt.compare({"mine": potentials.hellinger}, SMALL, topics=3)
+    with pytest.raises(TypeError, match=r"If 'mine' is a potential"):
+        pt.compare({"mine": lambda source, target: (source * target).sum(-1)}, SMALL, topics=3)
+
+
+def test_a_potential_that_has_learned_nothing_has_no_strength(fit):
+    with pytest.raises(pt.ModelError, match="every pair the same score"):
+        fit.link_strength(potentials.affinity)
+
+
+@pytest.mark.parametrize("length", [12, 60])
+def test_times_likelier_is_the_ratio_of_the_true_chances_however_short_the_texts(length):
+    rng = np.random.default_rng(length)
+    theta, beta = rng.dirichlet(np.full(4, 0.3), 600), rng.dirichlet(np.full(200, 0.1), 4)
+    chances = torch.tensor(5 * theta @ theta.T).fill_diagonal_(-np.inf).softmax(1).numpy()
+    links = [(i, j) for i, row in enumerate(chances) for j in rng.choice(600, 6, False, row)]
+    net = pt.DocumentNetwork.from_counts(
+        rng.multinomial(length, theta @ beta), links, directed=True
+    )
+    same = theta.argmax(1)[:, None] == theta.argmax(1)
+    found = pt.fit(pt.models.lda, net, topics=4).link_strength()["times_likelier"].item()
+    assert found == pytest.approx(chances[same].mean() / chances[~same].mean(), rel=0.2)
 
 
 def test_a_link_counts_once_in_the_gain_if_only_one_of_its_directions_is_possible(limited):
