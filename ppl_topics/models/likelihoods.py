@@ -77,8 +77,21 @@ class WordLikelihood(dist.TorchDistribution):
     A subclass defines `log_probabilities`, and the rest follows from that. One whose words are not
     independent, or that has a faster way, defines `log_density` and `draw` instead.
 
-    theta [..., documents, topics] and beta [..., topics, words] become the fit's tables, unless the
-    model has sites of those names.
+    Parameters
+    ----------
+    net : DocumentNetwork
+        Gives the counts.
+    theta, beta : Tensor
+        [..., documents, topics] and [..., topics, words]. They become the fit's tables, unless the
+        model has sites of those names.
+
+    Examples
+    --------
+    >>> class Mixture(blocks.WordLikelihood):
+    ...     def log_probabilities(self, rows):
+    ...         return (self.theta[..., rows, :] @ self.beta).log()
+    >>> Mixture(net, fit.values["theta"], fit.values["beta"]).batch_shape
+    torch.Size([60])
     """
 
     arg_constraints: ClassVar[dict[str, Any]] = {}
