@@ -31,7 +31,7 @@ from ppl_topics.inference.structure import find_tables, word_likelihoods
 from ppl_topics.models.hints import HELD
 from ppl_topics.models.likelihoods import BurstyWords, WordMixture
 from ppl_topics.report.summary import TOP_WORDS
-from ppl_topics.report.trends import Refits
+from ppl_topics.report.trends import LEAST_REPRODUCIBILITY, Refits
 from ppl_topics.results import rankings
 from ppl_topics.results.state import FittedState, as_table
 
@@ -82,18 +82,42 @@ def _refits(fit: FittedState) -> Refits:
     tasks = halves(fit, 2 * SPLITS)
     refits, rows = run(fit, tasks), np.arange(len(fit.net))
     refitted = np.union1d(tasks[0].rows, tasks[1].rows)
+    agreement = np.stack([refit.agreement for refit in refits])
     if shifts is None:
-        rows, shifts = refitted, np.zeros((SPLITS, len(refitted), fit.topics), np.float32)
-        for number, (task, refit) in enumerate(zip(tasks, refits, strict=True)):
-            change = refit.shares - shares[task.rows]
-            shifts[number // 2, rows.searchsorted(task.rows)] = change * (-1) ** number
+        rows, places = refitted, [refitted.searchsorted(task.rows) for task in tasks]
+        changes = [x.shares - shares[task.rows] for task, x in zip(tasks, refits, strict=True)]
+        shifts = shifts_of_halves(changes, places, agreement[:, 0])
     used = refitted[fit.net.counts[refitted].sum(axis=1) >= 2]
     factor = stretch(fit.net.counts[used], fit.theta[used], fit.beta) if is_plain else 1.0
     shares += (factor - 1) * (shares - shares.mean(axis=0))
     # A shift of the mean is the prevalence's own, which no stretch changes.
     shifts += (factor - 1) * (shifts - shifts.mean(axis=1, keepdims=True))
-    agreement = np.stack([refit.agreement for refit in refits])
     return Refits(shares, rows, shifts.astype(np.float16), agreement)
+
+
+def shifts_of_halves(
+    changes: list[np.ndarray], places: list[np.ndarray], correlations: np.ndarray
+) -> np.ndarray:
+    """[splits, documents, topics]: one half's changes in the shares, and minus the other's.
+
+    A half may miss a topic that recurs. That casts doubt on the topic's size, so the mean change
+    stands. But what was matched to it is another topic, whose effects say nothing about its own.
+    So the half takes the usual changes of the halves that found it, and since only one of the pair
+    then varies, their variance is doubled.
+    """
+    found = (correlations >= LEAST_REPRODUCIBILITY) | (correlations.mean(0) < LEAST_REPRODUCIBILITY)
+    shape = len(places[0]) + len(places[1]), found.shape[1]
+    totals, counts = np.zeros((2, *shape))
+    for change, at, is_found in zip(changes, places, found, strict=True):
+        totals[at] += is_found * (change - change.mean(axis=0))
+        counts[at] += is_found
+    usual, shifts = totals / counts.clip(min=1), np.zeros((len(found) // 2, *shape), np.float32)
+    for half, (change, at) in enumerate(zip(changes, places, strict=True)):
+        by_one = found[half] != found[half ^ 1]
+        own = np.where(by_one & ~found[half], usual[at], change)
+        own = (own - own.mean(axis=0)) * np.sqrt(1 + by_one) + change.mean(axis=0)
+        shifts[half // 2, at] = own * (-1) ** half
+    return shifts
 
 
 def halves(fit: FittedState, count: int) -> list[Task]:

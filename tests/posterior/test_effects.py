@@ -159,6 +159,22 @@ def test_the_scale_of_the_shares_is_found_from_either_edge(sparsity, concentrati
     assert found == pytest.approx(0.8, abs=0.04)
 
 
+@pytest.mark.parametrize(("correlation", "recurs"), [(0.9, True), (0.55, False)])
+def test_a_half_that_misses_a_recurring_topic_doubts_its_size_only(correlation, recurs):
+    rng, x = np.random.default_rng(0), np.linspace(-1, 1, 400)
+    places = [half for _ in range(6) for half in np.split(rng.permutation(400), 2)]
+    missed = np.isin(np.arange(12), [0, 3, 4, 7, 8])  # in five of the six splits
+    # Where it is missed, its match is a larger topic that rises steeply.
+    changes = [
+        (rng.normal(0, 0.05, 200) + is_missed * (0.1 + 0.3 * x[at]))[:, None]
+        for at, is_missed in zip(places, missed, strict=True)
+    ]
+    shifts = refits.shifts_of_halves(changes, places, np.where(missed, 0.2, correlation)[:, None])
+    slope, size = (np.median(np.abs(w @ shifts)) for w in (x / (x @ x), np.full(400, 1 / 400)))
+    assert size == pytest.approx(0.05, abs=0.01)
+    assert 0 < slope < 0.02 if recurs else slope > 0.1
+
+
 def test_missing_values_are_left_out_aloud_and_nonsense_is_refused(planted):
     fit = planted[0]
     with pytest.warns(pt.DataWarning, match="7 of the documents, with no 'gaps'"):
