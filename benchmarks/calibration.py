@@ -1,10 +1,11 @@
-"""How often 90% intervals hold the truth, on 2,000 documents drawn from each model's own prior.
+"""How often 90% intervals hold the truth, on 1,000 documents drawn from each model's own prior.
 
 Each data set gets the default fit and default priors. The sampler's chains are fewer and shorter
 than by default, and their intervals are counted whether or not they have mixed.
 """
 
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -71,25 +72,29 @@ def covered(fit: pt.Fit, truth: Any) -> dict[str, float]:
     }
 
 
-def trial(name: str, seed: int, quick: bool = False, documents: int = 2000) -> dict[str, float]:
+def trial(name: str, seed: int, quick: bool = False) -> dict[str, float]:
     model, options = MODELS[name]
     settings = {"topics": TOPICS, "seed": seed, **options}
-    shape = frame(60 if quick else documents, seed)
+    shape = frame(60 if quick else 1000, seed)
     truth = pt.simulation.from_prior(model, shape, warmup=2 if quick else 30, **settings)
     settings.pop("burstiness", None)  # the posterior measures it
     fit = pt.fit(model, truth.net, **settings)
     return covered(fit.posterior(Langevin(1, 12, 8, 0) if quick else SAMPLER), truth)
 
 
-def coverage(name: str, data_sets: int, quick: bool) -> Row:
-    shares = pd.DataFrame([trial(name, seed, quick) for seed in range(data_sets)]).mean()
-    text = ", ".join(f"{key} {share:.0%}" for key, share in shares.items())
-    return Row(f"{name}, {data_sets} data sets", text, target="85–95%")
+def coverage(name: str, trials: list[dict[str, float]]) -> Row:
+    text = ", ".join(f"{key} {share:.0%}" for key, share in pd.DataFrame(trials).mean().items())
+    return Row(f"{name}, {len(trials)} corpora", text, target="85–95%")
 
 
-def measure(quick: bool = False) -> list[Row]:
+def measure(quick: bool = False) -> Iterator[Row]:
+    """A model's row has few prevalences, so the last row pools them. No two share a seed."""
+    corpora, trials = 1 if quick else 3, list[dict[str, float]]()
     with warnings.catch_warnings(action="ignore", category=pt.ConvergenceWarning):
-        return [coverage(name, 1 if quick else 5, quick) for name in MODELS]
+        for name in MODELS:
+            trials += [trial(name, len(trials) + seed, quick) for seed in range(corpora)]
+            yield coverage(name, trials[-corpora:])
+    yield coverage("All the models", trials)
 
 
 if __name__ == "__main__":

@@ -54,7 +54,7 @@ def halves(name: str, splits: int) -> Iterator[Row]:
             reach = np.hypot(one[1] - one[0], other[1] - other[0])
             held += [(kind, each) for each in np.abs(one[0] - other[0]) <= reach]
     for kind, each in pd.DataFrame(held).groupby(0)[1]:
-        work = f"Disjoint halves of `{name}` agree within 90% intervals: {len(each)} {kind}"
+        work = f"Halves of `{name}` agree within 90% intervals: {len(each)} {kind}, {splits} splits"
         yield Row(work, f"{each.mean():.0%}", target="85–95%")
 
 
@@ -90,8 +90,8 @@ def one_story(name: str) -> Iterator[Row]:
     )
 
 
-def planted_trend(kind: str, seed: int) -> tuple[float, float]:
-    """The table's relative error in a slope, and how often its 90% intervals hold the truth."""
+def planted_trend(kind: str, seed: int) -> list[float]:
+    """The table's relative error in a slope, and how often slopes and shares are covered at 90%."""
     rng = np.random.default_rng(seed)
     years = rng.integers(2000, 2021, 100_000)
     logits = np.outer(years - 2010, [0.08, 0, 0, -0.08])
@@ -100,16 +100,20 @@ def planted_trend(kind: str, seed: int) -> tuple[float, float]:
     else:
         theta = rng.gamma(1.2 * softmax(logits, 1))
         theta /= theta.sum(axis=1, keepdims=True)
-    true, theta = np.polyfit(years, theta, 1)[0], theta[:500]
+    true, share, theta = np.polyfit(years, theta, 1)[0], theta.mean(axis=0), theta[:500]
     overlap = kind == "overlapping topics"
     beta = rng.dirichlet(np.full(WORDS, 3 if overlap else 0.1), TOPICS)
     sources = rng.integers(500, size=1500)
     targets = (10 * theta[sources] @ theta.T + rng.gumbel(size=(1500, 500))).argmax(axis=1)
     counts = rng.multinomial(150 if overlap else 60, theta @ beta)
     fit = fitted(counts, np.c_[sources, targets][sources != targets], year=years[:500])
-    table = fit.tables(level=0.9)["topics"].iloc[pt.metrics.align_topics(fit.beta, beta)]
-    error = table["change_per_year"] @ true / (true @ true) - 1
-    return error, np.mean((table["change_lower"] <= true) & (true <= table["change_upper"]))
+    order = pt.metrics.align_topics(fit.beta, beta)
+    table, shares = fit.tables(level=0.9)["topics"].iloc[order], fit.intervals("prevalence")
+    return [
+        table["change_per_year"] @ true / (true @ true) - 1,
+        np.mean((table["change_lower"] <= true) & (true <= table["change_upper"])),
+        np.mean((shares["lower"][order] <= share) & (share <= shares["upper"][order])),
+    ]
 
 
 def citation_chains(inherit: float, seed: int) -> bool:
@@ -198,13 +202,13 @@ def many_categories() -> Row:
 
 def planted(seeds: int) -> Iterator[Row]:
     for kind in ("mixed documents", "focused documents", "overlapping topics"):
-        bias, held = np.mean([planted_trend(kind, seed) for seed in range(seeds)], axis=0)
-        work = f"The table's slopes, {kind}, {seeds} corpora: bias; coverage at 90%"
-        yield Row(work, f"{bias:+.1%}; {held:.0%}", target="5%; 85–95%")
-    named = [citation_chains(*each) for each in product((0.5, 0.9), range(-(-3 * seeds // 4)))]
+        found = np.mean([planted_trend(kind, seed) for seed in range(seeds)], axis=0)
+        work = f"{seeds} corpora of {kind}: the table's slopes' bias; their coverage; the shares'"
+        yield Row(work, "{:+.1%}; {:.0%}; {:.0%}".format(*found), target="5%; 85–95%; 85–95%")
+    named = [citation_chains(*each) for each in product((0.5, 0.9), range(-(-seeds // 2)))]
     work = f"Of {len(named)} corpora with citation chains and no trend, those given one"
     yield Row(work, f"{np.mean(named):.0%}", target="under 10%")
-    few = range(-(-seeds // 4))
+    few = range(-(-seeds // 8))
     for shape in ("teams", "ring"):
         trials = pd.DataFrame([linked_columns(shape, seed) for seed in few])
         for name, mean in trials.mean().items():
@@ -216,14 +220,15 @@ def planted(seeds: int) -> Iterator[Row]:
         worst = max(errors, key=abs)
         yield Row(work, f"{errors.mean():+.0%}; {worst:+.0%}", target="within 25%")
     left = ", ".join(str(topics_left(seed)) for seed in few)
-    yield Row("Topics of 8 that a stick-breaking prior leaves, corpus by corpus", left, target="3")
+    work = f"Topics of 8 that a stick-breaking prior leaves, in each of {len(few)} corpora"
+    yield Row(work, left, target="3")
 
 
 def measure(quick: bool = False) -> Iterator[Row]:
-    yield from planted(1 if quick else 20)
+    yield from planted(1 if quick else 32)
     yield many_categories()
     for name in (name for name in REAL if (DATA / name).exists() and not quick):
-        yield from halves(name, 3)
+        yield from halves(name, 4)
         yield from one_story(name)
 
 

@@ -45,7 +45,7 @@ def drawn(rng: Any, chances: np.ndarray, lengths: Any, metadata: Any) -> pt.Docu
 def recovered(
     documents: int, length: int, concentration: float, method: str, seed: int
 ) -> list[float]:
-    """The spread, the coefficients and the concentration, each over its true value."""
+    """The spread, coefficients, concentration and `effects`, each over its true value."""
     rng = np.random.default_rng(seed)
     beta, slopes = rng.dirichlet([concentration] * WORDS, TOPICS), np.linspace(-1, 1, TOPICS)
     x = rng.normal(size=documents)
@@ -57,9 +57,15 @@ def recovered(
         pt.fit(model, drawn(rng, theta @ beta, length, {"x": x}), topics=TOPICS, method=method)
         for model, theta in zip((with_spread, with_alpha), thetas, strict=True)
     )
+    order, true = pt.metrics.align_topics(normal.beta, beta), np.polyfit(x, thetas[0], 1)[0]
     found = normal.table("prevalence_coefficients").loc["x"].to_numpy()
-    slope = found[pt.metrics.align_topics(normal.beta, beta)] @ slopes / (slopes @ slopes)
-    return [normal.values["spread"].item(), slope, dirichlet.values["alpha"].mean().item() / 0.3]
+    effects = normal.effects("x").query("term == 'x'")["estimate"].to_numpy()
+    return [
+        normal.values["spread"].item(),
+        found[order] @ slopes / (slopes @ slopes),
+        dirichlet.values["alpha"].mean().item() / 0.3,
+        effects[order] @ true / (true @ true),
+    ]
 
 
 def tables(net: Any) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -110,12 +116,13 @@ def gadarian(repeats: int) -> list[Row]:
 
 
 def measure(quick: bool = False) -> list[Row]:
-    rows = []
+    rows, seeds = [], range(1 if quick else 3)
     with warnings.catch_warnings(action="ignore"):
         for name, shape in SHAPES.items():
-            found = np.mean([recovered(*shape, seed) for seed in range(1 if quick else 3)], 0) - 1
-            ours = "spread {:+.0%}, coefficients {:+.0%}, concentration {:+.0%}".format(*found)
-            rows.append(Row(name, ours, target="20%, 10%, 30%"))
+            found = np.mean([recovered(*shape, seed) for seed in seeds], 0) - 1
+            text = "spread {:+.0%}, coefficients {:+.0%}, concentration {:+.0%}, effects {:+.0%}"
+            work = f"{name}, {len(seeds)} corpora"
+            rows.append(Row(work, text.format(*found), target="20%, 10%, 30%, 5%"))
         return rows + gadarian(1 if quick else 20)
 
 

@@ -111,7 +111,7 @@ def coverage(quick: bool) -> list[Row]:
     nuts = NUTS(chains=1, draws=10, warmup=10) if quick else NUTS(chains=1, draws=250, warmup=80)
     methods = {"nuts": nuts, "vb": "vb", "svi": pt.inference.SVI(max_iter=20) if quick else "svi"}
     shares: dict[str, list[list[float]]] = {name: [] for name in methods}
-    for seed in range(1 if quick else 10):
+    for seed in range(1 if quick else 6):
         shape = pt.simulation.planted(40, TOPICS, 50, length=100, degree=4, seed=seed).net
         shape = shape.with_counts(np.full((40, 50), 2))
         settings = {"topics": TOPICS, "seed": seed, **OPTIONS}
@@ -121,7 +121,7 @@ def coverage(quick: bool) -> list[Row]:
             shares[name].append(covered(fit, truth))
     return [
         Row(
-            f"Coverage of 90% intervals, {name}",
+            f"Coverage of 90% intervals, {name}, {len(found)} corpora",
             "theta {:.1%}, beta {:.1%}".format(*np.mean(found, axis=0)),
             target="85–95%" if name == "nuts" else "",
         )

@@ -14,7 +14,7 @@ from ppl_topics.inference.sampling.sampler import effective_size
 from ppl_topics.results.new_documents import as_network
 
 BRIEF = {"langevin": Langevin(1, 8, 8, 0), "nuts": NUTS(1, 8, 2, max_tree_depth=2)}
-ONE_CHAIN = {"langevin": Langevin(1, 500, max_steps=0, min_steps=12_000), "nuts": NUTS(1, 500, 80)}
+ONE_CHAIN = {"langevin": Langevin(1, 300, max_steps=0, min_steps=8000), "nuts": NUTS(1, 300, 80)}
 
 
 def abstracts() -> pd.DataFrame:
@@ -73,26 +73,27 @@ def repeated_words(name: str, burstiness: float | None, quick: bool) -> Row:
     lower, upper = np.quantile([first, second], [0.05, 0.95], axis=1, method="weibull")[:, :, None]
     least, most = np.quantile(first - second, [0.05, 0.95], axis=0, method="weibull")
     return Row(
-        f"{name}, burstiness {sampled.options.get('burstiness', 0)}: half a text's intervals "
-        "hold the whole's draws; two halves agree; distinct words in replicas",
+        f"{len(net)} texts of {name}, burstiness {sampled.options.get('burstiness', 0)}: half a "
+        "text's intervals hold the whole's draws; two halves agree; distinct words in replicas",
         f"{np.mean((lower <= whole) & (whole <= upper)):.0%}; "
         f"{np.mean((least <= 0) & (most >= 0)):.0%}; {float(replicas.mean()):.1f}",
         target=f"90%; 90% or more; {net.counts.nnz / len(net):.1f}",
     )
 
 
-def whole_corpus(model: str, quick: bool) -> list[Row]:
-    fit = pt.fit(getattr(pt.models, model), network("vis"), topics=12)
-    method = BRIEF["langevin"] if quick else None
+def whole_corpus(quick: bool) -> list[Row]:
+    fit = pt.fit(pt.models.itopic, network("vis"), topics=12)
+    method = BRIEF["langevin"] if quick else Langevin()
     time, modes = timed(lambda: fit.posterior(method).modes())
     weights = ", ".join(f"{weight:.2f}" for weight in modes.table["weight"])
-    rows = [Row(f"All of vis, `{model}`: the modes' weights", f"{weights}, in {seconds(time)}")]
-    other = replace(fit, seed=1).posterior(method).estimate.draws["theta"].flatten(0, 1)
+    rows = [Row("All of vis, `itopic`: the modes' weights", f"{weights}, in {seconds(time)}")]
+    fewer = replace(method, chains=min(method.chains, 2))
+    other = replace(fit, seed=1).posterior(fewer).estimate.draws["theta"].flatten(0, 1)
     for site, draws in {"prevalence": other.mean(1), "theta": other.flatten(1)}.items():
         lower, upper = fit.posterior().intervals(site)[["lower", "upper"]].to_numpy().T
         given, draws = ~np.isnan(lower), draws.numpy()
         inside = ((lower <= draws) & (draws <= upper)).sum() / max(1, len(draws) * given.sum())
-        work = f"The same, {site}: 90% intervals given; another run's draws inside them"
+        work = f"The same, {site}: 90% intervals given; two more chains' draws inside them"
         rows.append(Row(work, f"{given.mean():.0%}; {inside:.0%}"))
     return rows
 
@@ -108,8 +109,7 @@ def measure(quick: bool = False) -> list[Row]:
         return [
             *against_nuts(quick),
             *(repeated_words(n, b, quick) for n in ("vis", "wikipedia") for b in (0, None)),
-            *whole_corpus("lda", quick),
-            *whole_corpus("itopic", quick),
+            *whole_corpus(quick),
             export(),
         ]
 
