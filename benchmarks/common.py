@@ -7,11 +7,13 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, wraps
 from pathlib import Path
 from typing import Any, NamedTuple
 
 DATA = Path(os.environ.get("PPL_TOPICS_DATA", Path(__file__).resolve().parents[2] / "shared/data"))
+
+SEEDS = range(5)  # a headline ratio is of the mean time over these
 
 
 class Row(NamedTuple):
@@ -75,18 +77,30 @@ def main(measure: Callable[[bool], Iterable[Row]]) -> None:
         args.json.write_text(json.dumps(rows))
 
 
-def step_time(model: Any, net: Any, topics: int, steps: int = 20, **options: Any) -> float:
-    """Seconds for one EM step through `pt.fit`: the median gap between runs of the model."""
+def clocked_fit(model: Any, net: Any, topics: int, **arguments: Any) -> tuple[float, float, Any]:
+    """Seconds for `pt.fit` and for one of its steps, and the fit.
+
+    A step is the median gap between the last runs of the model.
+    """
     import numpy as np
 
     import ppl_topics as pt
 
     moments = []
 
-    def clocked(net: Any, topics: int) -> None:
+    @wraps(model)
+    def clocked(*args: Any, **options: Any) -> None:
         moments.append(time.perf_counter())
-        model(net, topics, **options)
+        model(*args, **options)
+
+    elapsed, fit = timed(lambda: pt.fit(clocked, net, topics=topics, **arguments))
+    return elapsed, float(np.median(np.diff(moments[-len(fit.history) :]))), fit
+
+
+def step_time(model: Any, net: Any, topics: int, steps: int = 20, **arguments: Any) -> float:
+    """Seconds for one EM step, in a fit of so many."""
+    import ppl_topics as pt
 
     with warnings.catch_warnings(action="ignore", category=pt.ConvergenceWarning):
-        pt.fit(clocked, net, topics=topics, method=pt.inference.EM(max_iter=steps, tol=0))
-    return float(np.median(np.diff(moments[-steps:])))
+        method = pt.inference.EM(max_iter=steps, tol=0)
+        return clocked_fit(model, net, topics, method=method, **arguments)[1]

@@ -4,14 +4,50 @@ import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
+from pathlib import Path
 
+import numpy as np
 import torch
 
 import ppl_topics as pt
 from benchmarks import peers
-from benchmarks.common import DATA, Row, best_time, main, network, seconds
+from benchmarks.common import DATA, SEEDS, Row, best_time, main, network, seconds, timed
 
 TOPICS = 7
+ROOT = Path(__file__).resolve().parents[1]
+RELEASE = "fa17e2e"  # 0.2.0
+
+# It runs in a copy of either version. The release has its `Target` in the folder `draws`.
+_GRADIENT = """
+import timeit, numpy as np, ppl_topics as pt
+from benchmarks.common import network
+from ppl_topics.inference.{}.target import Target
+net, times = network("cora").subset(slice(500)), []
+for seed in range(5):
+    fit = pt.fit(pt.models.itopic, net, topics=7, seed=seed)
+    with fit.opened() as problem:
+        target = Target(problem, fit.estimate.point, dtype=np.float32)
+        position = target.start(np.random.default_rng(seed), 1)
+        times.append(min(timeit.repeat(lambda: target.log_density(position), number=100)) / 100)
+print(np.mean(times))
+"""
+
+
+def _gradient():
+    def run(root, folder):
+        own = {"OMP_NUM_THREADS": "1", "PYTHONPATH": str(root), "PPL_TOPICS_DATA": str(DATA)}
+        command = sys.executable, "-c", _GRADIENT.format(folder)
+        return float(subprocess.check_output(command, cwd=root, env=os.environ | own))
+
+    work, ours = "a sampler's gradient of `itopic`, 500 documents", run(ROOT, "sampling")
+    archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        return Row(work, seconds(ours), "0.2.0 is not in this clone", "", "3×")
+    with tempfile.TemporaryDirectory() as copy:
+        subprocess.run(["tar", "x"], input=archive.stdout, cwd=copy, check=True)
+        theirs = run(copy, "draws")
+    return Row(work, seconds(ours), f"0.2.0: {seconds(theirs)}", f"{theirs / ours:.1f}×", "3×")
 
 
 def _whole_process(repeats):
@@ -46,12 +82,10 @@ def measure(quick: bool = False) -> list[Row]:
         peer = f"R's RTM, 200 sweeps: {seconds(sampler[0])}, NMI {score:.2f}"
     rows = []
     for model in (pt.models.itopic, pt.models.rtm):
-
-        def fit(model=model):
-            return pt.fit(model, net, topics=TOPICS)
-
-        ours = best_time(fit, repeats)
-        about = f"{seconds(ours)}, NMI {pt.metrics.nmi(labels, fit()):.2f}"
+        pt.fit(model, net, topics=TOPICS)  # loads the compiled kernels
+        runs = [timed(partial(pt.fit, model, net, topics=TOPICS, seed=seed)) for seed in SEEDS]
+        ours, score = np.mean([(time, pt.metrics.nmi(labels, fit)) for time, fit in runs], axis=0)
+        about = f"{seconds(ours)}, NMI {score:.2f}"
         ratio = f"{sampler[0] / ours:.1f}×" if sampler else ""
         rows.append(Row(f"default `{model.__name__}`", about, peer, ratio, "3×"))
     direct = best_time(lambda: pt.fit(pt.models.itopic, net, topics=TOPICS), repeats)
@@ -60,7 +94,7 @@ def measure(quick: bool = False) -> list[Row]:
     )
     peer = f"`pt.fit`: {seconds(direct)}"
     rows.append(Row("the estimator's `fit`", seconds(ours), peer, f"{ours / direct:.2f}× its time"))
-    return [*rows, _whole_process(repeats)]
+    return [*rows, _gradient(), _whole_process(repeats)]
 
 
 if __name__ == "__main__":

@@ -1,9 +1,11 @@
-"""The C++ samplers, each with its best settings."""
+"""Other tools, each on one thread with the best settings that we found for it."""
 
 import os
 import shutil
 import subprocess
 import tempfile
+from collections import Counter
+from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
@@ -51,6 +53,63 @@ def tomotopy_lda(counts: sparse.csr_array, topics: int, sweeps: int = 500, seed:
     columns = np.array(list(model.used_vocabs), int)
     beta[:, columns] = [model.get_topic_word_dist(k, normalize=False) for k in range(topics)]
     return seconds, theta, beta / beta.sum(axis=1, keepdims=True), model
+
+
+def warp_lda(counts: sparse.csr_array, topics: int, sweeps: int = 200):
+    """Seconds of training for topica's WarpLDA, theta and beta."""
+    import topica
+
+    model = topica.LDA(topics, sampler="warp", num_threads=1, burn_in=50, optimize_interval=10)
+    documents = list(filter(None, tokens(counts)))
+    options = {
+        "num_samples": 10,
+        "sample_interval": 2,
+        "keep_theta_draws": False,
+        "check_every": 10**6,
+    }
+    seconds, _ = timed(lambda: model.fit(documents, iters=sweeps, progress=False, **options))
+    theta = np.full((counts.shape[0], topics), 1 / topics)
+    theta[np.diff(counts.indptr) > 0] = model.doc_topic
+    return seconds, theta, _every_word(model.topic_word, model.vocabulary, counts.shape[1])
+
+
+def bigartm(counts: sparse.csr_array, topics: int, passes: int = 40):
+    """Seconds of training for BigARTM's EM, theta and beta. Writing its batch is not timed."""
+    os.environ["PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION"] = "python"  # its messages are too old
+    documents = enumerate(map(Counter, tokens(counts)))
+    lines = (f"{d} {' '.join(f'{w}:{n}' for w, n in x.items())}\n" for d, x in documents if x)
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):  # it logs to the working folder
+        import artm
+
+        Path("words").write_text("".join(lines))
+        batch = artm.BatchVectorizer(
+            data_path="words", data_format="vowpal_wabbit", target_folder="all", batch_size=10**6
+        )
+        model = artm.ARTM(
+            num_topics=topics,
+            dictionary=batch.dictionary,
+            num_processors=1,
+            num_document_passes=10,
+            theta_columns_naming="title",
+            regularizers=[
+                artm.SmoothSparsePhiRegularizer(tau=0.03),
+                artm.SmoothSparseThetaRegularizer(tau=0.02),
+            ],
+            seed=0,
+        )
+        seconds, _ = timed(lambda: model.fit_offline(batch, passes))
+        shares, phi = model.transform(batch).T, model.get_phi()
+    theta = np.full((counts.shape[0], topics), 1 / topics)
+    theta[shares.index.astype(int)] = shares
+    words = [x[-1] if isinstance(x, tuple) else x for x in phi.index]
+    return seconds, theta, _every_word(phi.to_numpy().T, words, counts.shape[1])
+
+
+def _every_word(beta: np.ndarray, words: list[str], size: int) -> np.ndarray:
+    """A word that a tool never saw gets each topic's least probability, which is its smoothing."""
+    whole = np.repeat(beta.min(axis=1, keepdims=True).astype(float), size, axis=1)
+    whole[:, np.array(words, int)] = beta
+    return whole / whole.sum(axis=1, keepdims=True)
 
 
 def r_rtm(net, topics: int) -> tuple[float, np.ndarray] | None:

@@ -1,13 +1,17 @@
 """A user's own potentials on Cora: default EM beside 2,000 Adam steps of plain Pyro."""
 
+import tempfile
 import warnings
+from collections.abc import Iterator
+from pathlib import Path
 
+import numpy as np
 import pyro
 import torch
 
 import ppl_topics as pt
-from benchmarks import plain
-from benchmarks.common import Row, best_time, main, network, seconds, step_time, timed
+from benchmarks import plain, scale
+from benchmarks.common import SEEDS, Row, best_time, main, network, seconds, step_time, timed
 
 TOPICS = 7
 LEARNING_RATE = 0.05
@@ -36,24 +40,35 @@ def _against_adam(net, potential, steps):
     )
 
 
-def measure(quick: bool = False) -> list[Row]:
+def _steps(work, net, topics, steps, built_in, seeds, **arguments):
+    """Each user's potential against a built-in one. In turns, so that a slow spell falls on all."""
+    rounds = [
+        [
+            step_time(pt.models.itopic, net, topics, steps, potential=each, seed=seed, **arguments)
+            for each in (built_in, *plain.USER_POTENTIALS)
+        ]
+        for seed in seeds
+    ]
+    theirs, *means = np.mean(rounds, axis=0)
+    peer = f"built-in `{built_in.__name__}`: {seconds(theirs)}"
+    for potential, ours in zip(plain.USER_POTENTIALS, means, strict=True):
+        ratio = f"{ours / theirs:.2f}× its time"
+        yield Row(f"`{potential.__name__}`: {work}", seconds(ours), peer, ratio, "≤ 1.5×")
+
+
+def measure(quick: bool = False) -> Iterator[Row]:
     torch.set_num_threads(1)
     warnings.simplefilter("ignore", pt.ConvergenceWarning)
-    net = network("cora")
-    rows = [_against_adam(net, p, 20 if quick else 2000) for p in plain.USER_POTENTIALS]
-
-    each = [pt.potentials.dirichlet, *plain.USER_POTENTIALS]
-    # In turns, so that a slow spell of the machine falls on all alike.
-    rounds = [
-        [step_time(pt.models.itopic, net, TOPICS, 40, potential=potential) for potential in each]
-        for _ in range(1 if quick else 9)
-    ]
-    built_in, *steps = map(min, zip(*rounds, strict=True))
-    for potential, ours in zip(plain.USER_POTENTIALS, steps, strict=True):
-        peer = f"built-in `dirichlet`: {seconds(built_in)}"
-        ratio = f"{ours / built_in:.2f}× its time"
-        rows.append(Row(f"`{potential.__name__}`: one step", seconds(ours), peer, ratio, "≤ 1.5×"))
-    return rows
+    net, seeds = network("cora"), SEEDS[:1] if quick else SEEDS
+    yield from (_against_adam(net, p, 20 if quick else 2000) for p in plain.USER_POTENTIALS)
+    yield from _steps("one step", net, TOPICS, 40, pt.potentials.dirichlet, seeds)
+    documents = 4_000 if quick else 100_000
+    with tempfile.TemporaryDirectory() as folder:
+        scale.simulate(documents, Path(folder))
+        net = scale.simulated(Path(folder))
+    work = f"one step on {documents:,} simulated documents"
+    given = {"init": "random", "link_weight": 1, "balance": 1}  # a step costs the same from any
+    yield from _steps(work, net, scale.TOPICS, 6, pt.potentials.same_topic, seeds, **given)
 
 
 if __name__ == "__main__":

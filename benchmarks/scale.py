@@ -3,6 +3,7 @@
 import multiprocessing
 import resource
 import tempfile
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from scipy import sparse
 
 import ppl_topics as pt
 from benchmarks import plain
-from benchmarks.common import Row, main, network, seconds, step_time, timed
+from benchmarks.common import SEEDS, Row, clocked_fit, main, network, seconds, step_time
 
 WORDS, TOPICS, LENGTH, LINKS_EACH = 50_000, 64, 100, 10
 
@@ -61,12 +62,12 @@ def simulated(folder):
 def _fit_simulated(folder, potential):
     net = simulated(folder)
     pt.fit(pt.models.itopic, pt.simulation.planted().net, topics=4)  # loads the compiled kernels
-    elapsed, fit = timed(lambda: pt.fit(pt.models.itopic, net, topics=TOPICS, potential=potential))
+    elapsed, step, fit = clocked_fit(pt.models.itopic, net, TOPICS, potential=potential)
     score = pt.metrics.nmi(np.arange(len(net)) % TOPICS, fit)
     about = (
         f"{seconds(elapsed)}, {len(fit.history) - 1} steps, {_peak() / 1e9:.1f} GB, NMI {score:.2f}"
     )
-    return elapsed, about if fit.converged else f"{about}, not converged"
+    return elapsed, step, about if fit.converged else f"{about}, not converged"
 
 
 def _newsgroups_memory():
@@ -77,63 +78,49 @@ def _newsgroups_memory():
     return Row(work, f"{(_peak() - imports) / 1e6:.0f} MB", target="< 600 MB")
 
 
-def _second_core(folder, rounds):
+def _second_core(folder, quick):
+    text = network("newsgroups").subset(slice(0, None, 20 if quick else 1))
     rows = []
     for name, model, net, topics in [
-        ("newsgroups, `lda`, 20 topics", pt.models.lda, network("newsgroups"), 20),
-        ("newsgroups, `lda`, 100 topics", pt.models.lda, network("newsgroups"), 100),
+        ("newsgroups, `lda`, 20 topics", pt.models.lda, text, 20),
+        ("newsgroups, `lda`, 100 topics", pt.models.lda, text, 100),
         ("simulated, `itopic`, 64 topics", pt.models.itopic, simulated(folder), TOPICS),
     ]:
-        steps, wholes, fits = [], [], []
-        for threads in (1, 2) * rounds:  # in turns, so that a slow spell falls on both
-            torch.set_num_threads(threads)
-            steps.append(step_time(model, net, topics, 8))
-            elapsed, fit = timed(lambda: pt.fit(model, net, topics=topics))  # noqa: B023
-            wholes.append(elapsed), fits.append(fit.beta)
-        same = "the same topics" if np.array_equal(*fits[:2]) else "different topics"
-        for part, times, note in (("one step", steps, ""), ("whole fit", wholes, f", {same}")):
-            one, two = min(times[::2]), min(times[1::2])
-            peer = f"one core: {seconds(one)}"
-            rows.append(
-                Row(
-                    f"{name}: {part} on two cores",
-                    seconds(two) + note,
-                    peer,
-                    f"{one / two:.2f}×",
-                    "1.7×",
-                )
-            )
+        step_time(model, net.subset(slice(500)), topics, 2)  # loads the compiled kernels
+        times, fits, same = {1: [], 2: []}, {}, True
+        for seed in SEEDS[:1] if quick else SEEDS:
+            for threads, found in times.items():  # in turns, so that a slow spell falls on both
+                torch.set_num_threads(threads)
+                *both, fits[threads] = clocked_fit(model, net, topics, seed=seed)
+                found.append(both)
+            same &= np.array_equal(fits[1].beta, fits[2].beta)
+        (one, one_step), (two, two_step) = (np.mean(found, axis=0) for found in times.values())
+        ours = f"{seconds(two)}, {'the same' if same else 'different'} topics"
+        ratio = f"{one / two:.2f}×; a step {one_step / two_step:.2f}×"
+        work = f"{name}: whole fit on two cores"
+        rows.append(Row(work, ours, f"one core: {seconds(one)}", ratio, "1.7×"))
     return rows
 
 
-def measure(quick: bool = False) -> list[Row]:
-    small = 2_000 if quick else 100_000
-    rows = [_alone(_newsgroups_memory)]
+def measure(quick: bool = False) -> Iterator[Row]:
+    small = 1_000 if quick else 100_000
+    yield _alone(_newsgroups_memory)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         _alone(simulate, small, folder)
-        rows += _alone(_second_core, folder, 1 if quick else 3)
-        base, about = _alone(_fit_simulated, folder, None)
-        rows.append(Row(f"{small:,} simulated documents, two cores", about))
+        yield from _alone(_second_core, folder, quick)
+        base, _, about = _alone(_fit_simulated, folder, None)
+        yield Row(f"{small:,} simulated documents, two cores", about)
         _alone(simulate, 10 * small, folder)
-        large, about = _alone(_fit_simulated, folder, None)
+        large, step, about = _alone(_fit_simulated, folder, None)
         work = f"{10 * small:,} simulated documents, two cores"
-        rows.append(
-            Row(
-                work, about, "a tenth of the size", f"{large / base:.1f}× its time", "< 8 GB, ≤ 12×"
-            )
-        )
-        own, about = _alone(_fit_simulated, folder, plain.cauchy)
-        rows.append(
-            Row(
-                "the same with a user's potential",
-                about,
-                "built-in",
-                f"{own / large:.2f}× its time",
-                "< 8 GB",
-            )
-        )
-    return rows
+        ratio = f"{large / base:.1f}× its time"
+        yield Row(work, about, "a tenth of the size", ratio, "< 8 GB, ≤ 12×")
+        own, own_step, about = _alone(_fit_simulated, folder, plain.cauchy)
+        ratio = f"{own / large:.2f}× its time"
+        yield Row("the same with a user's potential", about, "the default", ratio, "< 8 GB")
+        peer, ratio = f"the default: {seconds(step)}", f"{own_step / step:.2f}× its time"
+        yield Row("one step of that fit", seconds(own_step), peer, ratio, "≤ 1.5×")
 
 
 if __name__ == "__main__":

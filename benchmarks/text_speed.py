@@ -1,6 +1,9 @@
-"""`lda` on newsgroups beside tomotopy and plain Pyro, and what links add, on one thread each."""
+"""`lda` on newsgroups beside other tools and plain Pyro, and what links add, on one thread each."""
 
 import warnings
+from collections.abc import Iterator
+from importlib.util import find_spec
+from typing import NamedTuple
 
 import numpy as np
 import pyro
@@ -8,42 +11,78 @@ import torch
 
 import ppl_topics as pt
 from benchmarks import peers, plain
-from benchmarks.common import Row, best_time, main, network, seconds, step_time, timed
+from benchmarks.common import SEEDS, Row, best_time, clocked_fit, main, network, seconds, timed
 from ppl_topics.inference import EM
 from ppl_topics.kernels.mixture import fused_pass
 from ppl_topics.models import tensors
+from ppl_topics.report.names import counted
 from ppl_topics.results import scores
 
 
-def _to_perplexity(train, held, topics, goal):
-    """The fewest steps whose fit is as good as `goal`, or None; no later step is looked at."""
-    for steps in (*range(1, 10), *range(10, 30, 2), *range(30, 200, 10)):
-        fit = pt.fit(pt.models.lda, train, topics=topics, method=EM(max_iter=steps))
-        if scores.perplexity(fit.theta, fit.beta, held) <= goal:
-            return steps
-        if fit.converged:
-            break
+class Fits(NamedTuple):
+    """Means over some seeds' `lda` fits, and the last fit."""
+
+    time: float
+    step: float
+    steps: float
+    perplexity: float
+    last: pt.Fit
+
+    @classmethod
+    def of(cls, train, held, topics, seeds, **arguments):
+        runs = []
+        for seed in seeds:
+            elapsed, step, fit = clocked_fit(pt.models.lda, train, topics, seed=seed, **arguments)
+            score = scores.perplexity(fit.theta, fit.beta, held)
+            runs.append((elapsed, step, len(fit.history) - 1, score))
+        return cls(*np.mean(runs, axis=0), fit)
+
+    def __str__(self):
+        return f"{seconds(self.time)}, {self.steps:.0f} steps, perplexity {self.perplexity:,.0f}"
+
+
+def _to_perplexity(train, held, topics, seeds, goal):
+    """Fits that stop at a number of steps at which their mean perplexity is as good as `goal`."""
+    for steps in (4, 6, 8, 12, 16, 24, 32, 48):
+        tries = (
+            Fits.of(train, held, topics, some, method=EM(steps)) for some in (seeds[:1], seeds)
+        )
+        if next(tries).perplexity <= goal and (fits := next(tries)).perplexity <= goal:
+            return fits
     return None
 
 
-def _against_tomotopy(train, held, topics, sweeps, target):
-    theirs, theta, beta, model = peers.tomotopy_lda(train.counts, topics, sweeps)
-    goal = scores.perplexity(theta, beta, held)
-    peer = f"tomotopy: {seconds(theirs)}, perplexity {goal:,.0f}"
-    steps = _to_perplexity(train, held, topics, goal)
-    work = f"{topics} topics: to tomotopy's perplexity, start included"
-    if steps is None:
-        rows = [Row(work, "not reached", peer, "", "30×")]
-    else:
-        method = EM(max_iter=steps)
-        ours = best_time(lambda: pt.fit(pt.models.lda, train, topics=topics, method=method), 2)
-        rows = [Row(work, f"{seconds(ours)}, {steps} steps", peer, f"{theirs / ours:.0f}×", "30×")]
-    fit = pt.fit(pt.models.lda, train, topics=topics)
-    ours = min(timed(lambda: pt.fit(pt.models.lda, train, topics=topics))[0] for _ in range(2))
-    score = scores.perplexity(fit.theta, fit.beta, held)
-    about = f"{seconds(ours)}, {len(fit.history) - 1} steps, perplexity {score:,.0f}"
-    work = f"{topics} topics: whole default fit"
-    return [*rows, Row(work, about, peer, f"{theirs / ours:.0f}×", target)], fit, model
+def _against_peers(train, held, topics, seeds, quick, target):
+    """Yields rows, and returns our fits and tomotopy's model."""
+    ours = Fits.of(train, held, topics, seeds)
+    work, share = f"{topics} topics: whole default fit", 25 if quick else 1
+
+    def beside(name, elapsed, theta, beta):
+        score = scores.perplexity(theta, beta, held)
+        return score, f"{name}: {seconds(elapsed)}, perplexity {score:,.0f}"
+
+    theirs, *tables, model = peers.tomotopy_lda(train.counts, topics, 500 // share)
+    goal, peer = beside("tomotopy", theirs, *tables)
+    yield Row(work, str(ours), peer, f"{theirs / ours.time:.0f}×", target)
+    early = _to_perplexity(train, held, topics, seeds, goal)
+    ratio = f"{theirs / early.time:.0f}×" if early else ""
+    about = str(early or "not reached")
+    yield Row(f"{topics} topics: to tomotopy's perplexity", about, peer, ratio, "30×")
+    for name, run, rounds in ("WarpLDA", peers.warp_lda, 200), ("BigARTM", peers.bigartm, 40):
+        if name == "WarpLDA" or find_spec("artm"):  # it is built only for Linux on x86-64
+            theirs, *tables = run(train.counts, topics, rounds // share)
+            peer = beside(name, theirs, *tables)[1]
+            yield Row(work, str(ours), peer, f"{theirs / ours.time:.0f}×")
+    return ours, model
+
+
+def _many_topics(train, held, hundred, quick):
+    for topics, seeds, target in (500, SEEDS[:3], "≤ 3×"), (1000, SEEDS[:1], ""):
+        topics, seeds = (topics // 4, seeds[:1]) if quick else (topics, seeds)
+        ours = Fits.of(train, held, topics, seeds)
+        work = f"{topics:,} topics: whole default fit, {counted(len(seeds), 'seed')}"
+        ratio = f"{ours.time / hundred.time:.1f}× its time, {ours.step / hundred.step:.1f}× a step"
+        yield Row(work, str(ours), f"100 topics: {seconds(hundred.time)}", ratio, target)
 
 
 def _cost_of_links(quick):
@@ -58,9 +97,8 @@ def _cost_of_links(quick):
     return Row(work, seconds(linked), f"`lda`: {seconds(alone)}", ratio, "≤ 2×")
 
 
-def _step(fit):
+def _step(fit, ours):
     train, topics = fit.net, fit.topics
-    ours = step_time(pt.models.lda, train, topics)
     theta, beta = fit.estimate.point.latents["theta"], fit.estimate.point.latents["beta"]
     kernel = best_time(lambda: fused_pass(tensors.counts(train, theta), theta, beta), 10)
     with pyro.get_param_store().scope(), pyro.validation_enabled(False):
@@ -95,15 +133,18 @@ def _new_documents(fit, model):
     return rows
 
 
-def measure(quick: bool = False) -> list[Row]:
+def measure(quick: bool = False) -> Iterator[Row]:
     torch.set_num_threads(1)
     warnings.simplefilter("ignore", pt.ConvergenceWarning)
-    net = network("newsgroups")
+    net, seeds = network("newsgroups"), SEEDS[:1] if quick else SEEDS
     train, held = scores.split_words(net.subset(slice(0, None, 20)) if quick else net, 0.1, 0)
-    sweeps = 20 if quick else 500
-    rows, fit, model = _against_tomotopy(train, held, 20, sweeps, "40×")
-    rows += _against_tomotopy(train, held, 100, sweeps, "30×")[0]
-    return rows + _step(fit) + _new_documents(fit, model) + [_cost_of_links(quick)]
+    pt.fit(pt.models.lda, train, topics=20, method=EM(2))  # loads the compiled kernels
+    twenty, model = yield from _against_peers(train, held, 20, seeds, quick, "50×")
+    hundred, _ = yield from _against_peers(train, held, 100, seeds, quick, "30×")
+    yield from _many_topics(train, held, hundred, quick)
+    yield from _step(twenty.last, twenty.step)
+    yield from _new_documents(twenty.last, model)
+    yield _cost_of_links(quick)
 
 
 if __name__ == "__main__":
