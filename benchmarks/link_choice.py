@@ -90,7 +90,8 @@ def _strengths(corpora):
             matrix = pt.fit(pt.models.rtm, net, topics=4).values["link_coefficients"]
             rtms.append(matrix.trace() / 4 - (matrix.sum() - matrix.trace()) / 12)
         yield _with_intervals(f"Strength {truth}: `link_strength`", measured, truth)
-        yield _with_intervals(f"Strength {truth}: `times_likelier` over its truth", ratios, 1)
+        row = _with_intervals(f"Strength {truth}: `times_likelier` over its truth", ratios, 1)
+        yield row._replace(target="within 15%")
         yield _with_intervals(f"Strength {truth}: posterior", sampled, truth)
         yield _row(f"Strength {truth}: default `link_choice`", modes, truth)
         yield _row(f"Strength {truth}: default `rtm`", rtms, truth)
