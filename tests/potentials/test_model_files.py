@@ -18,7 +18,7 @@ COLUMNS = {"year": 2000 + np.arange(60) // 12, "journal": [f"J{n % 4}" for n in 
 pytestmark = pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)
 
 
-def test_it_recovers_planted_communities_from_the_command_line(file, tmp_path):
+def test_it_recovers_planted_communities_from_the_command_line(file, tmp_path, few_refits):
     words = np.array([f"word{a}{b}" for a in "abcde" for b in "abcdefgh"])
     texts = [" ".join(words.repeat(row)) for row in TRUTH.net.counts.toarray().astype(int)]
     documents, links, out = (str(tmp_path / name) for name in ("docs.csv", "links.csv", "out"))
