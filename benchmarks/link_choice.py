@@ -87,8 +87,9 @@ def _strengths(corpora):
             fit = pt.fit(pt.models.link_choice, net, topics=4)
             modes.append(fit.values["strength"])
             sampled.append(_posterior(fit, "strength"))
-            matrix = pt.fit(pt.models.rtm, net, topics=4).values["link_coefficients"]
-            rtms.append(matrix.trace() / 4 - (matrix.sum() - matrix.trace()) / 12)
+            if seed % 3 == 0:  # a mean needs fewer corpora than a coverage does
+                matrix = pt.fit(pt.models.rtm, net, topics=4).values["link_coefficients"]
+                rtms.append(matrix.trace() / 4 - (matrix.sum() - matrix.trace()) / 12)
         yield _with_intervals(f"Strength {truth}: `link_strength`", measured, truth)
         row = _with_intervals(f"Strength {truth}: `times_likelier` over its truth", ratios, 1)
         yield row._replace(target="within 15%")

@@ -22,6 +22,7 @@ TOPICS = {
     "wikipedia": 14,
     "facebook": 4,
 }
+DIGITS = {"link_gain": 2, "perplexity": 0, "nmi": 2}  # a smaller gap is a tie
 RIVALS = {"lda": (pt.models.lda, {})} | {
     name: (pt.models.itopic, {"potential": getattr(pt.potentials, name)})
     for name in pt.potentials.__all__
@@ -36,7 +37,7 @@ def _scores(name):
         for rival, (model, options) in RIVALS.items():
             fit = pt.fit(model, net, topics=topics, **options)
             table.loc[rival, "nmi"] = pt.metrics.nmi(net.metadata["label"], fit)
-    return table[["link_gain", "perplexity", "nmi"]]
+    return table[["link_gain", "perplexity", "nmi"]].round(DIGITS)
 
 
 def _against_the_default(tables):
