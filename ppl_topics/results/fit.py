@@ -812,8 +812,9 @@ class Fit(FittedState):
         Examples
         --------
         >>> short = pt.inference.Langevin(chains=1, draws=10, warmup=50, max_steps=0)
-        >>> fit.posterior(short).modes().table["weight"].tolist()  # one chain has one mode
-        [1.0]
+        >>> found = fit.posterior(short).modes()  # one chain has one mode, and so no dispute
+        >>> found.table["weight"].tolist(), len(found.words), len(found.documents)
+        ([1.0], 0, 0)
         """
         from ppl_topics.results.modes import modes
 

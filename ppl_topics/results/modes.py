@@ -94,7 +94,7 @@ def _modes(fit: State) -> Modes[State]:
     by_document = np.array([each.theta for each in fits])
     documents = _disputes(fit, by_document, 1, fit.net.ids.rename("document"))
     if fit.net.titles is not None:
-        documents["title"] = fit.net.titles
+        documents["title"] = fit.net.titles.reindex(documents.index)
     return Modes(
         pd.DataFrame(columns).rename_axis("mode"),
         _disputes(fit, by_word, uses, fit.net.vocabulary.rename("word")),

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from scipy import sparse
-from scipy.special import betainc
+from scipy.special import betainc, expit, logit, ndtr, ndtri
 
 from ppl_topics import _terminal, metrics
 from ppl_topics.data import DocumentNetwork, pieces
@@ -275,7 +275,7 @@ def stretch(counts: sparse.csr_array, theta: np.ndarray, beta: np.ndarray) -> fl
     same words. So in a fit the priors and links set t, and with it the size of every effect. The
     data fix it at two edges: no document has less than none of a topic, and no topic less than
     none of a word. Both kinds of share are measured here with known noise, and t is the likeliest
-    if each kind is Dirichlet, with a concentration of its own.
+    if each kind is Dirichlet or logit-normal, with a spread of its own.
     """
     lengths, uses = counts.sum(axis=1)[:, None], counts.sum(axis=0)[:, None]
     common = uses[:, 0] >= _LEAST_USES
@@ -305,20 +305,31 @@ def stretch(counts: sparse.csr_array, theta: np.ndarray, beta: np.ndarray) -> fl
 def _edge_likelihood(
     values: np.ndarray, noise: np.ndarray, means: np.ndarray, factors: np.ndarray
 ) -> np.ndarray:
-    """For each factor, the log likelihood of values = means + factor (Dirichlet - means) + noise.
+    """For each factor, the log likelihood of values = means + factor (shares - means) + noise.
 
     `noise` is a variance. Each topic is scored alone, at evenly spaced ranks of its values.
     """
     edges = np.linspace(0, 1, 33) ** 2  # of bins of the true share; finer near 0
-    concentrations, total = np.geomspace(0.05, 60, 24), 0
-    size = min(len(values), max(40, 1200 // len(means)))
+    size, total = min(len(values), max(40, 1200 // len(means))), 0
     ranks = ((np.arange(size) + 0.5) * len(values) / size).astype(int)
     for column, variances, mean in zip(values.T, noise.T, means.clip(1e-6, 1 - 1e-6), strict=True):
-        below = betainc(concentrations * mean, concentrations * (1 - mean), edges[:, None])
         rows = np.argsort(column)[ranks]
         centres = mean + np.outer(factors, (edges[1:] + edges[:-1]) / 2 - mean)[:, None]
         spread = variances[rows, None].clip(min=1e-6) + np.diff(edges) ** 2 / 4
         density = np.exp(-((column[rows, None] - centres) ** 2 / spread / 2).clip(max=50))
-        mixed = density / np.sqrt(spread) @ np.diff(below, axis=0)
+        mixed = density / np.sqrt(spread) @ np.diff(_share_distributions(edges, mean), axis=0)
         total += np.log(mixed + 1e-3).sum(axis=1)  # the floor bounds an outlier's say
     return np.max(total, axis=1) * len(values) / size
+
+
+def _share_distributions(edges: np.ndarray, mean: float) -> np.ndarray:
+    """[edges, candidates]: distribution functions of a share with this mean.
+
+    Logit-normal shares keep clear of 0. Read as beta ones, they would be stretched to reach it.
+    """
+    concentrations, spreads = np.geomspace(0.05, 60, 24), np.geomspace(0.3, 6, 12)
+    logits, quantiles = np.linspace(-25, 25, 101), ndtri((np.arange(40) + 0.5) / 40)
+    means = expit(logits[:, None] + spreads[:, None, None] * quantiles).mean(axis=2)
+    centres = [np.interp(mean, each, logits) for each in means]
+    beta = betainc(concentrations * mean, concentrations * (1 - mean), edges[:, None])
+    return np.c_[beta, ndtr((logit(edges)[:, None] - centres) / spreads)]

@@ -159,6 +159,20 @@ def test_the_scale_of_the_shares_is_found_from_either_edge(sparsity, concentrati
     assert found == pytest.approx(0.8, abs=0.04)
 
 
+def test_effects_on_overlapping_logistic_normal_topics_have_their_size(monkeypatch):
+    """The fit's own shares give five sixths of it, and a stretch to a beta's edge 8% too much."""
+    monkeypatch.setattr(refits, "SPLITS", 1)
+    sizes = []
+    for rng in np.random.default_rng(0).spawn(4):
+        x, beta = rng.normal(size=1500), rng.dirichlet(np.full(500, 0.5), 5)
+        theta = special.softmax(np.outer(x, np.linspace(-1, 1, 5)) + rng.normal(size=(1500, 5)), 1)
+        net = pt.DocumentNetwork.from_counts(rng.multinomial(80, theta @ beta), metadata={"x": x})
+        fit, true = pt.fit(pt.models.stm, net, topics=5, prevalence="x"), np.polyfit(x, theta, 1)[0]
+        found = fit.effects("x").query("term == 'x'").iloc[pt.metrics.align_topics(fit.beta, beta)]
+        sizes.append(found["estimate"] @ true / (true @ true))
+    assert np.mean(sizes) == pytest.approx(1, abs=0.06)
+
+
 @pytest.mark.parametrize(("correlation", "recurs"), [(0.9, True), (0.55, False)])
 def test_a_half_that_misses_a_recurring_topic_doubts_its_size_only(correlation, recurs):
     rng, x = np.random.default_rng(0), np.linspace(-1, 1, 400)
