@@ -488,6 +488,16 @@ def test_compare_builds_links_from_words_again_without_the_hidden_ones():
     np.testing.assert_allclose(honest[kept.nonzero()], kept.data)
 
 
+def test_link_scores_use_the_popularity_that_the_model_states():
+    found = pt.fit(pt.models.rtm, SMALL, topics=3)
+    sources, targets = np.nonzero(1 - np.eye(len(SMALL)))
+    rates = -np.log1p(-found.score_links(SMALL.ids[sources], SMALL.ids[targets], using="topics"))
+    zbar = blocks.zbar(SMALL, found.values["theta"], found.values["beta"])
+    scores = (zbar @ found.values["link_coefficients"] @ zbar.T).numpy()[sources, targets]
+    assert np.std(np.log(rates) - scores) < 0.01
+    assert rates.sum() == pytest.approx(SMALL.links.nnz, rel=0.05)
+
+
 def test_compare_says_how_to_give_a_potential():
     with pytest.raises(pt.InputError, match=r'itopic, \{"potential": hellinger'):
         pt.compare({"mine": potentials.hellinger}, SMALL, topics=3)

@@ -3,6 +3,7 @@
 The rate is out_i * in_j * exp(potential(i, j) + u_i + v_j) / links, where out and in are degrees.
 The offsets u and v make each document's rates add up to its degree, so that a potential gets no
 credit for a document's popularity. They are found by Sinkhorn's iteration on a sample of the links.
+Where the model states the popularity, as `rtm` does, that is used and the degrees are not.
 """
 
 from collections.abc import Iterator
@@ -166,17 +167,28 @@ class LinkRates:
 
     def log_rates(self, new: PairScores | None = None) -> Any:
         """A function of sources and targets. The sources are fitted ones, or those of `new`."""
-        scores, (out, into) = (
-            new or self.scores,
-            (np.divide(*_degrees(self.links, e)) for e in (0, 1)),
-        )
-        of_source = self.source_offsets(scores) + np.log(out if new is None else out.mean())
-        of_target = self.target_offsets + np.log(into / max(self.links.matrix.nnz, 1))
-        if new is None and not self.links.directed and scores.possible is None:
-            of_source = of_target = (of_source + of_target) / 2  # each is half of the same sample
+        scores, popularity = new or self.scores, self.term.known_popularity()
+        is_symmetric = new is None and not self.links.directed and scores.possible is None
+        if popularity is None:
+            out, into = (np.divide(*_degrees(self.links, end)) for end in (0, 1))
+            of_source = self.source_offsets(scores) + np.log(out if new is None else out.mean())
+            of_target = self.target_offsets + np.log(into / max(self.links.matrix.nnz, 1))
+            if is_symmetric:
+                of_source = of_target = (of_source + of_target) / 2  # halves of the same sample
+        else:
+            of_target = np.log(popularity / popularity.mean() + 1e-300)
+            of_source = np.full(len(scores.source), self._intercept(popularity))
+            of_source += of_target if is_symmetric else 0
         return lambda sources, targets: (
             scores(0, sources, targets) + of_source[sources] + of_target[targets]
         )
+
+    def _intercept(self, popularity: np.ndarray) -> float:
+        """What makes the rates add up to the number of links."""
+        rng, size, count = np.random.default_rng(0), len(popularity), REFERENCE_LINKS**2
+        targets = rng.choice(size, count, p=popularity.astype(float) / popularity.sum(dtype=float))
+        by_chance = log_mean_exp(self.scores(0, rng.integers(size, size=count), targets), 0)
+        return float(np.log(self.links.matrix.nnz / size**2) - by_chance)
 
     def drawn(self, rng: np.random.Generator) -> Links:
         """Each link keeps its source and its columns, and draws its target again."""

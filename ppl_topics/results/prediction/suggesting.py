@@ -290,4 +290,4 @@ def word_probabilities(
     """[rows, words] for documents with these [rows, fitted documents] links."""
     if link is None:
         return predictors_of(fit).words.probabilities(unit_rows(linked.astype(float), power=1))
-    return link.topics_given(linked, fit.theta.mean(axis=0)) @ fit.beta
+    return link.topics_given(linked, fit.theta) @ fit.beta

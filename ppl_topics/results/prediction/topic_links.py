@@ -1,13 +1,13 @@
 """Link probabilities from topics alone: a model's own, or a regression on its proportions."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from scipy import sparse
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 from torch import Tensor
 
 from ppl_topics.errors import ModelError
@@ -31,6 +31,7 @@ LogProbability = Callable[[Tensor, Tensor], Tensor]  # two [pairs, topics] tenso
 _NUMBERS_AT_ONCE = 1 << 18
 _NOT_ON_TOPICS = "The model's link probability does not act on topic proportions alone."
 _SHRINKAGE = 1.0
+_PRIOR_DOCUMENTS = 700
 _LEAST_LOG_PROBABILITY = -700.0
 
 
@@ -147,22 +148,17 @@ class TopicLink:
         sources = [term.source[: len(theta)] for term in terms] or [torch.from_numpy(theta)]
         return self.blocks(torch.cat(sources, -1))
 
-    def from_pure(self, topics: int) -> tuple["TopicLink", Tensor]:
-        """A link and its sources, for a document wholly on each topic."""
-        pure = torch.eye(topics).repeat(1, self.parts)
-        if self.site or pure.shape[1] != self.fitted.shape[1]:
-            raise ModelError(_NOT_ON_TOPICS)
-        return self, pure
-
-    def topics_given(self, linked: sparse.csr_array, prevalence: np.ndarray) -> np.ndarray:
+    def topics_given(self, linked: sparse.csr_array, theta: np.ndarray) -> np.ndarray:
         """[rows, topics]: the topic of a word in a document that has each row's links.
 
         By Bayes' rule for a document of one word: p(topic) Π p(link | topic), normalised.
         """
-        topics = len(prevalence)
+        prevalence, topics = theta.mean(axis=0), theta.shape[1]
+        pure = torch.eye(topics).repeat(1, self.parts)
+        if self.site or pure.shape[1] != self.fitted.shape[1]:
+            raise ModelError(_NOT_ON_TOPICS)
         targets, which = np.unique(linked.indices, return_inverse=True)
-        link, pure = self.from_pure(topics)
-        scores = link.pairs(pure, np.tile(np.arange(topics), len(targets)), targets.repeat(topics))
+        scores = self.pairs(pure, np.tile(np.arange(topics), len(targets)), targets.repeat(topics))
         ends = sparse.csr_array((np.ones(linked.nnz), which, linked.indptr))
         evidence = ends @ np.maximum(scores, _LEAST_LOG_PROBABILITY).reshape(-1, topics)
         return softmax(evidence + np.log(prevalence + 1e-30), axis=1)
@@ -190,15 +186,19 @@ class ChoiceLink(TopicLink):
         sources = [x.scores.with_sources(new[x.term.name], len(theta)) for x in self.rates]
         return self.of_rates(self.rates, sources).blocks(_numbers(len(theta)))
 
-    def from_pure(self, topics: int) -> tuple[TopicLink, Tensor]:
-        sources = []
-        for term, scores in ((x.term, x.scores) for x in self.rates):
-            if term.source.shape[1] != topics or scores.columns.source:
-                raise ModelError(_NOT_ON_TOPICS)
-            features = getattr(term.potential, "features", torch.as_tensor)
-            pure = features(torch.eye(topics).to(term.source).clamp(min=1e-6))
-            sources.append(replace(scores, source=pure, possible=None, is_square=False))
-        return self.of_rates(self.rates, sources), _numbers(topics)
+    def topics_given(self, linked: sparse.csr_array, theta: np.ndarray) -> np.ndarray:
+        """By Bayes' rule over a sample of the fitted documents, since a strength that was measured
+        among mixed documents would make one on a single topic far too sure of its targets."""
+        some = np.random.default_rng(0).permutation(len(theta))[:_PRIOR_DOCUMENTS]
+
+        def log_chances(targets: np.ndarray) -> np.ndarray:
+            logs = self.pairs(self.fitted, some.repeat(len(targets)), np.tile(targets, len(some)))
+            return np.maximum(logs, _LEAST_LOG_PROBABILITY).reshape(len(some), len(targets))
+
+        targets, which = np.unique(linked.indices, return_inverse=True)
+        choices = log_chances(targets) - logsumexp(log_chances(some), axis=1, keepdims=True)
+        ends = sparse.csr_array((np.ones(linked.nnz), which, linked.indptr))
+        return softmax(ends @ choices.T, axis=1) @ theta[some]
 
 
 def _numbers(count: int) -> Tensor:
