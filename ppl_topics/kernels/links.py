@@ -174,7 +174,8 @@ def _compiled_sum(
     """None where compiling would not pay, or the potential is more than plain arithmetic."""
     if edges.matrix.nnz * source.shape[1] < COMPILED_FROM or source.shape != target.shape:
         return None
-    program = traced(lambda *ends: pairwise(ends[0], ends[1], slice(len(ends[0]))), source)
+    # It gets the columns of all the links, in case it looks at them to decide whether to use them.
+    program = traced(lambda *ends: pairwise(ends[0], ends[1], slice(None)), source)
     if program is None or not layout.is_fusable(source, target):
         return None
     rows = [layout.padded(source)]

@@ -102,6 +102,18 @@ def test_any_other_potential_is_left_to_torch(potential):
     torch.testing.assert_close(*by_both(potential, edges, theta, theta), rtol=1e-6, atol=0)
 
 
+def test_a_column_that_only_the_last_link_needs_is_used():
+    edges, theta = example(4, torch.float64, False)
+    column = torch.ones(len(edges))
+    column[-1] = 50
+
+    def pairwise(s, t, part):
+        return (s * t).sum(-1) * (column[part] if column[part].max() > 1 else 1)
+
+    expected = pairwise(theta[edges.sources], theta[edges.targets], slice(None)) @ edges.weights
+    torch.testing.assert_close(links.link_sum(edges, theta, theta, pairwise), expected)
+
+
 def test_a_changed_number_is_used_and_a_bad_logarithm_is_not_hidden():
     edges, theta = example(4, torch.float32, False)
     for shift in (0.3, 0.7, -0.9):
