@@ -146,7 +146,7 @@ def test_a_fit_can_be_used_saved_and_continued(method, tmp_path):
     assert_same(warm[0].theta, warm[1].theta)
 
 
-def test_predictions_and_the_report(tmp_path):
+def test_predictions_and_the_report(tmp_path, few_refits):
     assert_same(*(x.predict(NEW, using="topics") for x in both("slda", "em")))
     for using in ("topics", "combined"):
         assert_same(*(x.suggest_links(NEW, 3, using=using) for x in both("rtm", "em")))

@@ -120,8 +120,8 @@ class VBStepper(Ascent):
             "Averaging the terms that have no closed form (fewer VB(draws=) need less)",
         )
         found = problem.structure
-        moving = found.latents.keys() | (found.params.keys() - found.held)
-        self.vector = UnconstrainedVector(problem, point, new, moving)
+        free = found.latents.keys() | (found.params.keys() - found.held)
+        self.vector = UnconstrainedVector(problem, point, new, free)
         self.search = self.vector.optimiser()
         self.size, self.streak = 1.0, 0
         self.state = self._evaluate(values | tilts, point, strict=True)
