@@ -1,7 +1,6 @@
 """`TopicModel`: any of the models as a scikit-learn transformer."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from numbers import Integral
 from os import PathLike
 from typing import Any, Self
@@ -12,20 +11,12 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
-from torch import Tensor
 
 from ppl_topics import fitting, models
 from ppl_topics.data import DocumentNetwork
 from ppl_topics.errors import InputError, require_count
-from ppl_topics.inference import EM
-from ppl_topics.inference.em import EMStepper
-from ppl_topics.inference.method import Estimate, Stop
-from ppl_topics.inference.problem import Problem
 from ppl_topics.io.edge_lists import is_graph
 from ppl_topics.results.scores import completion
-
-_SETTLED_MOVE = 1e-4
-_MOST_STEPS = 500
 
 
 class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -211,7 +202,7 @@ class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         True
         """
         check_is_fitted(self)
-        return completion(self._folding(None), self._network(X, None, None, reset=False), 0.5, 0)
+        return completion(self.fit_, self._network(X, None, None, reset=False), 0.5, 0)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -227,12 +218,7 @@ class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         return DocumentNetwork.from_counts(counts, vocabulary=words, ids=ids)
 
     def _shares(self, net: DocumentNetwork, links: Any = None) -> np.ndarray:
-        return self._folding(links).transform(net, links).to_numpy(copy=True)
-
-    def _folding(self, links: Any) -> Any:
-        if links is None and type(self.fit_.method) is EM:
-            return self.fit_.memo(_RowByRow, lambda: replace(self.fit_, method=_RowByRow()))
-        return self.fit_
+        return self.fit_.transform(net, links).to_numpy(copy=True)
 
     def _model(self) -> Any:
         if not isinstance(self.model, str):
@@ -282,27 +268,3 @@ def _require_aligned(links: Any, size: int, has_ids: bool) -> None:
 def _could_be_cut(form: Any, size: int) -> bool:
     whole = is_graph(form) or isinstance(form, str | PathLike | Mapping)
     return not whole and hasattr(form, "__len__") and len(form) == size
-
-
-@dataclass(frozen=True)
-class _RowByRow(EM):
-    """Each row stops on its own, so a document's result does not depend on its batch."""
-
-    def fold_in(self, problem: Problem, start: Estimate, new: Tensor) -> Estimate:
-        name = problem.structure.theta
-        if name is None or problem.structure.others:  # plain steps suit only words and a prior
-            return super().fold_in(problem, start, new)
-        stepper = EMStepper(problem, start.point, guarded=False, new=new)
-        if stepper.gradient_sites or len(stepper.sites) > 1:
-            return super().fold_in(problem, start, new)
-        theta, moving = stepper.state.point.latents[name].clone(), new.clone()
-        for _ in range(_MOST_STEPS):
-            stepper.step()
-            latest = stepper.state.point.latents[name]
-            moved = (latest - theta).abs().sum(-1)
-            theta[moving] = latest[moving]
-            moving &= moved >= _SETTLED_MOVE
-            if not moving.any():
-                break
-        point = start.point._replace(latents={**start.point.latents, name: theta})
-        return Estimate(point, [], Stop(not moving.any()))

@@ -36,13 +36,13 @@ def test_it_is_the_same_fit_as_pt_fit(model, truth):
     shares = clone(model).fit_transform(truth.net.counts, links=truth.net.links)
     np.testing.assert_array_equal(shares, direct.theta)
     new = truth.net.counts[:20]
-    np.testing.assert_allclose(model.transform(new), direct.transform(new), atol=5e-3)
+    np.testing.assert_array_equal(model.transform(new), direct.transform(new))
 
 
-def test_a_row_does_not_depend_on_its_batch_or_on_pickling(model, truth):
+def test_a_row_is_alike_in_any_batch_and_after_pickling(model, truth):
     counts = truth.net.counts
     alone = pickle.loads(pickle.dumps(model)).transform(counts[[4]])
-    np.testing.assert_allclose(alone, model.transform(counts)[[4]], atol=1e-7)
+    np.testing.assert_allclose(alone, model.transform(counts)[[4]], atol=1e-3)
 
 
 def test_a_new_row_without_words_follows_its_links(model):
