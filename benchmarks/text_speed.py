@@ -15,7 +15,6 @@ from benchmarks.common import SEEDS, Row, best_time, clocked_fit, main, network,
 from ppl_topics.inference import EM
 from ppl_topics.kernels.mixture import fused_pass
 from ppl_topics.models import tensors
-from ppl_topics.report.names import counted
 from ppl_topics.results import scores
 
 
@@ -77,10 +76,9 @@ def _against_peers(train, held, topics, seeds, quick, target):
 
 
 def _many_topics(train, held, hundred, quick):
-    for topics, seeds, target in (500, SEEDS[:3], "≤ 3×"), (1000, SEEDS[:1], ""):
-        topics, seeds = (topics // 4, seeds[:1]) if quick else (topics, seeds)
-        ours = Fits.of(train, held, topics, seeds)
-        work = f"{topics:,} topics: whole default fit, {counted(len(seeds), 'seed')}"
+    for topics, target in (500, "≤ 3×"), (1000, ""):
+        ours = Fits.of(train, held, topics // 10 if quick else topics, SEEDS[:1])
+        work = f"{ours.last.topics:,} topics: whole default fit, one seed"
         ratio = f"{ours.time / hundred.time:.1f}× its time, {ours.step / hundred.step:.1f}× a step"
         yield Row(work, str(ours), f"100 topics: {seconds(hundred.time)}", ratio, target)
 
