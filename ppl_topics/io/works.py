@@ -241,7 +241,7 @@ class Works:
         return works
 
     def _work(self, reference: str, dois: list[str], citation: Citation | None) -> int:
-        work, sharing = None, set()
+        work, sharing = None, set[int]()
         for doi in dois:
             sharing.update(self._shared.get(doi, ()))
             named = self.by_name.get(doi)
