@@ -40,9 +40,25 @@ def suggest_topics(
 ) -> TopicChoice:
     """The count, from 2 to 48, past which further topics add little.
 
-    `table` has each count's `gain`: the nats a held-out word by which its topics beat plain word
-    frequencies. `message` gives the reason, and the counts for a broader and a finer view.
-    Copies and near copies of a document count as one.
+    Parameters
+    ----------
+    net : DocumentNetwork
+        The documents. Copies and near copies of one count once.
+    seed : int
+        For the held-out words and the fits.
+    progress : bool, optional
+        Whether to show a bar. By default it shows in a terminal or a notebook.
+
+    Returns
+    -------
+    TopicChoice
+        Its table has each count's `gain`: the nats a held-out word by which the topics beat plain
+        word frequencies. Its message also names the counts for a broader and a finer view.
+
+    Examples
+    --------
+    >>> choice = pt.suggest_topics(net)
+    >>> chosen = pt.fit(pt.models.itopic, net, topics=choice.best)
     """
     check_data(net, 1)
     require_count("seed", seed, 0)

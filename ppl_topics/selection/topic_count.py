@@ -26,7 +26,27 @@ _SMALLEST_TOPIC = 0.25  # of an even share of the documents
 
 @dataclass(frozen=True, repr=False)
 class TopicChoice:
-    """`best` is always a candidate; `clear` says whether the data single it out."""
+    """A number of topics with its evidence, from `choose_topics` or `suggest_topics`.
+
+    Attributes
+    ----------
+    best : int
+        The chosen count, which is always a candidate.
+    clear : bool
+        Whether the data single it out.
+    criterion : str
+        The column of `table` that decided.
+    message : str
+        The reason, in a sentence or two.
+    table : DataFrame
+        The scores, with a row for each count.
+
+    Examples
+    --------
+    >>> choice = pt.suggest_topics(net)
+    >>> choice.best in choice.table.index
+    True
+    """
 
     best: int
     clear: bool
@@ -35,7 +55,17 @@ class TopicChoice:
     table: pd.DataFrame
 
     def plot(self) -> Any:
-        """A matplotlib figure with a panel for each measure."""
+        """Plot the scores against the number of topics.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            With a panel for each measure.
+
+        Examples
+        --------
+        >>> pt.suggest_topics(net).plot().savefig("counts.png")
+        """
         from ppl_topics.results import figures
 
         return figures.topic_choice(self.table, self.best, self.criterion)
@@ -60,9 +90,37 @@ def choose_topics(
 ) -> TopicChoice:
     """Fit each candidate `runs` times, holding out other words each time, and pick one.
 
-    The criterion is "modularity" (Eq 14), or "perplexity" where there are no links or they do not
-    follow the topics. Among candidates that tie within the noise, the smallest wins. `stability`
-    is the NMI between the runs' clusterings. `options` go to every `pt.fit`.
+    Among candidates that tie within the noise, the smallest wins.
+
+    Parameters
+    ----------
+    model : callable
+        The model to fit.
+    net : DocumentNetwork
+        The documents.
+    candidates : iterable of int
+        The numbers of topics to try.
+    criterion : {"modularity", "perplexity"}, optional
+        By default modularity (Eq 14), unless there are no links or they do not follow the topics.
+    runs : int
+        How many times each candidate is fitted.
+    held_out : float
+        The share of the words that is held out.
+    seed : int
+        That of the first run.
+    **options
+        For every `pt.fit`.
+
+    Returns
+    -------
+    TopicChoice
+        In its table, `stability` is the NMI between the runs' clusterings.
+
+    Examples
+    --------
+    >>> choice = pt.choose_topics(pt.models.itopic, net, [2, 3], runs=1)
+    >>> choice.table.index.tolist()
+    [2, 3]
     """
     counts = checked_candidates(candidates)
     _check(counts, net, criterion, runs)
