@@ -18,7 +18,7 @@ from scipy.special import softmax
 from torch.nn.functional import pad
 
 import ppl_topics as pt
-from benchmarks.common import DATA, Row, main, network, seconds, timed
+from benchmarks.common import DATA, Row, best_time, main, network, seconds, timed
 
 TOPICS, WORDS, NULLS = 4, 200, 12
 REAL = {"vis": 17, "cora-abstracts": 10, "wikipedia": 20}  # and their topics
@@ -194,8 +194,7 @@ def many_categories() -> Row:
     theta, beta = rng.dirichlet(np.full(3, 0.3), 3000), rng.dirichlet(np.full(100, 0.1), 3)
     columns = {f"of_{n}": (rng.permutation(3000) % n).astype(str) for n in (50, 500)}
     fit = fitted(rng.multinomial(40, theta @ beta), None, 3, **columns)
-    fit.effects("1")  # runs the refits
-    few, many = (timed(partial(fit.effects, f"C({name})"))[0] for name in columns)
+    few, many = (best_time(partial(fit.effects, f"C({name})")) for name in columns)
     work = "`effects` with 50 and with 500 categories, 3,000 documents"
     return Row(work, f"{seconds(few)}; {seconds(many)}", target="10× the time")
 
