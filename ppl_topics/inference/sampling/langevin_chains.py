@@ -285,6 +285,7 @@ class Chains:
         self.draws: deque[tuple[Draw, ...]] = deque(maxlen=keep)
         self.history: list[float] = []
         self.steps = 0
+        self.unchanged = 0  # draws since the step sizes last changed
 
     def warm_up(self, steps: int, step_size: float) -> None:
         """The last quarter is trial draws, which show whether any steps must be shortened."""
@@ -312,11 +313,14 @@ class Chains:
             self._count(now * spacing)
         diverged = any(draw.diverging for row in added for draw in row)
         factors = np.full(self.target.size, _LEAST_SHORTENING if diverged else 1, self.target.dtype)
-        for name, temperature in self.overheated(added).items():
+        # One round may be too short to show a heat that the whole run would be refused for.
+        self.unchanged += count
+        for name, temperature in self.overheated([*self.draws][-self.unchanged :]).items():
             # Heating goes with about the sixth power of the step.
             wanted = (MOST_HEATING / 2 / (temperature - 1)) ** (1 / 6)
             factors[self.target.slices[name]] = max(_LEAST_SHORTENING, wanted)
         self.states = [replace(state, steps=state.steps * factors) for state in self.states]
+        self.unchanged *= bool((factors == 1).all())
 
     def _count(self, steps: int) -> None:
         self.steps += steps
