@@ -14,7 +14,7 @@ from ppl_topics import blocks
 from ppl_topics.inference.init import embedding
 from ppl_topics.inference.init.embedding import Smoother
 from ppl_topics.inference.init.initialiser import Initialiser
-from ppl_topics.inference.init.spectral import Guesses, spectral_start
+from ppl_topics.inference.init.spectral import HalfLabels, spectral_start
 from ppl_topics.inference.problem import Problem
 from ppl_topics.metrics import nmi
 from tests.planted_clusters import planted_links, planted_words
@@ -98,8 +98,8 @@ def test_clusters_of_unequal_size_are_found():
 @pytest.mark.parametrize("keeps", [0.0, 0.4, 0.8])
 def test_agreement_measures_links_whatever_the_text_length(keeps, length):
     counts, labels = planted_words(documents=3000, length=length)
-    guesses = Guesses(embedding.Text(counts), labels, 4, splits=1)
-    own, linked, _, pattern = guesses.agreement(planted_links(labels, keeps))
+    halves = HalfLabels(embedding.Text(counts), labels, 4, splits=1)
+    own, linked, _, pattern = halves.agreement(planted_links(labels, keeps))
     assert linked / own == pytest.approx(keeps, abs=0.07)
     assert pattern == pytest.approx(keeps, abs=0.07)
 

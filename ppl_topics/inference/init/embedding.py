@@ -1,9 +1,10 @@
 """Documents as points: components of their word counts, smoothed over links and clustered."""
 
-from itertools import pairwise
+import math
+from functools import cached_property
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from ppl_topics.data.matrices import entry_rows, idf, scaled_by_ends, with_values
 from ppl_topics.kernels import threads
@@ -14,16 +15,20 @@ from ppl_topics.kernels.simd import LANES
 SAMPLE = 50_000  # documents; enough to find the components of any larger corpus
 LEAST_IDF = 0.5  # long documents may all hold a word, and still differ in how often
 COMPONENTS_PER_TOPIC, MOST_SPARE_COMPONENTS = 3, 24
-RARITY_POWER, INFORMATION_POWER = 0.8, 0.25  # of a word's weight, once there are clusters
+EMPHASIS = 1.2  # each component counts by its strength to this power
+FIRST_STRENGTH = 3  # the most that the first is credited with, over the second
+RARITY_POWER, INFORMATION_POWER = 0.9, 0.3  # of a word's weight, once there are clusters
 PRIOR_MENTIONS = 7  # spread evenly over the clusters, before a word's own are counted
 
 # Clusters
 POINTS = 6_000  # that the clusters are learned from
-MOST_TURNS = 100  # of a rotation
-MOST_POOLED = 1_000  # clusters in all the runs of a consensus, whose time grows as their cube
-SURPLUS = 1.5  # clusters that a rotation proposes, for each that is kept
-STEPS = 10  # of k-means, of pruning, and of a mixture
-RIDGE = 0.3  # times the points' mean variance
+MOST_RUNS = 64  # of k-means, for a consensus
+MOST_COMPONENTS = 3.5  # that a run may use, for each cluster
+KEPT_RUNS = 0.5  # the share of the runs that the last consensus is taken of
+COMMON_WORDS = 2_000  # by which runs are ranked
+SEEDING_ROUNDS, SEED_TRIALS = 32, 3  # of k-means++, and candidates for each centre
+STEPS, MIXTURE_STEPS = 8, 10  # of k-means, and of a mixture
+RIDGE = 0.15  # times the points' mean variance
 SPREAD = 0.1  # the share of a document that starts outside its cluster
 
 # Evidence on links
@@ -35,7 +40,8 @@ WEAK_TEXT = 0.35  # the halves of a document agree less often than this
 OVERRULING_POWER = 1.5  # of the links' homophily on their own clusters over that on the text's
 
 # Links in the start
-REACH, MOST_REACH = 1.3, 0.85  # a walk takes another step with chance REACH * homophily
+REACH, MOST_REACH = 1.45, 0.87  # a walk takes another step with chance REACH * homophily
+DAMPING_POWER = 0.25  # of a walk's total weight, which divides the sum over it
 SELF_LINK = 1.5  # times the mean link
 HOPS = 20  # times the square of that chance
 LINK_WORD_DEGREE = 15  # a document with this many links is also a word of its neighbours
@@ -156,10 +162,24 @@ class Text:
         found = times(self.by_word, np.eye(clusters, dtype=np.float32)[labels[self.rows]])
         overall = found.sum(0) + np.float32(1)
         overall /= overall.sum()
-        spread = found + PRIOR_MENTIONS * overall
-        spread /= spread.sum(1, keepdims=True)
-        nats = np.einsum("wk,wk->w", spread, np.log(spread / overall)).clip(min=0)
-        return nats**INFORMATION_POWER * self.idf**RARITY_POWER
+        found += PRIOR_MENTIONS * overall
+        totals, ratios = found.sum(axis=1), found / overall
+        nats = np.einsum("wk,wk->w", found, np.log(ratios, out=ratios)) / totals - np.log(totals)
+        return nats.clip(min=0) ** INFORMATION_POWER * self.idf**RARITY_POWER
+
+    @cached_property
+    def common_words(self) -> sparse.csr_array:
+        """[words, documents]: the commonest words."""
+        commonest = np.diff(self.by_word.indptr).argsort(kind="stable")[-COMMON_WORDS:]
+        return self.by_word[commonest]
+
+    def information(self, labels: np.ndarray, rows: np.ndarray) -> float:
+        """The mutual information of clusters and common words, over the clusters' entropy."""
+        members = np.zeros((len(self.rows), labels.max() + 1), np.float32)
+        members[rows, labels] = 1
+        joint = times(self.common_words, members)
+        words, clusters = _entropy(joint.sum(axis=1)), _entropy(joint.sum(axis=0))
+        return (words + clusters - _entropy(joint)) / (_entropy(members.sum(axis=0)) or 1)
 
     def width(self, topics: int) -> int:
         """Enough components for so many topics, and spare ones, as the last converge slowly."""
@@ -181,22 +201,30 @@ class Text:
         # A sample has lost its links, but so many documents need no help from them.
         within = Smoother() if self.is_sampled else smooth
         sampled_scale = scale[self.rows]
+        # Smoothing sums over a walk. As a plain mean, documents without links would set the axes.
+        damping = smooth(np.ones((len(scale), 1), np.float32)) ** np.float32(-DAMPING_POWER)
+        sampled_damping = 1 if self.is_sampled else damping
         for left in reversed(range(passes)):
             axes = transformed(guess, _whitening(guess, np.float64))  # of squared strengths
-            guess = within(axes) * sampled_scale
+            guess = within(axes * sampled_damping) * sampled_scale
             basis = times(self.by_word, guess, squares if left else weights)
             if left:
-                guess = within(times(self.sample, basis, sampled_scale))
+                guess = within(times(self.sample, basis, sampled_scale)) * sampled_damping
                 # A shift of half the least eigenvalue in view nearly halves the passes needed.
                 guess -= axes * (np.linalg.eigvalsh(axes.T @ guess)[0] / 2)
         whitening = _whitening(basis, np.float32)
         basis *= weights[:, None]
-        return transformed(smooth(times(self.logs, basis, scale)), whitening)
+        return transformed(smooth(times(self.logs, basis, scale)) * damping, whitening)
 
 
 def unit(points: np.ndarray) -> np.ndarray:
     lengths = np.sqrt(np.einsum("ij,ij->i", points, points))
     return points / np.maximum(lengths, np.float32(1e-20))[:, None]
+
+
+def _entropy(counts: np.ndarray) -> float:
+    shares = counts[counts > 0] / counts.sum()
+    return float(-shares @ np.log(shares))
 
 
 def _whitening(columns: np.ndarray, dtype: type[np.floating]) -> np.ndarray:
@@ -211,83 +239,93 @@ def principal_axes(points: np.ndarray) -> np.ndarray:
     return np.linalg.eigh(gram(points, np.float64))[1][:, ::-1].astype(points.dtype)
 
 
-def cluster(points: np.ndarray, clusters: int, runs: int, rng: np.random.Generator) -> np.ndarray:
-    """A label for each row of an embedding: by a rotation, then k-means, then a mixture.
+def cluster(
+    points: np.ndarray,
+    clusters: int,
+    runs: int,
+    rng: np.random.Generator,
+    *,
+    emphasis: float = EMPHASIS,
+    text: Text | None = None,
+) -> np.ndarray:
+    """A label for each row of an embedding: a consensus of k-means runs, then a mixture.
 
-    Several `runs` each cluster a random half of the rows, and their consensus is taken.
+    Each run takes a random half of the rows, and its own number of leading components.
+    With a `text`, only the runs that say most about its words make the consensus.
     """
-    rows = _sample(points, clusters)
+    rows = _sample(points[:SAMPLE], clusters)
     if len(rows) < clusters:
         return rng.permutation(len(points)) % clusters
-    # Unit length comes first, or a few tightly linked groups would set the axes.
-    points = unit(points)
-    points = unit(transformed(points, principal_axes(points[rows])[:, : 2 * clusters]))
+    most = max(round(MOST_COMPONENTS * clusters), 16)
+    points = transformed(points, principal_axes(points[rows])[:, :most])
+    strengths = np.linalg.norm(points[rows], axis=0)
+    # The first component is what all documents share. It must not drown the rest.
+    wanted = np.minimum(strengths, FIRST_STRENGTH * strengths[:2].min()) ** emphasis
+    points = unit(points * (wanted / strengths.clip(min=1e-20)))
     sample = points[rows]
 
-    def run(rng: np.random.Generator) -> np.ndarray:
-        half = sample[np.sort(rng.permutation(len(rows))[: max(len(rows) // 2, 10 * clusters)])]
-        return (sample @ centres(half, _pruned(half, clusters, rng), clusters)).argmax(axis=1)
+    def run(job: tuple[int, np.random.Generator]) -> np.ndarray:
+        width, rng = job
+        view = unit(sample[:, :width])
+        half = view[rng.permutation(len(rows))[: max(len(rows) // 2, 10 * clusters)]]
+        return (view @ _k_means(half, _seeds(half, clusters, rng))).argmax(axis=1)
 
-    if (runs := min(runs, MOST_POOLED // clusters)) > 1:
-        labels = _consensus(threads.run(run, rng.spawn(runs)), clusters, rng)
-    else:
-        labels = _pruned(sample, clusters, rng)
-    for _ in range(STEPS):
-        labels = (sample @ centres(sample, labels, clusters)).argmax(axis=1)
-    labels = (points @ centres(sample, labels, clusters)).argmax(axis=1)
-    return refined(points, labels, by_size=True)
+    widths = np.geomspace(max(clusters, most / 4), sample.shape[1], 2 * runs + 1)[1::2]
+    found = threads.run(run, zip(widths.round().astype(int), rng.spawn(runs), strict=True))
+    if text is not None and runs > 1:
+        found.sort(key=lambda labels: -text.information(labels, rows))
+        found = found[: math.ceil(KEPT_RUNS * runs)]
+    agreed = centres(sample, _consensus(found, clusters), clusters)
+    return refined(points, (points @ _k_means(sample, agreed)).argmax(axis=1), by_size=True)
 
 
 def centres(points: np.ndarray, labels: np.ndarray, clusters: int) -> np.ndarray:
     """[components, clusters], each of unit length."""
-    return unit(np.eye(clusters, dtype=np.float32)[labels].T @ points).T
+    ones, columns = np.ones(len(labels), np.float32), np.arange(len(labels) + 1)
+    return unit(sparse.csc_array((ones, labels, columns), (clusters, len(labels))) @ points).T
 
 
-def _pruned(points: np.ndarray, clusters: int, rng: np.random.Generator) -> np.ndarray:
-    """Labels from too many clusters, less those whose points lose least by moving to another.
+def _seeds(points: np.ndarray, clusters: int, rng: np.random.Generator) -> np.ndarray:
+    """[components, clusters], by greedy k-means++. Many clusters are seeded several at a time."""
+    chosen = [rng.integers(len(points), size=1)]
+    distances = 1 - points @ points[chosen[0][0]]
+    for count in np.diff(np.linspace(1, clusters, min(clusters, SEEDING_ROUNDS), dtype=int)):
+        totals = distances.clip(min=0).cumsum()
+        trials = totals.searchsorted(rng.random(SEED_TRIALS * count, np.float32) * totals[-1])
+        after = np.minimum(distances, 1 - points[trials] @ points.T)
+        best = after.sum(axis=1).reshape(count, -1).argmin(axis=1) + SEED_TRIALS * np.arange(count)
+        chosen.append(trials[best])
+        distances = after[best].min(axis=0)
+    return points[np.concatenate(chosen)].T
 
-    The strongest components alone miss small, distinct subjects, and split broad ones.
+
+def _k_means(points: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """The centres after some steps of spherical k-means."""
+    for _ in range(STEPS):
+        start = centres(points, (points @ start).argmax(axis=1), start.shape[1])
+    return start
+
+
+def _consensus(runs: list[np.ndarray], clusters: int) -> np.ndarray:
+    """Spectral clustering of the points, which are alike as far as the runs put them together.
+
+    A pivoted QR picks the first centres, without chance. See Damle, Minden and Ying (2019).
     """
-    most = min(round(SURPLUS * clusters), points.shape[1])
-    labels = _varimax(points, most, rng)
-    for size, kept in pairwise(np.unique(np.linspace(clusters, most, STEPS, dtype=int))[::-1]):
-        cosines = points @ centres(points, labels, size)
-        second, best = np.partition(cosines, -2)[:, -2:].T
-        losses = np.bincount(cosines.argmax(axis=1), best - second, size)
-        labels = cosines[:, losses.argsort()[-kept:]].argmax(axis=1)
-    return labels
-
-
-def _consensus(runs: list[np.ndarray], clusters: int, rng: np.random.Generator) -> np.ndarray:
-    """Cluster the points anew, taking them to be alike as far as the runs put them together."""
+    if len(runs) == 1:
+        return runs[0]
     columns = (np.column_stack(runs) + clusters * np.arange(len(runs))).ravel()
     rows = np.arange(len(columns)) // len(runs)
-    members = sparse.csr_array((np.bincount(columns)[columns] ** -0.5, (rows, columns)))
-    axes = np.linalg.eigh((members.T @ members).toarray())[1][:, -clusters:]
-    return _varimax(times(members, axes), clusters, rng)
+    weights = np.bincount(columns)[columns].astype(np.float32) ** np.float32(-0.5)
+    members = sparse.csr_array((weights, (rows, columns)), (len(runs[0]), clusters * len(runs)))
+    overlaps, size = (members.T @ members).toarray(), members.shape[1]
+    values, axes = linalg.eigh(overlaps, subset_by_index=[size - clusters, size - 1])
+    points = unit(times(members, axes / np.sqrt(values.clip(min=_ROUNDING))))
+    pivots = linalg.qr(points.T, pivoting=True, mode="r")[1][:clusters]
+    return (points @ _k_means(points, linalg.polar(points[pivots].T)[0])).argmax(axis=1)
 
 
 def _sample(points: np.ndarray, clusters: int) -> np.ndarray:
     return np.flatnonzero(points.any(axis=1))[: max(POINTS, 10 * clusters)]
-
-
-def _varimax(points: np.ndarray, clusters: int, rng: np.random.Generator) -> np.ndarray:
-    """Each point's nearest axis, once the leading axes are turned to lie along the clusters.
-
-    Unlike k-means, varimax has few local optima. See Rohe and Zeng (2023).
-    """
-    points, best = unit(points @ _whitening(points, np.float64)[:, -clusters:]), -np.inf
-    rotation = np.linalg.qr(rng.standard_normal((points.shape[1],) * 2, np.float32))[0]
-    for _ in range(MOST_TURNS):
-        turned = points @ rotation
-        squares = np.square(turned)
-        squares -= squares.mean(axis=0)
-        left, gains, right = np.linalg.svd(points.T @ (turned * squares))
-        if gains.sum() <= best * (1 + 1e-4):
-            break
-        rotation, best = left @ right, gains.sum()
-    signs = np.sign(np.einsum("ij,ij,ij->j", turned, turned, turned))
-    return (turned * signs).argmax(axis=1)
 
 
 def refined(points: np.ndarray, labels: np.ndarray, *, by_size: bool) -> np.ndarray:
@@ -305,7 +343,7 @@ def refined(points: np.ndarray, labels: np.ndarray, *, by_size: bool) -> np.ndar
     members = (labels[rows] == present[:, None]).astype(np.float32)
     spread = gram(sample, np.float32) / len(rows)
     spread += (RIDGE * spread.diagonal().mean() + 1e-12) * np.eye(len(spread))
-    for _ in range(STEPS):
+    for _ in range(MIXTURE_STEPS):
         sizes = members.sum(axis=1)
         if sizes.min() < 1:  # a cluster is about to be lost
             break

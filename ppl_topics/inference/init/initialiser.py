@@ -37,7 +37,7 @@ _MOST_SEEDED = 0.25  # of the vocabulary; a preference about more words is no li
 _WORD_SMOOTHING = 0.05
 _TABLE_STEPS = 25  # of L-BFGS, in `match_tables`
 _LEAST_COUNT = 0.02  # added to each count: a logit that starts far out has no gradient
-_FOLDING_STEPS, _DOUBT = 5, 0.1  # for the documents outside a sample; pseudo-counts for each topic
+_FOLDING_STEPS, _PSEUDO_COUNT = 5, 0.1  # for the documents outside a sample
 
 KINDS = ("spectral", "random")
 # A kind of start, or values by site name; "theta" and "beta" always name the two tables.
@@ -333,7 +333,7 @@ class SampleInitialiser:
         net, blocks = self.problem.net, []
         for first in range(0, len(net), len(self.rows)):
             counts = Counts(net.counts[first : first + len(self.rows)], beta.dtype, beta.device)
-            blocks.append(shares_by_words(counts, beta, _DOUBT, _FOLDING_STEPS))
+            blocks.append(shares_by_words(counts, beta, _PSEUDO_COUNT, _FOLDING_STEPS))
         return torch.cat(blocks)
 
     def link_settings(self) -> LinkSettings:

@@ -22,16 +22,23 @@ _RARE = 2.3  # the idf of a word in a tenth of the documents
 
 class Effort(NamedTuple):
     passes: int  # of subspace iteration
-    runs: int  # in the last round's consensus
+    pooled: int  # clusters in all the runs of the last consensus
     refinements: int
+
+    def runs(self, topics: int) -> int:
+        return int(np.clip(self.pooled // topics, 1, embedding.MOST_RUNS))
+
+    def first_runs(self, topics: int) -> int:
+        """For the clusters that only prepare the last ones."""
+        return max(self.runs(topics) // 8, 1)
 
 
 # A large corpus is started quickly, unless its links are used: their fit takes longer anyway.
-QUICK, THOROUGH = Effort(3, 1, 1), Effort(5, 16, 3)
+QUICK, THOROUGH = Effort(3, 640, 1), Effort(4, 1200, 2)
 
 
 class Agreement(NamedTuple):
-    """Cohen's kappa between the two halves' guesses."""
+    """Cohen's kappa between the two halves' labels."""
 
     own: float
     linked: float
@@ -39,7 +46,7 @@ class Agreement(NamedTuple):
     pattern: float  # like linked / own, but for any rule of which topics link to which
 
 
-class Guesses:
+class HalfLabels:
     """Each document's cluster as each half of its words sees it, for some splits of the words."""
 
     def __init__(self, text: Text, labels: np.ndarray, clusters: int, splits: int) -> None:
@@ -65,7 +72,7 @@ class Guesses:
         return Agreement(_kappa(own), _kappa(linked), float(noise), float(pattern))
 
     def table(self, one: np.ndarray, other: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """The share of weight on each pair of guesses, among the pairs in which both have one."""
+        """The share of weight on each pair of labels, among the pairs in which both have one."""
         size = self.clusters + 1
         table = np.bincount((one + 1) * size + other + 1, weights, size * size)
         table = table.reshape(size, size)[1:, 1:]
@@ -80,7 +87,7 @@ def _kappa(tables: np.ndarray) -> float:
 
 
 def _dependence(tables: np.ndarray) -> float:
-    """The mean squared distance of the tables from those of independent guesses."""
+    """The mean squared distance of the tables from those of independent labels."""
     independent = tables.sum(axis=2, keepdims=True) * tables.sum(axis=1, keepdims=True)
     return float(np.square(tables - independent).sum() / len(tables))
 
@@ -116,7 +123,7 @@ def log_odds(homophily: float, topics: int) -> float:
 
 
 def judge(
-    graph: sparse.csr_array, text: Text, guesses: Guesses, effort: Effort, seed: int
+    graph: sparse.csr_array, text: Text, halves: HalfLabels, effort: Effort, seed: int
 ) -> Evidence:
     """By the text's own clusters, and again by clusters that the links have helped to find.
 
@@ -125,17 +132,17 @@ def judge(
     """
     if not graph.nnz:
         return Evidence(0.0, 0.0, 0.0)
-    signed, topics = embedding.normalised(graph), guesses.clusters
+    signed, topics = embedding.normalised(graph), halves.clusters
     least, most = embedding.HOMOPHILY
     sizes, against = abs(signed), sparse.csr_array(-signed * (signed < 0))
     degrees, squares = sizes.sum(axis=1), (sizes * sizes).sum(axis=1)
     neighbours = float(np.mean(degrees[squares > 0] ** 2 / squares[squares > 0]))
 
-    def measured(guesses: Guesses) -> tuple[float, float, float, float]:
+    def measured(halves: HalfLabels) -> tuple[float, float, float, float]:
         """The halves' own agreement; the links' share of it, and its error; and the pattern."""
-        own, linked, noise, pattern = guesses.agreement(sizes)
+        own, linked, noise, pattern = halves.agreement(sizes)
         if against.nnz:
-            linked -= 2 * against.sum() / sizes.sum() * guesses.agreement(against).linked
+            linked -= 2 * against.sum() / sizes.sum() * halves.agreement(against).linked
         own = max(own, noise)
         return own, linked / own, noise / own, pattern
 
@@ -144,7 +151,7 @@ def judge(
         share = min(share, most)
         return share > 0 and neighbours * share * log_odds(share, topics) > 1
 
-    own, keeps, error, pattern = measured(guesses)
+    own, keeps, error, pattern = measured(halves)
     # Any community of links has some words of its own, so clear text must first vouch for them.
     is_used, overruling = is_telling(keeps - 2 * error), 1.0
     if graph.data.max() > 0 and (is_used or own < embedding.WEAK_TEXT):
@@ -152,14 +159,16 @@ def judge(
         half, rng = text.halves()[0], np.random.default_rng(seed)
         smooth = Smoother(abs(graph), embedding.MOST_REACH)
         points = text.embed(text.idf * half, smooth, text.noise(topics, rng), effort.passes)
-        led = Guesses(text, cluster(points, topics, 1, rng), topics, splits=1)
+        # The text's own divisions are the strongest components, so here all count alike.
+        labels = cluster(points, topics, effort.first_runs(topics), rng, emphasis=0)
+        led = HalfLabels(text, labels, topics, splits=1)
         led_own, led_keeps, led_error, _ = measured(led)
         led_keeps = min(led_keeps - led_error, most)
         if is_telling(led_keeps) and (not is_used or led_keeps > keeps):
             overruling = max(1.0, led_keeps / (keeps + error)) if is_used else 1.0
             own, keeps, is_used = led_own, led_keeps, True
     # Links add little to text that is clear, or that they repeat, unless they overrule it.
-    clear = 1.0 if shared_text(sizes, text, guesses.labels) > embedding.COPIED_TEXT else own
+    clear = 1.0 if shared_text(sizes, text, halves.labels) > embedding.COPIED_TEXT else own
     need = min(1.0, embedding.NEED * (1 - clear / overruling))
     homophily = max(need * min(keeps, most), least) * is_used
     pattern = max(homophily, max(need * min(pattern, most), least) * is_telling(pattern))
@@ -196,18 +205,19 @@ class Vectors:
         axes = principal_axes(self.sample - centre)[:, : text.width(topics)]
         self.points = unit((vectors @ axes - centre @ axes) * known[:, None])
         # A constant column stands for what all documents share, as the words' first one does.
-        own = cluster(np.column_stack([known * np.float32(0.5), self.points]), topics, 1, rng)
-        ours, theirs = (self._confirmed(Guesses(text, x, topics, 1), x) for x in (own, labels))
+        points = np.column_stack([known * np.float32(0.5), self.points])
+        own = cluster(points, topics, THOROUGH.first_runs(topics), rng)
+        ours, theirs = (self._confirmed(HalfLabels(text, x, topics, 1), x) for x in (own, labels))
         if ours > len(self.rows) ** -0.5:  # two standard errors
             least, most = embedding.VECTOR_WORTH
             advantage = ours / max(theirs, ours / most) - 1
             self.worth = float(np.clip(embedding.WORTH_PER_ADVANTAGE * advantage, least, most))
 
-    def _confirmed(self, guesses: Guesses, labels: np.ndarray) -> float:
-        centres = embedding.centres(self.points[self.rows], labels[self.rows], guesses.clusters)
+    def _confirmed(self, halves: HalfLabels, labels: np.ndarray) -> float:
+        centres = embedding.centres(self.points[self.rows], labels[self.rows], halves.clusters)
         nearest = (self.points @ centres).argmax(axis=1)
         nearest, ones = np.where(self.points.any(axis=1), nearest, -1), np.ones(len(nearest))
-        return _kappa(np.array([guesses.table(half, nearest, ones) for half in guesses.pairs[0]]))
+        return _kappa(np.array([halves.table(half, nearest, ones) for half in halves.pairs[0]]))
 
     def beside(self, words: np.ndarray, smoothed: np.ndarray) -> np.ndarray:
         """The leading components of both views."""
@@ -251,11 +261,11 @@ def spectral_start(
     text, smooth = Text(counts[order]), Smoother()
     effort = QUICK if len(order) > embedding.POINTS else THOROUGH
     points = text.embed(text.idf, smooth, text.noise(topics, rng), effort.passes)
-    labels = cluster(points, topics, 1, rng)
+    labels = cluster(points, topics, effort.first_runs(topics), rng)
 
     seed, for_vectors = int(rng.integers(2**63)), rng.spawn(1)[0]
-    guesses = Guesses(text, labels, topics, splits=2 if graphs else 0)
-    evidence = {name: judge(graph, text, guesses, effort, seed) for name, graph in graphs.items()}
+    halves = HalfLabels(text, labels, topics, splits=2 if graphs else 0)
+    evidence = {name: judge(graph, text, halves, effort, seed) for name, graph in graphs.items()}
     dense = None if vectors is None else Vectors(vectors[order], text, labels, topics, for_vectors)
     graph, homophily = _joined(graphs, evidence)
     if graph is not None:
@@ -271,10 +281,10 @@ def spectral_start(
         return words if dense is None or smoothed is None else dense.beside(words, smoothed)
 
     if graph is not None or smoothed is not None:
-        labels = cluster(both(points), topics, 1, rng)
+        labels = cluster(both(points), topics, effort.first_runs(topics), rng)
     weights = text.telling_weights(labels, topics)
     points = both(text.embed(weights, smooth, points[text.rows], effort.passes))
-    labels = cluster(points, topics, effort.runs, rng)
+    labels = cluster(points, topics, effort.runs(topics), rng, text=text)
     # Centres use the whole vocabulary, which the leading components cannot. A large cluster's
     # centre is near every document already, so its size must not count again.
     for _ in range(effort.refinements):
