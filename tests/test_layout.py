@@ -13,15 +13,21 @@ ENGINE = {"kernels", "models", "inference", "fitting"}
 DATA = {"data", "io", "link_builders", "metrics", "limits", "errors"}
 
 
+def names_in(nodes):
+    """What the import statements among these nodes import, split at the dots."""
+    for node in nodes:
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            assert not getattr(node, "level", 0), f"{ast.unparse(node)} is a relative import"
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            yield from ((prefix + alias.name).split(".") for alias in node.names)
+
+
 def imports():
     """(file, the part that it is in, an imported name), inside functions and type checks too."""
     for path in PACKAGE.rglob("*.py"):
         part = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                assert not getattr(node, "level", 0), f"{path} has a relative import"
-                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-                yield from ((path, part, (prefix + a.name).split(".")) for a in node.names)
+        for name in names_in(ast.walk(ast.parse(path.read_text("utf-8")))):
+            yield path, part, name
 
 
 def file_of(name):
@@ -37,6 +43,18 @@ def test_no_import_comes_round_again():
         files for files in nx.strongly_connected_components(nx.DiGraph(own)) if len(files) > 1
     ]
     assert not circles
+
+
+def test_any_module_can_be_imported_first():
+    """An import also runs the `__init__.py` of each folder that it enters."""
+    graph = nx.DiGraph()
+    for path in PACKAGE.rglob("*.py"):
+        at_the_top = ast.parse(path.read_text("utf-8")).body
+        for name in (name for name in names_in(at_the_top) if name[0] == "ppl_topics"):
+            file = file_of(name)
+            entered = set(file.parents) - set(path.parents)
+            graph.add_edges_from((path, x) for x in [file, *(f / "__init__.py" for f in entered)])
+    assert not [files for files in nx.strongly_connected_components(graph) if len(files) > 1]
 
 
 @pytest.mark.parametrize(
