@@ -65,22 +65,33 @@ class Stop(Enum):
 class Estimate:
     """What a method found, which is saved with the fit.
 
-    Attributes
+    Parameters
     ----------
     point : Point
         The mode, or the posterior means.
     history : list of float
         The objective at first and after each step.
-    stop, detail
-        Why it stopped, as a `Stop` or True for converged, and in the method's own words.
+    stop : Stop or bool
+        Why it stopped. True stands for converged, and False for unfinished.
+    detail : str
+        The same in the method's own words.
     tables : tuple of Tensor, optional
         theta and beta, if not those of `point`.
-    draws, sample_stats : dict
-        A sampler's draws by site, and its statistics by ArviZ's names; [chains, draws, ...].
+    draws : dict
+        A sampler's draws by site, each [chains, draws, ...].
+    sample_stats : dict
+        Its statistics by ArviZ's names, each [chains, draws].
     arrays : dict
         A guide's parameters, or anything else to save.
     restarts : list of dict
         The `arrays` of each of several runs.
+
+    Attributes
+    ----------
+    converged, interrupted : bool
+        Whether that is why it stopped.
+    reason : str
+        Why it has not converged, or "".
 
     Examples
     --------
