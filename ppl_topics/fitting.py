@@ -16,7 +16,7 @@ from ppl_topics.inference import METHODS, checks, parts, shards
 from ppl_topics.inference.init.initialiser import Init, Initialiser, SampleInitialiser
 from ppl_topics.inference.link_sites import FittedStarts, link_sites, with_measured_priors
 from ppl_topics.inference.method import Checkpoint, Estimate, Method
-from ppl_topics.inference.problem import Model, Problem
+from ppl_topics.inference.problem import Model, Problem, require_model
 from ppl_topics.inference.sampling.sampler import Sampler, centre
 from ppl_topics.inference.shards import run
 from ppl_topics.limits import check_fit_size
@@ -28,6 +28,7 @@ from ppl_topics.models.settings import (
     Settings,
     arguments,
     signature_of,
+    takes_any_keyword,
 )
 from ppl_topics.results.describing import summary_of
 from ppl_topics.results.fit import Fit
@@ -262,11 +263,10 @@ def bind(
 ) -> Problem:
     """The model with its data and options, once they are seen to fit together."""
     check_data(net, topics)
-    if not callable(model):
-        raise InputError(f"The model must be a function such as pt.models.itopic, not {model!r}.")
+    require_model(model)
     signature = signature_of(model)
     own = hints.own_options(model, arguments(model, given, Settings())[0])
-    if not any(each.kind == each.VAR_KEYWORD for each in signature.parameters.values()):
+    if not takes_any_keyword(signature):
         _require_known(model, [name for name in own if name not in list(signature.parameters)[2:]])
     try:
         signature.bind(None, None, **own)

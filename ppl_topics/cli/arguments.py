@@ -239,9 +239,13 @@ def fit_options(args: argparse.Namespace) -> dict[str, Any]:
     }
 
 
+def add_fit_path(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("fit", type=Path, help="the folder that `fit` wrote, or a saved fit")
+
+
 def add_saved_fit(parser: argparse.ArgumentParser, documents: str | None = "+") -> None:
     """A saved fit, any new documents for it, and a table to write."""
-    parser.add_argument("fit", type=Path, help="the folder that `fit` wrote, or a saved fit")
+    add_fit_path(parser)
     if documents is None:
         parser.set_defaults(documents=[], links=None)
     else:

@@ -188,7 +188,7 @@ def _earlier_fit(init: str | None) -> "Fit | None":
 def add_correct(commands: Any) -> None:
     about = "merge some of a saved fit's topics, or split one, and keep the others"
     parser = commands.add_parser("correct", help=about, description=about)
-    parser.add_argument("fit", type=Path, help="the folder that `fit` wrote, or a saved fit")
+    arguments.add_fit_path(parser)
     either = parser.add_mutually_exclusive_group(required=True)
     either.add_argument("--merge", nargs="+", metavar="TOPICS", help="their numbers, as in 3,7")
     either.add_argument("--split", metavar="TOPIC", help="its number")
@@ -225,7 +225,7 @@ def _numbers(typed: Sequence[str]) -> list[Any]:
 def add_report(commands: Any) -> None:
     about = "name a saved fit's topics or set some aside, and write its report or figures again"
     parser = commands.add_parser("report", help=about, description=about)
-    parser.add_argument("fit", type=Path, help="the folder that `fit` wrote, or a saved fit")
+    arguments.add_fit_path(parser)
     about = "a table of topic and name, for the fit, its tables and its page; may repeat"
     parser.add_argument(
         "--names", type=Path, action="append", default=[], metavar="FILE", help=about

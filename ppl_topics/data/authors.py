@@ -287,9 +287,14 @@ def only_match(name: Name, known: list[Name]) -> int | None:
     return fitting[0] if len(fitting) == 1 and name.surname else None
 
 
+def parsed_label(shown: str) -> Name:
+    """An author's name as it is shown, less the brackets that tell namesakes apart."""
+    return parsed_name(re.sub(r" \([^()]*\)$", "", shown))
+
+
 def matched_authors(cells: Iterable[Any], names: pd.Index) -> sparse.csr_array:
     """[cells, names] of ones: which of the authors who are shown so each cell names."""
-    parsed = [parsed_name(re.sub(r" \([^()]*\)$", "", shown)) for shown in names]
+    parsed = [parsed_label(shown) for shown in names]
     bearers = defaultdict(list)
     for column, name in enumerate(parsed):
         bearers[name.surname].append(column)

@@ -5,7 +5,7 @@ It owns restarts, `max_iter`, progress, Ctrl-C and checkpoints. A method supplie
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from operator import attrgetter
@@ -75,6 +75,14 @@ class Stepper(ABC):
 
     def load_state_dict(self, saved: Saved) -> None:
         load_state_dict(saved, self)
+
+
+def largest_moves(updates: Collection[Any]) -> tuple[float, float]:
+    """`Ascent.moves`, from each site's `mean_move` and `largest_move`."""
+    return (
+        max((update.mean_move for update in updates), default=0.0),
+        max((update.largest_move for update in updates), default=0.0),
+    )
 
 
 class Ascent(Stepper):

@@ -17,7 +17,7 @@ from torch import Tensor
 from ppl_topics.errors import ModelError
 from ppl_topics.inference import tracing
 from ppl_topics.inference.checks import require_mode
-from ppl_topics.inference.driver import Ascent, SteppedMethod, Stopping
+from ppl_topics.inference.driver import Ascent, SteppedMethod, Stopping, largest_moves
 from ppl_topics.inference.gradient_sites import GradientSites
 from ppl_topics.inference.method import Estimate, Stop
 from ppl_topics.inference.problem import Point, Problem
@@ -183,11 +183,7 @@ class EMStepper(Ascent):
 
     @property
     def moves(self) -> tuple[float, float]:
-        updates = self.state.updates.values()
-        return (
-            max((update.mean_move for update in updates), default=0.0),
-            max((update.largest_move for update in updates), default=0.0),
-        )
+        return largest_moves(self.state.updates.values())
 
     @property
     def words(self) -> float:

@@ -16,7 +16,7 @@ from ppl_topics.errors import ModelError
 from ppl_topics.inference import probes, tracing
 from ppl_topics.inference.parts import Part, Split
 from ppl_topics.inference.problem import Problem
-from ppl_topics.models.settings import signature_of
+from ppl_topics.models.settings import signature_of, takes_any_keyword
 
 OwnGuide = Callable[..., Any]  # a user's, of (net, topics)
 
@@ -108,7 +108,7 @@ class Rows(Messenger):
 def call(guide: OwnGuide, problem: Problem) -> None:
     """Run the guide, with those of the model's options that it takes."""
     taken = signature_of(guide)
-    takes_any = any(p.kind == p.VAR_KEYWORD for p in taken.parameters.values())
+    takes_any = takes_any_keyword(taken)
     options = {k: v for k, v in problem.options.items() if takes_any or k in taken.parameters}
     guide(problem.net, problem.topics, **options)
 

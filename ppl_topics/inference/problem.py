@@ -12,6 +12,7 @@ from torch import Tensor
 
 from ppl_topics.data import DocumentNetwork, pieces
 from ppl_topics.data.pieces import is_mapped
+from ppl_topics.errors import InputError
 from ppl_topics.inference import structure, tracing
 from ppl_topics.inference.per_document import PerDocument, find_per_document, in_order, rows_of
 from ppl_topics.inference.structure import Latent, Structure
@@ -22,6 +23,11 @@ from ppl_topics.models.priors import ByPurpose
 from ppl_topics.models.settings import LinkSetting, LinkSettings, Settings, arguments, signature_of
 
 Model = Callable[..., Any]
+
+
+def require_model(model: Any) -> None:
+    if not callable(model):
+        raise InputError(f"The model must be a function such as pt.models.itopic, not {model!r}.")
 
 
 class Point(NamedTuple):

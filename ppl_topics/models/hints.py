@@ -22,16 +22,14 @@ from ppl_topics.models.settings import chosen, signature_of
 SITE = "embeddings"
 
 
-def observe_embeddings(net: DocumentNetwork, theta: Tensor, *, weight: float | None = None) -> None:
+def observe_embeddings(net: DocumentNetwork, theta: Tensor) -> None:
     """Each document's vector is normal around the centre of its leading topic.
 
-    weight: the normal's precision. If unset it is 1 under stock Pyro, and `pt.fit` chooses it.
+    The normal's precision is the setting `embedding_weight`, which is 1 outside a fit.
     """
     if net.embeddings is None:
         return
-    if weight is None:
-        weight = chosen("embedding_weight")
-    precision = blocks.weight_for(weight, SITE, SITE, "embedding_weight")
+    precision = blocks.weight_for(chosen("embedding_weight"), SITE, SITE, "embedding_weight")
     vectors, known = tensors.embeddings(net, theta)
     shape = theta.shape[-1], vectors.shape[1]
     centres = pyro.param(f"{SITE}.centres", lambda: torch.zeros(shape).to(theta))

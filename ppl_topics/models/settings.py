@@ -70,12 +70,16 @@ def signature_of(function: Callable[..., Any]) -> inspect.Signature:
     return inspect.signature(function.forward if isinstance(function, Module) else function)
 
 
+def takes_any_keyword(signature: inspect.Signature) -> bool:
+    return any(each.kind == each.VAR_KEYWORD for each in signature.parameters.values())
+
+
 def arguments(
     model: Callable[..., Any], options: Mapping[str, Any], settings: Settings
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The arguments that the model is called with, and the settings that its blocks may ask for."""
-    named, values = signature_of(model).parameters, settings.filled_in(options)
-    takes_any = any(each.kind == each.VAR_KEYWORD for each in named.values())
+    signature, values = signature_of(model), settings.filled_in(options)
+    named, takes_any = signature.parameters, takes_any_keyword(signature)
 
     def is_passed(name: str) -> bool:
         if name in named:

@@ -1,7 +1,6 @@
 """Everything that goes into the page, as plain data. The page holds nothing else of a fit."""
 
 import hashlib
-import re
 from base64 import b64encode
 from typing import Any, NamedTuple
 
@@ -10,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from ppl_topics import metrics
-from ppl_topics.data.authors import Authorship, parsed_name
+from ppl_topics.data.authors import Authorship, parsed_label
 from ppl_topics.data.matrices import kept_entries
 from ppl_topics.report import documents, layout, linking, summary, tables, trends
 from ppl_topics.report.cautions import Record
@@ -98,7 +97,7 @@ def of_lists(starts: np.ndarray, items: np.ndarray, names: Any, rows: np.ndarray
 def of_authors(people: Authorship, rows: np.ndarray) -> dict[str, Any]:
     """Each has a key for the search: the surname as one word, and then the given names."""
     found = of_lists(*people.bylines, people.names, rows)
-    parsed = (parsed_name(re.sub(r" \([^()]*\)$", "", name)) for name in found["names"])
+    parsed = map(parsed_label, found["names"])
     return found | {"keys": [" ".join([name.surname, *name.given]) for name in parsed]}
 
 

@@ -11,7 +11,7 @@ from torch.distributions import biject_to, constraints
 
 from ppl_topics.errors import ModelError, require_count
 from ppl_topics.inference import guides
-from ppl_topics.inference.driver import Ascent, SteppedMethod
+from ppl_topics.inference.driver import Ascent, SteppedMethod, largest_moves
 from ppl_topics.inference.em import warmed_up
 from ppl_topics.inference.gradient_sites import require_bounded
 from ppl_topics.inference.guides import Family, Guide
@@ -132,11 +132,7 @@ class VBStepper(Ascent):
 
     @property
     def moves(self) -> tuple[float, float]:
-        pulls = self.state.pulls.values()
-        return (
-            max((pull.mean_move for pull in pulls), default=0.0),
-            max((pull.largest_move for pull in pulls), default=0.0),
-        )
+        return largest_moves(self.state.pulls.values())
 
     def pause_after(self, gain: float, enough: float, last_pause: int) -> int:
         return 0 if gain > 3 * enough else _PAUSE

@@ -15,7 +15,7 @@ from ppl_topics.inference.method import settings_of
 from ppl_topics.results.state import FittedState
 from ppl_topics.results.storage import archives
 from ppl_topics.results.storage.archives import encode_network
-from ppl_topics.results.storage.values import Arrays, encode
+from ppl_topics.results.storage.values import Arrays, encode, is_unsaved
 
 
 def save(
@@ -29,8 +29,7 @@ def save(
 def has_own_code(fit: FittedState) -> bool:
     """Whether it needs anything to run that a file does not hold."""
     parts = (encode(part, {}) for part in (fit.problem.model, *fit.problem.options.values()))
-    is_unsaved = any(isinstance(part, dict) and "unsaved" in part for part in parts)
-    return is_unsaved or type(fit.method) not in METHODS.values()
+    return any(map(is_unsaved, parts)) or type(fit.method) not in METHODS.values()
 
 
 def _manifest(fit: FittedState, arrays: Arrays) -> dict[str, Any]:

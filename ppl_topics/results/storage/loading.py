@@ -11,7 +11,7 @@ from ppl_topics.data.word_options import OPTIONS as TOKENISER_OPTIONS
 from ppl_topics.errors import InputError, name_of
 from ppl_topics.inference import METHODS
 from ppl_topics.inference.method import Estimate, Method, Stop
-from ppl_topics.inference.problem import Model, Point, Problem
+from ppl_topics.inference.problem import Model, Point, Problem, require_model
 from ppl_topics.models import hints
 from ppl_topics.models.settings import LinkSetting, Settings, signature_of
 from ppl_topics.results.describing import summary_of
@@ -67,8 +67,7 @@ def load(
 
 
 def _require_accepted(model: Model, options: dict[str, Any]) -> None:
-    if not callable(model):
-        raise InputError(f"The model must be a function such as pt.models.itopic, not {model!r}.")
+    require_model(model)
     try:
         signature_of(model).bind_partial(**hints.own_options(model, options))
     except TypeError as error:

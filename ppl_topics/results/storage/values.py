@@ -60,8 +60,11 @@ def _encode_container(value: Any, arrays: Arrays) -> dict[str, Any] | None:
     else:
         return None
     items = [encode(part, arrays) for part in parts]
-    whole = not any(isinstance(item, dict) and "unsaved" in item for item in items)
-    return {kind: items} if whole else None
+    return None if any(map(is_unsaved, items)) else {kind: items}
+
+
+def is_unsaved(encoded: Any) -> bool:
+    return isinstance(encoded, dict) and "unsaved" in encoded
 
 
 def _made(kind: Any, *arguments: Any) -> Any:
