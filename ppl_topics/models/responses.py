@@ -85,7 +85,10 @@ def positive(option: str, value: Any) -> float | None:
 
 
 def _column(net: DocumentNetwork, name: Any) -> pd.Series:
-    return net.metadata[metadata_column(net, name)]
+    """Numbers that look like timestamps were read as dates, but a response keeps its numbers."""
+    column = net.metadata[metadata_column(net, name)]
+    written = net.metadata.get(f"{column.name} (as written)", column)
+    return written.rename(column.name) if pd.api.types.is_numeric_dtype(written) else column
 
 
 @effectful(type="response")
