@@ -181,11 +181,12 @@ def _summary(count: int, runs: list[Trial]) -> dict[str, Any]:
 
 def _by_modularity(results: dict[int, list[Trial]], table: pd.DataFrame) -> tuple[int, str]:
     """The smallest count within the noise of the top Q, and any reason to doubt it."""
+    # A larger candidate that only leaves its extra topics empty is no rival.
+    table = table[table["topics_used"] > table["topics_used"].cummax().shift(fill_value=-1)]
     top = [run.modularity for run in results[table["modularity"].idxmax()]]
     noise = max(np.std(top) / np.sqrt(max(len(top) - 1, 1)), _MODULARITY_TIE)
     tied = table[table["modularity"] >= np.mean(top) - noise]
     best = int(tied.index[0])
-    # A larger candidate that only leaves its extra topics empty is no rival.
     rivals = tied.index[tied["topics_used"] > best]
     return best, f"{', '.join(map(str, [best, *rivals]))} topics score alike" if len(rivals) else ""
 
