@@ -179,6 +179,6 @@ def test_one_giant_document_changes_little():
 @pytest.mark.filterwarnings("ignore::ppl_topics.errors.DataWarning")
 def test_many_topics_are_even_and_have_their_own_words(shared):
     net = pt.read_network(shared / "data/vis/papers.csv", min_df=2)
-    found = pt.fit(pt.models.itopic, net, topics=30)
-    assert found.prevalence.max() < 4 / 30
-    assert found.top_words().stack().nunique() > 0.85 * 300
+    fits = [pt.fit(pt.models.itopic, net, topics=30, seed=seed) for seed in range(3)]
+    assert np.mean([found.prevalence.max() for found in fits]) < 4 / 30
+    assert all(found.top_words().stack().nunique() > 0.85 * 300 for found in fits)

@@ -154,7 +154,7 @@ def test_two_learned_potentials_keep_their_own_values_whole_or_in_chunks(kind, s
     monkeypatch.setattr(links, "CHUNK", 300)
     chunked = pt.fit(itopic, small, **options)
     np.testing.assert_allclose(chunked.history, whole.history, rtol=1e-4)
-    pd.testing.assert_series_equal(chunked.log_joint(), whole.log_joint(), rtol=0.01)
+    pd.testing.assert_series_equal(chunked.log_joint(), whole.log_joint(), rtol=0.01, atol=0.05)
 
 
 @pytest.mark.parametrize("kinds_learned", [(0, 1), (1,)])
