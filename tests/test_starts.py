@@ -1,11 +1,13 @@
 """The start recovers planted clusters, measures links, and survives odd inputs."""
 
 import numpy as np
+import pyro
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from pyro import poutine
+from pyro.distributions import Dirichlet
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
@@ -86,6 +88,20 @@ def test_topics_are_numbered_as_a_table_built_in_the_model_asks(seed):
         blocks.words(net, blocks.doc_topics(net, topics), beta)
 
     found = pt.fit(keyed, truth.net, topics=4).theta.argmax(1)
+    assert (found == truth.communities).mean() > 0.9
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_topics_are_numbered_by_the_prior_of_a_site_that_beta_is_built_on(seed):
+    truth = pt.simulation.planted(120, 4, 80, seed=seed)
+    keywords = torch.tensor((truth.beta - truth.beta.mean(0)).argsort(1)[:, -2:].copy())
+    eta = torch.full((4, 80), 1.1).scatter(1, keywords, 6.0)
+
+    def with_background(net, topics):
+        own = pyro.sample("own", Dirichlet(eta).to_event(1))
+        blocks.words(net, blocks.doc_topics(net, topics), 0.9 * own + 0.1 / 80)
+
+    found = pt.fit(with_background, truth.net, topics=4).theta.argmax(1)
     assert (found == truth.communities).mean() > 0.9
 
 

@@ -57,7 +57,14 @@ def wanted_counts(problem: Problem) -> dict[str, Tensor]:
     is_even = all(prior is not None and unexpanded(prior).numel() == 1 for prior in priors)
     if len(sampled) == 2 and is_even and not structure.others:
         return {}
-    leaves = {n: site.initial.clone().requires_grad_() for n, site in structure.latents.items()}
+
+    def centre(site: Latent) -> Tensor:
+        """A Dirichlet starts even, which would hide its prior from a table built on it."""
+        if site.name in sampled or (prior := site.concentration) is None:
+            return site.initial.clone()
+        return (prior / prior.sum(-1, keepdim=True)).detach().expand(site.shape).clone()
+
+    leaves = {name: centre(site).requires_grad_() for name, site in structure.latents.items()}
     run = problem.replay(Point(leaves, {}))
     total = sum(tracing.log_density(run.sites[name]) for name in (*sampled, *structure.others))
     theta, beta = find_tables(run, *net.counts.shape)
