@@ -8,8 +8,11 @@ import nbclient
 import nbformat
 
 ROOT = Path(__file__).resolve().parents[2]
-# Python would print a warning with the path of the file that raised it.
-PLAIN_WARNINGS = "import warnings; warnings.formatwarning = lambda text, *_, **__: f'{text}\\n'"
+# Python would print a warning with the path of the file that raised it, and tqdm asks for widgets.
+PLAIN_WARNINGS = (
+    "import warnings; warnings.formatwarning = lambda text, *_, **__: f'{text}\\n'; "
+    "warnings.filterwarnings('ignore', 'IProgress')"
+)
 
 
 def run(path: Path) -> None:
