@@ -22,7 +22,7 @@ from ppl_topics.inference.gradient_sites import GradientSites
 from ppl_topics.inference.method import Estimate, Stop
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.structure import Latent
-from ppl_topics.kernels.simplex import simplex_passes
+from ppl_topics.kernels.simplex import Pace, simplex_passes
 from ppl_topics.models.distributions import log_normaliser, unexpanded
 
 # A guarded step leaves at least this share of each probability.
@@ -35,6 +35,9 @@ _MOST_DAMPING = 1e4
 _FIRST_DAMPING = 4.0
 
 _MOST_MOMENTUM = 0.97
+# Kim and Fessler's (2016) optimised gradient method adds nearly a second step to the momentum.
+_RELAXATION = 0.8
+_LEAST_BEND = 0.2  # so Newton's step is at most five of EM's
 _SMALLEST_STEP = 1e-5
 _STEP_REGROWTH = 1.2
 
@@ -116,7 +119,8 @@ class SimplexSite:
         total, least = mass.sum().item(), _LEAST_RATIO * guarded
 
         def step(size: float, momentum: float) -> Update:
-            moved = self.passes.move(x, gradient, 1 - size * share, size * rate, least, momentum)
+            pace = self._pace(least, momentum)
+            moved = self.passes.move(x, gradient, 1 - size * share, size * rate, pace)
             sums = moved.log_prior + self.constant, total, (mass @ moved.distance).item()
             each = self.pooled([*sums, moved.distance.max().item()])
             log_prior, counts, travel = each[:, :3].sum(0).tolist()
@@ -125,6 +129,13 @@ class SimplexSite:
             return Update(self._shaped(moved.value), log_prior, counts, mean_move, largest_move)
 
         return step
+
+    def _pace(self, least: float, momentum: float) -> Pace:
+        """A damped row would read relaxation as an overshoot. And only one side of theta @ beta
+        can take Newton's step: if both did, each would make up the same shortfall."""
+        relaxation = _RELAXATION * momentum if self.damping is None else 0.0
+        is_newton = momentum and not self.by_column
+        return Pace(least, momentum, relaxation, _LEAST_BEND if is_newton else 1.0)
 
 
 class State(NamedTuple):

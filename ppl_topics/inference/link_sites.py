@@ -27,6 +27,7 @@ from ppl_topics.inference.init.initialiser import match_tables
 from ppl_topics.inference.method import Estimate, Starts
 from ppl_topics.inference.problem import Point, Problem
 from ppl_topics.inference.structure import find_tables
+from ppl_topics.kernels import layout
 from ppl_topics.kernels.assignments import gibbs_sweep
 from ppl_topics.models import potentials
 from ppl_topics.models.choices import ChoiceTerm, require_mostly_possible
@@ -218,24 +219,21 @@ def word_posterior(
     repeats = rng.binomial(whole.astype(int), kept * counts.data / whole)
     documents = np.repeat(entry_rows(counts), repeats).astype(np.int32)
     used, words = np.unique(np.repeat(counts.indices, repeats), return_inverse=True)
+    turns = np.argsort(np.arange(len(words)) % (len(words) // 8 + 1), kind="stable")
+    documents, words = documents[turns], words[turns]  # eight documents at a time are faster
     topics, width = np.zeros(len(words), np.int32), len(beta)
     for part in np.array_split(np.arange(len(words)), len(words) * width // 2**22 + 1):
         chances = (theta[documents[part]] * beta.T[used[words[part]]]).cumsum(1)
         topics[part] = (chances < rng.random((len(part), 1)) * chances[:, -1:]).sum(1)
-    by_document, by_word = (
-        np.bincount(rows * np.int64(width) + topics, minlength=size * width)
-        .reshape(size, width)
-        .astype(np.float32)
-        for rows, size in ((documents, len(theta)), (words, len(used)))
-    )
+    tables = [layout.zeros(size, width, torch.float32) for size in (len(theta), len(used))]
+    for table, rows in zip(tables, (documents, words), strict=True):
+        np.add.at(table, (rows, topics), np.float32(1))
+    by_document, by_word = (table[:, :width] for table in tables)
     alpha, eta = np.full(width, 0.3), np.full(1, 0.1)
     while True:
         for _ in range(_SWEEPS_A_DRAW):
-            priors, noise = (
-                (alpha.astype(np.float32), eta.item()),
-                rng.random(len(words), np.float32),
-            )
-            gibbs_sweep(documents, words, topics, by_document, by_word, *priors, noise)
+            noise = rng.random(len(words), np.float32)
+            gibbs_sweep(documents, words, topics, tables[0], tables[1], alpha, eta.item(), noise)
         alpha, eta = _concentration(by_document, alpha), _concentration(by_word.T, eta)
         yield WordDraw(by_document + alpha, alpha, eta.item())
 

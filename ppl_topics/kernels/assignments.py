@@ -20,12 +20,13 @@ from ppl_topics.kernels.counts import (
     next_eight,
     prefetch_rows,
 )
-from ppl_topics.kernels.simd import LANES, compiled, splat
+from ppl_topics.kernels.simd import LANES, compiled, load, splat, store
 from ppl_topics.kernels.sparse_rows import Csr, arrays
 
 _STEPS = 3  # more would make the shares sharper, and worse at telling which documents link
 _WORD_SMOOTHING = 0.05
 _TOPIC_SMOOTHING = 0.1
+_READINGS = 10_000
 
 _vectorised: Any = compiled(error_model="numpy", fastmath=True)
 
@@ -199,42 +200,73 @@ def word_topics(
     return out / out.sum(axis=1, keepdims=True)
 
 
-@simd.compiled(fastmath=True, error_model="numpy")
 def gibbs_sweep(
-    documents: Any,
-    words: Any,
-    topics: Any,
-    by_document: Any,
-    by_word: Any,
-    alpha: Any,
+    documents: np.ndarray,
+    words: np.ndarray,
+    topics: np.ndarray,
+    by_document: np.ndarray,
+    by_word: np.ndarray,
+    alpha: np.ndarray,
     eta: float,
-    noise: Any,
+    noise: np.ndarray,
 ) -> None:
     """Draws each token's topic again, given all the others (Griffiths and Steyvers, 2004).
 
-    The two tables of counts are [documents, topics] and [words, topics]. `noise` is uniform.
+    The two tables of counts are [documents, topics] and [words, topics], in float32 with padded
+    rows. `noise` is uniform. The topics' totals are read afresh only `_READINGS` times a sweep, as
+    in Newman et al. (2009), so that a token need not wait for one from another document.
     """
-    width, smoothing = len(alpha), np.float32(eta)
-    totals = by_word.sum(0) + smoothing * np.float32(len(by_word))
-    chances = np.empty(width, np.float32)
+    width = by_word.shape[1]
+    prior, sums, seen = np.zeros((3, width), np.float32)
+    prior[: len(alpha)], one = alpha, np.eye(1, 2 * width, width, np.float32)[0]
+    totals = by_document.sum(0) + np.float32(eta * len(by_word))
+    tables = by_document, by_word, totals
+    _sweep(documents, words, topics, len(alpha), tables, prior, eta, noise, one, sums, seen)
+
+
+@simd.kernel
+def _sweep(
+    documents: Any,
+    words: Any,
+    topics: Any,
+    count: int,
+    tables: Any,
+    alpha: Any,
+    eta: float,
+    noise: Any,
+    one: Any,
+    sums: Any,
+    seen: Any,
+) -> None:
+    """Counts change a vector at a time, since one number written into a row stalls the next load
+    of it. Read from `width - k`, `one` is a row with a 1 at k."""
+    (by_document, by_word, totals), width, unread = tables, len(alpha), 0
     for token in range(len(words)):
-        of_document, of_word, k = (
-            by_document[documents[token]],
-            by_word[words[token]],
-            topics[token],
-        )
-        of_document[k] -= 1
-        of_word[k] -= 1
-        totals[k] -= 1
-        left = np.float32(0)
-        for k in range(width):
-            chances[k] = (of_document[k] + alpha[k]) * (of_word[k] + smoothing) / totals[k]
-            left += chances[k]
-        left, k = left * noise[token] - chances[0], 0
-        while left > 0 and k < width - 1:
-            k += 1
-            left -= chances[k]
-        topics[token] = k
-        of_document[k] += 1
-        of_word[k] += 1
-        totals[k] += 1
+        if (unread := unread - 1) < 0:
+            unread = len(words) // _READINGS
+            for k in range(0, width, LANES):
+                store(seen, k, load(totals, k))
+        document, word = documents[token] * width, words[token] * width
+        later, old = words[min(token + LANES, len(words) - 1)] * width, width - topics[token]
+        running = splat(one, 0)
+        for k in range(0, width, LANES):
+            simd.prefetch(by_word, later + k)
+            own = load(one, old + k)
+            in_document = load(by_document, document + k) - own + load(alpha, k)
+            in_topic = (load(by_word, word + k) - own + splat(one, eta)) / (load(seen, k) - own)
+            running = simd.fma(in_document, in_topic, running)
+            store(sums, k, running)
+        # First a lane, by its total; then one of that lane's topics.
+        through = simd.cumulative(running)
+        goal = simd.lane(through, LANES - 1) * noise[token]
+        topic = lane = min(simd.count_at_most(through, splat(one, goal)), LANES - 1)
+        left = goal - simd.lane(through - running, lane)
+        for k in range(0, width - LANES, LANES):
+            topic += LANES * (sums[np.uintp(k + lane)] <= left)
+        topic = min(topic, count - 1)  # rounding can reach the padding
+        for k in range(0, width, LANES):
+            change = load(one, width - topic + k) - load(one, old + k)
+            for table, at in (by_document, document + k), (by_word, word + k):
+                store(table, at, load(table, at) + change)
+            store(totals, k, load(totals, k) + change)
+        topics[token] = topic

@@ -221,6 +221,28 @@ def total(_: Any, vector: Any) -> Any:
     return emit(vector.dtype(vector), lanes_total)
 
 
+@intrinsic
+def cumulative(_: Any, vector: Any) -> Any:
+    """Lane i is the sum of lanes 0 to i."""
+
+    def build(builder: Any, v: Any) -> Any:
+        for shift in 1, 2, 4:
+            earlier = [i - shift if i >= shift else LANES for i in range(LANES)]
+            v = builder.fadd(v, _shuffle(builder, v, ir.Constant(v.type, None), earlier))
+        return v
+
+    return emit(vector(vector), build)
+
+
+@intrinsic
+def count_at_most(_: Any, vector: Any, limits: Any) -> Any:
+    def build(builder: Any, a: Any, b: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered("<=", a, b), ir.IntType(LANES))
+        return builder.ctpop(builder.zext(bits, cgutils.intp_t))
+
+    return emit(types.intp(vector, vector), build)
+
+
 def _log32(builder: Any, x: Any) -> Any:
     """With x = m 2^e and m near 1, log x = e log 2 + 2 atanh((m - 1) / (m + 1)); good to 1e-7."""
     floats, ints = x.type, ir.VectorType(_INT32, x.type.count)  # called, they make constants

@@ -30,9 +30,32 @@ def _target(x: Any, counts: Any, keep: Any, gain: Any, least: Any, floor: Any) -
 
 
 @_formula
-def _overshoot(new: Any, old: Any, more: Any, less: Any, floor: Any) -> Any:
-    """new (new / old)^μ by its bounded Padé form, with more = 1 + μ and less = 1 - μ."""
-    return simd.maximum(new * ((more * new + less * old) / (less * new + more * old)), floor)
+def _newton(x: Any, target: Any, counts: Any, prior: Any, least_bend: Any, floor: Any) -> Any:
+    """The step to `target`, lengthened for an entry that accounts for n < 1 words.
+
+    EM steps as if the curvature in log x were n + a. It is Σr² + a over the words'
+    responsibilities r, and so at most n² + a.
+    """
+    words = counts - prior
+    bend = simd.maximum(words * words + prior, least_bend * counts) + floor
+    longer = (target - x) * (simd.maximum(counts, bend) / bend)
+    return simd.maximum(x + longer, least_bend * target)
+
+
+@_formula
+def _power(new: Any, old: Any, exponent: Any) -> Any:
+    """(new / old)^exponent by its Padé form, which is bounded for an exponent under 1."""
+    middle, change = new + old, exponent * (new - old)
+    return (middle + change) / (middle - change)
+
+
+class Pace(NamedTuple):
+    """How far a move goes. The defaults give the plain step."""
+
+    least: float = 0.0  # share of each probability that the step leaves
+    momentum: float = 0.0  # Nesterov's: the power of the change since the last step
+    relaxation: float = 0.0  # the power of the step itself that is added to that
+    least_bend: float = 1.0  # share of EM's curvature that `_newton` may assume
 
 
 # A run is a series of vectors that belong to the same simplices: one short row, or eight
@@ -143,14 +166,15 @@ def _move(
     prior: Any,
     keeps: Any,
     gains: Any,
-    settings: tuple[float, float, float],
+    pace: Pace,
+    lowest: float,
     anchor: Any,
     out: Any,
     totals: Any,
     distances: Any,
 ) -> None:
-    least, floor, momentum = splat(x, settings[0]), splat(x, settings[1]), settings[2]
-    more, less = splat(x, 1 + momentum), splat(x, 1 - momentum)
+    least, floor, least_bend = splat(x, pace.least), splat(x, lowest), splat(x, pace.least_bend)
+    momentum, relaxation = splat(x, pace.momentum), splat(x, pace.relaxation)
     for run in range(first, last):
         start, stop, stride, index = _run(run, x, across)
         prior_at, prior_stride = _prior_walk(prior, start, stride, across)
@@ -159,13 +183,17 @@ def _move(
         ahead = _ahead(start, stride, index, across)
         for at in range(start, stop, stride):
             ahead = _prefetched((x, gradient, anchor, out), ahead)
-            old = load(x, at)
-            counts = simd.fma(old, load(gradient, at), load(prior, prior_at))
-            new = target = simd.where_positive(old, _target(old, counts, keep, gain, least, floor))
-            if momentum:
-                new = _overshoot(target, load(anchor, at), more, less, floor)
-                new = simd.where_positive(old, new)
-            store(anchor, at, target)
+            old, pseudo = load(x, at), load(prior, prior_at)
+            counts = simd.fma(old, load(gradient, at), pseudo)
+            target = simd.where_positive(old, _target(old, counts, keep, gain, least, floor))
+            new = aim = target
+            if pace.least_bend < 1:
+                new = aim = _newton(old, target, counts, pseudo, least_bend, floor)
+            if pace.momentum:
+                trend = _power(aim, load(anchor, at), momentum)
+                new = aim * trend * _power(target, old, relaxation)
+            new = simd.where_positive(old, simd.maximum(new, floor))
+            store(anchor, at, aim)
             store(out, at, new)
             mass, distance = mass + new, distance + simd.magnitude(target - old)
             prior_at += prior_stride
@@ -204,7 +232,7 @@ class PlainSimplex:
 
     def __init__(self, like: Tensor, prior: Tensor) -> None:
         self.prior, self.floor = prior, FLOOR[like.dtype]
-        self.anchor: Any = None  # the previous target
+        self.anchor: Any = None  # where the previous step aimed
         self.heading: Any = None  # the previous gradient along the simplex, in the Fisher metric
 
     def laid_out(self, matrix: Tensor) -> Tensor:
@@ -228,16 +256,16 @@ class PlainSimplex:
         old, self.heading = torch.zeros_like(x) if self.heading is None else self.heading, new
         return (new * old).sum(-1), old.square().sum(-1)
 
-    def move(
-        self, x: Tensor, gradient: Tensor, keep: Tensor, gain: Tensor, least: float, momentum: float
-    ) -> Moved:
-        """Go to max(keep x + gain n, least x), and on past it, away from the previous target."""
+    def move(self, x: Tensor, gradient: Tensor, keep: Tensor, gain: Tensor, pace: Pace) -> Moved:
+        """Go to max(keep x + gain n, least x), and on past it as `pace` says."""
         floor = x.new_tensor(self.floor)
         counts = x * gradient + self.prior
-        new = target = _target(x, counts, keep[:, None], gain[:, None], least, floor)
-        if momentum:
-            new = _overshoot(target, self.anchor, 1 + momentum, 1 - momentum, floor)
-        self.anchor = target
+        new = aim = target = _target(x, counts, keep[:, None], gain[:, None], pace.least, floor)
+        if pace.least_bend < 1:
+            new = aim = _newton(x, target, counts, self.prior, pace.least_bend, floor)
+        if pace.momentum:
+            new = aim * _power(aim, self.anchor, pace.momentum) * _power(target, x, pace.relaxation)
+        self.anchor = aim
         return Moved(*self.place(new), (target - x).abs().sum(-1))
 
 
@@ -311,9 +339,7 @@ class FusedSimplex(PlainSimplex):
         dot, square = self._summing_pass(_turn, *arrays, self._spread(net.numpy()), heading)
         return torch.from_numpy(dot), torch.from_numpy(square)
 
-    def move(
-        self, x: Tensor, gradient: Tensor, keep: Tensor, gain: Tensor, least: float, momentum: float
-    ) -> Moved:
+    def move(self, x: Tensor, gradient: Tensor, keep: Tensor, gain: Tensor, pace: Pace) -> Moved:
         old = self._padded(x)
         if self.anchor is None:
             self.anchor = layout.empty_like(old)
@@ -325,7 +351,8 @@ class FusedSimplex(PlainSimplex):
             self.padded_prior,
             self._spread(keep.numpy()),
             self._spread(gain.numpy()),
-            (float(least), self.floor, float(momentum)),
+            Pace(*map(float, pace)),
+            self.floor,
             self._kept(self.anchor, old),
             new,
         )

@@ -3,7 +3,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ppl_topics.kernels.simplex import FusedSimplex, PlainSimplex
+from ppl_topics.kernels.simplex import FusedSimplex, Pace, PlainSimplex
+
+PACES = [Pace(0.1), Pace(0.1, 0.5, 0.4), Pace(0.1, 0.9, 0.7, 0.2)]
 
 
 @pytest.mark.parametrize("by_column", [False, True])
@@ -25,10 +27,10 @@ def test_fused_passes_match_plain_torch(by_column, rows, columns, prior_kind):
     for passes in (PlainSimplex(start, prior), FusedSimplex(start, prior, by_column=by_column)):
         x, log_prior = passes.place(start)
         seen = [x, log_prior]
-        for gradient, momentum in zip(gradients, [0, 0.5, 0.9], strict=True):
+        for gradient, pace in zip(gradients, PACES, strict=True):
             net, gross = passes.count(x, gradient)
             seen += passes.turn(x, gradient, net)
-            x, *rest = passes.move(x, gradient, 1 - net / gross, 1 / gross, 0.1, momentum)
+            x, *rest = passes.move(x, gradient, 1 - net / gross, 1 / gross, pace)
             seen += [net, gross, x, *rest]
         results.append(seen)
     torch.testing.assert_close(*results, rtol=1e-11, atol=1e-11, check_stride=False)
