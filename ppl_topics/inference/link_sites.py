@@ -20,7 +20,7 @@ from torch import Tensor
 
 from ppl_topics.data import pieces
 from ppl_topics.data.matrices import entry_rows
-from ppl_topics.errors import ModelError
+from ppl_topics.errors import InputError, ModelError
 from ppl_topics.inference import probes, tracing
 from ppl_topics.inference.em import EM
 from ppl_topics.inference.init.initialiser import match_tables
@@ -214,6 +214,11 @@ def word_posterior(
     It starts from these tables, so it keeps the topics' numbers, and it forgets what links had said
     of each document.
     """
+    if (counts.data < 1).sum() > counts.nnz / 2:
+        raise InputError(
+            "Most of the word counts are under 1, so they are weights, such as tf-idf or "
+            "frequencies. To measure links against topics, give the counts themselves."
+        )
     whole = np.ceil(counts.data)
     kept = min(1.0, _MOST_TOKENS / max(counts.sum(), 1))
     repeats = rng.binomial(whole.astype(int), kept * counts.data / whole)

@@ -6,7 +6,6 @@ It exists to check the engine, so it shares no code with it. N documents, T topi
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from scipy.special import xlogy
 
 
 def reference_em(
@@ -56,16 +55,6 @@ def reference_em(
         theta = _normalise(np.subtract(alpha, 1) + w @ theta + by_document, theta)  # Eq 10
         beta = _normalise(np.subtract(eta, 1) + by_word.T, beta)  # Eq 11
     return theta, beta
-
-
-def reference_log_likelihood(
-    counts: ArrayLike, links: ArrayLike, theta: np.ndarray, beta: np.ndarray, alpha: ArrayLike = 1.0
-) -> float:
-    """Eq 8, without its constant log Z."""
-    c, w = sparse.coo_array(counts), sparse.csr_array(links)
-    structure = xlogy(np.subtract(alpha, 1) + w @ theta, theta).sum()
-    text = c.data @ np.log((theta[c.row] * beta.T[c.col]).sum(axis=1))
-    return float(structure + text)
 
 
 def _normalise(rows: np.ndarray, previous: np.ndarray) -> np.ndarray:

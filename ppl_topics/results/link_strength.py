@@ -77,8 +77,9 @@ def link_strength(
             strength = _strength(features, sets)
             columns = dict(zip(_BOUNDS, strength.interval(level), strict=True))
             if potential is None and not by_topic:
-                log_ratio = _log_ratio(draws.argmax(-1), features, sets, strength)
-                columns |= zip(_RATIOS, np.exp(log_ratio.interval(level)), strict=True)
+                logs = _log_ratios(draws.argmax(-1), features, sets, strength)
+                bounds = np.quantile(logs, [0.5, (1 - level) / 2, (1 + level) / 2])
+                columns |= zip(_RATIOS, np.exp(bounds), strict=True)
             tables[network] = pd.DataFrame(columns).assign(links=_count(sets))
     table = pd.concat(tables, names=["network", "topic"])
     return table if by_topic else table.droplevel("topic")
@@ -95,7 +96,7 @@ def sentences(fit: FittedState) -> list[str]:
         return []
     try:
         table, found = link_strength(fit, None, 0.9, False, None), []
-    except InputError:  # the fit was loaded without the code that says which pairs were possible
+    except InputError:  # the counts are weights, or the code for the possible pairs was not loaded
         return []
     for network, row in table.dropna().iterrows():
         rounded = (float(f"{row[key]:.2g}") for key in _RATIOS)
@@ -190,6 +191,7 @@ def _maximum(features: Tensor, allowed: Tensor, start: Tensor) -> tuple[Tensor, 
 class _Estimate(NamedTuple):
     value: Tensor  # [strengths]
     error: Tensor
+    design_effect: Tensor  # the sampling variance over that of independent links
 
     def interval(self, level: float) -> np.ndarray:
         """[3, strengths]: the estimate, and its lower and upper bounds."""
@@ -199,7 +201,7 @@ class _Estimate(NamedTuple):
 
 def _strength(features: Tensor, sets: ChoiceSets) -> _Estimate:
     if _count(sets) < _FEWEST_LINKS or not features.std() > 0:
-        return _Estimate(*torch.full((2, features.shape[-1]), np.nan, device="cpu"))
+        return _Estimate(*torch.full((3, features.shape[-1]), np.nan, device="cpu"))
     scale = features[0].std().clamp(min=1e-30)  # so that the prior is weak in any units
     features, allowed = features / scale, torch.from_numpy(sets.allowed)
     start = torch.zeros(features.shape[-1], dtype=torch.float64, device="cpu")
@@ -210,37 +212,53 @@ def _strength(features: Tensor, sets: ChoiceSets) -> _Estimate:
     sampling = _sandwich(at, sets)
     # The runs differ as the topics do from draw to draw; Rubin's rule adds that variance.
     variance = sampling + runs.var(0) * (1 + 1 / _RUNS)
-    return _Estimate(estimate / scale, variance.sqrt() / scale)
+    design_effect = sampling / torch.linalg.inv(at.information).diagonal()
+    return _Estimate(estimate / scale, variance.sqrt() / scale, design_effect)
 
 
-def _log_ratio(
+def _log_ratios(
     leading: Tensor, features: Tensor, sets: ChoiceSets, strength: _Estimate
-) -> _Estimate:
-    """The log of how much likelier a link is between documents with the same leading topic.
+) -> np.ndarray:
+    """Draws of the log of how much likelier a link is between documents with one leading topic.
 
     `leading` is [draws, documents], and `features` are the inner products. The words leave a
     leading topic in doubt, and a link bears on it. So each link picks one of the draws for its two
-    ends, in proportion to exp(strength * inner product), and Rubin's rules pool several such
-    imputations. Averaging over the draws, as for a strength, would overstate the ratio: it would
-    credit the leading topics with what the smaller ones do.
+    ends, in proportion to exp(strength * inner product), and the posteriors of several such
+    imputations are pooled. Averaging over the draws, as for a strength, would overstate the ratio:
+    it would credit the leading topics with what the smaller ones do.
     """
     if strength.value.isnan().any():
-        return strength
+        return strength.value.numpy()
     own = features.reshape(len(features), -1, _SIZE, _SIZE).diagonal(0, 2, 3)
     ends = [torch.tensor(x, dtype=torch.int64, device="cpu") for x in (sets.sources, sets.targets)]
     allowed, rng = torch.from_numpy(sets.allowed), np.random.default_rng(0)
-    value, values, variances = torch.zeros_like(strength.value), [], []
+    value, found = torch.zeros_like(strength.value), []
     for deviate in stats.norm.ppf((np.arange(_IMPUTATIONS) + 0.5) / _IMPUTATIONS):
         logs = own * (strength.value + deviate * strength.error)
         picked = (logs + torch.from_numpy(rng.gumbel(size=own.shape))).argmax(0)
         sources, targets = (leading[picked, x] for x in ends)
         same = (sources[:, :, None] == targets[:, None]).float().reshape(1, -1, _SIZE**2, 1)
         value, at = _maximum(same, allowed, value)
-        values.append(value)
-        variances.append(_sandwich(at, sets))
-    within, between = torch.stack(variances).mean(0), torch.stack(values).var(0)
-    variance = within + between * (1 + 1 / _IMPUTATIONS)
-    return _Estimate(torch.stack(values).mean(0), variance.sqrt())
+        error = (strength.design_effect / at.information[0]).sqrt()
+        normal = _Estimate(value, error, strength.design_effect)
+        found.append(_quantiles(same.reshape(allowed.shape), allowed, normal))
+    return np.concatenate(found)
+
+
+def _quantiles(same: Tensor, allowed: Tensor, normal: _Estimate) -> np.ndarray:
+    """Evenly spaced quantiles of the log ratio's posterior, on a grid around its `normal` curve.
+
+    Where few links cross two topics, the posterior is steep below its mode and flat above.
+    That curve itself would then reach down to no effect, just where the effect is plainest.
+    """
+    chances = pairing_log_probabilities(torch.zeros_like(same).double(), allowed).exp()
+    matches = (same.flatten(1).double() @ torch.tensor(pairings(_SIZE, _SIZE), device="cpu")).long()
+    by_count = chances.new_zeros(len(same), _SIZE + 1).scatter_add_(1, matches, chances).log()
+    grid = normal.value + normal.error * torch.linspace(-6, 8, 141, device="cpu")
+    tilts = grid[:, None, None] * torch.arange(_SIZE + 1, device="cpu")
+    logs = grid * matches[:, 0].sum() - (by_count + tilts).logsumexp(-1).sum(-1)
+    masses = (logs / normal.design_effect - (grid / _PRIOR_SD).square() / 2).softmax(0)
+    return np.interp((np.arange(1000) + 0.5) / 1000, masses.cumsum(0) - masses / 2, grid)
 
 
 def _sandwich(at: _Likelihood, sets: ChoiceSets) -> Tensor:

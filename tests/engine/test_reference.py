@@ -7,10 +7,10 @@ import torch
 from pyro.infer import SVI, Trace_ELBO
 from pyro.infer.autoguide import AutoDelta, init_to_value
 from scipy import sparse
+from scipy.special import xlogy
 
 import ppl_topics as pt
 from ppl_topics.inference import EM, fixed_neighbours, reference_em
-from ppl_topics.inference.reference import reference_log_likelihood
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppl_topics.errors.ConvergenceWarning")
 PAPER = {"alpha": 1.0, "eta": 1.0, "link_weight": 1.0, "dtype": torch.float64}
@@ -76,7 +76,8 @@ def test_log_joint_is_equation_8():
     fit = pt.fit(pt.models.itopic, net, topics=3, **PAPER | {"alpha": alpha})
     flat = pt.fit(pt.models.lda, net, topics=3, alpha=alpha, eta=1.0, dtype=torch.float64)
     constant = flat.log_joint()[["theta", "beta"]].sum() - (alpha - 1) * np.log(flat.theta).sum()
-    expected = reference_log_likelihood(net.counts, net.links, fit.theta, fit.beta, alpha)
+    structure = xlogy(alpha - 1 + net.links @ fit.theta, fit.theta).sum()
+    expected = structure + xlogy(net.counts.toarray(), fit.theta @ fit.beta).sum()
     assert fit.log_joint().sum() == pytest.approx(expected + constant, rel=1e-10)
     assert fit.history.iloc[-1] == pytest.approx(expected + constant, rel=1e-10)
 

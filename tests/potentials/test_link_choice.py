@@ -141,6 +141,25 @@ def test_planted_strengths_under_uneven_popularity(strength, directed):
         assert (values["same_topic"][:, 0] / values["other_topics"][0]).log().mean() == close
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_links_that_never_cross_two_topics_are_clearly_likelier_within_one(seed):
+    rng = np.random.default_rng(seed)
+    topics, beta = np.arange(90) % 3, rng.dirichlet(np.full(100, 0.1), 3)
+    links = np.column_stack([np.arange(90), (np.arange(90) + 3 * rng.integers(1, 30, 90)) % 90])
+    net = pt.DocumentNetwork.from_counts(rng.multinomial(50, beta[topics]), links, directed=True)
+    row = pt.fit(pt.models.lda, net, topics=3).link_strength().loc["links"]
+    assert 10 < row["times_lower"] < row["times_likelier"] < row["times_upper"]
+
+
+@pytest.mark.parametrize("scale", [1 / 50, 1e-4])
+def test_links_are_not_measured_against_words_that_are_weights(scale):
+    net = TRUTH.net.with_counts(TRUTH.net.counts * scale)
+    with pytest.raises(pt.InputError, match="give the counts themselves"):
+        pt.fit(pt.models.plsa, net, topics=3).link_strength()
+    with pytest.raises(pt.InputError, match="give the counts themselves"):
+        pt.fit(pt.models.link_choice, net, topics=3)
+
+
 def test_a_strength_is_in_the_potentials_own_units(fit):
     scaled = fit.link_strength(lambda source, target: 100 * (source * target).sum(-1))
     np.testing.assert_allclose(100 * scaled.iloc[0, :3], fit.link_strength().iloc[0, :3], 1e-3)
