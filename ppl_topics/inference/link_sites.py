@@ -231,8 +231,8 @@ def word_posterior(
         chances = (theta[documents[part]] * beta.T[used[words[part]]]).cumsum(1)
         topics[part] = (chances < rng.random((len(part), 1)) * chances[:, -1:]).sum(1)
     tables = [layout.zeros(size, width, torch.float32) for size in (len(theta), len(used))]
-    for table, rows in zip(tables, (documents, words), strict=True):
-        np.add.at(table, (rows, topics), np.float32(1))
+    np.add.at(tables[0], (documents, topics), np.float32(1))
+    np.add.at(tables[1], (words, topics), np.float32(1))
     by_document, by_word = (table[:, :width] for table in tables)
     alpha, eta = np.full(width, 0.3), np.full(1, 0.1)
     while True:
