@@ -20,6 +20,7 @@ COUNTS, LABELS = planted_words(400, length=3)
 RNG = np.random.default_rng(0)
 VECTORS = RNG.normal(size=(4, 16))[LABELS] + RNG.normal(size=(400, 16))
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+PLAIN = pt.inference.EM(neighbours="fixed")  # other steps are paced by the sites that a model has
 
 
 def fitted(vectors, counts=COUNTS, model=pt.models.lda, links=None, **options):
@@ -39,13 +40,14 @@ def test_good_vectors_help_short_texts_in_any_units(fit):
 
 
 def test_random_vectors_are_ignored_and_the_fit_says_so():
-    noisy = fitted(RNG.permutation(VECTORS))
+    noisy = fitted(RNG.permutation(VECTORS), method=PLAIN)
     assert noisy.options["embedding_weight"] == 0 and "embeddings were ignored" in repr(noisy)
-    assert nmi(fitted(None).theta.argmax(1), noisy) > 0.95
+    np.testing.assert_allclose(noisy.theta, fitted(None, method=PLAIN).theta, atol=1e-3)
 
 
 def test_a_weight_of_zero_keeps_them_out_of_the_start_too():
-    assert nmi(fitted(None).theta.argmax(1), fitted(VECTORS, embedding_weight=0)) > 0.95
+    without = fitted(VECTORS, embedding_weight=0, method=PLAIN)
+    np.testing.assert_allclose(without.theta, fitted(None, method=PLAIN).theta, atol=1e-3)
 
 
 def test_topics_cross_two_languages():

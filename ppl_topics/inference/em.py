@@ -131,11 +131,11 @@ class SimplexSite:
         return step
 
     def _pace(self, least: float, momentum: float) -> Pace:
-        """A damped row would read relaxation as an overshoot. And only one side of theta @ beta
-        can take Newton's step: if both did, each would make up the same shortfall."""
-        relaxation = _RELAXATION * momentum if self.damping is None else 0.0
-        is_newton = momentum and not self.by_column
-        return Pace(least, momentum, relaxation, _LEAST_BEND if is_newton else 1.0)
+        """Only words and Dirichlet priors bend as Newton's step assumes; under links it jumps to
+        other modes. And if both sides of theta @ beta took it, each would make up one shortfall."""
+        if self.damping is not None or not momentum:
+            return Pace(least, momentum)
+        return Pace(least, momentum, _RELAXATION * momentum, 1.0 if self.by_column else _LEAST_BEND)
 
 
 class State(NamedTuple):
